@@ -11,7 +11,13 @@ require (
 	k8s.io/client-go v0.37.2
 )
 
-require github.com/maypok86/otter/v2 v2.4.0 // indirect
+require (
+	github.com/gorilla/websocket v1.5.4-0.20250319132907-e064f32e3674 // indirect
+	github.com/maypok86/otter/v2 v2.4.0 // indirect
+	github.com/moby/spdystream v0.5.1 // indirect
+	k8s.io/cri-streaming v0.37.2 // indirect
+	k8s.io/streaming v0.37.2 // indirect
+)
 
 require (
 	github.com/beorn7/perks v1.0.1 // indirect

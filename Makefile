@@ -1,0 +1,41 @@
+.DEFAULT_GOAL := help
+.PHONY: help build tools test lint clean
+
+INSTALL := bench/install-tool.sh
+TOOLS := .tools/etcd
+ifndef KUBEBUILDER_ASSETS
+TOOLS += .tools/kube-apiserver .tools/kubectl
+endif
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build bin/seawall
+	go build -o bin/seawall ./cmd/seawall
+
+tools: $(TOOLS) ## Install etcd, kube-apiserver and kubectl into .tools
+
+# One bench package at a time, because each may start a control plane.
+test: tools ## Run the unit and end-to-end tests with the race detector
+	go test -race -count=1 ./...
+	go -C bench test -race -count=1 -p 1 ./...
+
+lint: .tools/golangci-lint ## Run golangci-lint on both modules
+	.tools/golangci-lint run ./...
+	cd bench && ../.tools/golangci-lint run ./...
+
+clean: ## Remove built programs, installed tools and the files of "make up"
+	rm -rf bin .tools .run
+
+.tools/etcd: bench/etcd/go.mod bench/etcd/go.sum
+	@$(INSTALL) etcd
+
+.tools/kube-apiserver: $(INSTALL)
+	@$(INSTALL) kubernetes
+
+# The recipe above installs both, so this one acts only if kubectl was removed.
+.tools/kubectl: | .tools/kube-apiserver
+	@test -x $@ || $(INSTALL) kubernetes
+
+.tools/golangci-lint: $(INSTALL)
+	@$(INSTALL) golangci-lint

@@ -1,0 +1,71 @@
+#!/bin/sh
+# Installs one pinned tool into the checkout's .tools directory. The Makefile
+# calls it, and running it again is safe.
+set -eu
+
+kubernetes_version=1.34.3
+setup_envtest_version=v0.25.3
+golangci_lint_version=2.12.2
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+tools=$root/.tools
+mkdir -p "$tools"
+staging=$(mktemp -d "$tools/staging.XXXXXX")
+trap 'rm -rf "$staging"' EXIT
+trap 'exit 130' INT TERM
+
+have_micromamba() { command -v micromamba >/dev/null; }
+
+from_conda_forge() {
+	micromamba create --yes --quiet --prefix "$staging/env" --override-channels --channel conda-forge "$@"
+}
+
+# publish ends with a rename, so an interrupted install leaves no broken
+# program. The copy is newer than this script, which is what make looks at.
+publish() {
+	for program; do
+		name=$(basename "$program")
+		cp "$program" "$staging/$name.new"
+		chmod 755 "$staging/$name.new"
+		mv -f "$staging/$name.new" "$tools/$name"
+	done
+}
+
+case "${1:-}" in
+kubernetes)
+	if have_micromamba; then
+		echo "Installing kube-apiserver and kubectl $kubernetes_version from conda-forge"
+		from_conda_forge "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version"
+		assets=$staging/env/bin
+	else
+		# envtest does not publish every patch release.
+		series=${kubernetes_version%.*}.x
+		echo "Installing kube-apiserver and kubectl $series with setup-envtest"
+		GOBIN=$staging go install "sigs.k8s.io/controller-runtime/tools/setup-envtest@$setup_envtest_version"
+		assets=$("$staging/setup-envtest" use "$series" --bin-dir "$staging/envtest" --print path)
+		# It makes its downloads read-only, which would defeat the clean-up.
+		chmod -R u+w "$staging/envtest"
+	fi
+	publish "$assets/kubectl" "$assets/kube-apiserver"
+	;;
+etcd)
+	echo "Building etcd; the first build takes a minute or two"
+	go -C "$root/bench/etcd" build -o "$staging/etcd" go.etcd.io/etcd/server/v3
+	publish "$staging/etcd"
+	;;
+golangci-lint)
+	if have_micromamba; then
+		echo "Installing golangci-lint $golangci_lint_version from conda-forge"
+		from_conda_forge "golangci-lint=$golangci_lint_version"
+		publish "$staging/env/bin/golangci-lint"
+	else
+		echo "Building golangci-lint $golangci_lint_version; the first build takes a few minutes"
+		GOBIN=$staging go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint_version"
+		publish "$staging/golangci-lint"
+	fi
+	;;
+*)
+	echo "usage: $0 kubernetes|etcd|golangci-lint" >&2
+	exit 2
+	;;
+esac
