@@ -45,7 +45,7 @@ func (c *clock) init() {
 	c.start = time.Now()
 	// Virtual time in a synctest bubble has no monotonic reading, and jumps
 	// while no cycles pass.
-	monotonic := c.start != c.start.Round(0) //nolint:staticcheck // Equal ignores what this looks for.
+	monotonic := c.start != c.start.Round(0) // not Equal, which ignores that reading
 	c.coarse = haveCycles && monotonic
 	c.horizon.Store(int64(never))
 	c.refresh(cycle)
