@@ -1,6 +1,7 @@
 .DEFAULT_GOAL := help
-.PHONY: help build tools test lint clean
+.PHONY: help build tools test lint demo bench up clean bin/seawall-bench
 
+BENCH := SEAWALL_BIN="$${SEAWALL_BIN:-$(CURDIR)/bin/seawall}" exec bin/seawall-bench
 INSTALL := bench/install-tool.sh
 TOOLS := .tools/etcd
 ifndef KUBEBUILDER_ASSETS
@@ -24,8 +25,20 @@ lint: .tools/golangci-lint ## Run golangci-lint on both modules
 	.tools/golangci-lint run ./...
 	cd bench && ../.tools/golangci-lint run ./...
 
+demo: tools build bin/seawall-bench ## Run a review storm directly and then through seawall
+	@$(BENCH) review-storm $(ARGS)
+
+bench: tools build bin/seawall-bench ## Run a scenario by name, as in ARGS="fairness --pods=50"
+	@$(BENCH) $(ARGS)
+
+up: tools build bin/seawall-bench ## Leave a control plane and seawall running until Ctrl-C
+	@$(BENCH) up $(ARGS)
+
 clean: ## Remove built programs, installed tools and the files of "make up"
 	rm -rf bin .tools .run
+
+bin/seawall-bench:
+	go -C bench build -o ../$@ ./cmd/seawall-bench
 
 .tools/etcd: bench/etcd/go.mod bench/etcd/go.sum
 	@$(INSTALL) etcd

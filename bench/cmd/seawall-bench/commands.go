@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"seawall.dev/seawall/bench/scenario"
+)
+
+const (
+	defaultNodes    = 500
+	defaultDuration = 20 * time.Second
+)
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:               "seawall-bench",
+		Short:             "Measure seawall in front of a real kube-apiserver on loopback",
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.AddCommand(reviewStormCommand(), correctnessCommand(), fairnessCommand(), upCommand())
+	return root
+}
+
+func reviewStormCommand() *cobra.Command {
+	var s scenario.ReviewStorm
+	cmd := scenarioCommand("review-storm", "Kubelets review every scrape, directly and then through seawall", &s, &s.Setup)
+	addScrapeFlags(cmd, &s.Scrapes)
+	return cmd
+}
+
+func correctnessCommand() *cobra.Command {
+	var s scenario.Correctness
+	cmd := scenarioCommand("correctness", "Compare every answer in a mixed review storm with the apiserver's", &s, &s.Setup)
+	addScrapeFlags(cmd, &s.Scrapes)
+	return cmd
+}
+
+func fairnessCommand() *cobra.Command {
+	var s scenario.Fairness
+	cmd := scenarioCommand("fairness", "One pod loops on a GET, beside its siblings and the node leases", &s, &s.Setup)
+	countFlag(cmd, &s.Pods, "pods", 20, 2, 500, "pods of the service account, including the one that loops")
+	countFlag(cmd, &s.LoopRate, "loop-rate", 2000, 1, 10_000, "most GETs a second that the looping pod sends")
+	addDurationFlag(cmd, &s.Duration)
+	return cmd
+}
+
+func upCommand() *cobra.Command {
+	var s scenario.Up
+	return scenarioCommand("up", "Leave a seeded control plane and seawall running until Ctrl-C", &s, &s.Setup)
+}
+
+type runner interface {
+	Run(ctx context.Context, out io.Writer) error
+}
+
+func scenarioCommand(name, summary string, s runner, setup *scenario.Setup) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   name,
+		Short: summary,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return s.Run(cmd.Context(), cmd.OutOrStdout()) },
+	}
+	countFlag(cmd, &setup.Nodes, "nodes", defaultNodes, 1, 5000, "nodes, each with its own certificate and connection")
+	cmd.Flags().StringArrayVar(&setup.SeawallFlags, "seawall-flag", nil,
+		"pass `--name=value` to seawall serve; may be repeated")
+	return cmd
+}
+
+func addScrapeFlags(cmd *cobra.Command, s *scenario.Scrapes) {
+	durationFlag(cmd, &s.Interval, "interval", time.Second, 250*time.Millisecond, time.Minute, "time between scrapes of one kubelet")
+	cmd.Flags().BoolVar(&s.Synchronized, "synchronized", false, "scrape all kubelets at once, not evenly across the interval")
+	addDurationFlag(cmd, &s.Duration)
+}
+
+func addDurationFlag(cmd *cobra.Command, target *time.Duration) {
+	durationFlag(cmd, target, "duration", defaultDuration, time.Second, 10*time.Minute, "length of each run")
+}

@@ -1,0 +1,98 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"seawall.dev/seawall/bench/controlplane"
+)
+
+// A Client is one credential on its own HTTP/2 connection. It speaks protobuf,
+// as kubelets and controllers do, but never retries, so every refusal is seen.
+type Client struct {
+	http *http.Client
+	api  *kubernetes.Clientset
+}
+
+// A Fleet is many clients of one endpoint.
+type Fleet []*Client
+
+// Connect opens a connection for each identity, which keeps handshakes out of
+// the measurement that follows.
+func Connect(ctx context.Context, to controlplane.Endpoint, ids []controlplane.Identity) (Fleet, error) {
+	fleet := make(Fleet, len(ids))
+	err := ForEach(ctx, len(ids), func(ctx context.Context, i int) (err error) {
+		if fleet[i], err = newClient(to.Config(ids[i])); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, Timeout)
+		defer cancel()
+		return fleet[i].Get(ctx, "/version")
+	})
+	if err != nil {
+		fleet.Close()
+		return nil, fmt.Errorf("connect %d clients to %s: %w", len(ids), to.URL, err)
+	}
+	return fleet, nil
+}
+
+// Close ends the fleet's connections.
+func (f Fleet) Close() {
+	for _, client := range f {
+		if client != nil {
+			utilnet.CloseIdleConnectionsFor(client.http.Transport)
+		}
+	}
+}
+
+func newClient(config *rest.Config) (*Client, error) {
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.UserAgent = "seawall-bench"
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	api, err := kubernetes.NewForConfigAndClient(config, httpClient)
+	return &Client{http: httpClient, api: api}, err
+}
+
+// Get reads path and discards the answer.
+func (c *Client) Get(ctx context.Context, path string) error {
+	return c.api.CoreV1().RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx).Error()
+}
+
+// ReviewToken asks whose token it is, naming no audiences, as a kubelet does.
+func (c *Client) ReviewToken(ctx context.Context, token string) (*authenticationv1.TokenReview, error) {
+	question := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
+	answer := &authenticationv1.TokenReview{}
+	return answer, c.api.AuthenticationV1().RESTClient().Post().Resource("tokenreviews").
+		MaxRetries(0).Body(question).Do(ctx).Into(answer)
+}
+
+// ReviewNodeAccess asks, as a kubelet does, whether user may get a subresource
+// of a node.
+func (c *Client) ReviewNodeAccess(ctx context.Context, user authenticationv1.UserInfo, node, subresource string) (*authorizationv1.SubjectAccessReview, error) {
+	question := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User:   user.Username,
+		UID:    user.UID,
+		Groups: user.Groups,
+		Extra:  make(map[string]authorizationv1.ExtraValue, len(user.Extra)),
+		ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Verb: "get", Version: "v1", Resource: "nodes", Subresource: subresource, Name: node,
+		},
+	}}
+	for key, values := range user.Extra {
+		question.Spec.Extra[key] = authorizationv1.ExtraValue(values)
+	}
+	answer := &authorizationv1.SubjectAccessReview{}
+	return answer, c.api.AuthorizationV1().RESTClient().Post().Resource("subjectaccessreviews").
+		MaxRetries(0).Body(question).Do(ctx).Into(answer)
+}

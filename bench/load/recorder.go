@@ -1,0 +1,107 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// Timeout is how long after it was due a request counts as failed.
+const Timeout = 5 * time.Second
+
+// A Cause is why requests failed: an HTTP status code or one of the constants.
+type Cause string
+
+// The causes that scenarios tell apart.
+const (
+	Throttled Cause = "429"
+	TimedOut  Cause = "timeout"
+	Other     Cause = "other"
+)
+
+// A Recorder collects the outcomes of one kind of request. The zero value is
+// ready for concurrent use.
+type Recorder struct {
+	mu        sync.Mutex
+	latencies []time.Duration
+	failures  map[Cause]Failures
+}
+
+// Failures counts the requests that failed for one cause.
+type Failures struct {
+	Count int
+	First error
+}
+
+// Measure sends a request that was due at the given time, records the outcome
+// and reports whether it succeeded.
+func (r *Recorder) Measure(ctx context.Context, due time.Time, send func(context.Context) error) bool {
+	ctx, cancel := context.WithDeadline(ctx, due.Add(Timeout))
+	defer cancel()
+	err := send(ctx)
+	latency := time.Since(due)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.latencies = append(r.latencies, latency)
+	if err == nil {
+		return true
+	}
+	if r.failures == nil {
+		r.failures = map[Cause]Failures{}
+	}
+	cause := causeOf(err)
+	failures := r.failures[cause]
+	if failures.Count++; failures.First == nil {
+		failures.First = err
+	}
+	r.failures[cause] = failures
+	return false
+}
+
+func causeOf(err error) Cause {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return Cause(strconv.Itoa(int(status.ErrStatus.Code)))
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return TimedOut
+	}
+	return Other
+}
+
+// A Summary describes the requests that have finished.
+type Summary struct {
+	Sent, Failed int
+	Failures     map[Cause]Failures
+	// The percentiles include failed requests, so timeouts raise them.
+	P50, P99 time.Duration
+}
+
+// Summary may be called while requests are still being measured.
+func (r *Recorder) Summary() Summary {
+	r.mu.Lock()
+	latencies, failures := slices.Clone(r.latencies), maps.Clone(r.failures)
+	r.mu.Unlock()
+
+	slices.Sort(latencies)
+	s := Summary{Sent: len(latencies), Failures: failures, P50: percentile(latencies, 50), P99: percentile(latencies, 99)}
+	for _, f := range failures {
+		s.Failed += f.Count
+	}
+	return s
+}
+
+// percentile uses the nearest rank, so its result was really observed.
+func percentile(sorted []time.Duration, p float64) time.Duration {
+	if len(sorted) == 0 {
+		return 0
+	}
+	return sorted[int(math.Ceil(p*float64(len(sorted))/100))-1]
+}

@@ -1,0 +1,123 @@
+// Package scenario holds the benchmarks that need a control plane. Each starts
+// its own, sends the same traffic directly and then through seawall, and prints
+// what it measured.
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"runtime"
+	"slices"
+
+	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/bench/seed"
+)
+
+// The column headings of a comparison.
+const (
+	direct         = "direct"
+	throughSeawall = "through seawall"
+)
+
+// Setup is what every scenario starts from.
+type Setup struct {
+	Nodes int
+	// SeawallFlags add to, or replace, --share-node-reviews and the flags that
+	// connect seawall to the control plane.
+	SeawallFlags []string
+}
+
+// A lab is a seeded control plane, with a seawall that is prepared but not
+// started, so that it adds nothing to a direct run.
+type lab struct {
+	cp       *controlplane.ControlPlane
+	cluster  *seed.Cluster
+	seawall  *controlplane.Seawall
+	out      io.Writer
+	progress *report.Progress
+}
+
+// inLab runs experiment and then stops every server. An empty dir is temporary.
+func (s Setup) inLab(ctx context.Context, out io.Writer, dir string, experiment func(*lab) error) (err error) {
+	l := &lab{out: out, progress: report.NewProgress(out)}
+	l.progress.Step("Starting etcd and kube-apiserver on loopback")
+	if l.cp, err = controlplane.Start(ctx, controlplane.Options{Dir: dir}); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, l.cp.Stop()) }()
+
+	version, err := l.cp.Client.Discovery().ServerVersion()
+	if err != nil {
+		return err
+	}
+	l.progress.Step(fmt.Sprintf("Seeding %s nodes (kube-apiserver %s, %s/%s, %d cores)",
+		report.Count(s.Nodes), version.GitVersion, runtime.GOOS, runtime.GOARCH, runtime.NumCPU()))
+	if l.cluster, err = seed.Nodes(ctx, l.cp, s.Nodes); err != nil {
+		return err
+	}
+	flags := append([]string{"--share-node-reviews"}, s.SeawallFlags...)
+	if l.seawall, err = l.cp.NewSeawall(ctx, controlplane.SeawallOptions{Flags: flags}); err != nil {
+		return err
+	}
+	return experiment(l)
+}
+
+func (l *lab) startSeawall(ctx context.Context) error {
+	l.progress.Step("Starting seawall")
+	return l.seawall.Start(ctx)
+}
+
+// A route is one way to the apiserver.
+type route struct {
+	controlplane.Endpoint
+	name    string
+	seawall *controlplane.Seawall // nil for the direct route
+}
+
+func (l *lab) directRoute() route { return route{Endpoint: l.cp.Direct(), name: direct} }
+
+func (l *lab) seawallRoute() route {
+	return route{Endpoint: l.seawall.Endpoint, name: throughSeawall, seawall: l.seawall}
+}
+
+// bothWays returns the results of a direct run and of one through seawall.
+func bothWays[Result any](ctx context.Context, l *lab, run func(route) (Result, error)) ([]Result, error) {
+	first, err := run(l.directRoute())
+	if err != nil {
+		return nil, err
+	}
+	if err := l.startSeawall(ctx); err != nil {
+		return nil, err
+	}
+	second, err := run(l.seawallRoute())
+	if err != nil {
+		return nil, err
+	}
+	return []Result{first, second}, nil
+}
+
+// connectKubelets returns every node's client, and their heartbeats ready to run.
+func (l *lab) connectKubelets(ctx context.Context, via route) (load.Fleet, *load.Heartbeats, error) {
+	kubelets, err := load.Connect(ctx, via.Endpoint, l.cluster.Kubelets)
+	if err != nil {
+		return nil, nil, err
+	}
+	heartbeats, err := load.NewHeartbeats(ctx, kubelets, l.cluster.Nodes)
+	if err != nil {
+		kubelets.Close()
+		return nil, nil, err
+	}
+	return kubelets, heartbeats, nil
+}
+
+// showFailures prints one example of each way in which requests failed.
+func (l *lab) showFailures(what string, s load.Summary) {
+	for _, cause := range slices.Sorted(maps.Keys(s.Failures)) {
+		l.progress.Step(fmt.Sprintf("  first failed %s (%s): %v", what, cause, s.Failures[cause].First))
+	}
+}

@@ -1,0 +1,110 @@
+package scenario
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"seawall.dev/seawall/bench/controlplane"
+)
+
+// Up leaves the review storm's set-up running, without the storm.
+type Up struct{ Setup }
+
+// Run keeps its files in the checkout's .run directory until ctx ends.
+func (u Up) Run(ctx context.Context, out io.Writer) (err error) {
+	root, err := controlplane.Checkout()
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(root, ".run")
+	release, err := claimDirectory(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, release()) }()
+
+	return u.inLab(ctx, out, dir, func(l *lab) error {
+		scrapers, err := l.seedScraper(ctx, "scraper", 1, nil)
+		if err != nil {
+			return err
+		}
+		if err := l.startSeawall(ctx); err != nil {
+			return err
+		}
+		if err := l.invite(scrapers[0]); err != nil {
+			return err
+		}
+		<-ctx.Done()
+		fmt.Fprintln(out)
+		l.progress.Step("Stopping")
+		return nil
+	})
+}
+
+// claimDirectory empties dir unless another process is using it. The kernel
+// drops the lock with its holder, so what a killed run left is safe to remove.
+func claimDirectory(dir string) (release func() error, err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	lock, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		lock.Close()
+		return nil, fmt.Errorf(`lock %s: %w; is "make up" already running?`, dir, err)
+	}
+	leftovers, err := os.ReadDir(dir)
+	for _, entry := range leftovers {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+	}
+	if err != nil {
+		lock.Close()
+		return nil, err
+	}
+	return func() error { return errors.Join(os.RemoveAll(dir), lock.Close()) }, nil
+}
+
+// invite writes the files for trying seawall by hand, and says how.
+func (l *lab) invite(scraper controlplane.Identity) error {
+	review, err := json.Marshal(authenticationv1.TokenReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: authenticationv1.SchemeGroupVersion.String(), Kind: "TokenReview"},
+		Spec:     authenticationv1.TokenReviewSpec{Token: scraper.Token},
+	})
+	if err != nil {
+		return err
+	}
+	path := func(name string) string { return filepath.Join(l.cp.Dir, name) }
+	if err := errors.Join(
+		l.seawall.WriteKubeconfig(path("kubeconfig"), l.cp.Admin),
+		l.seawall.WriteKubeconfig(path("scraper.kubeconfig"), scraper),
+		l.cp.Direct().WriteKubeconfig(path("direct.kubeconfig"), l.cp.Admin),
+		os.WriteFile(path("tokenreview.json"), review, 0o600),
+	); err != nil {
+		return err
+	}
+	fmt.Fprintf(l.out, `
+Seawall is at %[1]s, in front of kube-apiserver at %[2]s.
+In another terminal:
+
+  export KUBECONFIG=%[3]s/kubeconfig
+  %[4]s get nodes
+  %[4]s auth whoami --kubeconfig %[3]s/scraper.kubeconfig
+  %[4]s create -f %[3]s/tokenreview.json -o jsonpath='{.status.user.username}{"\n"}'
+  curl -s %[5]s/metrics | grep ^seawall_
+
+%[3]s also holds the logs, and direct.kubeconfig, which bypasses seawall.
+Ctrl-C stops everything and removes it.
+`, l.seawall.URL, l.cp.Direct().URL, l.cp.Dir, l.cp.Tools.Kubectl, l.seawall.MetricsURL)
+	return nil
+}
