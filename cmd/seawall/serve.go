@@ -1,0 +1,75 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"seawall.dev/seawall/proxy"
+)
+
+func newServeCommand() *cobra.Command {
+	config := proxy.DefaultConfig()
+	var logFormat, logLevel string
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the proxy",
+		Example: `  # Tokens only, in front of the kubeconfig's server
+  seawall serve --kubeconfig seawall.conf --tls-cert-file tls.crt --tls-private-key-file tls.key
+
+  # Certificate users too, over two apiservers
+  seawall serve --kubeconfig seawall.conf --tls-cert-file tls.crt --tls-private-key-file tls.key \
+    --client-ca-file ca.crt --proxy-client-cert-file front-proxy.crt --proxy-client-key-file front-proxy.key \
+    --upstream https://cp-1.example:6443,https://cp-2.example:6443`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if config.Logger, err = newLogger(cmd.ErrOrStderr(), logFormat, logLevel); err != nil {
+				return err
+			}
+			server, err := proxy.New(config)
+			if err != nil {
+				return err
+			}
+			return server.Run(cmd.Context())
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	addConnectionFlags(flags, &config)
+	addReviewFlags(flags, &config)
+	addAdmissionFlags(flags, &config)
+	flags.StringVar(&logLevel, "log-level", "info", "debug (a line per request), info, warn or error")
+	flags.StringVar(&logFormat, "log-format", "json", "json or text")
+	return cmd
+}
+
+func addConnectionFlags(flags *pflag.FlagSet, c *proxy.Config) {
+	flags.StringVar(&c.Listen, "listen", c.Listen, "`address` where clients connect")
+	flags.StringSliceVar(&c.Upstreams, "upstream", nil, "`URLs` of the apiservers (default: the kubeconfig's server)")
+	flags.StringVar(&c.Kubeconfig, "kubeconfig", "", "`file` with seawall's own identity and the apiservers' CA (required)")
+	flags.StringVar(&c.TLSCertFile, "tls-cert-file", "", "`file` with the certificate shown to clients (required)")
+	flags.StringVar(&c.TLSPrivateKeyFile, "tls-private-key-file", "", "`file` with the key of --tls-cert-file (required)")
+	flags.StringVar(&c.ClientCAFile, "client-ca-file", "", "`file` with the CAs of certificate users: the same as the apiserver's")
+	flags.StringVar(&c.ProxyClientCertFile, "proxy-client-cert-file", "", "`file` with the front-proxy certificate; without it, only tokens are accepted")
+	flags.StringVar(&c.ProxyClientKeyFile, "proxy-client-key-file", "", "`file` with the key of --proxy-client-cert-file")
+	flags.StringVar(&c.DataDir, "data-dir", c.DataDir, "`directory` for state")
+	flags.StringVar(&c.MetricsListen, "metrics-listen", c.MetricsListen, "`address` for /metrics, /livez and /readyz, in plain HTTP")
+	flags.Float64Var(&c.GoawayChance, "goaway-chance", 0, "chance, up to 0.02, that an HTTP/2 request makes its client reconnect, which balances replicas")
+}
+
+func addReviewFlags(flags *pflag.FlagSet, c *proxy.Config) {
+	flags.DurationVar(&c.ReviewCacheTTL, "review-cache-ttl", c.ReviewCacheTTL, "how long a review's answer is reused; 0 turns the cache off")
+	flags.DurationVar(&c.ReviewCacheStaleFor, "review-cache-stale-for", 0, "how much longer it is reused while every upstream is down")
+	flags.BoolVar(&c.ShareNodeReviews, "share-node-reviews", false, "let one answer serve all kubelets, while no upstream has a webhook authorizer")
+}
+
+func addAdmissionFlags(flags *pflag.FlagSet, c *proxy.Config) {
+	flags.IntVar(&c.MaxRequestsInflight, "max-requests-inflight", c.MaxRequestsInflight, "seats for reads, per upstream")
+	flags.IntVar(&c.MaxMutatingRequestsInflight, "max-mutating-requests-inflight", c.MaxMutatingRequestsInflight, "seats for writes, per upstream")
+	flags.IntVar(&c.MaxReviewsInflight, "max-reviews-inflight", c.MaxReviewsInflight, "seats for reviews that miss the cache, per upstream")
+	flags.DurationVar(&c.QueueTimeout, "queue-timeout", c.QueueTimeout, "how long a request waits for a seat before a 429")
+	flags.Float64Var(&c.ClientQPS, "client-qps", c.ClientQPS, "requests a second for each pod, node, or user at one address; 0 for no limit")
+	flags.IntVar(&c.ClientBurst, "client-burst", c.ClientBurst, "requests that one client may send at once above --client-qps")
+	flags.StringSliceVar(&c.BreakGlassUsers, "break-glass-users", nil, "`users` who pass every limit, as certificates in group seawall:break-glass do")
+	flags.StringSliceVar(&c.ControlPlaneUsers, "control-plane-users", c.ControlPlaneUsers, "`users` at the control-plane level; replaces the default list")
+	flags.Lookup("control-plane-users").DefValue = "Kubernetes' own components and controllers"
+}

@@ -1,0 +1,69 @@
+// Package credential turns secrets into values that are safe to keep.
+package credential
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"strings"
+	"time"
+)
+
+// A Digest stands for a secret or a question. It is keyed for the life of the
+// process, so it cannot be used to test guesses, nor aimed at a table's slot.
+type Digest [sha256.Size]byte
+
+var key = rand.Text()
+
+// Sum digests a purpose and its fields. Fields are length-prefixed, so no two
+// lists share a digest.
+func Sum(purpose string, fields ...string) Digest {
+	var scratch [2048]byte // holds a service-account token without allocating
+	text := appendField(append(scratch[:0], key...), purpose)
+	for _, field := range fields {
+		text = appendField(text, field)
+	}
+	return sha256.Sum256(text)
+}
+
+func appendField(text []byte, field string) []byte {
+	return append(binary.AppendUvarint(text, uint64(len(field))), field...)
+}
+
+// OfToken digests a bearer token.
+func OfToken(token string) Digest { return Sum("token", token) }
+
+// With digests d together with more fields.
+func (d Digest) With(fields ...string) Digest { return Sum(string(d[:]), fields...) }
+
+// TokenExpiry returns the expiry that a JWT claims, or zero. The claim is
+// unverified, so it may only shorten a lifetime.
+func TokenExpiry(token string) time.Time {
+	parts := strings.SplitN(token, ".", 4)
+	if len(parts) != 3 {
+		return time.Time{}
+	}
+	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
+	if err != nil {
+		return time.Time{}
+	}
+	var claims struct {
+		Expiry json.Number `json:"exp"`
+	}
+	if json.Unmarshal(payload, &claims) != nil {
+		return time.Time{}
+	}
+	seconds, err := claims.Expiry.Float64()
+	if err != nil {
+		return time.Time{}
+	}
+	const farFuture = 1 << 40
+	return time.Unix(int64(min(max(seconds, 0), farFuture)), 0)
+}
+
+// Lapsed reports whether an expiry, zero for none, has been reached.
+func Lapsed(expires, now time.Time) bool {
+	return !expires.IsZero() && !now.Before(expires)
+}

@@ -1,0 +1,113 @@
+// Package exchange is the record that the stages of the chain share: what a
+// request asks, who asks it, and how it ended. Stages import it and never each
+// other.
+package exchange
+
+import (
+	"context"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apiserver/pkg/endpoints/request"
+)
+
+// A Handler is the rest of the chain.
+type Handler func(http.ResponseWriter, *Request)
+
+// A Request is one client request on its way through the chain. Only the
+// goroutine that serves it may touch it.
+type Request struct {
+	*http.Request
+
+	// Set by parsing.
+	Info    *request.RequestInfo
+	Kind    Kind
+	Source  netip.AddrPort
+	Arrived time.Time
+
+	// Set by identification. Caller is shared between requests: read only.
+	Caller *Caller
+	Client Client
+	Level  Level
+
+	// Payload is the whole body, once it has been buffered.
+	Payload []byte
+
+	// Status is the code sent to the client, or zero if it left first.
+	Status int
+	// Refusal names why seawall itself refused the request.
+	Refusal Reason
+
+	observers []func(*http.Response)
+}
+
+// A Reason is a short, fixed name for a refusal, fit for a metric label.
+type Reason string
+
+// OnResponse has f called when an upstream's headers arrive, before the client
+// sees them. It may wrap the body.
+func (r *Request) OnResponse(f func(*http.Response)) {
+	r.observers = append(r.observers, f)
+}
+
+// Responded records an upstream's response and tells the observers.
+func (r *Request) Responded(response *http.Response) {
+	r.Status = response.StatusCode
+	for _, observe := range r.observers {
+		observe(response)
+	}
+}
+
+// WithContext returns a copy that ctx governs and whose outcome is its own.
+func (r *Request) WithContext(ctx context.Context) *Request {
+	clone := *r
+	clone.Request = r.Request.WithContext(ctx)
+	clone.observers = slices.Clone(r.observers)
+	return &clone
+}
+
+// Impersonates reports whether the caller asks to act as someone else.
+func (r *Request) Impersonates() bool {
+	for name := range r.Header {
+		if strings.HasPrefix(name, "Impersonate-") {
+			return true
+		}
+	}
+	return false
+}
+
+// Upgrades reports whether the client asks to switch protocols.
+func (r *Request) Upgrades() bool {
+	return len(r.Header["Upgrade"]) > 0
+}
+
+// Repeatable reports whether sending the request twice changes nothing.
+func (r *Request) Repeatable() bool {
+	if r.Kind == Stream {
+		return false // a GET can exec
+	}
+	return r.Kind == Review || r.Method == http.MethodGet || r.Method == http.MethodHead
+}
+
+// A Kind groups requests that burden an apiserver in the same way.
+type Kind uint8
+
+// The kinds of request.
+const (
+	Read   Kind = iota // one object, or a non-resource path
+	Write              // anything that may change state
+	List               // a collection
+	Watch              // changes to a collection
+	Stream             // exec, attach, port-forward, logs and proxied requests
+	Review             // a TokenReview or SubjectAccessReview
+	Probe              // /healthz, /livez or /readyz
+
+	Kinds = iota
+)
+
+func (k Kind) String() string {
+	return [Kinds]string{"read", "write", "list", "watch", "stream", "review", "probe"}[k]
+}

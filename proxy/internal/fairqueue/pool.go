@@ -1,0 +1,186 @@
+// Package fairqueue hands out a bounded number of seats with nested fairness:
+// between levels, then a level's workloads, then a workload's clients.
+//
+// Each of those is a flow in one tree, and is charged for the time it holds
+// seats. A free seat goes to the waiting level with the least charge per share,
+// and within it to the workload, then the client, with the fewest seats open
+// and the least charge. A flow that starts to wait is brought up to its
+// siblings' charge, so idleness earns no credit (start-time fair queuing).
+//
+// Idle seats are lent to anyone. Seats cannot be taken back, so a guarantee is
+// kept by admitting a level that holds less than its share even while the pool
+// is full. Such a pool never runs more than twice its seats.
+//
+// A full queue drops from its longest flow, so a flood cannot keep others from
+// waiting. Flows exist only while they hold or await a seat.
+package fairqueue
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// Why a claim got no seat.
+var (
+	ErrFull    = errors.New("its queue is full")
+	ErrTimeout = errors.New("it waited too long in its queue")
+)
+
+// Config fixes a pool's shape.
+type Config struct {
+	// Shares has each level's weight, all positive.
+	Shares []int
+	// Guarantee admits a level that is below its share even when all seats are
+	// lent. Without it, Seats is a strict bound.
+	Guarantee bool
+	// MaxQueued bounds each level's queue.
+	MaxQueued int
+	MaxWait   time.Duration
+	Limits    Limits
+}
+
+// Limits are the bounds that may change while a pool runs.
+type Limits struct {
+	Seats int
+	// PerWorkload bounds one workload's open seats in a level, so that slow
+	// requests leave room for others.
+	PerWorkload int
+}
+
+// SpareQuarter returns limits under which no workload gets the last quarter.
+func SpareQuarter(seats int) Limits {
+	return Limits{Seats: seats, PerWorkload: seats - seats/4}
+}
+
+// A Claim says whose request wants a seat.
+type Claim struct {
+	Level            int
+	Workload, Client string
+}
+
+// A Pool is a set of seats and the queues for them.
+type Pool struct {
+	config      Config
+	totalShares int
+
+	mu       sync.Mutex
+	limits   Limits
+	root     flow
+	levels   []*flow
+	sequence uint64
+	spare    []*flow
+}
+
+// New returns an idle pool.
+func New(config Config) *Pool {
+	p := &Pool{config: config, limits: config.Limits}
+	for _, share := range config.Shares {
+		p.totalShares += share
+		p.levels = append(p.levels, &flow{parent: &p.root, share: share})
+	}
+	return p
+}
+
+// Acquire waits for a seat. It fails with ErrFull, ErrTimeout or ctx's error.
+func (p *Pool) Acquire(ctx context.Context, claim Claim) (*Seat, error) {
+	p.mu.Lock()
+	level := p.levels[claim.Level]
+	workload := p.child(level, claim.Workload)
+	seat := &Seat{pool: p, client: p.child(workload, claim.Client)}
+	// Nobody who could be seated is ever left waiting, so this jumps no queue.
+	if p.hasRoom(level, workload) {
+		p.grant(seat)
+		p.mu.Unlock()
+		return seat, nil
+	}
+	seat.decided = make(chan error, 1)
+	p.enqueue(seat)
+	if level.queued > p.config.MaxQueued {
+		p.refuse(level.victim(seat.client), ErrFull)
+	}
+	p.mu.Unlock()
+
+	if err := p.await(ctx, seat); err != nil {
+		return nil, err
+	}
+	return seat, nil
+}
+
+func (p *Pool) await(ctx context.Context, seat *Seat) error {
+	timeout := time.NewTimer(p.config.MaxWait)
+	defer timeout.Stop()
+	var cause error
+	select {
+	case err := <-seat.decided:
+		return err
+	case <-timeout.C:
+		cause = ErrTimeout
+	case <-ctx.Done():
+		cause = ctx.Err()
+	}
+	p.mu.Lock()
+	if seat.place != nil {
+		p.refuse(seat, cause)
+	}
+	p.mu.Unlock()
+	return <-seat.decided
+}
+
+// SetLimits changes the bounds. Seats above a lowered bound run to their end.
+func (p *Pool) SetLimits(limits Limits) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.limits = limits
+	p.dispatch()
+}
+
+// Usage counts the seats that are held and the requests that wait.
+type Usage struct{ Held, Queued int }
+
+// Usage returns the pool's limit and each level's use of it.
+func (p *Pool) Usage() (seats int, levels []Usage) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, level := range p.levels {
+		levels = append(levels, Usage{Held: level.held, Queued: level.queued})
+	}
+	return p.limits.Seats, levels
+}
+
+func (p *Pool) hasRoom(level, workload *flow) bool {
+	if workload.held >= p.limits.PerWorkload {
+		return false
+	}
+	if p.root.held < p.limits.Seats {
+		return true
+	}
+	return p.config.Guarantee && level.held < max(1, p.limits.Seats*level.share/p.totalShares)
+}
+
+// dispatch seats waiters until none is left that could be seated.
+func (p *Pool) dispatch() {
+	for p.root.queued > 0 {
+		var next *flow
+		for _, level := range p.levels {
+			// The first workload holds the fewest seats: if it has no room, none has.
+			if level.queued > 0 && p.hasRoom(level, level.waiting[0]) && (next == nil || level.charge < next.charge) {
+				next = level
+			}
+		}
+		if next == nil {
+			return
+		}
+		seat := next.waiting[0].waiting[0].first()
+		p.grant(seat)
+		p.dequeue(seat)
+		seat.decided <- nil
+	}
+}
+
+func (p *Pool) refuse(seat *Seat, cause error) {
+	p.dequeue(seat)
+	p.prune(seat.client)
+	seat.decided <- cause
+}

@@ -1,0 +1,174 @@
+package identity
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"seawall.dev/seawall/cache"
+	"seawall.dev/seawall/proxy/internal/credential"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/fairqueue"
+	"seawall.dev/seawall/proxy/internal/flight"
+	"seawall.dev/seawall/proxy/internal/status"
+)
+
+const (
+	maxRememberedTokens = 1 << 17
+	// A token in use is looked up again in the background after refreshAfter,
+	// and forgotten after rememberFor without a confirmation.
+	refreshAfter = 5 * time.Minute
+	refreshRetry = 30 * time.Second
+	rememberFor  = 24 * time.Hour
+
+	lookupSeats     = 16
+	maxLookupQueue  = 4096
+	maxLookupWait   = 3 * time.Second
+	lookupTimeout   = 10 * time.Second
+	badTokenPenalty = 100 * time.Millisecond
+)
+
+// The levels of the lookup pool.
+const (
+	unknownTokens = iota
+	knownTokens
+)
+
+// A TokenReviewer asks the apiserver about a token, as seawall's own user.
+type TokenReviewer interface {
+	Create(context.Context, *authenticationv1.TokenReview, metav1.CreateOptions) (*authenticationv1.TokenReview, error)
+}
+
+// Tokens remembers whose each token is. Only good tokens enter its table, and
+// a remembered one never waits, so bad tokens can neither evict nor delay it.
+type Tokens struct {
+	reviewer TokenReviewer
+	log      *slog.Logger
+	logRate  rate.Sometimes
+	known    *cache.Cache[credential.Digest, *knownToken]
+	flights  flight.Group[credential.Digest, lookup]
+	seats    *fairqueue.Pool
+	lookups  *prometheus.CounterVec
+}
+
+type knownToken struct {
+	caller    *exchange.Caller
+	refreshAt atomic.Int64 // Unix nanoseconds
+}
+
+type lookup struct {
+	caller  *exchange.Caller
+	refusal *status.Refusal
+}
+
+// NewTokens returns an empty memory. Close it after use.
+func NewTokens(reviewer TokenReviewer, log *slog.Logger, registry prometheus.Registerer) *Tokens {
+	t := &Tokens{
+		reviewer: reviewer,
+		log:      log,
+		logRate:  rate.Sometimes{Interval: 10 * time.Second},
+		known:    cache.New[credential.Digest, *knownToken](maxRememberedTokens),
+		seats: fairqueue.New(fairqueue.Config{
+			Shares:    []int{unknownTokens: 3, knownTokens: 1},
+			MaxQueued: maxLookupQueue,
+			MaxWait:   maxLookupWait,
+			Limits:    fairqueue.Limits{Seats: lookupSeats, PerWorkload: lookupSeats / 2},
+		}),
+		lookups: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "seawall_identity_token_lookups_total",
+			Help: "TokenReviews that seawall sent to learn whose a token is.",
+		}, []string{"result"}),
+	}
+	registry.MustRegister(t.seats.Collector("token-lookups", func(level int) string {
+		return []string{unknownTokens: "unknown", knownTokens: "known"}[level]
+	}))
+	return t
+}
+
+// Close stops the table's background work.
+func (t *Tokens) Close() { t.known.Close() }
+
+func (t *Tokens) forget(digest credential.Digest) { t.known.Delete(digest) }
+
+func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller, *status.Refusal) {
+	digest := credential.OfToken(token)
+	if known, ok := t.known.Get(digest); ok {
+		if due := known.refreshAt.Load(); req.Arrived.UnixNano() > due &&
+			known.refreshAt.CompareAndSwap(due, req.Arrived.Add(refreshRetry).UnixNano()) {
+			go t.lookUp(fairqueue.Claim{Level: knownTokens, Workload: known.caller.User.Name}, digest, token)
+		}
+		return known.caller, nil
+	}
+	// Anyone can claim any name in a token, so only the address is charged.
+	claim := fairqueue.Claim{Level: unknownTokens, Workload: req.Source.Addr().String()}
+	result, _ := t.flights.Do(req.Context(), digest, func() lookup {
+		if known, ok := t.known.Get(digest); ok {
+			return lookup{caller: known.caller}
+		}
+		return t.lookUp(claim, digest, token)
+	})
+	if result == (lookup{}) {
+		result = cannotLookUp("the request ended first")
+	}
+	return result.caller, result.refusal
+}
+
+// lookUp outlives any one request, since others may be waiting for it.
+func (t *Tokens) lookUp(claim fairqueue.Claim, digest credential.Digest, token string) lookup {
+	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
+	defer cancel()
+	seat, err := t.seats.Acquire(ctx, claim)
+	if err != nil {
+		return cannotLookUp(fmt.Sprintf("too many unknown tokens are arriving, and %v", err))
+	}
+	sent := time.Now()
+	review, err := t.reviewer.Create(ctx,
+		&authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
+	if err == nil && review.Status.Authenticated {
+		seat.Release()
+		t.lookups.WithLabelValues("authenticated").Inc()
+		return lookup{caller: t.remember(digest, &review.Status.User, sent, credential.TokenExpiry(token))}
+	}
+
+	// Keeping the seat caps the rate of bad tokens, and costs good ones nothing.
+	time.AfterFunc(badTokenPenalty, seat.Release)
+	if err != nil {
+		t.lookups.WithLabelValues("failed").Inc()
+		t.logRate.Do(func() { t.log.Error("cannot look up tokens", "error", err) })
+		return cannotLookUp("no apiserver answered its TokenReview; seawall's log has the cause")
+	}
+	t.lookups.WithLabelValues("rejected").Inc()
+	t.forget(digest)
+	return lookup{refusal: badToken}
+}
+
+func (t *Tokens) remember(digest credential.Digest, who *authenticationv1.UserInfo, sent, expires time.Time) *exchange.Caller {
+	extra := make(map[string][]string, len(who.Extra))
+	for key, values := range who.Extra {
+		extra[key] = values
+	}
+	known := &knownToken{caller: &exchange.Caller{
+		User:       user.DefaultInfo{Name: who.Username, UID: who.UID, Groups: who.Groups, Extra: extra},
+		By:         exchange.Token,
+		Credential: digest,
+		Expires:    expires,
+		Confirmed:  sent,
+	}}
+	known.refreshAt.Store(sent.Add(refreshAfter).UnixNano())
+	// Expiry needs no timer here: the apiserver's 401 has the token forgotten.
+	t.known.Set(digest, known, rememberFor)
+	return known.caller
+}
+
+func cannotLookUp(why string) lookup {
+	return lookup{refusal: status.TooManyRequests("token-lookup", "seawall could not check this token: "+why+". Try again shortly.")}
+}

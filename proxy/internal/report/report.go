@@ -1,0 +1,96 @@
+// Package report counts and logs how requests end.
+package report
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+// maxLoggedText bounds what one field of a request adds to the log.
+const maxLoggedText = 256
+
+// A Reporter is the outermost stage.
+type Reporter struct {
+	log         *slog.Logger
+	refusalLogs *rate.Limiter
+	requests    *prometheus.CounterVec
+	rejected    *prometheus.CounterVec
+	durations   *prometheus.HistogramVec
+	open        [exchange.Kinds]prometheus.Gauge
+}
+
+// New returns a reporter.
+func New(log *slog.Logger, registry prometheus.Registerer) *Reporter {
+	metrics := promauto.With(registry)
+	r := &Reporter{
+		log:         log,
+		refusalLogs: rate.NewLimiter(1, 10), // a storm must not become a storm of logs
+		requests: metrics.NewCounterVec(prometheus.CounterOpts{
+			Name: "seawall_proxy_requests_total",
+			Help: "Finished requests. Code 0 means that the client left before an answer.",
+		}, []string{"level", "kind", "code"}),
+		rejected: metrics.NewCounterVec(prometheus.CounterOpts{
+			Name: "seawall_admission_rejected_requests_total",
+			Help: "Requests that seawall itself refused.",
+		}, []string{"level", "reason"}),
+		durations: metrics.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "seawall_proxy_request_duration_seconds",
+			Help:    "Time from a request's arrival to its end, watches and streams aside.",
+			Buckets: []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30},
+		}, []string{"level", "kind"}),
+	}
+	open := metrics.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "seawall_proxy_open_requests",
+		Help: "Requests in progress.",
+	}, []string{"kind"})
+	for kind := range r.open {
+		r.open[kind] = open.WithLabelValues(exchange.Kind(kind).String())
+	}
+	return r
+}
+
+// Wrap puts the stage before next.
+func (r *Reporter) Wrap(next exchange.Handler) exchange.Handler {
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		r.open[req.Kind].Inc()
+		defer r.finish(req) // an aborted response ends in a panic
+		next(w, req)
+	}
+}
+
+func (r *Reporter) finish(req *exchange.Request) {
+	r.open[req.Kind].Dec()
+	level, kind, elapsed := req.Level.String(), req.Kind.String(), time.Since(req.Arrived)
+	r.requests.WithLabelValues(level, kind, strconv.Itoa(req.Status)).Inc()
+	if req.Kind != exchange.Watch && req.Kind != exchange.Stream {
+		r.durations.WithLabelValues(level, kind).Observe(elapsed.Seconds())
+	}
+
+	severity, message := slog.LevelDebug, "request"
+	if req.Refusal != "" {
+		r.rejected.WithLabelValues(level, string(req.Refusal)).Inc()
+		if message = "request refused"; r.refusalLogs.Allow() {
+			severity = slog.LevelInfo
+		}
+	}
+	if r.log.Enabled(context.Background(), severity) {
+		// Never the query or a header: either can hold a token.
+		r.log.LogAttrs(context.Background(), severity, message,
+			slog.String("method", clip(req.Method)), slog.String("path", clip(req.URL.Path)),
+			slog.Int("code", req.Status), slog.String("reason", string(req.Refusal)),
+			slog.String("workload", clip(req.Client.Workload)), slog.String("client", clip(req.Client.Name)),
+			slog.String("priority", level), slog.String("source", req.Source.Addr().String()),
+			slog.Float64("seconds", elapsed.Seconds()))
+	}
+}
+
+func clip(text string) string { return text[:min(len(text), maxLoggedText)] }

@@ -1,0 +1,187 @@
+package review
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+
+	"seawall.dev/seawall/cache"
+	"seawall.dev/seawall/proxy/internal/credential"
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+const (
+	maxAnswers    = 1 << 16
+	maxAnswerSize = 4 << 10
+	maxPasses     = 1 << 16
+	maxSubjects   = 1 << 16
+	maxDeletions  = 1 << 14
+
+	subjectLifetime = time.Hour
+	// Seawall can hear of a change before an apiserver acts on it: by moments
+	// for RBAC, by the 10 s of its token cache for an account. An answer
+	// fetched in between is stale, so each eviction is repeated.
+	firstRepeat = time.Second
+	lastRepeat  = 15 * time.Second
+)
+
+// unknownSubject owns all tokens that were never found good, whatever they claim.
+const unknownSubject = "unknown tokens"
+
+// An answer is the status of a review of either kind. It is immutable.
+type answer struct {
+	stamp
+	token  *authenticationv1.TokenReviewStatus
+	access *authorizationv1.SubjectAccessReviewStatus
+}
+
+// A stamp dates something that the apiserver said.
+type stamp struct {
+	sent    time.Time
+	expires time.Time // of the token it concerns, or zero
+	epoch   uint64    // from before it was sent, so an eviction also discards calls in flight
+}
+
+type passKey struct {
+	credential credential.Digest
+	kind       kind
+}
+
+// memory holds what the apiserver said, and knows what no longer counts. Passes
+// rest on RBAC, so they share the epoch of access reviews.
+type memory struct {
+	lifetime  time.Duration
+	answers   *cache.Cache[credential.Digest, *answer]
+	passes    *cache.Cache[passKey, stamp]
+	subjects  *cache.Cache[credential.Digest, string]
+	deletions *cache.Cache[string, struct{}]
+	epochs    [kinds]epoch
+	evictions *prometheus.CounterVec
+}
+
+func newMemory(lifetime time.Duration, registry prometheus.Registerer) *memory {
+	return &memory{
+		lifetime:  lifetime,
+		answers:   cache.New[credential.Digest, *answer](maxAnswers),
+		passes:    cache.New[passKey, stamp](maxPasses),
+		subjects:  cache.New[credential.Digest, string](maxSubjects),
+		deletions: cache.New[string, struct{}](maxDeletions),
+		evictions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "seawall_review_evictions_total",
+			Help: "Changes in the cluster that evicted cached reviews early.",
+		}, []string{"cause"}),
+	}
+}
+
+func (m *memory) close() {
+	m.answers.Close()
+	m.passes.Close()
+	m.subjects.Close()
+	m.deletions.Close()
+	for k := range m.epochs {
+		m.epochs[k].stop()
+	}
+}
+
+func (m *memory) epoch(k kind) uint64 { return m.epochs[k].number.Load() }
+
+func (m *memory) stamp(k kind, expires time.Time) stamp {
+	return stamp{sent: time.Now(), expires: expires, epoch: m.epoch(k)}
+}
+
+func (m *memory) holds(s stamp, k kind, maxAge time.Duration) bool {
+	now := time.Now()
+	return s.epoch == m.epoch(k) && now.Sub(s.sent) < maxAge && !credential.Lapsed(s.expires, now)
+}
+
+func (m *memory) answer(k kind, key credential.Digest, maxAge time.Duration) *answer {
+	a, ok := m.answers.Get(key)
+	if !ok || !m.holds(a.stamp, k, maxAge) || a.token != nil && m.deleted(a.token.User.UID) {
+		return nil
+	}
+	return a
+}
+
+// keepAnswer stores a, unless it reports a failure. A bad token looks the same
+// as an authenticator's outage, so it counts as one.
+func (m *memory) keepAnswer(q *question, a *answer) {
+	switch {
+	case a.access != nil && a.access.EvaluationError == "" && a.access.Size() <= maxAnswerSize:
+		m.answers.Set(q.key, a, m.lifetime)
+	case a.token != nil && a.token.Authenticated && a.token.Error == "" && a.token.Size() <= maxAnswerSize:
+		m.answers.Set(q.key, a, m.lifetime)
+		m.subjects.Set(q.key, exchange.WorkloadOf(a.token.User.Username, a.token.User.Groups), subjectLifetime)
+	}
+}
+
+func (m *memory) hasPass(key passKey, maxAge time.Duration) bool {
+	s, ok := m.passes.Get(key)
+	return ok && m.holds(s, accessReview, maxAge)
+}
+
+func (m *memory) keepPass(key passKey, s stamp) { m.passes.Set(key, s, m.lifetime) }
+
+// subject names the workload that q is about.
+func (m *memory) subject(q *question) string {
+	if q.access != nil {
+		return exchange.WorkloadOf(q.access.Spec.User, q.access.Spec.Groups)
+	}
+	if subject, ok := m.subjects.Get(q.key); ok {
+		return subject
+	}
+	return unknownSubject
+}
+
+// deleted reports whether uid is that of a service account just deleted.
+func (m *memory) deleted(uid string) bool {
+	if uid == "" {
+		return false
+	}
+	_, ok := m.deletions.Get(uid)
+	return ok
+}
+
+// evictAccount voids the account's answers and passes, and those yet to come
+// from an apiserver that has not caught up.
+func (m *memory) evictAccount(uid string) {
+	m.deletions.Set(uid, struct{}{}, lastRepeat+askTimeout+m.lifetime)
+	m.evictions.WithLabelValues("service-account").Inc()
+}
+
+func (m *memory) evict(cause string, which ...kind) {
+	for _, k := range which {
+		m.epochs[k].advance()
+	}
+	m.evictions.WithLabelValues(cause).Inc()
+}
+
+// An epoch ends with each eviction, and again with each repeat of the last one.
+type epoch struct {
+	number  atomic.Uint64
+	mu      sync.Mutex
+	repeats []*time.Timer
+}
+
+func (e *epoch) advance() {
+	e.number.Add(1)
+	e.stop()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, after := range []time.Duration{firstRepeat, lastRepeat} {
+		e.repeats = append(e.repeats, time.AfterFunc(after, func() { e.number.Add(1) }))
+	}
+}
+
+func (e *epoch) stop() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, repeat := range e.repeats {
+		repeat.Stop()
+	}
+	e.repeats = nil
+}

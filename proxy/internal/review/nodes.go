@@ -1,0 +1,150 @@
+package review
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"seawall.dev/seawall/proxy/internal/credential"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/fairqueue"
+)
+
+// NodeSharing lets one review serve all nodes.
+//
+// The Node and RBAC authorizers only ever allow, so what they allow for a fresh
+// random node name they allow for every name: only a rule without resourceNames
+// can match it. A webhook could deny one node unseen, hence the gate.
+type NodeSharing struct {
+	Gate     *Gate
+	Reviewer AccessReviewer
+}
+
+// An AccessReviewer asks the apiserver about access, as seawall's own user.
+type AccessReviewer interface {
+	Create(context.Context, *authorizationv1.SubjectAccessReview, metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error)
+}
+
+// perPodExtras differ between a workload's pods, and RBAC ignores them.
+var perPodExtras = []string{
+	serviceaccount.PodNameKey, serviceaccount.PodUIDKey,
+	serviceaccount.NodeNameKey, serviceaccount.NodeUIDKey, user.CredentialIDKey,
+}
+
+var nodePassKeys = [kinds]credential.Digest{
+	tokenReview:  credential.Sum("any node may review tokens"),
+	accessReview: credential.Sum("any node may review access"),
+}
+
+func randomNodeName() string { return "seawall-" + strings.ToLower(rand.Text()) }
+
+func (c *Cache) sharing(maxAge time.Duration) bool {
+	return c.config.Nodes != nil && c.config.Nodes.Gate.open(maxAge-c.config.TTL)
+}
+
+// standsForNodes reports whether the pass of all nodes may stand in for the
+// caller's own. It says nothing of the credential, which needs its own proof.
+func (c *Cache) standsForNodes(caller *exchange.Caller, maxAge time.Duration) bool {
+	if !c.sharing(maxAge) || !caller.IsNode() {
+		return false
+	}
+	now := time.Now()
+	return caller.By == exchange.Certificate || now.Sub(caller.Confirmed) < maxAge && !credential.Lapsed(caller.Expires, now)
+}
+
+func (c *Cache) hasNodePass(caller *exchange.Caller, k kind, maxAge time.Duration) bool {
+	if !c.standsForNodes(caller, maxAge) {
+		return false
+	}
+	a := c.memory.answer(accessReview, nodePassKeys[k], maxAge)
+	return a != nil && a.access.Allowed
+}
+
+func (c *Cache) recallForAllNodes(q *question, maxAge time.Duration) *answer {
+	if !c.sharing(maxAge) {
+		return nil
+	}
+	spec := forAllNodes(q)
+	if spec == nil {
+		return nil
+	}
+	a := c.memory.answer(accessReview, keyOf("all nodes", spec), maxAge)
+	// Any other verdict may depend on the name.
+	if a == nil || !a.access.Allowed || !strings.HasPrefix(a.access.Reason, "RBAC: allowed by") {
+		return nil
+	}
+	return a
+}
+
+// forAllNodes returns q without what differs from node to node, or nil if q is
+// not about a part of one node.
+func forAllNodes(q *question) *authorizationv1.SubjectAccessReviewSpec {
+	if q.access == nil {
+		return nil
+	}
+	spec := q.access.Spec
+	on := spec.ResourceAttributes
+	if on == nil || on.Group != "" || on.Resource != "nodes" || on.Subresource == "" || on.Name == "" || on.Namespace != "" ||
+		slices.Contains(spec.Groups, user.NodesGroup) {
+		return nil
+	}
+	spec.ResourceAttributes = on.DeepCopy()
+	spec.ResourceAttributes.Name = ""
+	spec.Extra = maps.Clone(spec.Extra)
+	for _, key := range perPodExtras {
+		delete(spec.Extra, key)
+	}
+	return &spec
+}
+
+// learnForNodes asks the general questions that could spare req its own.
+func (c *Cache) learnForNodes(ctx context.Context, req *exchange.Request, q *question) {
+	ttl := c.config.TTL
+	if !c.sharing(ttl) {
+		return
+	}
+	if c.standsForNodes(req.Caller, ttl) {
+		claim := fairqueue.Claim{Level: int(req.Level), Workload: "node pass"}
+		c.askOwn(ctx, claim, nodePassKeys[q.kind], &authorizationv1.SubjectAccessReviewSpec{
+			User:   exchange.NodeUserPrefix + randomNodeName(),
+			Groups: []string{user.NodesGroup, user.AllAuthenticated},
+			ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Verb: "create", Group: q.kind.group(), Version: "v1", Resource: q.kind.resource(),
+			},
+		})
+	}
+	if spec := forAllNodes(q); spec != nil && c.mayAsk(req.Caller, q.kind, ttl) {
+		key := keyOf("all nodes", spec)
+		spec.ResourceAttributes.Name = randomNodeName()
+		c.askOwn(ctx, c.claim(req, q), key, spec)
+	}
+}
+
+// askOwn makes sure that a fresh answer to spec is stored under key, if it can.
+// Without one, each caller simply asks its exact question.
+func (c *Cache) askOwn(ctx context.Context, claim fairqueue.Claim, key credential.Digest, spec *authorizationv1.SubjectAccessReviewSpec) {
+	c.flights.Do(ctx, flightKey{question: key, epoch: c.memory.epoch(accessReview)}, func() *answer {
+		if c.memory.answer(accessReview, key, c.config.TTL) != nil {
+			return nil
+		}
+		seat, refusal := c.config.Seats.Take(ctx, claim)
+		if refusal != nil {
+			return nil
+		}
+		defer seat.Release()
+		stamp := c.memory.stamp(accessReview, time.Time{})
+		review, err := c.config.Nodes.Reviewer.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: *spec}, metav1.CreateOptions{})
+		if err == nil {
+			c.memory.keepAnswer(&question{key: key}, &answer{stamp: stamp, access: review.Status.DeepCopy()})
+		}
+		return nil
+	})
+}

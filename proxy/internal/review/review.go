@@ -1,0 +1,249 @@
+// Package review remembers TokenReview and SubjectAccessReview answers.
+//
+// A hit needs two things that are each younger than the TTL: the answer, and a
+// pass. A pass records that the apiserver answered 201 to this very credential
+// for this kind of review, which proves both that the credential is good and
+// that it may ask. A caller without a pass has its own request forwarded, so
+// earning one costs the apiserver nothing extra.
+//
+// A lifetime starts when the review is sent, and hits never extend it, so the
+// cache delays a revocation by at most one TTL. Errors are never stored, and
+// neither are tokens.
+package review
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"seawall.dev/seawall/proxy/internal/credential"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/fairqueue"
+	"seawall.dev/seawall/proxy/internal/flight"
+	"seawall.dev/seawall/proxy/internal/seating"
+)
+
+const (
+	// A shared call outlives its leader's client, but not these.
+	askTimeout     = 30 * time.Second
+	askTimeoutDown = time.Second
+	// maxFollows is how many other callers' failures one request sits through.
+	maxFollows = 2
+)
+
+// Config sets up a Cache.
+type Config struct {
+	// TTL of zero forwards every review.
+	TTL time.Duration
+	// StaleFor is how long past its TTL an answer is served while Down.
+	StaleFor time.Duration
+	// Down reports whether seawall's own probes find no upstream ready. A
+	// failed review is no evidence, since a caller can make its own fail.
+	Down func() bool
+	// Seats bounds the reviews in flight.
+	Seats *seating.Pool
+	// Nodes is nil unless nodes may share answers.
+	Nodes *NodeSharing
+}
+
+// A Cache is the stage that answers reviews.
+type Cache struct {
+	config  Config
+	memory  *memory
+	flights flight.Group[flightKey, *answer]
+	results [kinds][results]prometheus.Counter
+}
+
+// No request joins a call that was sent before an eviction, or one that only
+// another credential could follow.
+type flightKey struct {
+	question, credential credential.Digest
+	epoch                uint64
+}
+
+type result int
+
+const (
+	hit result = iota
+	joined
+	stale
+	miss
+	bypass
+
+	results = iota
+)
+
+// New returns an empty cache. Close it after use.
+func New(config Config, registry prometheus.Registerer) *Cache {
+	c := &Cache{config: config, memory: newMemory(config.TTL+config.StaleFor, registry)}
+	requests := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "seawall_review_requests_total",
+		Help: "Reviews by how they were answered: hit, joined and stale by seawall, miss and bypass by the apiserver.",
+	}, []string{"kind", "result"})
+	for k := range kind(kinds) {
+		for r, name := range [results]string{hit: "hit", joined: "joined", stale: "stale", miss: "miss", bypass: "bypass"} {
+			c.results[k][r] = requests.WithLabelValues(k.resource(), name)
+		}
+	}
+	return c
+}
+
+// Close stops the cache's background work.
+func (c *Cache) Close() { c.memory.close() }
+
+// Wrap puts the stage before next.
+func (c *Cache) Wrap(next exchange.Handler) exchange.Handler {
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		if req.Kind != exchange.Review {
+			next(w, req)
+			return
+		}
+		if c.config.TTL > 0 {
+			if q := decodeQuestion(req); q != nil {
+				c.serve(w, req, q, next)
+				return
+			}
+		}
+		c.results[kindOf(req)][bypass].Inc()
+		c.forward(w, req, seating.ClaimOf(req), next)
+	}
+}
+
+func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question, next exchange.Handler) {
+	reply := func(a *answer, how result) {
+		c.results[q.kind][how].Inc()
+		q.reply(w, req, a)
+	}
+	if a := c.recall(req.Caller, q, c.config.TTL); a != nil {
+		reply(a, hit)
+		return
+	}
+	if a := c.recallStale(req.Caller, q); a != nil {
+		reply(a, stale)
+		return
+	}
+
+	ctx, cancel := c.detach(req.Context())
+	defer cancel()
+	c.learnForNodes(ctx, req, q)
+	a, own := c.fetch(ctx, req, q, next)
+	if a != nil && own == nil {
+		reply(a, joined)
+		return
+	}
+	if a == nil && (own == nil || own.retriable()) {
+		if a := c.recallStale(req.Caller, q); a != nil {
+			reply(a, stale)
+			return
+		}
+	}
+	if own != nil {
+		c.results[q.kind][miss].Inc()
+		own.replay(w, req)
+	}
+}
+
+func (c *Cache) detach(ctx context.Context) (context.Context, context.CancelFunc) {
+	timeout := askTimeout
+	if c.config.Down() {
+		timeout = askTimeoutDown
+	}
+	return context.WithTimeout(context.WithoutCancel(ctx), timeout)
+}
+
+// fetch gets the answer from a call in flight, or else makes the call and
+// returns its response too. It returns neither if the client leaves.
+func (c *Cache) fetch(ctx context.Context, req *exchange.Request, q *question, next exchange.Handler) (a *answer, own *recording) {
+	ask := func() *answer {
+		if a := c.recall(req.Caller, q, c.config.TTL); a != nil {
+			return a
+		}
+		own = new(recording)
+		return c.ask(ctx, own, req, q, next)
+	}
+	for range maxFollows {
+		key := flightKey{question: q.key, epoch: c.memory.epoch(q.kind)}
+		if !c.mayAsk(req.Caller, q.kind, c.config.TTL) {
+			key.credential = req.Caller.Credential
+		}
+		a, led := c.flights.Do(req.Context(), key, ask)
+		if led || a != nil || req.Context().Err() != nil {
+			return a, own
+		}
+	}
+	a = ask()
+	return a, own
+}
+
+// ask forwards the caller's own request, and remembers what a 201 proves.
+func (c *Cache) ask(ctx context.Context, own *recording, req *exchange.Request, q *question, next exchange.Handler) *answer {
+	shared := req.WithContext(ctx)
+	shared.URL = withoutTimeout(req.URL)
+	var answerStamp, passStamp stamp
+	c.forward(own, shared, c.claim(req, q), func(w http.ResponseWriter, req *exchange.Request) {
+		answerStamp = c.memory.stamp(q.kind, q.expires())
+		passStamp = c.memory.stamp(accessReview, req.Caller.Expires)
+		next(w, req)
+	})
+	own.refusal = shared.Refusal
+	if own.code != http.StatusCreated {
+		return nil
+	}
+	c.memory.keepPass(passKey{req.Caller.Credential, q.kind}, passStamp)
+	a := decodeAnswer(q.kind, own)
+	if a != nil {
+		a.stamp = answerStamp
+		c.memory.keepAnswer(q, a)
+	}
+	return a
+}
+
+func (c *Cache) forward(w http.ResponseWriter, req *exchange.Request, claim fairqueue.Claim, next exchange.Handler) {
+	seat, refusal := c.config.Seats.Take(req.Context(), claim)
+	if refusal != nil {
+		refusal.Write(w, req)
+		return
+	}
+	defer seat.Release()
+	req.OnResponse(func(*http.Response) { seat.Release() })
+	next(w, req)
+}
+
+// claim charges a review to its subject, so that a flood about one scraper does
+// not hold up the other reviews of the kubelets that relay it. Anyone can name
+// any subject, so a caller not known to be a relay is charged itself.
+func (c *Cache) claim(req *exchange.Request, q *question) fairqueue.Claim {
+	claim := seating.ClaimOf(req)
+	if req.Level == exchange.ControlPlane && req.Caller.IsNode() || c.mayAsk(req.Caller, q.kind, c.config.TTL) {
+		claim.Workload = "about " + c.memory.subject(q)
+	}
+	return claim
+}
+
+// recall returns an answer for caller if it and a pass are younger than maxAge.
+func (c *Cache) recall(caller *exchange.Caller, q *question, maxAge time.Duration) *answer {
+	if !c.mayAsk(caller, q.kind, maxAge) {
+		return nil
+	}
+	if a := c.memory.answer(q.kind, q.key, maxAge); a != nil {
+		return a
+	}
+	return c.recallForAllNodes(q, maxAge)
+}
+
+func (c *Cache) recallStale(caller *exchange.Caller, q *question) *answer {
+	if c.config.StaleFor == 0 || !c.config.Down() {
+		return nil
+	}
+	return c.recall(caller, q, c.config.TTL+c.config.StaleFor)
+}
+
+func (c *Cache) mayAsk(caller *exchange.Caller, k kind, maxAge time.Duration) bool {
+	if c.memory.deleted(caller.User.UID) {
+		return false
+	}
+	return c.memory.hasPass(passKey{caller.Credential, k}, maxAge) || c.hasNodePass(caller, k, maxAge)
+}

@@ -1,0 +1,121 @@
+package review
+
+import (
+	"bytes"
+	"maps"
+	"net/http"
+	"strconv"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+var scheme, codecs = func() (*runtime.Scheme, serializer.CodecFactory) {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(authenticationv1.SchemeGroupVersion, &authenticationv1.TokenReview{})
+	scheme.AddKnownTypes(authorizationv1.SchemeGroupVersion, &authorizationv1.SubjectAccessReview{})
+	return scheme, serializer.NewCodecFactory(scheme)
+}()
+
+func typeOf(review runtime.Object) schema.GroupVersionKind {
+	types, _, _ := scheme.ObjectKinds(review) // both reviews are registered
+	return types[0]
+}
+
+// decodeExactly fills into from JSON or protobuf, and reports whether it holds
+// all that data says.
+func decodeExactly(contentType string, data []byte, into runtime.Object) bool {
+	input, err := negotiation.NegotiateInputSerializerForMediaType(contentType, false, codecs)
+	if err != nil || input.MediaType == runtime.ContentTypeYAML {
+		return false
+	}
+	want := typeOf(into)
+	decoded, got, err := input.StrictSerializer.Decode(data, &want, into)
+	if err != nil || decoded != into || *got != want {
+		return false
+	}
+	into.GetObjectKind().SetGroupVersionKind(want)
+	if input.MediaType != runtime.ContentTypeProtobuf {
+		return true
+	}
+	// Protobuf skips unknown fields silently; only encoding again shows them.
+	again, err := runtime.Encode(input.Serializer, into)
+	return err == nil && bytes.Equal(again, data)
+}
+
+// decodeAnswer takes the status alone, since the rest echoes the token.
+func decodeAnswer(k kind, response *recording) *answer {
+	contentType, body := response.Header().Get("Content-Type"), response.body.Bytes()
+	if k == tokenReview {
+		var review authenticationv1.TokenReview
+		if !decodeExactly(contentType, body, &review) {
+			return nil
+		}
+		return &answer{token: review.Status.DeepCopy()}
+	}
+	var review authorizationv1.SubjectAccessReview
+	if !decodeExactly(contentType, body, &review) {
+		return nil
+	}
+	return &answer{access: review.Status.DeepCopy()}
+}
+
+// reply answers q as the apiserver would: its own spec, with a's status.
+func (q *question) reply(w http.ResponseWriter, req *exchange.Request, a *answer) {
+	var review runtime.Object
+	if q.kind == tokenReview {
+		q.token.Status, review = *a.token, q.token
+	} else {
+		q.access.Status, review = *a.access, q.access
+	}
+	body, err := runtime.Encode(q.output.Serializer, review)
+	if err != nil {
+		panic(err) // it was decoded a moment ago
+	}
+	header := w.Header()
+	header.Set("Content-Type", q.output.MediaType)
+	header.Set("Content-Length", strconv.Itoa(len(body)))
+	header.Set("Cache-Control", "no-cache, private")
+	header.Set("Cache-Status", "seawall; hit")
+	req.Status = http.StatusCreated
+	w.WriteHeader(http.StatusCreated)
+	_, _ = w.Write(body) // fails only if the client has gone
+}
+
+// A recording holds a response back, so that its caller's pace delays nobody
+// who waits for the same answer.
+type recording struct {
+	header  http.Header
+	code    int
+	body    bytes.Buffer
+	refusal exchange.Reason
+}
+
+func (r *recording) Header() http.Header {
+	if r.header == nil {
+		r.header = http.Header{}
+	}
+	return r.header
+}
+
+func (r *recording) WriteHeader(code int) { r.code = code }
+
+func (r *recording) Write(p []byte) (int, error) { return r.body.Write(p) }
+
+// retriable reports whether the response is no verdict on the request.
+func (r *recording) retriable() bool {
+	return r.code == http.StatusTooManyRequests || r.code >= http.StatusInternalServerError
+}
+
+func (r *recording) replay(w http.ResponseWriter, req *exchange.Request) {
+	maps.Copy(w.Header(), r.header)
+	req.Status, req.Refusal = r.code, r.refusal
+	w.WriteHeader(r.code)
+	_, _ = w.Write(r.body.Bytes()) // fails only if the client has gone
+}

@@ -1,0 +1,80 @@
+// Package seating connects requests to fair queues, for every stage that has a
+// pool of seats.
+package seating
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/fairqueue"
+	"seawall.dev/seawall/proxy/internal/status"
+)
+
+// maxQueued bounds each level's queue in each pool. It has room for one request
+// from every node of the largest supported cluster.
+const maxQueued = 8192
+
+// A Pool is a named set of seats that the priority levels share.
+type Pool struct {
+	*fairqueue.Pool
+	name   string
+	waited [exchange.Levels]prometheus.Observer
+}
+
+// NewPool returns a pool with guaranteed shares, and exports its metrics.
+func NewPool(name string, seats int, maxWait time.Duration, registry prometheus.Registerer) *Pool {
+	p := &Pool{name: name, Pool: fairqueue.New(fairqueue.Config{
+		Shares:    exchange.Shares(),
+		Guarantee: true,
+		MaxQueued: maxQueued,
+		MaxWait:   maxWait,
+		Limits:    fairqueue.SpareQuarter(seats),
+	})}
+	registry.MustRegister(p.Collector(name, func(level int) string { return exchange.Level(level).String() }))
+	waited := promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+		Name:        "seawall_admission_wait_seconds",
+		Help:        "Time that admitted requests waited for a seat.",
+		ConstLabels: prometheus.Labels{"pool": name},
+		Buckets:     []float64{.001, .01, .1, .5, 1, 2.5, 5},
+	}, []string{"level"})
+	for level := range p.waited {
+		p.waited[level] = waited.WithLabelValues(exchange.Level(level).String())
+	}
+	return p
+}
+
+// ClaimOf charges a request to its own client.
+func ClaimOf(req *exchange.Request) fairqueue.Claim {
+	return fairqueue.Claim{Level: int(req.Level), Workload: req.Client.Workload, Client: req.Client.Name}
+}
+
+// Take waits for a seat. Break-glass gets a nil one at once, which is as safe
+// to release as any other.
+func (p *Pool) Take(ctx context.Context, claim fairqueue.Claim) (*fairqueue.Seat, *status.Refusal) {
+	level := exchange.Level(claim.Level)
+	if level == exchange.BreakGlass {
+		return nil, nil
+	}
+	start := time.Now()
+	seat, err := p.Acquire(ctx, claim)
+	if err == nil {
+		p.waited[level].Observe(time.Since(start).Seconds())
+		return seat, nil
+	}
+	reason := exchange.Reason("cancelled")
+	switch {
+	case errors.Is(err, fairqueue.ErrFull):
+		reason = "queue-full"
+	case errors.Is(err, fairqueue.ErrTimeout), errors.Is(err, context.DeadlineExceeded):
+		reason = "queue-timeout"
+	}
+	return nil, status.TooManyRequests(reason, fmt.Sprintf(
+		"seawall: the apiserver is busy, and this request got no seat among %s at level %s: %v. Send fewer at once.",
+		p.name, level, err))
+}

@@ -1,0 +1,64 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const (
+	probeInterval = time.Second
+	probeTimeout  = 3 * time.Second
+)
+
+// Run probes every upstream until ctx ends.
+func (s *Set) Run(ctx context.Context) {
+	var probes sync.WaitGroup
+	for _, u := range s.upstreams {
+		probes.Go(func() {
+			wait.UntilWithContext(ctx, func(ctx context.Context) {
+				if err := s.probe(ctx, u); ctx.Err() == nil {
+					s.setReady(u, err)
+				}
+			}, probeInterval)
+		})
+	}
+	probes.Wait()
+	s.current().closeIdle()
+}
+
+func (s *Set) probe(ctx context.Context, u *Upstream) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	r, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+u.Host+"/readyz", nil)
+	if err != nil {
+		return err
+	}
+	response, err := s.current().kubeconfig.own.RoundTrip(r)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	_, _ = io.Copy(io.Discard, response.Body) // lets the connection be reused
+	// A refusal says something about seawall's credentials, not about health.
+	if response.StatusCode >= http.StatusInternalServerError {
+		return fmt.Errorf("/readyz answered %s", response.Status)
+	}
+	return nil
+}
+
+func (s *Set) setReady(u *Upstream, failure error) {
+	ready := failure == nil
+	switch {
+	case u.ready.Swap(ready) == ready:
+	case ready:
+		s.log.Info("upstream is ready", "upstream", u.Host)
+	default:
+		s.log.Warn("upstream is not ready", "upstream", u.Host, "error", failure)
+	}
+}
