@@ -134,12 +134,6 @@ func (c *Cache[K, V]) Len() int {
 	return c.queue.len
 }
 
-// Close stops any background work. It may be called more than once, and the
-// cache stays correct afterwards.
-func (c *Cache[K, V]) Close() {
-	// Readers keep the clock and writers evict, so there is nothing to stop.
-}
-
 func (c *Cache[K, V]) remove(e *entry[K, V]) {
 	c.table.remove(e)
 	c.queue.remove(e)

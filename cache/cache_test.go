@@ -11,13 +11,6 @@ import (
 	"seawall.dev/seawall/cache"
 )
 
-func newCache[K comparable, V any](t *testing.T, capacity int) *cache.Cache[K, V] {
-	t.Helper()
-	c := cache.New[K, V](capacity)
-	t.Cleanup(c.Close)
-	return c
-}
-
 func TestLifetime(t *testing.T) {
 	const year = 365 * 24 * time.Hour
 	for _, tt := range []struct {
@@ -36,7 +29,7 @@ func TestLifetime(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				c := newCache[string, string](t, 1)
+				c := cache.New[string, string](1)
 				c.Set("k", "old", year)
 				time.Sleep(time.Hour)
 				c.Set("k", "new", tt.ttl)
@@ -67,7 +60,7 @@ func TestEvictionOrder(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				c := newCache[string, int](t, 3)
+				c := cache.New[string, int](3)
 				c.Set("a", 0, time.Second)
 				c.Set("b", 0, time.Hour)
 				c.Set("c", 0, time.Hour)
@@ -85,7 +78,7 @@ func TestEvictionOrder(t *testing.T) {
 
 func TestNoCapacityStoresNothing(t *testing.T) {
 	for _, capacity := range []int{0, -1} {
-		c := newCache[int, int](t, capacity)
+		c := cache.New[int, int](capacity)
 		c.Set(1, 1, time.Hour)
 		if _, ok := c.Get(1); ok || c.Len() != 0 {
 			t.Errorf("capacity %d: hit = %v, Len = %d", capacity, ok, c.Len())
@@ -94,7 +87,7 @@ func TestNoCapacityStoresNothing(t *testing.T) {
 }
 
 func TestKeysUnequalToThemselvesAreEvicted(t *testing.T) {
-	c := newCache[float64, int](t, 2)
+	c := cache.New[float64, int](2)
 	for i := range 10 {
 		c.Set(math.NaN(), i, time.Hour)
 	}
@@ -111,7 +104,7 @@ func TestRemovedValuesAreCollected(t *testing.T) {
 		"overwrite": func(c *cache.Cache[int, *blob]) { c.Set(0, nil, time.Hour) },
 		"eviction":  func(c *cache.Cache[int, *blob]) { c.Set(2, nil, time.Hour) },
 	} {
-		c := newCache[int, *blob](t, 2)
+		c := cache.New[int, *blob](2)
 		value := new(blob)
 		ref := weak.Make(value)
 		c.Set(0, value, time.Hour)
@@ -136,7 +129,7 @@ func TestGetDoesNotAllocate(t *testing.T) {
 
 func checkGetAllocations[K comparable](t *testing.T, present, absent K) {
 	t.Helper()
-	c := newCache[K, string](t, 8)
+	c := cache.New[K, string](8)
 	c.Set(present, "v", time.Hour)
 	allocs := testing.AllocsPerRun(100, func() {
 		_, hit := c.Get(present)

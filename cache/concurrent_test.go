@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"seawall.dev/seawall/cache"
 )
 
 // readWhile calls each writer once, concurrently, and repeats read on two
@@ -45,7 +47,7 @@ func TestInvalidatedValuesAreNeverSeen(t *testing.T) {
 	}
 	for _, capacity := range []int{1, 3, keys} {
 		t.Run(fmt.Sprintf("capacity=%d", capacity), func(t *testing.T) {
-			c := newCache[int, value](t, capacity)
+			c := cache.New[int, value](capacity)
 			// Versions below a key's floor were invalidated by a call that has
 			// returned. Each key has one writer, so its versions are ordered.
 			var floor [keys]atomic.Int64
@@ -86,7 +88,7 @@ func TestInvalidatedValuesAreNeverSeen(t *testing.T) {
 // its neighbours in a chain.
 func TestPresentKeysAreNeverMissed(t *testing.T) {
 	const keys = 256
-	c := newCache[int, int](t, 2*keys)
+	c := cache.New[int, int](2 * keys)
 	for key := range keys {
 		c.Set(keys+key, 0, time.Hour)
 		c.Set(key, key, time.Hour)

@@ -9,7 +9,6 @@ import (
 
 func Example() {
 	allowed := cache.New[string, bool](2)
-	defer allowed.Close()
 
 	allowed.Set("alice", true, time.Minute)
 	allowed.Set("bob", true, time.Minute)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"seawall.dev/seawall/cache"
 )
 
 func TestHitRatioKeepsUpWithLRU(t *testing.T) {
@@ -51,7 +53,7 @@ func TestNewWorkingSetDisplacesOld(t *testing.T) {
 
 func cacheHits(t *testing.T, capacity int, trace []int) (hits int) {
 	t.Helper()
-	c := newCache[int, struct{}](t, capacity)
+	c := cache.New[int, struct{}](capacity)
 	for _, key := range trace {
 		if _, ok := c.Get(key); ok {
 			hits++

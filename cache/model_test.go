@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"seawall.dev/seawall/cache"
 )
 
 func TestAgainstModel(t *testing.T) {
@@ -27,7 +29,7 @@ func checkAgainstModel(t *testing.T, capacity, keys int) {
 		deadline time.Time
 	}
 	rng := rand.New(rand.NewPCG(uint64(capacity), uint64(keys)))
-	c := newCache[int, int](t, capacity)
+	c := cache.New[int, int](capacity)
 	model := map[int]record{}
 	fits := keys <= capacity
 
@@ -49,8 +51,6 @@ func checkAgainstModel(t *testing.T, capacity, keys int) {
 		case op == 500:
 			c.Clear()
 			clear(model)
-		case op == 501:
-			c.Close()
 		}
 
 		live := time.Now().Before(model[key].deadline)

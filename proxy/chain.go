@@ -41,7 +41,7 @@ func (s *Server) buildChain() http.Handler {
 		// Everything after it needs to know who asks.
 		s.newIdentifier(frontProxy),
 		// Before any work is done for a request.
-		s.newLimiter(),
+		ratelimit.New(s.config.ClientQPS, s.config.ClientBurst),
 		// Before any seat is taken, so that a slow sender holds none.
 		body.New(bodyBudget),
 		// Before the queues, so that a hit never waits.
@@ -77,7 +77,6 @@ func (s *Server) newFrontProxy() *frontproxy.FrontProxy {
 
 func (s *Server) newIdentifier(frontProxy *frontproxy.FrontProxy) stage {
 	tokens := identity.NewTokens(authenticationv1.NewForConfigOrDie(s.upstreams.Own()).TokenReviews(), s.log, s.registry)
-	s.closers = append(s.closers, tokens.Close)
 	return &identity.Identifier{
 		Certificates: &identity.Certificates{Roots: s.files.clientCAs, Forwardable: frontProxy.Check},
 		Tokens:       tokens,
@@ -86,12 +85,6 @@ func (s *Server) newIdentifier(frontProxy *frontproxy.FrontProxy) stage {
 			ControlPlaneUsers: sets.New(s.config.ControlPlaneUsers...),
 		},
 	}
-}
-
-func (s *Server) newLimiter() stage {
-	limiter := ratelimit.New(s.config.ClientQPS, s.config.ClientBurst)
-	s.closers = append(s.closers, limiter.Close)
-	return limiter
 }
 
 func (s *Server) newReviewCache() stage {
@@ -107,7 +100,6 @@ func (s *Server) newReviewCache() stage {
 	cache := review.New(config, s.registry)
 	objects := metadata.NewForConfigOrDie(s.upstreams.Own())
 	s.background = append(s.background, func(ctx context.Context) { cache.Follow(ctx, objects) })
-	s.closers = append(s.closers, cache.Close)
 	return cache
 }
 

@@ -45,7 +45,6 @@ type Server struct {
 	background []func(context.Context)
 	warm       []func() bool
 	endWatches func()
-	closers    []func()
 
 	ready atomic.Bool
 }
@@ -121,9 +120,6 @@ func (s *Server) startBackground(ctx context.Context) (stop func()) {
 	return func() {
 		cancel()
 		tasks.Wait()
-		for _, closeStage := range s.closers {
-			closeStage()
-		}
 	}
 }
 

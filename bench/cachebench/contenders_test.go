@@ -21,9 +21,8 @@ type contender[K comparable] struct {
 	set  func(K, int)
 }
 
-func newSeawall[K comparable](b *testing.B, capacity int) contender[K] {
+func newSeawall[K comparable](capacity int) contender[K] {
 	c := cache.New[K, int](capacity)
-	b.Cleanup(c.Close)
 	return contender[K]{
 		name: "seawall",
 		get:  func(k K) (int, bool) { return c.Get(k) },

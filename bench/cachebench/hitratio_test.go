@@ -16,7 +16,7 @@ func BenchmarkHitRatio(b *testing.B) {
 					// Eviction does not depend on the hash seed, so one pass
 					// gives the exact figure whatever b.N is.
 					trace := zipfTrace(1, skew, keys, 600_000)
-					got := hitPercent(newSeawall[int](b, size), trace)
+					got := hitPercent(newSeawall[int](size), trace)
 					b.ReportMetric(0, "ns/op")
 					b.ReportMetric(got, "%hit")
 					b.ReportMetric(got-hitPercent(newPlainLRU[int](b, size), trace), "points-over-lru")

@@ -33,7 +33,7 @@ func benchmarkSpeed(b *testing.B, writeEvery int) {
 // ns/op and, as x-NAME, how many times faster that is than each rival.
 func compare[K comparable](b *testing.B, key func(int) K, size, writeEvery int) {
 	contenders := []contender[K]{
-		newSeawall[K](b, size), newExpirableLRU[K](b, size), newPlainLRU[K](b, size), newOtter[K](b, size),
+		newSeawall[K](size), newExpirableLRU[K](b, size), newPlainLRU[K](b, size), newOtter[K](b, size),
 	}
 	// Shuffled, so that hot keys are neither the oldest nor side by side.
 	order := rand.New(rand.NewPCG(2, 0)).Perm(size)

@@ -70,7 +70,7 @@ type lookup struct {
 	refusal *status.Refusal
 }
 
-// NewTokens returns an empty memory. Close it after use.
+// NewTokens returns an empty memory.
 func NewTokens(reviewer TokenReviewer, log *slog.Logger, registry prometheus.Registerer) *Tokens {
 	t := &Tokens{
 		reviewer: reviewer,
@@ -93,9 +93,6 @@ func NewTokens(reviewer TokenReviewer, log *slog.Logger, registry prometheus.Reg
 	}))
 	return t
 }
-
-// Close stops the table's background work.
-func (t *Tokens) Close() { t.known.Close() }
 
 func (t *Tokens) forget(digest credential.Digest) { t.known.Delete(digest) }
 

@@ -40,13 +40,10 @@ type bucketKey struct {
 	probe  bool
 }
 
-// New returns a limiter. Close it after use.
+// New returns a limiter.
 func New(perSecond float64, burst int) *Limiter {
 	return &Limiter{perSecond: perSecond, burst: burst, buckets: cache.New[bucketKey, *rate.Limiter](maxBuckets)}
 }
-
-// Close stops the table's background work.
-func (l *Limiter) Close() { l.buckets.Close() }
 
 // Wrap puts the stage before next.
 func (l *Limiter) Wrap(next exchange.Handler) exchange.Handler {

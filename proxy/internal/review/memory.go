@@ -78,16 +78,6 @@ func newMemory(lifetime time.Duration, registry prometheus.Registerer) *memory {
 	}
 }
 
-func (m *memory) close() {
-	m.answers.Close()
-	m.passes.Close()
-	m.subjects.Close()
-	m.deletions.Close()
-	for k := range m.epochs {
-		m.epochs[k].stop()
-	}
-}
-
 func (m *memory) epoch(k kind) uint64 { return m.epochs[k].number.Load() }
 
 func (m *memory) stamp(k kind, expires time.Time) stamp {
@@ -164,24 +154,18 @@ func (m *memory) evict(cause string, which ...kind) {
 type epoch struct {
 	number  atomic.Uint64
 	mu      sync.Mutex
-	repeats []*time.Timer
+	repeats [2]*time.Timer
 }
 
 func (e *epoch) advance() {
 	e.number.Add(1)
-	e.stop()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, after := range []time.Duration{firstRepeat, lastRepeat} {
-		e.repeats = append(e.repeats, time.AfterFunc(after, func() { e.number.Add(1) }))
+	for i, after := range [...]time.Duration{firstRepeat, lastRepeat} {
+		if e.repeats[i] == nil {
+			e.repeats[i] = time.AfterFunc(after, func() { e.number.Add(1) })
+		} else {
+			e.repeats[i].Reset(after)
+		}
 	}
-}
-
-func (e *epoch) stop() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, repeat := range e.repeats {
-		repeat.Stop()
-	}
-	e.repeats = nil
 }

@@ -76,7 +76,7 @@ const (
 	results = iota
 )
 
-// New returns an empty cache. Close it after use.
+// New returns an empty cache.
 func New(config Config, registry prometheus.Registerer) *Cache {
 	c := &Cache{config: config, memory: newMemory(config.TTL+config.StaleFor, registry)}
 	requests := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
@@ -90,9 +90,6 @@ func New(config Config, registry prometheus.Registerer) *Cache {
 	}
 	return c
 }
-
-// Close stops the cache's background work.
-func (c *Cache) Close() { c.memory.close() }
 
 // Wrap puts the stage before next.
 func (c *Cache) Wrap(next exchange.Handler) exchange.Handler {
