@@ -47,10 +47,23 @@ func Follow[T any, List runtime.Object](ctx context.Context, client Client[List]
 // store is a cache.ReflectorStore that only passes events on.
 type store[T any] struct{ feed Feed[T] }
 
-func (s store[T]) Add(object any) error    { return tell(s.feed.Changed, object) }
-func (s store[T]) Update(object any) error { return tell(s.feed.Changed, object) }
-func (s store[T]) Delete(object any) error { return tell(s.feed.Deleted, object) }
-func (s store[T]) Resync() error           { return nil }
+func (s store[T]) Add(object any) error { return s.Update(object) }
+
+func (s store[T]) Update(object any) error {
+	if s.feed.Changed != nil {
+		s.feed.Changed(object.(*T))
+	}
+	return nil
+}
+
+func (s store[T]) Delete(object any) error {
+	if s.feed.Deleted != nil {
+		s.feed.Deleted(object.(*T))
+	}
+	return nil
+}
+
+func (s store[T]) Resync() error { return nil }
 
 func (s store[T]) Replace(objects []any, _ string) error {
 	if s.feed.Loaded != nil {
@@ -59,13 +72,6 @@ func (s store[T]) Replace(objects []any, _ string) error {
 			typed[i] = object.(*T)
 		}
 		s.feed.Loaded(typed)
-	}
-	return nil
-}
-
-func tell[T any](callback func(*T), object any) error {
-	if callback != nil {
-		callback(object.(*T))
 	}
 	return nil
 }

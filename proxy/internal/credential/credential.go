@@ -35,9 +35,6 @@ func appendField(text []byte, field string) []byte {
 // OfToken digests a bearer token.
 func OfToken(token string) Digest { return Sum("token", token) }
 
-// With digests d together with more fields.
-func (d Digest) With(fields ...string) Digest { return Sum(string(d[:]), fields...) }
-
 // TokenExpiry returns the expiry that a JWT claims, or zero. The claim is
 // unverified, so it may only shorten a lifetime.
 func TokenExpiry(token string) time.Time {

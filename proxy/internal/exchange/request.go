@@ -41,15 +41,18 @@ type Request struct {
 	// Refusal names why seawall itself refused the request.
 	Refusal Reason
 
-	observers []func(*http.Response)
+	observers []Observer
 }
+
+// An Observer sees an upstream's response before the client does, and may wrap
+// its body.
+type Observer func(*http.Response)
 
 // A Reason is a short, fixed name for a refusal, fit for a metric label.
 type Reason string
 
-// OnResponse has f called when an upstream's headers arrive, before the client
-// sees them. It may wrap the body.
-func (r *Request) OnResponse(f func(*http.Response)) {
+// OnResponse has f called when an upstream's headers arrive.
+func (r *Request) OnResponse(f Observer) {
 	r.observers = append(r.observers, f)
 }
 

@@ -14,7 +14,6 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
-//nolint:staticcheck // the library's fields have the deprecated type
 var resolver = request.RequestInfoFactory{
 	APIPrefixes:          sets.NewString("api", "apis"),
 	GrouplessAPIPrefixes: sets.NewString("api"),

@@ -1,0 +1,61 @@
+package body
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"testing"
+	"testing/iotest"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/stagetest"
+)
+
+func post(workload string, content io.Reader, length int) *exchange.Request {
+	req := stagetest.Request(stagetest.User(workload), "POST /api/v1/namespaces")
+	req.Body, req.ContentLength = io.NopCloser(content), int64(length)
+	return req
+}
+
+func TestSizes(t *testing.T) {
+	buffer := New(4 * maxSize)
+	for size, want := range map[int]int{1: 200, freeSize: 200, freeSize + 1: 200, maxSize: 200, maxSize + 1: 413} {
+		for _, declared := range []int{size, -1} {
+			content := bytes.Repeat([]byte("abcdefg"), size/7+1)[:size]
+			response := stagetest.Serve(buffer.Wrap(func(_ http.ResponseWriter, req *exchange.Request) {
+				if !bytes.Equal(req.Payload, content) {
+					t.Errorf("%d bytes arrived as %d", size, len(req.Payload))
+				}
+			}), post("u", bytes.NewReader(content), declared))
+			if response.Code != want {
+				t.Errorf("%d bytes, declared as %d: %d, want %d", size, declared, response.Code, want)
+			}
+		}
+	}
+	if buffer.used != 0 || len(buffer.byWorkload) != 0 {
+		t.Errorf("an idle buffer keeps %d bytes for %v", buffer.used, buffer.byWorkload)
+	}
+}
+
+func TestBrokenBodyIsNotForwarded(t *testing.T) {
+	handler := New(maxSize).Wrap(stagetest.Answer(http.StatusOK))
+	if got := stagetest.Serve(handler, post("u", iotest.ErrReader(io.ErrUnexpectedEOF), 10)).Code; got != http.StatusBadRequest {
+		t.Errorf("got %d, want 400", got)
+	}
+}
+
+func TestOneWorkloadCannotTakeTheBudget(t *testing.T) {
+	const large = 1 << 20
+	buffer := New(4 * large)
+	send := func(workload string, size int, next exchange.Handler) int {
+		return stagetest.Serve(buffer.Wrap(next), post(workload, bytes.NewReader(make([]byte, size)), size)).Code
+	}
+	ok := stagetest.Answer(http.StatusOK)
+	var got [3]int
+	send("hog", large, func(http.ResponseWriter, *exchange.Request) {
+		got = [3]int{send("hog", large, ok), send("hog", freeSize, ok), send("other", large, ok)}
+	})
+	if want := [3]int{429, 200, 200}; got != want {
+		t.Errorf("its next large, its small and another's large body got %v, want %v", got, want)
+	}
+}

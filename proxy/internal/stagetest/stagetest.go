@@ -1,0 +1,72 @@
+// Package stagetest builds the requests that tests hand to a single stage.
+package stagetest
+
+import (
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"time"
+
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"seawall.dev/seawall/proxy/internal/credential"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/parse"
+)
+
+// Log discards everything.
+var Log = slog.New(slog.DiscardHandler)
+
+// Pod returns a caller with the token of one pod of a service account.
+func Pod(namespace, account, pod string) *exchange.Caller {
+	name := serviceaccount.MakeUsername(namespace, account)
+	return &exchange.Caller{
+		User: user.DefaultInfo{Name: name, UID: "uid-" + account, Extra: map[string][]string{serviceaccount.PodNameKey: {pod}}},
+		By:   exchange.Token, Credential: credential.OfToken(name + pod), Confirmed: time.Now(),
+	}
+}
+
+// User returns a caller with a certificate.
+func User(name string, groups ...string) *exchange.Caller {
+	return &exchange.Caller{
+		User: user.DefaultInfo{Name: name, Groups: groups},
+		By:   exchange.Certificate, Credential: credential.Sum("certificate", name),
+	}
+}
+
+// Node returns a kubelet with a certificate.
+func Node(name string) *exchange.Caller { return User(exchange.NodeUserPrefix+name, user.NodesGroup) }
+
+// Request returns a request as it is once identified, from a line such as
+// "GET /api/v1/pods".
+func Request(caller *exchange.Caller, line string) *exchange.Request {
+	method, target, _ := strings.Cut(line, " ")
+	req := parse.Request(httptest.NewRequest(method, target, nil))
+	req.Caller, req.Client = caller, caller.Client(req.Source.Addr())
+	switch {
+	case caller.IsNode():
+		req.Level = exchange.ControlPlane
+	case caller.IsServiceAccount():
+		req.Level = exchange.Workloads
+	default:
+		req.Level = exchange.People
+	}
+	return req
+}
+
+// Serve runs a request and returns its response.
+func Serve(handler exchange.Handler, req *exchange.Request) *httptest.ResponseRecorder {
+	recorder := httptest.NewRecorder()
+	handler(recorder, req)
+	return recorder
+}
+
+// Answer returns an end of the chain that responds with code and no body.
+func Answer(code int) exchange.Handler {
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		req.Responded(&http.Response{StatusCode: code, Header: http.Header{}, Body: http.NoBody})
+		w.WriteHeader(code)
+	}
+}
