@@ -38,6 +38,7 @@ func (s *Server) buildChain() http.Handler {
 	stages := []stage{
 		// First, so that it sees every outcome.
 		report.New(s.log, s.registry),
+		parse.Guard{},
 		// Everything after it needs to know who asks.
 		s.newIdentifier(frontProxy),
 		// Before any work is done for a request.
@@ -71,7 +72,7 @@ func (s *Server) newFrontProxy() *frontproxy.FrontProxy {
 	frontProxy := frontproxy.New(s.files.frontProxy, s.config.DataDir, s.log)
 	configMaps := corev1.NewForConfigOrDie(s.upstreams.Own()).ConfigMaps(frontproxy.Namespace)
 	s.background = append(s.background, func(ctx context.Context) { frontProxy.Follow(ctx, configMaps) })
-	s.warm = append(s.warm, frontProxy.Known)
+	s.warm = append(s.warm, frontProxy.Current)
 	return frontProxy
 }
 

@@ -36,8 +36,9 @@ var (
 		"seawall: too many large request bodies are in flight. Send fewer at once.")
 )
 
-// A Buffer is the stage that reads bodies within a budget of bytes, of which no
-// workload gets more than a quarter.
+// A Buffer is the stage that reads bodies within a budget of bytes, counted as
+// they arrive. No workload gets more than a quarter of it, and the second half
+// is kept for people and the control plane.
 type Buffer struct {
 	budget int64
 
@@ -54,7 +55,7 @@ func New(budget int64) *Buffer {
 // Wrap puts the stage before next.
 func (b *Buffer) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.ContentLength == 0 || req.Kind == exchange.Stream {
+		if req.ContentLength == 0 || req.Kind == exchange.Stream || req.Kind == exchange.Watch {
 			next(w, req)
 			return
 		}
@@ -77,22 +78,21 @@ func (b *Buffer) read(w http.ResponseWriter, req *exchange.Request) (reserved in
 	controller := http.NewResponseController(w)
 	_ = controller.SetReadDeadline(time.Now().Add(readTimeout)) // both protocols support it
 
-	size := req.ContentLength
-	if size < 0 {
-		size = maxSize
-	}
+	// Each round reads one byte more than is paid for, to learn if there is more.
 	var payload bytes.Buffer
-	payload.Grow(int(min(size, freeSize)) + bytes.MinRead)
-	_, err := payload.ReadFrom(io.LimitReader(req.Body, freeSize+1))
-	if err == nil && payload.Len() > freeSize {
-		if req.Level != exchange.BreakGlass {
-			if !b.reserve(req.Client.Workload, size) {
-				return 0, noBudget
+	payload.Grow(int(min(max(req.ContentLength, 0), freeSize)) + bytes.MinRead)
+	var err error
+	for paid := int64(freeSize); ; paid = min(2*paid, maxSize) {
+		if paid > freeSize && req.Level != exchange.BreakGlass {
+			if !b.reserve(req, paid-reserved) {
+				return reserved, noBudget
 			}
-			reserved = size
+			reserved = paid
 		}
-		payload.Grow(int(size) - payload.Len() + bytes.MinRead)
-		_, err = payload.ReadFrom(io.LimitReader(req.Body, maxSize-freeSize))
+		_, err = payload.ReadFrom(io.LimitReader(req.Body, paid+1-int64(payload.Len())))
+		if err != nil || int64(payload.Len()) <= paid || paid == maxSize {
+			break
+		}
 	}
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
@@ -107,10 +107,14 @@ func (b *Buffer) read(w http.ResponseWriter, req *exchange.Request) (reserved in
 	return reserved, nil
 }
 
-func (b *Buffer) reserve(workload string, size int64) bool {
+func (b *Buffer) reserve(req *exchange.Request, size int64) bool {
+	workload, limit := req.Client.Workload, b.budget
+	if req.Level >= exchange.Workloads {
+		limit /= 2
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.used+size > b.budget || b.byWorkload[workload]+size > b.budget/4 {
+	if b.used+size > limit || b.byWorkload[workload]+size > b.budget/4 {
 		return false
 	}
 	b.used += size

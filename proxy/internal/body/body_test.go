@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"strconv"
 	"testing"
 	"testing/iotest"
 
@@ -57,5 +58,25 @@ func TestOneWorkloadCannotTakeTheBudget(t *testing.T) {
 	})
 	if want := [3]int{429, 200, 200}; got != want {
 		t.Errorf("its next large, its small and another's large body got %v, want %v", got, want)
+	}
+}
+
+func TestWorkloadsCannotCrowdOutNodes(t *testing.T) {
+	const large = 1 << 20
+	buffer := New(4 * large)
+	var hold func(held int) int
+	hold = func(held int) (nodeGot int) {
+		send := func(caller *exchange.Caller, next exchange.Handler) int {
+			req := stagetest.Request(caller, "POST /api/v1/namespaces")
+			req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(make([]byte, large))), large
+			return stagetest.Serve(buffer.Wrap(next), req).Code
+		}
+		if send(stagetest.Pod("a", strconv.Itoa(held), "p"), func(http.ResponseWriter, *exchange.Request) { nodeGot = hold(held + 1) }) != 200 {
+			return send(stagetest.Node("n"), stagetest.Answer(http.StatusOK))
+		}
+		return nodeGot
+	}
+	if got := hold(0); got != http.StatusOK {
+		t.Errorf("with workloads holding all they can, a node got %d", got)
 	}
 }

@@ -11,9 +11,9 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
-	"sync"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
 	"golang.org/x/time/rate"
 	"k8s.io/apiserver/pkg/authentication/user"
 
@@ -65,7 +65,14 @@ func (f *Forwarder) Serve(w http.ResponseWriter, req *exchange.Request) {
 		defer context.AfterFunc(f.closing, cancel)()
 		r = r.WithContext(ctx)
 	}
-	t := &trip{Forwarder: f, req: req}
+	// ReverseProxy would drop the headers that Connection names, credentials and
+	// impersonation included, where the apiserver keeps them.
+	if httpguts.HeaderValuesContainsToken(r.Header["Connection"], "Upgrade") {
+		r.Header.Set("Connection", "Upgrade")
+	} else {
+		r.Header.Del("Connection")
+	}
+	t := &trip{Forwarder: f, req: req, client: w}
 	proxy := httputil.ReverseProxy{
 		Rewrite:        t.rewrite,
 		Transport:      t,
@@ -81,12 +88,12 @@ func (f *Forwarder) Serve(w http.ResponseWriter, req *exchange.Request) {
 type trip struct {
 	*Forwarder
 	req     *exchange.Request
+	client  http.ResponseWriter
 	refusal *status.Refusal
 }
 
-// keptHeaders pass even though ReverseProxy drops them, or a client names them
-// in its Connection header, which the apiserver would ignore.
-var keptHeaders = []string{"Authorization", "Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"}
+// keptHeaders pass even though ReverseProxy drops them.
+var keptHeaders = []string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"}
 
 func (t *trip) rewrite(p *httputil.ProxyRequest) {
 	in, out := p.In, p.Out
@@ -146,8 +153,14 @@ func laneOf(req *exchange.Request) upstream.Lane {
 
 func (t *trip) responded(response *http.Response) error {
 	t.req.Responded(response)
+	if response.StatusCode == http.StatusSwitchingProtocols || t.req.Kind == exchange.Stream {
+		return nil
+	}
 	if t.req.Kind == exchange.Watch && response.StatusCode == http.StatusOK {
 		response.Body = endsCleanly{response.Body}
+	}
+	if response.ContentLength < 0 || response.ContentLength > neverBlocks {
+		response.Body = &stallGuard{ReadCloser: response.Body, client: http.NewResponseController(t.client)}
 	}
 	return nil
 }
@@ -168,30 +181,3 @@ func (t *trip) failed(w http.ResponseWriter, _ *http.Request, err error) {
 	(&status.Refusal{Code: http.StatusBadGateway, Reason: "upstream-lost", Message: "seawall lost its connection " +
 		"to the apiserver. The request may have taken effect, so check before repeating it."}).Write(w, t.req)
 }
-
-// endsCleanly turns a broken watch into an ended one. An informer resumes after
-// a clean end, but relists after a reset.
-type endsCleanly struct{ io.ReadCloser }
-
-func (b endsCleanly) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if err != nil {
-		err = io.EOF
-	}
-	return n, err
-}
-
-const bufferSize = 32 << 10
-
-type bufferPool struct{ pool sync.Pool }
-
-var buffers bufferPool
-
-func (b *bufferPool) Get() []byte {
-	if buffer, ok := b.pool.Get().(*[bufferSize]byte); ok {
-		return buffer[:]
-	}
-	return make([]byte, bufferSize)
-}
-
-func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }

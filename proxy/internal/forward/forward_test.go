@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 
 	"k8s.io/apiserver/pkg/authentication/user"
 
@@ -101,4 +103,43 @@ func TestBrokenWatchEndsCleanlyAndBrokenListDoesNot(t *testing.T) {
 			t.Errorf("%s ended with %v", target, err)
 		}
 	}
+}
+
+type deadlineRecorder struct {
+	*httptest.ResponseRecorder
+	deadline time.Time
+	t        *testing.T
+}
+
+func (d *deadlineRecorder) SetWriteDeadline(deadline time.Time) error {
+	d.deadline = deadline
+	return nil
+}
+
+func (d *deadlineRecorder) Write(p []byte) (int, error) {
+	if left := time.Until(d.deadline); left != stallTimeout {
+		d.t.Errorf("a write may take %v, want %v", left, stallTimeout)
+	}
+	return d.ResponseRecorder.Write(p)
+}
+
+func TestDeadlineRunsOnlyWhileTheClientIsWrittenTo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := &deadlineRecorder{ResponseRecorder: httptest.NewRecorder(), t: t}
+		events, apiserver := io.Pipe()
+		guard := &stallGuard{ReadCloser: events, client: http.NewResponseController(client)}
+		copied := make(chan struct{})
+		go func() { _, _ = io.Copy(struct{ io.Writer }{client}, guard); close(copied) }()
+		for range 2 {
+			_, _ = io.WriteString(apiserver, "event")
+			if synctest.Wait(); !client.deadline.IsZero() {
+				t.Error("a quiet watch has a deadline")
+			}
+			time.Sleep(time.Hour)
+		}
+		apiserver.Close()
+		if <-copied; client.Body.String() != "eventevent" {
+			t.Errorf("the client got %q", client.Body)
+		}
+	})
 }

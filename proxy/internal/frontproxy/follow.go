@@ -2,15 +2,32 @@ package frontproxy
 
 import (
 	"context"
+	"reflect"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"seawall.dev/seawall/proxy/internal/changes"
 )
 
+// A broken watch is silent, so the settings are also read on a timer.
+const (
+	confirmationInterval = 10 * time.Second
+	confirmationLifetime = 25 * time.Second
+)
+
 // Follow keeps the settings current until ctx ends. configMaps are those of
-// Namespace. A deletion changes nothing, since the apiservers' flags stand.
-func (f *FrontProxy) Follow(ctx context.Context, configMaps changes.Client[*corev1.ConfigMapList]) {
+// Namespace.
+func (f *FrontProxy) Follow(ctx context.Context, configMaps corev1client.ConfigMapInterface) {
+	var confirming sync.WaitGroup
+	defer confirming.Wait()
+	confirming.Go(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) { f.confirm(ctx, configMaps) }, confirmationInterval)
+	})
 	learn := func(configMap *corev1.ConfigMap) { f.Learn(configMap.Data) }
 	changes.Follow(ctx, configMaps, changes.Feed[corev1.ConfigMap]{
 		Name:          "ConfigMap " + Namespace + "/" + ConfigMapName,
@@ -22,4 +39,17 @@ func (f *FrontProxy) Follow(ctx context.Context, configMaps changes.Client[*core
 			}
 		},
 	})
+}
+
+func (f *FrontProxy) confirm(ctx context.Context, configMaps corev1client.ConfigMapInterface) {
+	ctx, cancel := context.WithTimeout(ctx, confirmationInterval)
+	defer cancel()
+	sent := time.Now()
+	configMap, err := configMaps.Get(ctx, ConfigMapName, metav1.GetOptions{})
+	if err != nil {
+		return // the watch logs the same failure
+	}
+	if settings, err := decodeSettings(configMap.Data); err == nil && reflect.DeepEqual(settings, f.settings.Load()) {
+		f.confirmed.Store(&sent)
+	}
 }

@@ -29,8 +29,9 @@ type FrontProxy struct {
 	file        string
 	log         *slog.Logger
 
-	settings atomic.Pointer[Settings]
-	trust    atomic.Pointer[trust]
+	settings  atomic.Pointer[Settings]
+	confirmed atomic.Pointer[time.Time]
+	trust     atomic.Pointer[trust]
 }
 
 type trust struct {
@@ -48,8 +49,11 @@ func New(certificate func() *tls.Certificate, dataDir string, log *slog.Logger) 
 	return f
 }
 
-// Known reports whether the apiservers' settings have been learned.
-func (f *FrontProxy) Known() bool { return f.settings.Load() != nil }
+// Current reports whether an apiserver has lately confirmed the settings.
+func (f *FrontProxy) Current() bool {
+	confirmed := f.confirmed.Load()
+	return confirmed != nil && time.Since(*confirmed) < confirmationLifetime
+}
 
 // Check reports why who cannot be asserted at present.
 func (f *FrontProxy) Check(who *user.DefaultInfo) error {
@@ -67,9 +71,13 @@ func (f *FrontProxy) Strip(header http.Header) {
 
 // Assert makes header name who and nobody else.
 func (f *FrontProxy) Assert(header http.Header, who *user.DefaultInfo) error {
+	current := f.Current()
 	settings := f.settings.Load()
 	if err := f.check(settings, who); err != nil {
 		return err
+	}
+	if !current {
+		stripUnfamiliar(header)
 	}
 	settings.strip(header)
 	settings.assert(header, who)

@@ -14,6 +14,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"k8s.io/apiserver/pkg/authentication/request/headerrequest"
@@ -122,4 +123,24 @@ func TestCheckText(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestUnconfirmedSettingsLetOnlyFamiliarHeadersPass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, data := setUp(t)
+		running := start()
+		running.Learn(data)
+		passes := func(f *FrontProxy) bool {
+			header := http.Header{"X-Added-Later-Group": {"system:masters"}, "Impersonate-User": {"u"}}
+			if err := f.Assert(header, operator); err != nil || header.Get("Impersonate-User") != "u" {
+				t.Fatalf("Assert: %v, leaving %v", err, header)
+			}
+			return header.Get("X-Added-Later-Group") != ""
+		}
+		fresh, restored := passes(running), passes(start())
+		time.Sleep(confirmationLifetime)
+		if old := passes(running); !fresh || restored || old {
+			t.Errorf("an unlisted header passes: %v when fresh, %v when restored, %v when old; want only the first", fresh, restored, old)
+		}
+	})
 }

@@ -37,6 +37,21 @@ func (s *Settings) strip(header http.Header) {
 	}
 }
 
+// familiarHeaders are all that Kubernetes' own clients need.
+var familiarHeaders = []string{
+	"Accept", "Accept-Encoding", "Audit-Id", "Connection", "Content-Encoding", "Content-Type", "If-None-Match",
+	"Upgrade", "User-Agent", "X-Forwarded-For", "X-Stream-Protocol-Version",
+}
+
+// stripUnfamiliar leaves nothing that could be an identity header not heard of yet.
+func stripUnfamiliar(header http.Header) {
+	for name := range header {
+		if !slices.Contains(familiarHeaders, name) && !strings.HasPrefix(name, "Impersonate-") && !strings.HasPrefix(name, "Sec-Websocket-") {
+			delete(header, name)
+		}
+	}
+}
+
 func (s *Settings) carriesIdentity(name string) bool {
 	is := func(listed string) bool { return strings.EqualFold(name, listed) }
 	startsWith := func(prefix string) bool {
@@ -66,9 +81,14 @@ func (s *Settings) canCarry(who *user.DefaultInfo) error {
 }
 
 func (s *Settings) assert(header http.Header, who *user.DefaultInfo) {
-	header.Set(preferred(s.UsernameHeaders), who.Name)
+	// Under every name, so that no apiserver falls back on the certificate's own.
+	for _, name := range s.UsernameHeaders {
+		header.Set(name, who.Name)
+	}
 	if who.UID != "" {
-		header.Set(preferred(s.UIDHeaders), who.UID)
+		for _, name := range s.UIDHeaders {
+			header.Set(name, who.UID)
+		}
 	}
 	for _, group := range who.Groups {
 		header.Add(preferred(s.GroupHeaders), group)

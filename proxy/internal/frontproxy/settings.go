@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/google/renameio/v2"
 )
@@ -35,7 +36,9 @@ func (f *FrontProxy) Learn(data map[string]string) {
 	if err != nil {
 		f.log.Error("refusing certificate users: cannot read the apiserver's identity headers", "error", err)
 	}
-	if reflect.DeepEqual(f.settings.Swap(settings), settings) {
+	previous := f.settings.Swap(settings)
+	f.confirmed.Store(new(time.Now()))
+	if reflect.DeepEqual(previous, settings) {
 		return
 	}
 	content, err := json.Marshal(saved{Format: savedFormat, Settings: settings})

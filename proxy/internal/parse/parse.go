@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/status"
 )
 
 var resolver = request.RequestInfoFactory{
@@ -71,4 +72,20 @@ func isReview(info *request.RequestInfo) bool {
 func isProbe(path string) bool {
 	first, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
 	return first == "healthz" || first == "livez" || first == "readyz"
+}
+
+// Guard is the stage that refuses a request whose target is not a path, since
+// the upstream would read a path in it that was never classified.
+type Guard struct{}
+
+// Wrap puts the stage before next.
+func (Guard) Wrap(next exchange.Handler) exchange.Handler {
+	refusal := &status.Refusal{Code: http.StatusBadRequest, Reason: "bad-target", Message: "seawall: the request target must be a path"}
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		if req.URL.Opaque != "" {
+			refusal.Write(w, req)
+			return
+		}
+		next(w, req)
+	}
 }

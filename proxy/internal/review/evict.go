@@ -21,21 +21,26 @@ func (c *Cache) Follow(ctx context.Context, client metadata.Interface) {
 		return
 	}
 	var feeds sync.WaitGroup
-	for _, resource := range []string{"roles", "rolebindings", "clusterroles", "clusterrolebindings"} {
-		changed := func(*metav1.PartialObjectMetadata) { c.memory.evict("rbac", accessReview) }
+	for resource, affected := range map[string][]basis{
+		"roles":               {onAllRBAC},
+		"rolebindings":        {onAllRBAC},
+		"clusterroles":        {onAllRBAC, onClusterRBAC},
+		"clusterrolebindings": {onAllRBAC, onClusterRBAC},
+	} {
+		changed := func(*metav1.PartialObjectMetadata) { c.memory.evict("rbac", affected...) }
 		feeds.Go(func() {
 			changes.Follow(ctx, client.Resource(rbacv1.SchemeGroupVersion.WithResource(resource)), objectFeed{
 				Name:    resource,
 				Changed: changed,
 				Deleted: changed,
-				Loaded:  func([]*metav1.PartialObjectMetadata) { c.memory.evict("relist", accessReview) },
+				Loaded:  func([]*metav1.PartialObjectMetadata) { c.memory.evict("relist", affected...) },
 			})
 		})
 	}
 	changes.Follow(ctx, client.Resource(corev1.SchemeGroupVersion.WithResource("serviceaccounts")), objectFeed{
 		Name:    "serviceaccounts",
 		Deleted: func(account *metav1.PartialObjectMetadata) { c.memory.evictAccount(string(account.UID)) },
-		Loaded:  func([]*metav1.PartialObjectMetadata) { c.memory.evict("relist", tokenReview, accessReview) },
+		Loaded:  func([]*metav1.PartialObjectMetadata) { c.memory.evict("relist", onAccounts, onClusterRBAC) },
 	})
 	feeds.Wait()
 }

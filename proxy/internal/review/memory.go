@@ -21,6 +21,7 @@ const (
 	maxPasses     = 1 << 16
 	maxSubjects   = 1 << 16
 	maxDeletions  = 1 << 14
+	maxFruitless  = 1 << 10
 
 	subjectLifetime = time.Hour
 	// Seawall can hear of a change before an apiserver acts on it: by moments
@@ -44,23 +45,36 @@ type answer struct {
 type stamp struct {
 	sent    time.Time
 	expires time.Time // of the token it concerns, or zero
-	epoch   uint64    // from before it was sent, so an eviction also discards calls in flight
+	basis   basis
+	epoch   uint64 // from before it was sent, so an eviction also discards calls in flight
 }
+
+// A basis is what an answer rests on. Namespaces' RBAC is kept apart because
+// any tenant can change it at will.
+type basis int
+
+const (
+	onAccounts basis = iota
+	onClusterRBAC
+	onAllRBAC
+
+	bases = iota
+)
 
 type passKey struct {
 	credential credential.Digest
 	kind       kind
 }
 
-// memory holds what the apiserver said, and knows what no longer counts. Passes
-// rest on RBAC, so they share the epoch of access reviews.
+// memory holds what the apiserver said, and knows what no longer counts.
 type memory struct {
 	lifetime  time.Duration
 	answers   *cache.Cache[credential.Digest, *answer]
 	passes    *cache.Cache[passKey, stamp]
 	subjects  *cache.Cache[credential.Digest, string]
 	deletions *cache.Cache[string, struct{}]
-	epochs    [kinds]epoch
+	fruitless *cache.Cache[credential.Digest, struct{}]
+	epochs    [bases]epoch
 	evictions *prometheus.CounterVec
 }
 
@@ -71,6 +85,7 @@ func newMemory(lifetime time.Duration, registry prometheus.Registerer) *memory {
 		passes:    cache.New[passKey, stamp](maxPasses),
 		subjects:  cache.New[credential.Digest, string](maxSubjects),
 		deletions: cache.New[string, struct{}](maxDeletions),
+		fruitless: cache.New[credential.Digest, struct{}](maxFruitless),
 		evictions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_review_evictions_total",
 			Help: "Changes in the cluster that evicted cached reviews early.",
@@ -78,23 +93,26 @@ func newMemory(lifetime time.Duration, registry prometheus.Registerer) *memory {
 	}
 }
 
-func (m *memory) epoch(k kind) uint64 { return m.epochs[k].number.Load() }
+func (m *memory) epoch(b basis) uint64 { return m.epochs[b].number.Load() }
 
-func (m *memory) stamp(k kind, expires time.Time) stamp {
-	return stamp{sent: time.Now(), expires: expires, epoch: m.epoch(k)}
+func (m *memory) stamp(b basis, expires time.Time) stamp {
+	return stamp{sent: time.Now(), expires: expires, basis: b, epoch: m.epoch(b)}
 }
 
-func (m *memory) holds(s stamp, k kind, maxAge time.Duration) bool {
+func (m *memory) holds(s stamp, maxAge time.Duration) bool {
 	now := time.Now()
-	return s.epoch == m.epoch(k) && now.Sub(s.sent) < maxAge && !credential.Lapsed(s.expires, now)
+	return s.epoch == m.epoch(s.basis) && now.Sub(s.sent) < maxAge && !credential.Lapsed(s.expires, now)
 }
 
-func (m *memory) answer(k kind, key credential.Digest, maxAge time.Duration) *answer {
-	a, ok := m.answers.Get(key)
-	if !ok || !m.holds(a.stamp, k, maxAge) || a.token != nil && m.deleted(a.token.User.UID) {
-		return nil
+func (m *memory) answer(key credential.Digest, maxAge time.Duration) *answer {
+	if a, ok := m.answers.Get(key); ok && m.stands(a, maxAge) {
+		return a
 	}
-	return a
+	return nil
+}
+
+func (m *memory) stands(a *answer, maxAge time.Duration) bool {
+	return m.holds(a.stamp, maxAge) && (a.token == nil || !m.deleted(a.token.User.UID))
 }
 
 // keepAnswer stores a, unless it reports a failure. A bad token looks the same
@@ -111,7 +129,7 @@ func (m *memory) keepAnswer(q *question, a *answer) {
 
 func (m *memory) hasPass(key passKey, maxAge time.Duration) bool {
 	s, ok := m.passes.Get(key)
-	return ok && m.holds(s, accessReview, maxAge)
+	return ok && m.holds(s, maxAge)
 }
 
 func (m *memory) keepPass(key passKey, s stamp) { m.passes.Set(key, s, m.lifetime) }
@@ -143,9 +161,9 @@ func (m *memory) evictAccount(uid string) {
 	m.evictions.WithLabelValues("service-account").Inc()
 }
 
-func (m *memory) evict(cause string, which ...kind) {
-	for _, k := range which {
-		m.epochs[k].advance()
+func (m *memory) evict(cause string, which ...basis) {
+	for _, b := range which {
+		m.epochs[b].advance()
 	}
 	m.evictions.WithLabelValues(cause).Inc()
 }

@@ -33,6 +33,10 @@ type AccessReviewer interface {
 	Create(context.Context, *authorizationv1.SubjectAccessReview, metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error)
 }
 
+// fruitlessPause follows a general question that failed or was evicted at once,
+// which would otherwise double every exact one.
+const fruitlessPause = time.Second
+
 // perPodExtras differ between a workload's pods, and RBAC ignores them.
 var perPodExtras = []string{
 	serviceaccount.PodNameKey, serviceaccount.PodUIDKey,
@@ -64,7 +68,7 @@ func (c *Cache) hasNodePass(caller *exchange.Caller, k kind, maxAge time.Duratio
 	if !c.standsForNodes(caller, maxAge) {
 		return false
 	}
-	a := c.memory.answer(accessReview, nodePassKeys[k], maxAge)
+	a := c.memory.answer(nodePassKeys[k], maxAge)
 	return a != nil && a.access.Allowed
 }
 
@@ -76,7 +80,7 @@ func (c *Cache) recallForAllNodes(q *question, maxAge time.Duration) *answer {
 	if spec == nil {
 		return nil
 	}
-	a := c.memory.answer(accessReview, keyOf("all nodes", spec), maxAge)
+	a := c.memory.answer(keyOf("all nodes", spec), maxAge)
 	// Any other verdict may depend on the name.
 	if a == nil || !a.access.Allowed || !strings.HasPrefix(a.access.Reason, "RBAC: allowed by") {
 		return nil
@@ -124,15 +128,17 @@ func (c *Cache) learnForNodes(ctx context.Context, req *exchange.Request, q *que
 	if spec := forAllNodes(q); spec != nil && c.mayAsk(req.Caller, q.kind, ttl) {
 		key := keyOf("all nodes", spec)
 		spec.ResourceAttributes.Name = randomNodeName()
-		c.askOwn(ctx, c.claim(req, q), key, spec)
+		claim, done := c.claim(req, q)
+		defer done()
+		c.askOwn(ctx, claim, key, spec)
 	}
 }
 
 // askOwn makes sure that a fresh answer to spec is stored under key, if it can.
 // Without one, each caller simply asks its exact question.
 func (c *Cache) askOwn(ctx context.Context, claim fairqueue.Claim, key credential.Digest, spec *authorizationv1.SubjectAccessReviewSpec) {
-	c.flights.Do(ctx, flightKey{question: key, epoch: c.memory.epoch(accessReview)}, func() *answer {
-		if c.memory.answer(accessReview, key, c.config.TTL) != nil {
+	c.flights.Do(ctx, flightKey{question: key, epoch: c.memory.epoch(onClusterRBAC)}, func() *answer {
+		if _, paused := c.memory.fruitless.Get(key); paused || c.memory.answer(key, c.config.TTL) != nil {
 			return nil
 		}
 		seat, refusal := c.config.Seats.Take(ctx, claim)
@@ -140,10 +146,13 @@ func (c *Cache) askOwn(ctx context.Context, claim fairqueue.Claim, key credentia
 			return nil
 		}
 		defer seat.Release()
-		stamp := c.memory.stamp(accessReview, time.Time{})
+		stamp := c.memory.stamp(onClusterRBAC, time.Time{})
 		review, err := c.config.Nodes.Reviewer.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: *spec}, metav1.CreateOptions{})
 		if err == nil {
 			c.memory.keepAnswer(&question{key: key}, &answer{stamp: stamp, access: review.Status.DeepCopy()})
+		}
+		if c.memory.answer(key, c.config.TTL) == nil {
+			c.memory.fruitless.Set(key, struct{}{}, fruitlessPause)
 		}
 		return nil
 	})

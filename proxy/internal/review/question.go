@@ -136,3 +136,14 @@ func withoutTimeout(u *url.URL) *url.URL {
 	clone.RawQuery = query.Encode()
 	return &clone
 }
+
+func (q *question) basis() basis {
+	switch {
+	case q.token != nil:
+		return onAccounts
+	case q.access.Spec.ResourceAttributes != nil && q.access.Spec.ResourceAttributes.Namespace != "":
+		return onAllRBAC
+	default:
+		return onClusterRBAC
+	}
+}

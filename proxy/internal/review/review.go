@@ -29,7 +29,7 @@ import (
 const (
 	// A shared call outlives its leader's client, but not these.
 	askTimeout     = 30 * time.Second
-	askTimeoutDown = time.Second
+	askTimeoutDown = 5 * time.Second
 	// maxFollows is how many other callers' failures one request sits through.
 	maxFollows = 2
 )
@@ -54,6 +54,7 @@ type Cache struct {
 	config  Config
 	memory  *memory
 	flights flight.Group[flightKey, *answer]
+	relayed relayCounts
 	results [kinds][results]prometheus.Counter
 }
 
@@ -162,13 +163,20 @@ func (c *Cache) fetch(ctx context.Context, req *exchange.Request, q *question, n
 		return c.ask(ctx, own, req, q, next)
 	}
 	for range maxFollows {
-		key := flightKey{question: q.key, epoch: c.memory.epoch(q.kind)}
+		key := flightKey{question: q.key, epoch: c.memory.epoch(q.basis())}
 		if !c.mayAsk(req.Caller, q.kind, c.config.TTL) {
 			key.credential = req.Caller.Credential
 		}
 		a, led := c.flights.Do(req.Context(), key, ask)
-		if led || a != nil || req.Context().Err() != nil {
+		if led {
 			return a, own
+		}
+		if req.Context().Err() != nil {
+			return nil, nil
+		}
+		// A slow call can outlast what made it safe to follow.
+		if a != nil && c.memory.stands(a, c.config.TTL) && c.mayAsk(req.Caller, q.kind, c.config.TTL) {
+			return a, nil
 		}
 	}
 	a = ask()
@@ -180,9 +188,11 @@ func (c *Cache) ask(ctx context.Context, own *recording, req *exchange.Request, 
 	shared := req.WithContext(ctx)
 	shared.URL = withoutTimeout(req.URL)
 	var answerStamp, passStamp stamp
-	c.forward(own, shared, c.claim(req, q), func(w http.ResponseWriter, req *exchange.Request) {
-		answerStamp = c.memory.stamp(q.kind, q.expires())
-		passStamp = c.memory.stamp(accessReview, req.Caller.Expires)
+	claim, done := c.claim(req, q)
+	defer done()
+	c.forward(own, shared, claim, func(w http.ResponseWriter, req *exchange.Request) {
+		answerStamp = c.memory.stamp(q.basis(), q.expires())
+		passStamp = c.memory.stamp(onClusterRBAC, req.Caller.Expires)
 		next(w, req)
 	})
 	own.refusal = shared.Refusal
@@ -192,7 +202,9 @@ func (c *Cache) ask(ctx context.Context, own *recording, req *exchange.Request, 
 	c.memory.keepPass(passKey{req.Caller.Credential, q.kind}, passStamp)
 	a := decodeAnswer(q.kind, own)
 	if a != nil {
-		a.stamp = answerStamp
+		if a.stamp = answerStamp; a.token != nil && !a.token.Authenticated {
+			a.expires = time.Time{} // a rejection does not lapse with the token
+		}
 		c.memory.keepAnswer(q, a)
 	}
 	return a
@@ -209,23 +221,12 @@ func (c *Cache) forward(w http.ResponseWriter, req *exchange.Request, claim fair
 	next(w, req)
 }
 
-// claim charges a review to its subject, so that a flood about one scraper does
-// not hold up the other reviews of the kubelets that relay it. Anyone can name
-// any subject, so a caller not known to be a relay is charged itself.
-func (c *Cache) claim(req *exchange.Request, q *question) fairqueue.Claim {
-	claim := seating.ClaimOf(req)
-	if req.Level == exchange.ControlPlane && req.Caller.IsNode() || c.mayAsk(req.Caller, q.kind, c.config.TTL) {
-		claim.Workload = "about " + c.memory.subject(q)
-	}
-	return claim
-}
-
 // recall returns an answer for caller if it and a pass are younger than maxAge.
 func (c *Cache) recall(caller *exchange.Caller, q *question, maxAge time.Duration) *answer {
 	if !c.mayAsk(caller, q.kind, maxAge) {
 		return nil
 	}
-	if a := c.memory.answer(q.kind, q.key, maxAge); a != nil {
+	if a := c.memory.answer(q.key, maxAge); a != nil {
 		return a
 	}
 	return c.recallForAllNodes(q, maxAge)

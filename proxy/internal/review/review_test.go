@@ -201,7 +201,7 @@ func TestSpecsThatDifferShareNothing(t *testing.T) {
 func TestRBACChangeEvictsFillsInFlightAndIsRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, review := newRig(t, Config{}, false), aboutNode("s", "n")
-		time.AfterFunc(latency/2, func() { r.memory.evict("rbac", accessReview) })
+		time.AfterFunc(latency/2, func() { r.memory.evict("rbac", onClusterRBAC) })
 		for _, step := range []struct {
 			pause time.Duration
 			calls int32
@@ -271,5 +271,50 @@ func TestMissesAreFairBySubject(t *testing.T) {
 				t.Errorf("the other subject: allowed %v after %v", ok, time.Since(start))
 			}
 		})
+	})
+}
+
+func TestInventedSubjectsStarveNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Config{}, false)
+		together(301, func(i int) {
+			if i > 0 {
+				r.ask(stagetest.Node("noisy"), aboutNode(fmt.Sprint("subject-", i), "noisy"))
+				return
+			}
+			time.Sleep(time.Second)
+			start := time.Now()
+			if ok := allowed(r.ask(stagetest.Node("calm"), aboutNode("scraper", "calm"))); !ok || time.Since(start) > 3*latency {
+				t.Errorf("the other node: allowed %v after %v", ok, time.Since(start))
+			}
+		})
+		if len(r.relayed.clients) != 0 {
+			t.Errorf("still counted: %v", r.relayed.clients)
+		}
+	})
+}
+
+func TestFollowerDoesNotTakeAnAnswerThatLapsedInFlight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Config{}, false)
+		go r.ask(relay, aboutToken("t"))
+		time.Sleep(latency / 2)
+		r.memory.evictAccount("uid-scraper")
+		r.ask(relay, aboutToken("t"))
+		r.wantCalls(t, 2)
+	})
+}
+
+func TestANamespacesRBACEvictsOnlyNamespacedAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, clusterWide, namespaced := newRig(t, Config{}, false), aboutNode("s", "n"), aboutNode("s", "n")
+		namespaced.Spec.ResourceAttributes.Namespace = "tenant"
+		r.ask(relay, clusterWide)
+		r.ask(relay, namespaced)
+		r.memory.evict("rbac", onAllRBAC)
+		r.ask(relay, clusterWide)
+		r.wantCalls(t, 2)
+		r.ask(relay, namespaced)
+		r.wantCalls(t, 3)
 	})
 }
