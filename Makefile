@@ -25,10 +25,10 @@ lint: .tools/golangci-lint ## Run golangci-lint on both modules
 	.tools/golangci-lint run ./...
 	cd bench && ../.tools/golangci-lint run ./...
 
-demo: tools build bin/seawall-bench ## Run a review storm directly and then through seawall
-	@$(BENCH) review-storm $(ARGS)
+demo: tools build bin/seawall-bench ## Run a LIST storm, directly and through seawall
+	@$(BENCH) list-storm $(ARGS)
 
-bench: tools build bin/seawall-bench ## Run a scenario by name, as in ARGS="fairness --pods=50"
+bench: tools build bin/seawall-bench ## Run a scenario by name, as in ARGS="review-storm --nodes=100"
 	@$(BENCH) $(ARGS)
 
 up: tools build bin/seawall-bench ## Leave a control plane and seawall running until Ctrl-C

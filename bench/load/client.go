@@ -16,8 +16,9 @@ import (
 )
 
 // A Client is one credential on its own HTTP/2 connection. It speaks protobuf,
-// as kubelets and controllers do, but never retries, so every refusal is seen.
+// as kubelets and controllers do, but only List retries, so every refusal is seen.
 type Client struct {
+	url  string
 	http *http.Client
 	api  *kubernetes.Clientset
 }
@@ -61,12 +62,17 @@ func newClient(config *rest.Config) (*Client, error) {
 		return nil, err
 	}
 	api, err := kubernetes.NewForConfigAndClient(config, httpClient)
-	return &Client{http: httpClient, api: api}, err
+	return &Client{url: config.Host, http: httpClient, api: api}, err
 }
 
 // Get reads path and discards the answer.
 func (c *Client) Get(ctx context.Context, path string) error {
 	return c.api.CoreV1().RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx).Error()
+}
+
+// Delete removes the object at path.
+func (c *Client) Delete(ctx context.Context, path string) error {
+	return c.api.CoreV1().RESTClient().Delete().AbsPath(path).MaxRetries(0).Do(ctx).Error()
 }
 
 // ReviewToken asks whose token it is, naming no audiences, as a kubelet does.

@@ -43,7 +43,12 @@ type Failures struct {
 // Measure sends a request that was due at the given time, records the outcome
 // and reports whether it succeeded.
 func (r *Recorder) Measure(ctx context.Context, due time.Time, send func(context.Context) error) bool {
-	ctx, cancel := context.WithDeadline(ctx, due.Add(Timeout))
+	return r.MeasureWithin(ctx, due, Timeout, send)
+}
+
+// MeasureWithin is Measure with another timeout.
+func (r *Recorder) MeasureWithin(ctx context.Context, due time.Time, timeout time.Duration, send func(context.Context) error) bool {
+	ctx, cancel := context.WithDeadline(ctx, due.Add(timeout))
 	defer cancel()
 	err := send(ctx)
 	latency := time.Since(due)

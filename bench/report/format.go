@@ -51,3 +51,12 @@ func Failures(s load.Summary) string {
 	}
 	return text + " (" + strings.Join(causes, ", ") + ")"
 }
+
+// Share shows a part of a whole, with its percentage rounded down.
+func Share(part, whole int) string {
+	text := Count(part) + " of " + Count(whole)
+	if whole == 0 {
+		return text
+	}
+	return fmt.Sprintf("%s (%d%%)", text, 100*part/whole)
+}

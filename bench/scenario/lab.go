@@ -11,6 +11,7 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"strings"
 
 	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
@@ -24,27 +25,38 @@ const (
 	throughSeawall = "through seawall"
 )
 
+// The flags of seawall that scenarios turn on.
+const (
+	shareNodeReviews = "--share-node-reviews"
+	shareLists       = "--share-lists"
+)
+
 // Setup is what every scenario starts from.
 type Setup struct {
 	Nodes int
-	// SeawallFlags add to, or replace, --share-node-reviews and the flags that
+	// SeawallFlags add to, or replace, the scenario's own flags and those that
 	// connect seawall to the control plane.
 	SeawallFlags []string
 }
 
-// A lab is a seeded control plane, with a seawall that is prepared but not
-// started, so that it adds nothing to a direct run.
+// A lab is a seeded control plane. No seawall runs until a scenario needs one,
+// so that it adds nothing to a direct run.
 type lab struct {
-	cp       *controlplane.ControlPlane
-	cluster  *seed.Cluster
-	seawall  *controlplane.Seawall
-	out      io.Writer
-	progress *report.Progress
+	cp           *controlplane.ControlPlane
+	cluster      *seed.Cluster
+	seawall      *controlplane.Seawall // set by startSeawall
+	seawallFlags []string
+	out          io.Writer
+	progress     *report.Progress
 }
 
 // inLab runs experiment and then stops every server. An empty dir is temporary.
 func (s Setup) inLab(ctx context.Context, out io.Writer, dir string, experiment func(*lab) error) (err error) {
-	l := &lab{out: out, progress: report.NewProgress(out)}
+	l := &lab{seawallFlags: s.SeawallFlags, out: out, progress: report.NewProgress(out)}
+	// A missing or broken seawall is better found before the seeding than after.
+	if _, err := controlplane.SeawallBinary(ctx); err != nil {
+		return err
+	}
 	l.progress.Step("Starting etcd and kube-apiserver on loopback")
 	if l.cp, err = controlplane.Start(ctx, controlplane.Options{Dir: dir}); err != nil {
 		return err
@@ -60,16 +72,19 @@ func (s Setup) inLab(ctx context.Context, out io.Writer, dir string, experiment 
 	if l.cluster, err = seed.Nodes(ctx, l.cp, s.Nodes); err != nil {
 		return err
 	}
-	flags := append([]string{"--share-node-reviews"}, s.SeawallFlags...)
-	if l.seawall, err = l.cp.NewSeawall(ctx, controlplane.SeawallOptions{Flags: flags}); err != nil {
-		return err
-	}
 	return experiment(l)
 }
 
-func (l *lab) startSeawall(ctx context.Context) error {
-	l.progress.Step("Starting seawall")
-	return l.seawall.Start(ctx)
+// startSeawall starts the one seawall of a scenario, which shares node reviews.
+func (l *lab) startSeawall(ctx context.Context) (err error) {
+	l.seawall, err = l.freshSeawall(ctx, shareNodeReviews)
+	return err
+}
+
+func (l *lab) freshSeawall(ctx context.Context, flags ...string) (*controlplane.Seawall, error) {
+	flags = slices.Concat(flags, l.seawallFlags)
+	l.progress.Step(strings.Join(append([]string{"Starting seawall"}, flags...), " "))
+	return l.cp.StartSeawall(ctx, controlplane.SeawallOptions{Flags: flags})
 }
 
 // A route is one way to the apiserver.

@@ -7,7 +7,6 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"seawall.dev/seawall/bench/controlplane"
@@ -38,7 +37,7 @@ func (c *Cluster) Workload(ctx context.Context, w Workload) ([]controlplane.Iden
 }
 
 func (c *Cluster) createWorkload(ctx context.Context, w Workload) ([]controlplane.Identity, error) {
-	if err := c.cp.CreateNamespace(ctx, w.Namespace); err != nil && !apierrors.IsAlreadyExists(err) {
+	if err := c.ensureNamespace(ctx, w.Namespace); err != nil {
 		return nil, err
 	}
 	if err := c.cp.CreateServiceAccount(ctx, w.Namespace, w.Name); err != nil {
@@ -77,12 +76,8 @@ func (c *Cluster) grant(ctx context.Context, w Workload) error {
 	if _, err := rbac.ClusterRoles().Create(ctx, role, metav1.CreateOptions{}); err != nil {
 		return err
 	}
-	binding := &rbacv1.ClusterRoleBinding{
-		ObjectMeta: meta,
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role.Name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: w.Namespace, Name: w.Name}},
-	}
-	if _, err := rbac.ClusterRoleBindings().Create(ctx, binding, metav1.CreateOptions{}); err != nil {
+	account := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: w.Namespace, Name: w.Name}
+	if err := c.bind(ctx, meta.Name, role.Name, account); err != nil {
 		return err
 	}
 	access := authorizationv1.ResourceAttributes{Verb: g.Verb, Resource: g.Resource, Subresource: g.Subresource}

@@ -23,8 +23,22 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(reviewStormCommand(), correctnessCommand(), fairnessCommand(), upCommand())
+	root.AddCommand(listStormCommand(), reviewStormCommand(), correctnessCommand(), fairnessCommand(), upCommand())
 	return root
+}
+
+func listStormCommand() *cobra.Command {
+	var s scenario.ListStorm
+	cmd := scenarioCommand("list-storm", "An agent on every node keeps listing all pods, beside leases and other probes", &s, &s.Setup)
+	addPodsFlag(cmd, &s.Pods)
+	addBaselineFlag(cmd, &s.Baseline)
+	durationFlag(cmd, &s.Interval, "interval", 10*time.Second, time.Second, time.Minute,
+		"time between one agent's LISTs, after which an unanswered one fails")
+	durationFlag(cmd, &s.Duration, "duration", 15*time.Second, time.Second, 10*time.Minute, "how long agents start new LISTs")
+	listFlag(cmd, &s.Variants, "variant", []string{"plain"}, scenario.VariantNames(), "forms of the storm")
+	listFlag(cmd, &s.Routes, "routes", []string{"direct", "seawall"}, scenario.RouteNames(),
+		"stock APF, APF tuned for the culprit, seawall, or seawall with --share-lists")
+	return cmd
 }
 
 func reviewStormCommand() *cobra.Command {
@@ -76,6 +90,14 @@ func addScrapeFlags(cmd *cobra.Command, s *scenario.Scrapes) {
 	durationFlag(cmd, &s.Interval, "interval", time.Second, 250*time.Millisecond, time.Minute, "time between scrapes of one kubelet")
 	cmd.Flags().BoolVar(&s.Synchronized, "synchronized", false, "scrape all kubelets at once, not evenly across the interval")
 	addDurationFlag(cmd, &s.Duration)
+}
+
+func addPodsFlag(cmd *cobra.Command, target *int) {
+	countFlag(cmd, target, "pods", 5000, 1, 50_000, "application pods of 4 KB")
+}
+
+func addBaselineFlag(cmd *cobra.Command, target *time.Duration) {
+	durationFlag(cmd, target, "baseline", 10*time.Second, time.Second, time.Minute, "how long the probes first run alone on each route")
 }
 
 func addDurationFlag(cmd *cobra.Command, target *time.Duration) {

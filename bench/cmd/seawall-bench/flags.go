@@ -2,7 +2,9 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,4 +41,35 @@ func countFlag(cmd *cobra.Command, target *int, name string, initial, least, mos
 
 func durationFlag(cmd *cobra.Command, target *time.Duration, name string, initial, least, most time.Duration, usage string) {
 	boundedFlag[time.Duration]{target, least, most, "duration", time.ParseDuration}.addTo(cmd, name, initial, usage)
+}
+
+// A choicesFlag takes a comma-separated list of known names, or "all".
+type choicesFlag struct {
+	target *[]string
+	known  []string
+}
+
+func (f choicesFlag) Set(text string) error {
+	if text == "all" {
+		*f.target = f.known
+		return nil
+	}
+	names := strings.Split(text, ",")
+	for _, name := range names {
+		if !slices.Contains(f.known, name) {
+			return fmt.Errorf("want %s", f.choices())
+		}
+	}
+	*f.target = names
+	return nil
+}
+
+func (f choicesFlag) String() string  { return strings.Join(*f.target, ",") }
+func (f choicesFlag) Type() string    { return "list" }
+func (f choicesFlag) choices() string { return "all, or any of " + strings.Join(f.known, ",") }
+
+func listFlag(cmd *cobra.Command, target *[]string, name string, initial, known []string, usage string) {
+	*target = initial
+	flag := choicesFlag{target, known}
+	cmd.Flags().Var(flag, name, usage+"; "+flag.choices())
 }

@@ -1,0 +1,198 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/bench/seed"
+)
+
+// healthySlowdown is the most that a storm may multiply the leases' p99.
+const healthySlowdown = 5
+
+// ListStorm has an agent on every node list all pods again and again, beside
+// the probes. A LIST fails when its agent's next turn is due, so an agent never
+// has two open.
+type ListStorm struct {
+	Setup
+	Pods                         int
+	Interval, Duration, Baseline time.Duration
+	Variants, Routes             []string
+}
+
+type listResult struct {
+	trial
+	lists load.Summary
+	// servedInTime leaves out the LISTs that finished after the storm's duration.
+	servedInTime, attempts int
+	servedBytes            int64
+}
+
+func (r listResult) served() int { return r.lists.Sent - r.lists.Failed }
+
+// Run prints a table for each variant, and fails if a probe failed through seawall.
+func (s ListStorm) Run(ctx context.Context, out io.Writer) error {
+	return s.inLab(ctx, out, "", func(l *lab) error {
+		who, err := l.seedProbers(ctx)
+		if err != nil {
+			return err
+		}
+		if err := l.seedPods(ctx, s.Pods); err != nil {
+			return err
+		}
+		chosen := variantsNamed(s.Variants)
+		agents, err := l.seedAgents(ctx, chosen, s.Nodes)
+		if err != nil {
+			return err
+		}
+		var problems []error
+		for _, v := range chosen {
+			plans := v.plans(s.Routes)
+			if v.credentials == mastersCertificate && slices.Contains(s.Routes, "tuned") {
+				l.progress.Step("Skipping tuned APF, which cannot reach system:masters")
+			}
+			if len(plans) == 0 {
+				continue
+			}
+			runs, err := onEachRoute(ctx, l, plans, func(via route) (listResult, error) {
+				return s.storm(ctx, l, via, v, who, agents[v.credentials])
+			})
+			if err != nil {
+				return errors.Join(append(problems, err)...)
+			}
+			s.print(out, v, runs)
+			if err := judgeTrials(runs); err != nil {
+				problems = append(problems, fmt.Errorf("variant %s: %w", v.name, err))
+			}
+		}
+		return errors.Join(problems...)
+	})
+}
+
+func (l *lab) seedPods(ctx context.Context, count int) error {
+	l.progress.Step(fmt.Sprintf("Seeding %s pods of %d KB", report.Count(count), seed.PodBytes>>10))
+	return l.cluster.Pods(ctx, count)
+}
+
+func (s ListStorm) storm(ctx context.Context, l *lab, via route, v variant, who probers, ids []controlplane.Identity) (listResult, error) {
+	limit := s.Duration + s.Interval
+	probes, err := l.connectProbes(ctx, via, who, s.Baseline+limit)
+	if err != nil {
+		return listResult{}, err
+	}
+	defer probes.close()
+	agents, err := load.Connect(ctx, via.Endpoint, ids)
+	if err != nil {
+		return listResult{}, err
+	}
+	defer agents.Close()
+
+	var (
+		lists                               load.Recorder
+		servedInTime, attempts, servedBytes atomic.Int64
+	)
+	schedule := load.Schedule{Clients: len(agents), Every: s.Interval, For: s.Duration, Synchronized: v.synchronized}
+	run := func() {
+		end := time.Now().Add(s.Duration)
+		schedule.Run(ctx, func(turn load.Turn) {
+			lists.MeasureWithin(ctx, turn.Due, s.Interval, func(ctx context.Context) error {
+				download, err := agents[turn.Client].List(ctx, v.list)
+				attempts.Add(int64(download.Attempts))
+				if err != nil {
+					return err
+				}
+				servedBytes.Add(download.Bytes)
+				if time.Now().Before(end) {
+					servedInTime.Add(1)
+				}
+				return nil
+			})
+		})
+		pause(ctx, time.Until(end))
+	}
+	t, err := l.runTrial(ctx, via, probes, s.Baseline, disturbance{
+		title: fmt.Sprintf("LIST storm (%s), %s: %s agents each list all pods every %s, for %s",
+			v.name, via.name, report.Count(len(agents)), s.Interval, s.Duration),
+		limit: limit,
+		run:   run,
+		status: func() string {
+			sofar := lists.Summary()
+			return "LISTs served: " + report.Count(sofar.Sent-sofar.Failed)
+		},
+	})
+	return listResult{
+		trial: t, lists: lists.Summary(),
+		servedInTime: int(servedInTime.Load()), attempts: int(attempts.Load()), servedBytes: servedBytes.Load(),
+	}, err
+}
+
+func (s ListStorm) print(out io.Writer, v variant, runs []listResult) {
+	fmt.Fprintf(out, "\nLIST storm: %s\n", v.name)
+	trialTable(runs, func(row func(string, func(listResult) string)) {
+		row("Storm: LISTs served", func(r listResult) string { return report.Share(r.served(), r.lists.Sent) })
+		row(fmt.Sprintf("Storm: served within its %s", s.Duration), func(r listResult) string { return report.Count(r.servedInTime) })
+		row("Storm: LISTs failed", func(r listResult) string { return report.Failures(r.lists) })
+		row("Storm: requests, with retries", func(r listResult) string { return report.Count(r.attempts) })
+		row("Storm: size of one answer", func(r listResult) string {
+			if r.served() == 0 {
+				return "-"
+			}
+			return fmt.Sprintf("%.2f MB", float64(r.servedBytes)/float64(r.served())/1e6)
+		})
+		row("Storm: named after", listResult.formatNamedAfter)
+	}).Print(out)
+	compareWithTuned(out, runs)
+}
+
+func compareWithTuned(out io.Writer, runs []listResult) {
+	best, found := bestTuned(runs)
+	if !found {
+		return
+	}
+	caveat := ""
+	if !best.leasesHealthy() {
+		caveat = fmt.Sprintf(" No tuning kept every lease, with a p99 within %dx.", healthySlowdown)
+	}
+	for _, r := range runs {
+		if r.protected && best.served() > 0 {
+			// Rounded down, so that it never claims more than was measured.
+			percent := math.Floor(100 * float64(r.served()) / float64(best.served()))
+			fmt.Fprintf(out, "LISTs served %s: %.0f%% of those with %s (%s against %s).%s\n",
+				r.route, percent, best.route, report.Count(r.served()), report.Count(best.served()), caveat)
+		}
+	}
+}
+
+// bestTuned returns the tuning that served most, of those that kept the leases
+// healthy if any did.
+func bestTuned(runs []listResult) (best listResult, found bool) {
+	for _, r := range runs {
+		if !slices.ContainsFunc(tunedPlans, func(plan routePlan) bool { return plan.name == r.route }) {
+			continue
+		}
+		switch {
+		case !found:
+			best, found = r, true
+		case r.leasesHealthy() != best.leasesHealthy():
+			if r.leasesHealthy() {
+				best = r
+			}
+		case r.served() > best.served():
+			best = r
+		}
+	}
+	return best, found
+}
+
+func (r listResult) leasesHealthy() bool {
+	return r.disturbed[0].Failed == 0 && r.leaseSlowdown() <= healthySlowdown
+}

@@ -1,0 +1,91 @@
+package scenario
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/bench/report"
+)
+
+const stormPollInterval = 250 * time.Millisecond
+
+// A stormRecord is what one seawall said about storms.
+type stormRecord struct {
+	started    int
+	namedAfter time.Duration // zero if no poll saw an active storm
+	logged     []loggedStorm
+}
+
+type loggedStorm struct {
+	Message  string `json:"msg"`
+	Workload string `json:"workload"`
+	Shape    string `json:"shape"`
+	Clients  int    `json:"clients"`
+}
+
+func (s loggedStorm) String() string {
+	return fmt.Sprintf("workload %s, shape %q, %s clients", s.Workload, s.Shape, report.Count(s.Clients))
+}
+
+// stormsDuring watches seawall, if there is one, while work runs.
+func stormsDuring(ctx context.Context, seawall *controlplane.Seawall, work func()) (stormRecord, error) {
+	var record stormRecord
+	if seawall == nil {
+		work()
+		return record, nil
+	}
+	polling, stop := context.WithCancel(ctx)
+	var poller sync.WaitGroup
+	poller.Go(func() { record.namedAfter = timeUntilStorm(polling, seawall) })
+	work()
+	stop()
+	poller.Wait()
+
+	metrics, err := seawall.Metrics(ctx)
+	record.started = int(metrics.Sum("seawall_storm_started_total", nil))
+	record.logged = stormsInLog(seawall.Log())
+	return record, err
+}
+
+func timeUntilStorm(ctx context.Context, seawall *controlplane.Seawall) time.Duration {
+	for start := time.Now(); ctx.Err() == nil; pause(ctx, stormPollInterval) {
+		if metrics, err := seawall.Metrics(ctx); err == nil && metrics.Sum("seawall_storm_active", nil) > 0 {
+			return time.Since(start)
+		}
+	}
+	return 0
+}
+
+func stormsInLog(log string) []loggedStorm {
+	var storms []loggedStorm
+	for line := range strings.Lines(log) {
+		var entry loggedStorm
+		if json.Unmarshal([]byte(line), &entry) == nil && entry.Message == "storm started" {
+			storms = append(storms, entry)
+		}
+	}
+	return storms
+}
+
+func (t trial) formatNamedAfter() string {
+	switch {
+	case !t.protected:
+		return "-"
+	case t.storms.namedAfter == 0:
+		return "never"
+	default:
+		return report.Duration(t.storms.namedAfter)
+	}
+}
+
+func (t trial) formatStormsStarted() string {
+	if !t.protected {
+		return "-"
+	}
+	return report.Count(t.storms.started)
+}

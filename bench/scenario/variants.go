@@ -1,0 +1,115 @@
+package scenario
+
+import (
+	"context"
+	"slices"
+
+	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/bench/pki"
+	"seawall.dev/seawall/bench/seed"
+)
+
+const (
+	stormNamespace = "telemetry"
+	allPodsPath    = "/api/v1/pods"
+)
+
+// credentials says who a storm's agents are.
+type credentials int
+
+const (
+	oneAccount credentials = iota
+	separateAccounts
+	mastersCertificate
+)
+
+// A variant is one form of the LIST storm.
+type variant struct {
+	name         string
+	list         load.List
+	credentials  credentials
+	synchronized bool
+}
+
+var variants = []variant{
+	{name: "plain", list: load.List{Path: allPodsPath}},
+	{name: "gzip", list: load.List{Path: allPodsPath, Gzip: true}},
+	{name: "protobuf", list: load.List{Path: allPodsPath, Protobuf: true}},
+	{name: "rv0", list: load.List{Path: allPodsPath + "?resourceVersion=0"}},
+	{name: "streaming", list: load.List{Path: allPodsPath + "?" + load.StreamingQuery, Streaming: true}},
+	{name: "accounts", list: load.List{Path: allPodsPath}, credentials: separateAccounts},
+	{name: "masters", list: load.List{Path: allPodsPath}, credentials: mastersCertificate},
+	{name: "synchronized", list: load.List{Path: allPodsPath}, synchronized: true},
+}
+
+// VariantNames returns the values of ListStorm.Variants.
+func VariantNames() []string {
+	names := make([]string, len(variants))
+	for i, v := range variants {
+		names[i] = v.name
+	}
+	return names
+}
+
+func variantsNamed(names []string) []variant {
+	return slices.DeleteFunc(slices.Clone(variants), func(v variant) bool { return !slices.Contains(names, v.name) })
+}
+
+// RouteNames returns the values of ListStorm.Routes.
+func RouteNames() []string { return []string{"direct", "tuned", "seawall", "shared"} }
+
+func (v variant) plans(routes []string) []routePlan {
+	byName := map[string][]routePlan{
+		"direct":  {stockPlan},
+		"seawall": {seawallPlan},
+		"shared":  {seawallPlanWith(shareLists)},
+	}
+	// No FlowSchema can match system:masters before the one that exempts it.
+	if v.credentials != mastersCertificate {
+		byName["tuned"] = tunedPlans
+	}
+	var plans []routePlan
+	for _, name := range RouteNames() {
+		if slices.Contains(routes, name) {
+			plans = append(plans, byName[name]...)
+		}
+	}
+	return plans
+}
+
+// seedAgents creates them all before the first run, so that every variant lists
+// the same pods.
+func (l *lab) seedAgents(ctx context.Context, chosen []variant, count int) (map[credentials][]controlplane.Identity, error) {
+	if err := l.cluster.ReadersNamespace(ctx, stormNamespace); err != nil {
+		return nil, err
+	}
+	agents := map[credentials][]controlplane.Identity{}
+	for _, v := range chosen {
+		if agents[v.credentials] != nil {
+			continue
+		}
+		ids, err := l.issueAgents(ctx, v.credentials, count)
+		if err != nil {
+			return nil, err
+		}
+		agents[v.credentials] = ids
+	}
+	return agents, nil
+}
+
+func (l *lab) issueAgents(ctx context.Context, kind credentials, count int) ([]controlplane.Identity, error) {
+	switch kind {
+	case separateAccounts:
+		return l.cluster.SeparateAccounts(ctx, stormNamespace, "collector", count)
+	case mastersCertificate:
+		admin, err := l.cp.User(pki.Subject{User: "telemetry-admin", Groups: []string{"system:masters"}})
+		ids := make([]controlplane.Identity, count)
+		for i := range ids {
+			ids[i] = admin.From(controlplane.SourceAddress(i))
+		}
+		return ids, err
+	default:
+		return l.cluster.Workload(ctx, seed.Workload{Namespace: stormNamespace, Name: "agent", Pods: count})
+	}
+}

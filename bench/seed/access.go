@@ -1,0 +1,86 @@
+package seed
+
+import (
+	"context"
+	"fmt"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/bench/pki"
+)
+
+// AccountsGroup is the group of all service accounts of a namespace.
+func AccountsGroup(namespace string) string { return "system:serviceaccounts:" + namespace }
+
+// ReadersNamespace creates a namespace whose service accounts may all get, list
+// and watch everything.
+func (c *Cluster) ReadersNamespace(ctx context.Context, namespace string) error {
+	if err := c.ensureNamespace(ctx, namespace); err != nil {
+		return err
+	}
+	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: namespace + ":readers"}, Rules: []rbacv1.PolicyRule{{
+		APIGroups: []string{rbacv1.APIGroupAll}, Resources: []string{rbacv1.ResourceAll}, Verbs: []string{"get", "list", "watch"},
+	}}}
+	if _, err := c.cp.Client.RbacV1().ClusterRoles().Create(ctx, role, metav1.CreateOptions{}); err != nil {
+		return err
+	}
+	// The access check names no groups, so it needs a subject of its own.
+	witness := "system:serviceaccount:" + namespace + ":default"
+	if err := c.bind(ctx, role.Name, role.Name,
+		rbacv1.Subject{Kind: rbacv1.GroupKind, Name: AccountsGroup(namespace)},
+		rbacv1.Subject{Kind: rbacv1.UserKind, Name: witness}); err != nil {
+		return err
+	}
+	return c.cp.WaitForAccess(ctx, witness, authorizationv1.ResourceAttributes{Verb: "list", Resource: "pods"})
+}
+
+// Operator returns a certificate user who is bound to cluster-admin. Unlike a
+// member of system:masters, such a user is subject to Priority and Fairness.
+func (c *Cluster) Operator(ctx context.Context, name string) (controlplane.Identity, error) {
+	if err := c.bind(ctx, name, "cluster-admin", rbacv1.Subject{Kind: rbacv1.UserKind, Name: name}); err != nil {
+		return controlplane.Identity{}, err
+	}
+	if err := c.cp.WaitForAccess(ctx, name, authorizationv1.ResourceAttributes{Verb: "delete", Resource: "nodes"}); err != nil {
+		return controlplane.Identity{}, err
+	}
+	return c.cp.User(pki.Subject{User: name})
+}
+
+// SeparateAccounts creates count pods, each with a service account of its own,
+// and returns their tokens.
+func (c *Cluster) SeparateAccounts(ctx context.Context, namespace, prefix string, count int) ([]controlplane.Identity, error) {
+	tokens := make([]controlplane.Identity, count)
+	return tokens, load.ForEach(ctx, count, func(ctx context.Context, i int) error {
+		name := fmt.Sprintf("%s-%d", prefix, i)
+		if err := c.cp.CreateServiceAccount(ctx, namespace, name); err != nil {
+			return err
+		}
+		pod, err := c.cp.CreatePod(ctx, controlplane.Pod{Namespace: namespace, Name: name, ServiceAccount: name, Node: c.Nodes[i%len(c.Nodes)]})
+		if err != nil {
+			return err
+		}
+		tokens[i], err = c.cp.PodToken(ctx, pod)
+		return err
+	})
+}
+
+func (c *Cluster) bind(ctx context.Context, name, role string, subjects ...rbacv1.Subject) error {
+	_, err := c.cp.Client.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
+		Subjects:   subjects,
+	}, metav1.CreateOptions{})
+	return err
+}
+
+func (c *Cluster) ensureNamespace(ctx context.Context, name string) error {
+	if err := c.cp.CreateNamespace(ctx, name); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return nil
+}

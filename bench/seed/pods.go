@@ -1,0 +1,103 @@
+package seed
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"seawall.dev/seawall/bench/load"
+)
+
+const (
+	// PodBytes is the size of an application pod as JSON, managed fields included.
+	PodBytes = 4096
+
+	appNamespaces    = 20
+	podsPerApp       = 10
+	configAnnotation = "example.com/config"
+)
+
+// Pods spreads count application pods over the nodes and twenty namespaces.
+func (c *Cluster) Pods(ctx context.Context, count int) error {
+	if err := c.createPods(ctx, count); err != nil {
+		return fmt.Errorf("seed %d pods: %w", count, err)
+	}
+	return nil
+}
+
+func (c *Cluster) createPods(ctx context.Context, count int) error {
+	if err := c.createAppNamespaces(ctx); err != nil {
+		return err
+	}
+	// The apiserver adds defaults and managed fields, so ask it what room is left.
+	sample := c.appPod(0, 1)
+	sample, err := c.cp.Client.CoreV1().Pods(sample.Namespace).Create(ctx, sample, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(sample)
+	if err != nil {
+		return err
+	}
+	return load.ForEach(ctx, count, func(ctx context.Context, i int) error {
+		pod := c.appPod(i, max(0, PodBytes-len(encoded)))
+		_, err := c.cp.Client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
+		return err
+	})
+}
+
+func (c *Cluster) createAppNamespaces(ctx context.Context) error {
+	return load.ForEach(ctx, appNamespaces, func(ctx context.Context, i int) error {
+		return c.ensureNamespace(ctx, appNamespace(i))
+	})
+}
+
+func appNamespace(app int) string { return fmt.Sprintf("team-%02d", app%appNamespaces) }
+func appName(app int) string      { return fmt.Sprintf("app-%04d", app) }
+
+// appPod is the same for the same arguments, so that runs are comparable.
+func (c *Cluster) appPod(i, configBytes int) *corev1.Pod {
+	app := i / podsPerApp
+	ofApp, ofPod := rand.New(rand.NewPCG(1, uint64(app))), rand.New(rand.NewPCG(2, uint64(i)))
+	name, revision := appName(app), fmt.Sprintf("%08x", ofApp.Uint32())
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:   appNamespace(app),
+			Name:        fmt.Sprintf("%s-%s-%05d", name, revision, i),
+			Labels:      map[string]string{"app": name, "pod-template-hash": revision},
+			Annotations: map[string]string{configAnnotation: configText(ofPod, configBytes)},
+		},
+		Spec: corev1.PodSpec{
+			NodeName: c.Nodes[i%len(c.Nodes)],
+			Containers: []corev1.Container{{
+				Name:  "main",
+				Image: fmt.Sprintf("registry.example/%s:%016x", name, ofApp.Uint64()),
+				Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}},
+				Env: []corev1.EnvVar{
+					{Name: "LOG_LEVEL", Value: "info"},
+					{Name: "DATABASE_HOST", Value: name + "-db." + appNamespace(app) + ".svc"},
+					{Name: "INSTANCE_ID", Value: fmt.Sprintf("%016x", ofPod.Uint64())},
+				},
+				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+					corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi"),
+				}},
+			}},
+		},
+	}
+}
+
+// configText mixes repeated words with random digits, so it compresses in part.
+func configText(random *rand.Rand, size int) string {
+	keys := []string{"upstream.checksum", "feature.rollout", "tracing.sampler", "cache.generation", "sidecar.revision"}
+	var text strings.Builder
+	for text.Len() < size {
+		fmt.Fprintf(&text, "%s=%08x;", keys[random.IntN(len(keys))], random.Uint32())
+	}
+	return text.String()[:size]
+}
