@@ -16,7 +16,8 @@ import (
 )
 
 // A Client is one credential on its own HTTP/2 connection. It speaks protobuf,
-// as kubelets and controllers do, but only List retries, so every refusal is seen.
+// as kubelets and controllers do, and retries only the loads of
+// collections, so every other refusal is seen.
 type Client struct {
 	url  string
 	http *http.Client

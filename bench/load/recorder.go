@@ -86,7 +86,7 @@ type Summary struct {
 	Sent, Failed int
 	Failures     map[Cause]Failures
 	// The percentiles include failed requests, so timeouts raise them.
-	P50, P99 time.Duration
+	P50, P99, Max time.Duration
 }
 
 // Summary may be called while requests are still being measured.
@@ -97,6 +97,7 @@ func (r *Recorder) Summary() Summary {
 
 	slices.Sort(latencies)
 	s := Summary{Sent: len(latencies), Failures: failures, P50: percentile(latencies, 50), P99: percentile(latencies, 99)}
+	s.Max = percentile(latencies, 100)
 	for _, f := range failures {
 		s.Failed += f.Count
 	}

@@ -12,6 +12,7 @@ import (
 
 const (
 	defaultNodes    = 500
+	maxNodes        = 5000
 	defaultDuration = 20 * time.Second
 )
 
@@ -23,13 +24,14 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(listStormCommand(), reviewStormCommand(), correctnessCommand(), fairnessCommand(), upCommand())
+	root.AddCommand(listStormCommand(), coldReviewsCommand(), informersCommand(),
+		reviewStormCommand(), correctnessCommand(), fairnessCommand(), upCommand())
 	return root
 }
 
 func listStormCommand() *cobra.Command {
 	var s scenario.ListStorm
-	cmd := scenarioCommand("list-storm", "An agent on every node keeps listing all pods, beside leases and other probes", &s, &s.Setup)
+	cmd := scenarioCommand("list-storm", "An agent on every node keeps listing all pods, beside leases and other probes", &s, &s.Setup, defaultNodes)
 	addPodsFlag(cmd, &s.Pods)
 	addBaselineFlag(cmd, &s.Baseline)
 	durationFlag(cmd, &s.Interval, "interval", 10*time.Second, time.Second, time.Minute,
@@ -41,23 +43,40 @@ func listStormCommand() *cobra.Command {
 	return cmd
 }
 
+func coldReviewsCommand() *cobra.Command {
+	var s scenario.ColdReviews
+	cmd := scenarioCommand("cold-reviews", "Every kubelet reviews a new token at the same instant", &s, &s.Setup, maxNodes)
+	addBaselineFlag(cmd, &s.Baseline)
+	return cmd
+}
+
+func informersCommand() *cobra.Command {
+	var s scenario.Informers
+	cmd := scenarioCommand("informers", "Informers on every node and the usual exporters start together, which is no storm", &s, &s.Setup, defaultNodes)
+	addPodsFlag(cmd, &s.Pods)
+	addBaselineFlag(cmd, &s.Baseline)
+	countFlag(cmd, &s.Services, "services", 300, 1, 5000, "Services, all of which every node loads")
+	durationFlag(cmd, &s.SyncTimeout, "sync-timeout", 2*time.Minute, time.Second, 10*time.Minute, "how long a client may take to load")
+	return cmd
+}
+
 func reviewStormCommand() *cobra.Command {
 	var s scenario.ReviewStorm
-	cmd := scenarioCommand("review-storm", "Kubelets review every scrape, directly and then through seawall", &s, &s.Setup)
+	cmd := scenarioCommand("review-storm", "Kubelets review every scrape, directly and then through seawall", &s, &s.Setup, defaultNodes)
 	addScrapeFlags(cmd, &s.Scrapes)
 	return cmd
 }
 
 func correctnessCommand() *cobra.Command {
 	var s scenario.Correctness
-	cmd := scenarioCommand("correctness", "Compare every answer in a mixed review storm with the apiserver's", &s, &s.Setup)
+	cmd := scenarioCommand("correctness", "Compare every answer in a mixed review storm with the apiserver's", &s, &s.Setup, defaultNodes)
 	addScrapeFlags(cmd, &s.Scrapes)
 	return cmd
 }
 
 func fairnessCommand() *cobra.Command {
 	var s scenario.Fairness
-	cmd := scenarioCommand("fairness", "One pod loops on a GET, beside its siblings and the node leases", &s, &s.Setup)
+	cmd := scenarioCommand("fairness", "One pod loops on a GET, beside its siblings and the node leases", &s, &s.Setup, defaultNodes)
 	countFlag(cmd, &s.Pods, "pods", 20, 2, 500, "pods of the service account, including the one that loops")
 	countFlag(cmd, &s.LoopRate, "loop-rate", 2000, 1, 10_000, "most GETs a second that the looping pod sends")
 	addDurationFlag(cmd, &s.Duration)
@@ -66,21 +85,21 @@ func fairnessCommand() *cobra.Command {
 
 func upCommand() *cobra.Command {
 	var s scenario.Up
-	return scenarioCommand("up", "Leave a seeded control plane and seawall running until Ctrl-C", &s, &s.Setup)
+	return scenarioCommand("up", "Leave a seeded control plane and seawall running until Ctrl-C", &s, &s.Setup, defaultNodes)
 }
 
 type runner interface {
 	Run(ctx context.Context, out io.Writer) error
 }
 
-func scenarioCommand(name, summary string, s runner, setup *scenario.Setup) *cobra.Command {
+func scenarioCommand(name, summary string, s runner, setup *scenario.Setup, nodes int) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   name,
 		Short: summary,
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return s.Run(cmd.Context(), cmd.OutOrStdout()) },
 	}
-	countFlag(cmd, &setup.Nodes, "nodes", defaultNodes, 1, 5000, "nodes, each with its own certificate and connection")
+	countFlag(cmd, &setup.Nodes, "nodes", nodes, 1, maxNodes, "nodes, each with its own certificate and connection")
 	cmd.Flags().StringArrayVar(&setup.SeawallFlags, "seawall-flag", nil,
 		"pass `--name=value` to seawall serve; may be repeated")
 	return cmd
