@@ -18,6 +18,12 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [list, watch]
+  # Price LISTs: which APIs are aggregated, and how many objects there are.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list, watch]
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -27,7 +33,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: seawall}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: User, name: seawall}
 ---
-# Learn which headers the apiserver takes an identity from.
+# Learn which headers the apiserver takes an identity from, and time a light read.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:

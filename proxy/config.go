@@ -37,6 +37,10 @@ type Config struct {
 	ClientQPS                   float64       // --client-qps
 	ClientBurst                 int           // --client-burst
 
+	MaxAddedDelay time.Duration // --max-added-delay
+	ShareLists    bool          // --share-lists
+	Observe       bool          // --observe
+
 	BreakGlassUsers   []string // --break-glass-users
 	ControlPlaneUsers []string // --control-plane-users
 
@@ -57,6 +61,7 @@ func DefaultConfig() Config {
 		QueueTimeout:                4 * time.Second,
 		ClientQPS:                   200,
 		ClientBurst:                 400,
+		MaxAddedDelay:               25 * time.Millisecond,
 		ControlPlaneUsers:           defaultControlPlaneUsers(),
 	}
 }
@@ -104,6 +109,7 @@ func (c *Config) validate() error {
 		require(!frontProxy || c.ClientCAFile != "",
 			"--proxy-client-cert-file needs --client-ca-file, to verify the certificate users that it forwards"),
 		require(!c.ShareNodeReviews || c.ReviewCacheTTL != 0, "--share-node-reviews needs the cache that --review-cache-ttl=0 turns off"),
+		require(!c.ShareLists || c.ReviewCacheTTL != 0, "--share-lists needs the cache that --review-cache-ttl=0 turns off"),
 		require(c.ReviewCacheStaleFor == 0 || c.ReviewCacheTTL != 0, "--review-cache-stale-for needs the cache that --review-cache-ttl=0 turns off"),
 		within("--goaway-chance", c.GoawayChance, 0, maxGoawayChance),
 		within("--review-cache-ttl", c.ReviewCacheTTL, 0, maxReviewTTL),
@@ -112,6 +118,7 @@ func (c *Config) validate() error {
 		within("--max-mutating-requests-inflight", c.MaxMutatingRequestsInflight, 1, maxInflight),
 		within("--max-reviews-inflight", c.MaxReviewsInflight, 1, maxInflight),
 		within("--queue-timeout", c.QueueTimeout, time.Millisecond, time.Minute),
+		within("--max-added-delay", c.MaxAddedDelay, time.Millisecond, time.Second),
 		within("--client-qps", c.ClientQPS, 0, maxInflight),
 		within("--client-burst", c.ClientBurst, 1, maxInflight),
 	)

@@ -37,6 +37,7 @@ func newServeCommand() *cobra.Command {
 	addConnectionFlags(flags, &config)
 	addReviewFlags(flags, &config)
 	addAdmissionFlags(flags, &config)
+	addShieldFlags(flags, &config)
 	flags.StringVar(&logLevel, "log-level", "info", "debug (a line per request), info, warn or error")
 	flags.StringVar(&logFormat, "log-format", "json", "json or text")
 	return cmd
@@ -72,4 +73,10 @@ func addAdmissionFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.StringSliceVar(&c.BreakGlassUsers, "break-glass-users", nil, "`users` who pass every limit, as certificates in group seawall:break-glass do")
 	flags.StringSliceVar(&c.ControlPlaneUsers, "control-plane-users", c.ControlPlaneUsers, "`users` at the control-plane level; replaces the default list")
 	flags.Lookup("control-plane-users").DefValue = "Kubernetes' own components and controllers"
+}
+
+func addShieldFlags(flags *pflag.FlagSet, c *proxy.Config) {
+	flags.DurationVar(&c.MaxAddedDelay, "max-added-delay", c.MaxAddedDelay, "how much heavy LISTs may delay light requests; sets how many run at once")
+	flags.BoolVar(&c.ShareLists, "share-lists", false, "send identical waiting LISTs upstream once; followers are in seawall's log, not the audit log")
+	flags.BoolVar(&c.Observe, "observe", false, "report what seawall would do, and enforce nothing")
 }

@@ -3,6 +3,10 @@
 // Each kind of work has its own pool, because one kind can wait on another: a
 // write waits on a webhook, which reads through seawall. No pool lends to
 // another, so that chain cannot deadlock.
+//
+// Priority alone protects nobody from heavy loads: a few at once slow every
+// request, whatever its level. Their pool is therefore a strict bound across all
+// levels, and only the order of its queue follows priority.
 package admission
 
 import (
@@ -12,14 +16,25 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/fairqueue"
 	"seawall.dev/seawall/proxy/internal/seating"
 )
 
 // Seats per upstream for the pools that have no flag.
 const (
-	streamSeats = 200
-	probeSeats  = 16
+	streamSeats     = 200
+	aggregatedSeats = 100
+	probeSeats      = 16
+	// A light load can cost ten GETs, so their number follows the heavy limit.
+	lightLoadsPerHeavySeat = 16
 )
+
+// Capacity knows how many heavy loads the upstreams can take.
+type Capacity interface {
+	OnResize(func(seats int))
+	Place() (upstream string, done func())
+	Calm() bool
+}
 
 // Config sizes the pools. Seats are per upstream.
 type Config struct {
@@ -27,11 +42,15 @@ type Config struct {
 	ReadSeats  int
 	WriteSeats int
 	MaxWait    time.Duration
+	Capacity   Capacity
 }
 
 // A Controller is the stage that makes requests wait for a seat.
 type Controller struct {
-	reads, writes, streams, probes *seating.Pool
+	capacity Capacity
+
+	reads, writes, streams, aggregated, probes *seating.Pool
+	lightLoads, heavyLoads                     *seating.Pool
 }
 
 // New returns an idle controller.
@@ -39,43 +58,49 @@ func New(config Config, registry prometheus.Registerer) *Controller {
 	pool := func(name string, seats int) *seating.Pool {
 		return seating.NewPool(name, seats*config.Upstreams, config.MaxWait, registry)
 	}
-	return &Controller{
-		reads:   pool("reads", config.ReadSeats),
-		writes:  pool("writes", config.WriteSeats),
-		streams: pool("streams", streamSeats),
-		probes:  pool("probes", probeSeats),
+	c := &Controller{
+		capacity:   config.Capacity,
+		reads:      pool("reads", config.ReadSeats),
+		writes:     pool("writes", config.WriteSeats),
+		streams:    pool("streams", streamSeats),
+		aggregated: pool("aggregated", aggregatedSeats),
+		probes:     pool("probes", probeSeats),
+		lightLoads: pool("light-loads", lightLoadsPerHeavySeat),
+		heavyLoads: seating.NewStrictPool("heavy-loads", config.MaxWait, registry),
 	}
+	config.Capacity.OnResize(func(seats int) {
+		c.heavyLoads.SetLimits(fairqueue.Limits{Seats: seats, PerWorkload: seats + parkedPerWorkload, PerLevel: seats + parkedPerLevel})
+		c.lightLoads.SetLimits(fairqueue.SpareQuarter(seats * lightLoadsPerHeavySeat))
+	})
+	return c
 }
+
+// HeavyLoadsWait reports whether a heavy load would have to wait at present.
+func (c *Controller) HeavyLoadsWait() bool { return c.heavyLoads.Full() }
 
 // Wrap puts the stage before next.
 func (c *Controller) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.Kind == exchange.Review {
+		switch {
+		case req.Kind == exchange.Review:
 			next(w, req) // the review cache has seated it
-			return
+		case req.Load != nil && (req.Load.Shape.Scope != exchange.ObjectScope || req.Load.Heavy()):
+			c.serveLoad(w, req, next)
+		default:
+			c.poolFor(req).Serve(w, req, seating.ClaimOf(req), next)
 		}
-		seat, refusal := c.poolFor(req).Take(req.Context(), seating.ClaimOf(req))
-		if refusal != nil {
-			refusal.Write(w, req)
-			return
-		}
-		defer seat.Release()
-		if req.Kind != exchange.List {
-			// The work is done once headers arrive. What follows goes at the
-			// client's pace, or, for a watch or a stream, lasts for hours.
-			req.OnResponse(func(*http.Response) { seat.Release() })
-		}
-		next(w, req)
 	}
 }
 
 func (c *Controller) poolFor(req *exchange.Request) *seating.Pool {
-	switch req.Kind {
-	case exchange.Write:
-		return c.writes
-	case exchange.Stream:
+	switch {
+	case req.Kind == exchange.Stream:
 		return c.streams
-	case exchange.Probe:
+	case req.Aggregated:
+		return c.aggregated
+	case req.Kind == exchange.Write:
+		return c.writes
+	case req.Kind == exchange.Probe:
 		return c.probes
 	default:
 		return c.reads

@@ -114,7 +114,7 @@ func (b *Buffer) reserve(req *exchange.Request, size int64) bool {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.used+size > limit || b.byWorkload[workload]+size > b.budget/4 {
+	if (b.used+size > limit || b.byWorkload[workload]+size > b.budget/4) && req.Enforce(noBudget.Reason) {
 		return false
 	}
 	b.used += size

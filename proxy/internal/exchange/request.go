@@ -5,6 +5,7 @@ package exchange
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -27,6 +28,10 @@ type Request struct {
 	Kind    Kind
 	Source  netip.AddrPort
 	Arrived time.Time
+	// Aggregated says that another server behind the apiserver answers it.
+	Aggregated bool
+	// Load is nil unless the apiserver itself returns a collection for it.
+	Load *Load
 
 	// Set by identification. Caller is shared between requests: read only.
 	Caller *Caller
@@ -36,11 +41,23 @@ type Request struct {
 	// Payload is the whole body, once it has been buffered.
 	Payload []byte
 
+	// Storming says that it is part of a storm.
+	Storming bool
+	// Upstream names the apiserver that has room for it, if that matters.
+	Upstream string
+
+	// Observing spares the request every measure; Spared names those it would
+	// have met.
+	Observing bool
+	Spared    []Reason
+
 	// Status is the code sent to the client, or zero if it left first.
 	Status int
 	// Refusal names why seawall itself refused the request.
 	Refusal Reason
 
+	sent      time.Time
+	onSend    []func()
 	observers []Observer
 }
 
@@ -48,8 +65,43 @@ type Request struct {
 // its body.
 type Observer func(*http.Response)
 
-// A Reason is a short, fixed name for a refusal, fit for a metric label.
+// A Reason is a short, fixed name for a refusal or another measure, fit for a
+// metric label.
 type Reason string
+
+// Enforce reports whether a stage may take a measure against the request, and
+// if not, records that it would have.
+func (r *Request) Enforce(measure Reason) bool {
+	if r.Observing {
+		r.Spared = append(r.Spared, measure)
+	}
+	return !r.Observing
+}
+
+// OnSend has f called just before the request first leaves for an upstream.
+func (r *Request) OnSend(f func()) { r.onSend = append(r.onSend, f) }
+
+// Sending records that the request is about to leave.
+func (r *Request) Sending() {
+	for _, f := range r.onSend {
+		f()
+	}
+	r.sent = time.Now()
+}
+
+// Sent returns when the request left.
+func (r *Request) Sent() time.Time { return r.sent }
+
+// WrapBody replaces a response's body. That of an upgrade stays writable.
+func WrapBody(response *http.Response, wrap func(io.ReadCloser) io.ReadCloser) {
+	socket, writable := response.Body.(io.Writer)
+	if response.Body = wrap(response.Body); writable {
+		response.Body = struct {
+			io.ReadCloser
+			io.Writer
+		}{response.Body, socket}
+	}
+}
 
 // OnResponse has f called when an upstream's headers arrive.
 func (r *Request) OnResponse(f Observer) {
@@ -68,7 +120,7 @@ func (r *Request) Responded(response *http.Response) {
 func (r *Request) WithContext(ctx context.Context) *Request {
 	clone := *r
 	clone.Request = r.Request.WithContext(ctx)
-	clone.observers = slices.Clone(r.observers)
+	clone.observers, clone.onSend = slices.Clone(r.observers), slices.Clone(r.onSend)
 	return &clone
 }
 

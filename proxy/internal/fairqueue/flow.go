@@ -18,6 +18,8 @@ type flow struct {
 	children map[string]*flow
 
 	held   int
+	open   int // held or parked
+	rank   int // of a client's oldest waiting seat
 	queued int
 	charge time.Duration // seat time per share
 	clock  time.Duration // the highest charge at which a child was seated
@@ -48,7 +50,7 @@ func (p *Pool) child(parent *flow, name string) *flow {
 
 // prune forgets an idle client, and then its workload if that is idle too.
 func (p *Pool) prune(client *flow) {
-	for f := client; f.parent != &p.root && f.held == 0 && f.queued == 0; f = f.parent {
+	for f := client; f.parent != &p.root && f.open == 0 && f.queued == 0; f = f.parent {
 		delete(f.parent.children, f.name)
 		if len(p.spare) < maxSpareFlows {
 			p.spare = append(p.spare, f)
@@ -58,6 +60,7 @@ func (p *Pool) prune(client *flow) {
 
 func (p *Pool) enqueue(seat *Seat) {
 	seat.place = seat.client.line.PushBack(seat)
+	seat.client.rank = seat.client.first().rank
 	p.sequence++
 	for f := seat.client; f != &p.root; f = f.parent {
 		if f.queued++; f.queued == 1 {
@@ -78,6 +81,10 @@ func (p *Pool) dequeue(seat *Seat) {
 		}
 	}
 	p.root.queued--
+	if client := seat.client; client.queued > 0 {
+		client.rank = client.first().rank
+		client.reorder()
+	}
 }
 
 func (f *flow) catchUp() { f.charge = max(f.charge, f.parent.clock) }
@@ -123,7 +130,8 @@ func (h flowHeap) Len() int { return len(h) }
 
 func (h flowHeap) Less(i, j int) bool {
 	a, b := h[i], h[j]
-	return cmp.Or(cmp.Compare(a.held, b.held), cmp.Compare(a.charge, b.charge), cmp.Compare(a.turn, b.turn)) < 0
+	return cmp.Or(cmp.Compare(a.open, b.open), cmp.Compare(a.rank, b.rank),
+		cmp.Compare(a.charge, b.charge), cmp.Compare(a.turn, b.turn)) < 0
 }
 
 func (h flowHeap) Swap(i, j int) {

@@ -44,9 +44,10 @@ type Config struct {
 // Limits are the bounds that may change while a pool runs.
 type Limits struct {
 	Seats int
-	// PerWorkload bounds one workload's open seats in a level, so that slow
-	// requests leave room for others.
-	PerWorkload int
+	// PerWorkload bounds one workload's open seats in a level, parked ones
+	// included, so that slow requests leave room for others. PerLevel does the
+	// same for a level, unless it is zero.
+	PerWorkload, PerLevel int
 }
 
 // SpareQuarter returns limits under which no workload gets the last quarter.
@@ -58,6 +59,8 @@ func SpareQuarter(seats int) Limits {
 type Claim struct {
 	Level            int
 	Workload, Client string
+	// Rank puts a client before its siblings of a higher rank.
+	Rank int
 }
 
 // A Pool is a set of seats and the queues for them.
@@ -86,11 +89,9 @@ func New(config Config) *Pool {
 // Acquire waits for a seat. It fails with ErrFull, ErrTimeout or ctx's error.
 func (p *Pool) Acquire(ctx context.Context, claim Claim) (*Seat, error) {
 	p.mu.Lock()
-	level := p.levels[claim.Level]
-	workload := p.child(level, claim.Workload)
-	seat := &Seat{pool: p, client: p.child(workload, claim.Client)}
+	seat, level := p.newSeat(claim), p.levels[claim.Level]
 	// Nobody who could be seated is ever left waiting, so this jumps no queue.
-	if p.hasRoom(level, workload) {
+	if p.hasRoom(level, seat.client.parent) {
 		p.grant(seat)
 		p.mu.Unlock()
 		return seat, nil
@@ -106,6 +107,27 @@ func (p *Pool) Acquire(ctx context.Context, claim Claim) (*Seat, error) {
 		return nil, err
 	}
 	return seat, nil
+}
+
+// Force takes a seat at once, and reports whether there was room for it.
+func (p *Pool) Force(claim Claim) (seat *Seat, hadRoom bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	seat = p.newSeat(claim)
+	hadRoom = p.hasRoom(p.levels[claim.Level], seat.client.parent)
+	p.grant(seat)
+	return seat, hadRoom
+}
+
+func (p *Pool) newSeat(claim Claim) *Seat {
+	return &Seat{pool: p, rank: claim.Rank, client: p.child(p.child(p.levels[claim.Level], claim.Workload), claim.Client)}
+}
+
+// Full reports whether every seat is held.
+func (p *Pool) Full() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.root.held >= p.limits.Seats
 }
 
 func (p *Pool) await(ctx context.Context, seat *Seat) error {
@@ -150,7 +172,7 @@ func (p *Pool) Usage() (seats int, levels []Usage) {
 }
 
 func (p *Pool) hasRoom(level, workload *flow) bool {
-	if workload.held >= p.limits.PerWorkload {
+	if workload.open >= p.limits.PerWorkload || p.limits.PerLevel > 0 && level.open >= p.limits.PerLevel {
 		return false
 	}
 	if p.root.held < p.limits.Seats {
@@ -164,7 +186,7 @@ func (p *Pool) dispatch() {
 	for p.root.queued > 0 {
 		var next *flow
 		for _, level := range p.levels {
-			// The first workload holds the fewest seats: if it has no room, none has.
+			// The first workload has the fewest seats open: if it has no room, none has.
 			if level.queued > 0 && p.hasRoom(level, level.waiting[0]) && (next == nil || level.charge < next.charge) {
 				next = level
 			}

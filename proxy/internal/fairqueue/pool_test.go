@@ -197,7 +197,7 @@ func TestRandomTrafficKeepsBoundsAndLeavesNothing(t *testing.T) {
 			var inFlight atomic.Int32
 			var running sync.WaitGroup
 			for range 500 {
-				claim := Claim{Level: rng.IntN(3), Workload: fmt.Sprint(rng.IntN(4)), Client: fmt.Sprint(rng.IntN(3))}
+				claim := Claim{Level: rng.IntN(3), Workload: fmt.Sprint(rng.IntN(4)), Client: fmt.Sprint(rng.IntN(3)), Rank: rng.IntN(3)}
 				hold, patience := time.Duration(rng.IntN(30))*time.Millisecond, time.Duration(rng.IntN(150))*time.Millisecond
 				running.Go(func() {
 					ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -207,7 +207,10 @@ func TestRandomTrafficKeepsBoundsAndLeavesNothing(t *testing.T) {
 							t.Errorf("seed %d: %d in flight", seed, n)
 						}
 						time.Sleep(hold)
-						inFlight.Add(-1)
+						if inFlight.Add(-1); claim.Rank == 0 {
+							seat.Park()
+							time.Sleep(hold)
+						}
 						seat.Release()
 						seat.Release()
 					}
@@ -222,7 +225,7 @@ func TestRandomTrafficKeepsBoundsAndLeavesNothing(t *testing.T) {
 			}
 			running.Wait()
 			for _, level := range p.levels {
-				if level.held != 0 || level.queued != 0 || len(level.children) != 0 || len(level.waiting) != 0 {
+				if level.held != 0 || level.open != 0 || level.queued != 0 || len(level.children) != 0 || len(level.waiting) != 0 {
 					t.Errorf("seed %d: an idle level keeps %+v", seed, level)
 				}
 			}

@@ -10,8 +10,10 @@ type Seat struct {
 	pool    *Pool
 	client  *flow // nil once released
 	granted time.Time
+	parked  bool
 
 	// Used only while it is awaited.
+	rank    int
 	place   *list.Element
 	decided chan error
 }
@@ -27,16 +29,39 @@ func (s *Seat) Release() {
 	if s.client == nil {
 		return
 	}
-	used := time.Since(s.granted)
+	s.vacate()
 	for f := s.client; f != &p.root; f = f.parent {
+		f.open--
+		f.reorder()
+	}
+	p.prune(s.client)
+	s.client = nil
+	p.dispatch()
+}
+
+// Park frees the seat for others, but leaves it counted as open until Release.
+func (s *Seat) Park() {
+	p := s.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.client != nil {
+		s.vacate()
+		p.dispatch()
+	}
+}
+
+func (s *Seat) vacate() {
+	if s.parked {
+		return
+	}
+	s.parked = true
+	used := time.Since(s.granted)
+	for f := s.client; f != &s.pool.root; f = f.parent {
 		f.held--
 		f.charge += used / time.Duration(f.share)
 		f.reorder()
 	}
-	p.root.held--
-	p.prune(s.client)
-	s.client = nil
-	p.dispatch()
+	s.pool.root.held--
 }
 
 func (p *Pool) grant(seat *Seat) {
@@ -48,6 +73,7 @@ func (p *Pool) grant(seat *Seat) {
 		}
 		f.parent.clock = max(f.parent.clock, f.charge)
 		f.held++
+		f.open++
 		f.turn = p.sequence
 		f.reorder()
 	}

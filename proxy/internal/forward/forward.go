@@ -127,7 +127,8 @@ func (t *trip) rewrite(p *httputil.ProxyRequest) {
 // the front proxy's is never presented with headers that seawall did not write.
 func (t *trip) RoundTrip(out *http.Request) (*http.Response, error) {
 	caller := t.req.Caller
-	route := upstream.Route{Lane: laneOf(t.req), FrontProxy: caller.By == exchange.Certificate}
+	route := upstream.Route{Lane: laneOf(t.req), FrontProxy: caller.By == exchange.Certificate, Upstream: t.req.Upstream}
+	t.req.Sending()
 	if !route.FrontProxy {
 		t.headers.Strip(out.Header)
 		return t.upstreams.Forward(out, route)
@@ -159,7 +160,7 @@ func (t *trip) responded(response *http.Response) error {
 	if t.req.Kind == exchange.Watch && response.StatusCode == http.StatusOK {
 		response.Body = endsCleanly{response.Body}
 	}
-	if response.ContentLength < 0 || response.ContentLength > neverBlocks {
+	if !t.req.Observing && (response.ContentLength < 0 || response.ContentLength > neverBlocks) {
 		response.Body = &stallGuard{ReadCloser: response.Body, client: http.NewResponseController(t.client)}
 	}
 	return nil

@@ -37,6 +37,9 @@ func (id *Identifier) Wrap(next exchange.Handler) exchange.Handler {
 			// Like the apiserver, leave strangers no HTTP/2 connection to flood.
 			w.Header().Set("Connection", "close")
 		}
+		if refusal != nil && refusal.Code == http.StatusTooManyRequests && !req.Enforce(refusal.Reason) {
+			caller, refusal = anonymous, nil // only to seawall: the apiserver still gets the token
+		}
 		if refusal != nil {
 			refusal.Write(w, req)
 			return

@@ -101,7 +101,7 @@ func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller
 	if known, ok := t.known.Get(digest); ok {
 		if due := known.refreshAt.Load(); req.Arrived.UnixNano() > due &&
 			known.refreshAt.CompareAndSwap(due, req.Arrived.Add(refreshRetry).UnixNano()) {
-			go t.lookUp(fairqueue.Claim{Level: knownTokens, Workload: known.caller.User.Name}, digest, token)
+			go t.lookUp(t.seats.Acquire, knownClaim(known.caller), digest, token)
 		}
 		return known.caller, nil
 	}
@@ -111,7 +111,10 @@ func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller
 		if known, ok := t.known.Get(digest); ok {
 			return lookup{caller: known.caller}
 		}
-		return t.lookUp(claim, digest, token)
+		if req.Observing {
+			return t.lookUp(t.seatIfFree, claim, digest, token)
+		}
+		return t.lookUp(t.seats.Acquire, claim, digest, token)
 	})
 	if result == (lookup{}) {
 		result = cannotLookUp("the request ended first")
@@ -119,11 +122,58 @@ func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller
 	return result.caller, result.refusal
 }
 
+// Confirm returns the caller of req as the apiserver named it within maxAge, or
+// nil. A certificate was verified for this very request.
+func (t *Tokens) Confirm(req *exchange.Request, maxAge time.Duration) *exchange.Caller {
+	caller := req.Caller
+	if caller.By == exchange.Token {
+		if caller = t.confirmToken(req, maxAge); caller == nil || time.Since(caller.Confirmed) >= maxAge {
+			return nil
+		}
+	}
+	if credential.Lapsed(caller.Expires, time.Now()) {
+		return nil
+	}
+	return caller
+}
+
+func (t *Tokens) confirmToken(req *exchange.Request, maxAge time.Duration) *exchange.Caller {
+	digest := req.Caller.Credential
+	if known, ok := t.known.Get(digest); ok && time.Since(known.caller.Confirmed) < maxAge {
+		return known.caller
+	}
+	for _, token := range tokensOf(req.Request) {
+		if credential.OfToken(token) == digest {
+			result, _ := t.flights.Do(req.Context(), digest, func() lookup {
+				return t.lookUp(t.seats.Acquire, knownClaim(req.Caller), digest, token)
+			})
+			return result.caller
+		}
+	}
+	return nil
+}
+
+func knownClaim(caller *exchange.Caller) fairqueue.Claim {
+	return fairqueue.Claim{Level: knownTokens, Workload: caller.User.Name}
+}
+
+type seater func(context.Context, fairqueue.Claim) (*fairqueue.Seat, error)
+
+// seatIfFree never waits, since an observed request must not be held up.
+func (t *Tokens) seatIfFree(_ context.Context, claim fairqueue.Claim) (*fairqueue.Seat, error) {
+	seat, hadRoom := t.seats.Force(claim)
+	if !hadRoom {
+		seat.Release()
+		return nil, fairqueue.ErrFull
+	}
+	return seat, nil
+}
+
 // lookUp outlives any one request, since others may be waiting for it.
-func (t *Tokens) lookUp(claim fairqueue.Claim, digest credential.Digest, token string) lookup {
+func (t *Tokens) lookUp(takeSeat seater, claim fairqueue.Claim, digest credential.Digest, token string) lookup {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
-	seat, err := t.seats.Acquire(ctx, claim)
+	seat, err := takeSeat(ctx, claim)
 	if err != nil {
 		return cannotLookUp(fmt.Sprintf("too many unknown tokens are arriving, and %v", err))
 	}

@@ -22,6 +22,8 @@ const (
 	bucketLifetime = 10 * time.Minute
 	// controlPlaneFactor allows for one process that runs dozens of controllers.
 	controlPlaneFactor = 10
+
+	reason exchange.Reason = "client-rate"
 )
 
 // A Limiter is the stage that enforces the buckets.
@@ -52,8 +54,8 @@ func (l *Limiter) Wrap(next exchange.Handler) exchange.Handler {
 	}
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		if req.Level != exchange.BreakGlass {
-			if bucket := l.bucket(req); !bucket.Allow() {
-				status.TooManyRequests("client-rate", fmt.Sprintf(
+			if bucket := l.bucket(req); !bucket.Allow() && req.Enforce(reason) {
+				status.TooManyRequests(reason, fmt.Sprintf(
 					"seawall: client %q of %q sends more than %g requests a second. Slow it down, or watch instead of polling.",
 					req.Client.Name, req.Client.Workload, bucket.Limit())).Write(w, req)
 				return

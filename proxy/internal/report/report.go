@@ -23,13 +23,15 @@ type Reporter struct {
 	log         *slog.Logger
 	refusalLogs *rate.Limiter
 	requests    *prometheus.CounterVec
+	spared      *prometheus.CounterVec
+	observing   bool
 	rejected    *prometheus.CounterVec
 	durations   *prometheus.HistogramVec
 	open        [exchange.Kinds]prometheus.Gauge
 }
 
-// New returns a reporter.
-func New(log *slog.Logger, registry prometheus.Registerer) *Reporter {
+// New returns a reporter. If observing, it has later stages spare every request.
+func New(observing bool, log *slog.Logger, registry prometheus.Registerer) *Reporter {
 	metrics := promauto.With(registry)
 	r := &Reporter{
 		log:         log,
@@ -42,6 +44,11 @@ func New(log *slog.Logger, registry prometheus.Registerer) *Reporter {
 			Name: "seawall_admission_rejected_requests_total",
 			Help: "Requests that seawall itself refused.",
 		}, []string{"level", "reason"}),
+		observing: observing,
+		spared: metrics.NewCounterVec(prometheus.CounterOpts{
+			Name: "seawall_observe_spared_requests_total",
+			Help: "Measures that --observe kept seawall from taking.",
+		}, []string{"level", "measure"}),
 		durations: metrics.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "seawall_proxy_request_duration_seconds",
 			Help:    "Time from a request's arrival to its end, watches and streams aside.",
@@ -61,6 +68,7 @@ func New(log *slog.Logger, registry prometheus.Registerer) *Reporter {
 // Wrap puts the stage before next.
 func (r *Reporter) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
+		req.Observing = r.observing
 		r.open[req.Kind].Inc()
 		defer r.finish(req) // an aborted response ends in a panic
 		next(w, req)
@@ -75,18 +83,23 @@ func (r *Reporter) finish(req *exchange.Request) {
 		r.durations.WithLabelValues(level, kind).Observe(elapsed.Seconds())
 	}
 
-	severity, message := slog.LevelDebug, "request"
+	severity, message, reason := slog.LevelDebug, "request", req.Refusal
+	for _, measure := range req.Spared {
+		r.spared.WithLabelValues(level, string(measure)).Inc()
+		message, reason = "request spared", measure
+	}
 	if req.Refusal != "" {
 		r.rejected.WithLabelValues(level, string(req.Refusal)).Inc()
-		if message = "request refused"; r.refusalLogs.Allow() {
-			severity = slog.LevelInfo
-		}
+		message, reason = "request refused", req.Refusal
+	}
+	if reason != "" && r.refusalLogs.Allow() {
+		severity = slog.LevelInfo
 	}
 	if r.log.Enabled(context.Background(), severity) {
 		// Never the query or a header: either can hold a token.
 		r.log.LogAttrs(context.Background(), severity, message,
 			slog.String("method", clip(req.Method)), slog.String("path", clip(req.URL.Path)),
-			slog.Int("code", req.Status), slog.String("reason", string(req.Refusal)),
+			slog.Int("code", req.Status), slog.String("reason", string(reason)),
 			slog.String("workload", clip(req.Client.Workload)), slog.String("client", clip(req.Client.Name)),
 			slog.String("priority", level), slog.String("source", req.Source.Addr().String()),
 			slog.Float64("seconds", elapsed.Seconds()))

@@ -1,7 +1,6 @@
 package review
 
 import (
-	"context"
 	"crypto/rand"
 	"maps"
 	"slices"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 
@@ -18,24 +16,10 @@ import (
 	"seawall.dev/seawall/proxy/internal/fairqueue"
 )
 
-// NodeSharing lets one review serve all nodes.
-//
-// The Node and RBAC authorizers only ever allow, so what they allow for a fresh
-// random node name they allow for every name: only a rule without resourceNames
-// can match it. A webhook could deny one node unseen, hence the gate.
-type NodeSharing struct {
-	Gate     *Gate
-	Reviewer AccessReviewer
-}
-
-// An AccessReviewer asks the apiserver about access, as seawall's own user.
-type AccessReviewer interface {
-	Create(context.Context, *authorizationv1.SubjectAccessReview, metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error)
-}
-
-// fruitlessPause follows a general question that failed or was evicted at once,
-// which would otherwise double every exact one.
-const fruitlessPause = time.Second
+// One review can serve all nodes. The Node and RBAC authorizers only ever allow,
+// so what they allow for a fresh random node name they allow for every name:
+// only a rule without resourceNames can match it. A webhook could deny one node
+// unseen, hence the gate.
 
 // perPodExtras differ between a workload's pods, and RBAC ignores them.
 var perPodExtras = []string{
@@ -51,7 +35,7 @@ var nodePassKeys = [kinds]credential.Digest{
 func randomNodeName() string { return "seawall-" + strings.ToLower(rand.Text()) }
 
 func (c *Cache) sharing(maxAge time.Duration) bool {
-	return c.config.Nodes != nil && c.config.Nodes.Gate.open(maxAge-c.config.TTL)
+	return c.config.Gate != nil && c.config.Gate.open(maxAge-c.config.TTL)
 }
 
 // standsForNodes reports whether the pass of all nodes may stand in for the
@@ -110,14 +94,14 @@ func forAllNodes(q *question) *authorizationv1.SubjectAccessReviewSpec {
 }
 
 // learnForNodes asks the general questions that could spare req its own.
-func (c *Cache) learnForNodes(ctx context.Context, req *exchange.Request, q *question) {
+func (c *Cache) learnForNodes(req *exchange.Request, q *question) {
 	ttl := c.config.TTL
 	if !c.sharing(ttl) {
 		return
 	}
 	if c.standsForNodes(req.Caller, ttl) {
 		claim := fairqueue.Claim{Level: int(req.Level), Workload: "node pass"}
-		c.askOwn(ctx, claim, nodePassKeys[q.kind], &authorizationv1.SubjectAccessReviewSpec{
+		c.askOwn(req, claim, nodePassKeys[q.kind], onClusterRBAC, &authorizationv1.SubjectAccessReviewSpec{
 			User:   exchange.NodeUserPrefix + randomNodeName(),
 			Groups: []string{user.NodesGroup, user.AllAuthenticated},
 			ResourceAttributes: &authorizationv1.ResourceAttributes{
@@ -130,30 +114,6 @@ func (c *Cache) learnForNodes(ctx context.Context, req *exchange.Request, q *que
 		spec.ResourceAttributes.Name = randomNodeName()
 		claim, done := c.claim(req, q)
 		defer done()
-		c.askOwn(ctx, claim, key, spec)
+		c.askOwn(req, claim, key, onClusterRBAC, spec)
 	}
-}
-
-// askOwn makes sure that a fresh answer to spec is stored under key, if it can.
-// Without one, each caller simply asks its exact question.
-func (c *Cache) askOwn(ctx context.Context, claim fairqueue.Claim, key credential.Digest, spec *authorizationv1.SubjectAccessReviewSpec) {
-	c.flights.Do(ctx, flightKey{question: key, epoch: c.memory.epoch(onClusterRBAC)}, func() *answer {
-		if _, paused := c.memory.fruitless.Get(key); paused || c.memory.answer(key, c.config.TTL) != nil {
-			return nil
-		}
-		seat, refusal := c.config.Seats.Take(ctx, claim)
-		if refusal != nil {
-			return nil
-		}
-		defer seat.Release()
-		stamp := c.memory.stamp(onClusterRBAC, time.Time{})
-		review, err := c.config.Nodes.Reviewer.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: *spec}, metav1.CreateOptions{})
-		if err == nil {
-			c.memory.keepAnswer(&question{key: key}, &answer{stamp: stamp, access: review.Status.DeepCopy()})
-		}
-		if c.memory.answer(key, c.config.TTL) == nil {
-			c.memory.fruitless.Set(key, struct{}{}, fruitlessPause)
-		}
-		return nil
-	})
 }

@@ -21,7 +21,6 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/credential"
 	"seawall.dev/seawall/proxy/internal/exchange"
-	"seawall.dev/seawall/proxy/internal/fairqueue"
 	"seawall.dev/seawall/proxy/internal/flight"
 	"seawall.dev/seawall/proxy/internal/seating"
 )
@@ -45,8 +44,13 @@ type Config struct {
 	Down func() bool
 	// Seats bounds the reviews in flight.
 	Seats *seating.Pool
-	// Nodes is nil unless nodes may share answers.
-	Nodes *NodeSharing
+	// Reviewer asks seawall's own questions.
+	Reviewer AccessReviewer
+	// Gate is nil unless nodes may share answers.
+	Gate *Gate
+	// Storms counts a review against its subject, and reports whether that
+	// subject is storming.
+	Storms func(req *exchange.Request, subject string) bool
 }
 
 // A Cache is the stage that answers reviews.
@@ -106,7 +110,7 @@ func (c *Cache) Wrap(next exchange.Handler) exchange.Handler {
 			}
 		}
 		c.results[kindOf(req)][bypass].Inc()
-		c.forward(w, req, seating.ClaimOf(req), next)
+		c.config.Seats.Serve(w, req, seating.ClaimOf(req), next)
 	}
 }
 
@@ -114,6 +118,10 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 	reply := func(a *answer, how result) {
 		c.results[q.kind][how].Inc()
 		q.reply(w, req, a)
+	}
+	if req.Observing {
+		c.observe(w, req, q, next)
+		return
 	}
 	if a := c.recall(req.Caller, q, c.config.TTL); a != nil {
 		reply(a, hit)
@@ -126,7 +134,7 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 
 	ctx, cancel := c.detach(req.Context())
 	defer cancel()
-	c.learnForNodes(ctx, req, q)
+	c.learnForNodes(req.WithContext(ctx), q)
 	a, own := c.fetch(ctx, req, q, next)
 	if a != nil && own == nil {
 		reply(a, joined)
@@ -140,6 +148,23 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 	}
 	if own != nil {
 		c.results[q.kind][miss].Inc()
+		own.replay(w, req)
+	}
+}
+
+// observe forwards every review, and keeps the cache only as full as it would be.
+func (c *Cache) observe(w http.ResponseWriter, req *exchange.Request, q *question, next exchange.Handler) {
+	c.learnForNodes(req, q)
+	if c.recall(req.Caller, q, c.config.TTL) != nil {
+		req.Enforce("cache-review")
+		c.results[q.kind][bypass].Inc()
+		next(w, req)
+		return
+	}
+	own := new(recording)
+	c.ask(req.Context(), own, req, q, next)
+	c.results[q.kind][miss].Inc()
+	if own.code != 0 {
 		own.replay(w, req)
 	}
 }
@@ -188,14 +213,14 @@ func (c *Cache) ask(ctx context.Context, own *recording, req *exchange.Request, 
 	shared := req.WithContext(ctx)
 	shared.URL = withoutTimeout(req.URL)
 	var answerStamp, passStamp stamp
-	claim, done := c.claim(req, q)
+	claim, done := c.claim(shared, q)
 	defer done()
-	c.forward(own, shared, claim, func(w http.ResponseWriter, req *exchange.Request) {
+	c.config.Seats.Serve(own, shared, claim, func(w http.ResponseWriter, req *exchange.Request) {
 		answerStamp = c.memory.stamp(q.basis(), q.expires())
 		passStamp = c.memory.stamp(onClusterRBAC, req.Caller.Expires)
 		next(w, req)
 	})
-	own.refusal = shared.Refusal
+	own.refusal, req.Spared = shared.Refusal, shared.Spared
 	if own.code != http.StatusCreated {
 		return nil
 	}
@@ -208,17 +233,6 @@ func (c *Cache) ask(ctx context.Context, own *recording, req *exchange.Request, 
 		c.memory.keepAnswer(q, a)
 	}
 	return a
-}
-
-func (c *Cache) forward(w http.ResponseWriter, req *exchange.Request, claim fairqueue.Claim, next exchange.Handler) {
-	seat, refusal := c.config.Seats.Take(req.Context(), claim)
-	if refusal != nil {
-		refusal.Write(w, req)
-		return
-	}
-	defer seat.Release()
-	req.OnResponse(func(*http.Response) { seat.Release() })
-	next(w, req)
 }
 
 // recall returns an answer for caller if it and a pass are younger than maxAge.

@@ -39,13 +39,16 @@ type rig struct {
 
 func newRig(t *testing.T, config Config, shareNodes bool) *rig {
 	r, registry := new(rig), prometheus.NewRegistry()
-	config.TTL, config.Down = ttl, r.down.Load
+	config.TTL, config.Down, config.Reviewer = ttl, r.down.Load, r
+	if config.Storms == nil {
+		config.Storms = func(*exchange.Request, string) bool { return false }
+	}
 	config.Seats = seating.NewPool("reviews", 4, 4*time.Second, registry)
 	if shareNodes {
 		gate := NewGate(map[string]RulesReviewer{"clean": rulesOf{new(rig)}, "rig": rulesOf{r}}, stagetest.Log, registry)
 		go gate.Run(t.Context())
 		synctest.Wait()
-		config.Nodes = &NodeSharing{Gate: gate, Reviewer: r}
+		config.Gate = gate
 	}
 	r.Cache = New(config, registry)
 	return r

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,6 +21,9 @@ import (
 // from every node of the largest supported cluster.
 const maxQueued = 8192
 
+// stormRetryAfter spreads a storm's retries over ten seconds and more.
+const stormRetryAfter = 10 * time.Second
+
 // A Pool is a named set of seats that the priority levels share.
 type Pool struct {
 	*fairqueue.Pool
@@ -29,13 +33,17 @@ type Pool struct {
 
 // NewPool returns a pool with guaranteed shares, and exports its metrics.
 func NewPool(name string, seats int, maxWait time.Duration, registry prometheus.Registerer) *Pool {
-	p := &Pool{name: name, Pool: fairqueue.New(fairqueue.Config{
-		Shares:    exchange.Shares(),
-		Guarantee: true,
-		MaxQueued: maxQueued,
-		MaxWait:   maxWait,
-		Limits:    fairqueue.SpareQuarter(seats),
-	})}
+	return newPool(name, fairqueue.Config{Guarantee: true, MaxWait: maxWait, Limits: fairqueue.SpareQuarter(seats)}, registry)
+}
+
+// NewStrictPool returns a pool that no level can overfill. Set its limits next.
+func NewStrictPool(name string, maxWait time.Duration, registry prometheus.Registerer) *Pool {
+	return newPool(name, fairqueue.Config{MaxWait: maxWait}, registry)
+}
+
+func newPool(name string, config fairqueue.Config, registry prometheus.Registerer) *Pool {
+	config.Shares, config.MaxQueued = exchange.Shares(), maxQueued
+	p := &Pool{name: name, Pool: fairqueue.New(config)}
 	registry.MustRegister(p.Collector(name, func(level int) string { return exchange.Level(level).String() }))
 	waited := promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
 		Name:        "seawall_admission_wait_seconds",
@@ -54,18 +62,44 @@ func ClaimOf(req *exchange.Request) fairqueue.Claim {
 	return fairqueue.Claim{Level: int(req.Level), Workload: req.Client.Workload, Client: req.Client.Name}
 }
 
+// Serve holds a seat until the response's headers arrive. By then the work is
+// done; what follows goes at the client's pace or, for a watch, lasts for hours.
+func (p *Pool) Serve(w http.ResponseWriter, req *exchange.Request, claim fairqueue.Claim, next exchange.Handler) {
+	seat, refusal := p.Take(req, claim)
+	if refusal != nil {
+		refusal.Write(w, req)
+		return
+	}
+	defer seat.Release()
+	req.OnResponse(func(*http.Response) { seat.Release() })
+	next(w, req)
+}
+
 // Take waits for a seat. Break-glass gets a nil one at once, which is as safe
 // to release as any other.
-func (p *Pool) Take(ctx context.Context, claim fairqueue.Claim) (*fairqueue.Seat, *status.Refusal) {
+func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim) (*fairqueue.Seat, *status.Refusal) {
 	level := exchange.Level(claim.Level)
 	if level == exchange.BreakGlass {
 		return nil, nil
 	}
+	if req.Observing {
+		seat, hadRoom := p.Force(claim)
+		if !hadRoom {
+			req.Enforce(exchange.Reason("queue-" + p.name))
+		}
+		return seat, nil
+	}
 	start := time.Now()
-	seat, err := p.Acquire(ctx, claim)
+	seat, err := p.Acquire(req.Context(), claim)
 	if err == nil {
 		p.waited[level].Observe(time.Since(start).Seconds())
 		return seat, nil
+	}
+	if req.Storming {
+		refusal := status.TooManyRequests("storm", "seawall: many clients keep repeating this costly request, so they share "+
+			"the apiserver's spare time. Watch instead of polling, or narrow it, as with fieldSelector=spec.nodeName=<your node>.")
+		refusal.RetryAfter = stormRetryAfter
+		return nil, refusal
 	}
 	reason := exchange.Reason("cancelled")
 	switch {

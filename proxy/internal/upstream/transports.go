@@ -17,6 +17,8 @@ type Route struct {
 	// asserts a certificate user may set it.
 	FrontProxy bool
 	Lane       Lane
+	// Upstream is the host to try first, if any.
+	Upstream string
 }
 
 // A Lane is a set of connections kept apart from the others.

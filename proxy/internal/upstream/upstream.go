@@ -103,16 +103,16 @@ func (s *Set) Down() bool { return !slices.ContainsFunc(s.upstreams, (*Upstream)
 // Forward sends a caller's request, whose URL it completes, to an upstream.
 func (s *Set) Forward(r *http.Request, route Route) (*http.Response, error) {
 	if route.FrontProxy {
-		return s.send(r, s.current().frontProxy[route.Lane])
+		return s.send(r, route.Upstream, s.current().frontProxy[route.Lane])
 	}
-	return s.send(r, s.current().bare[route.Lane])
+	return s.send(r, route.Upstream, s.current().bare[route.Lane])
 }
 
 // send moves on to another upstream when one cannot be dialled.
-func (s *Set) send(r *http.Request, transport http.RoundTripper) (*http.Response, error) {
+func (s *Set) send(r *http.Request, preferred string, transport http.RoundTripper) (*http.Response, error) {
 	var tried []*Upstream
 	for {
-		u := s.pick(tried)
+		u := s.pick(preferred, tried)
 		r.URL.Scheme, r.URL.Host = "https", u.Host
 		u.requests.Inc()
 		u.outstanding.Add(1)
@@ -136,13 +136,15 @@ func (s *Set) send(r *http.Request, transport http.RoundTripper) (*http.Response
 
 // pick prefers ready upstreams, then the fewest unanswered requests. It picks
 // an unready one when there is no other, since slow is not dead.
-func (s *Set) pick(except []*Upstream) *Upstream {
+func (s *Set) pick(preferred string, except []*Upstream) *Upstream {
 	var best *Upstream
 	start := int(s.rotation.Add(1) % uint32(len(s.upstreams)))
 	for i := range s.upstreams {
 		u := s.upstreams[(start+i)%len(s.upstreams)]
 		switch {
 		case slices.Contains(except, u):
+		case u.Host == preferred:
+			return u
 		case best == nil, u.Ready() && !best.Ready(),
 			u.Ready() == best.Ready() && u.outstanding.Load() < best.outstanding.Load():
 			best = u
@@ -169,7 +171,7 @@ func (s *Set) Own() *rest.Config {
 	return ownConfig(s.upstreams[0], func(r *http.Request) (*http.Response, error) {
 		r = r.Clone(r.Context())
 		r.Host = ""
-		return s.send(r, s.current().kubeconfig.own)
+		return s.send(r, "", s.current().kubeconfig.own)
 	})
 }
 

@@ -1,0 +1,116 @@
+package catalog
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	maxMetricsSize = 256 << 20
+	// From this minor version on, consistent LISTs are read from the watch cache.
+	consistentFromCache = 31
+)
+
+// The metrics that a census reads.
+const (
+	objectsMetric      = "apiserver_resource_objects"
+	olderObjectsMetric = "apiserver_storage_objects"
+	objectSizeMetric   = "apiserver_resource_size_estimate_bytes"
+	watchCacheMetric   = "apiserver_watch_cache_initializations_total"
+	buildMetric        = "kubernetes_build_info"
+	processorsMetric   = "go_sched_gomaxprocs_threads"
+)
+
+// A Size describes a resource. Zero means empty or unknown.
+type Size struct {
+	Objects, ObjectBytes int64
+	// Uncached says that every LIST is read from etcd, and ConsistentUncached
+	// that those with no resourceVersion are.
+	Uncached, ConsistentUncached bool
+}
+
+type census struct {
+	sizes map[schema.GroupResource]Size
+	cores int
+}
+
+func takeCensus(ctx context.Context, client rest.Interface) (*census, error) {
+	text, err := client.Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").SetHeader("Accept-Encoding", "identity").Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer text.Close()
+	return readCensus(io.LimitReader(text, maxMetricsSize))
+}
+
+func readCensus(text io.Reader) (*census, error) {
+	families, err := parseOnly(text, objectsMetric, olderObjectsMetric, objectSizeMetric, watchCacheMetric, buildMetric, processorsMetric)
+	if err != nil {
+		return nil, err
+	}
+	c := &census{sizes: map[schema.GroupResource]Size{}}
+	for _, sample := range families[processorsMetric].GetMetric() {
+		c.cores = int(sample.GetUntyped().GetValue())
+	}
+	old := slices.ContainsFunc(families[buildMetric].GetMetric(), func(sample *dto.Metric) bool {
+		minor, err := strconv.Atoi(strings.TrimSuffix(label(sample, "minor"), "+"))
+		return err == nil && minor < consistentFromCache
+	})
+	update := func(metric string, change func(*Size, int64)) {
+		for _, sample := range families[metric].GetMetric() {
+			resource := schema.ParseGroupResource(label(sample, "resource")) // older servers join the two
+			if group := label(sample, "group"); group != "" {
+				resource.Group = group
+			}
+			size, known := c.sizes[resource]
+			if !known {
+				size = Size{Uncached: true, ConsistentUncached: true}
+			}
+			change(&size, max(int64(sample.GetUntyped().GetValue()), 0)) // -1 reports an error
+			c.sizes[resource] = size
+		}
+	}
+	update(olderObjectsMetric, func(size *Size, objects int64) { size.Objects = objects })
+	update(objectsMetric, func(size *Size, objects int64) { size.Objects = objects })
+	update(objectSizeMetric, func(size *Size, bytes int64) { size.ObjectBytes = bytes })
+	update(watchCacheMetric, func(size *Size, _ int64) { size.Uncached, size.ConsistentUncached = false, old })
+	return c, nil
+}
+
+// parseOnly skips the megabytes of histograms around the named metrics.
+func parseOnly(text io.Reader, names ...string) (map[string]*dto.MetricFamily, error) {
+	var wanted bytes.Buffer
+	lines := bufio.NewScanner(text)
+	for lines.Scan() {
+		line := lines.Bytes()
+		if end := bytes.IndexAny(line, "{ "); end > 0 && slices.Contains(names, string(line[:end])) {
+			wanted.Write(line)
+			wanted.WriteByte('\n')
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return nil, err
+	}
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	return parser.TextToMetricFamilies(&wanted)
+}
+
+func label(sample *dto.Metric, name string) string {
+	for _, pair := range sample.GetLabel() {
+		if pair.GetName() == name {
+			return pair.GetValue()
+		}
+	}
+	return ""
+}

@@ -1,0 +1,104 @@
+package exchange
+
+import (
+	"strings"
+	"sync"
+	"time"
+)
+
+// HeavyCost is where heavy begins: about ten times a GET.
+const HeavyCost = 5 * time.Millisecond
+
+// A Shape is what a request asks, without who asks or for which values.
+type Shape struct {
+	Verb, Group, Resource string
+	Scope                 Scope
+	// Selectors has the keys and operators, sorted.
+	Selectors string
+	// PageSize is the limit that takes effect, rounded up to a power of two.
+	// Zero means the whole collection.
+	PageSize int64
+}
+
+func (s Shape) String() string {
+	text := s.Verb + " " + strings.TrimSuffix(s.Resource+"."+s.Group, ".") + ", " + s.Scope.String() + " scope"
+	if s.Selectors != "" {
+		text += ", by " + s.Selectors
+	}
+	if s.PageSize > 0 {
+		text += ", paged"
+	}
+	return strings.ToValidUTF8(text, "?")
+}
+
+// A Scope is how much of a collection a request spans.
+type Scope uint8
+
+// The scopes, widest first.
+const (
+	ClusterScope Scope = iota
+	NamespaceScope
+	NodeScope
+	ObjectScope
+)
+
+func (s Scope) String() string { return [...]string{"cluster", "namespace", "node", "object"}[s] }
+
+// A Rank orders one workload's waiting loads, so that what can finish does.
+type Rank uint8
+
+// The ranks, first served first.
+const (
+	Continuation Rank = iota
+	FirstLoad
+	Repeat
+)
+
+// A Load is a request that returns a collection: a LIST, or a watch that first
+// replays one.
+type Load struct {
+	// Set by parsing.
+	Shape Shape
+	Rank  Rank
+	// Consistent says that it asks for the very latest state.
+	Consistent bool
+	// EndsWithBookmark says that the apiserver will mark the end of the replay.
+	EndsWithBookmark bool
+
+	// Cost is set by pricing. It returns the estimate of the moment, which may
+	// change while the request waits.
+	Cost func() time.Duration
+
+	// Fleet is set by the storm guard. It is whose turn the load takes.
+	Fleet string
+
+	once      sync.Once
+	listeners []func(Delivery)
+}
+
+// Heavy reports whether the load is estimated to cost far more than a GET.
+func (l *Load) Heavy() bool { return l.Cost() >= HeavyCost }
+
+// A Delivery is how a collection came through, after a 2xx.
+type Delivery struct {
+	Complete bool
+	// Shared says that another request fetched it, so nothing was measured.
+	Shared bool
+	// Bytes is the size before compression.
+	Bytes int64
+	// Upstream leaves out the time spent waiting on the client.
+	Upstream time.Duration
+}
+
+// OnDelivered has f called, on any goroutine, when the collection has come
+// through or broken off. Call it before the request is forwarded.
+func (l *Load) OnDelivered(f func(Delivery)) { l.listeners = append(l.listeners, f) }
+
+// Delivered tells the listeners. Only the first call counts.
+func (l *Load) Delivered(d Delivery) {
+	l.once.Do(func() {
+		for _, listen := range l.listeners {
+			listen(d)
+		}
+	})
+}

@@ -1,0 +1,179 @@
+package storm
+
+import (
+	"regexp"
+	"time"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+const (
+	// manyClients make a fleet, and as many repeating make it a storm.
+	manyClients = 10
+	// A storm asks for this many seconds of upstream work per second, and ends
+	// below half of it, or after quietTime without a request.
+	stormDemand       = 0.5
+	reviewStormDemand = 0.25
+	quietTime         = 30 * time.Second
+	// fewPollers is how many served clients must be seen not to watch.
+	fewPollers = 3
+	// A client served this often in a row is polling, even if it also watches.
+	relentless = 3
+	// A fleet whose clients each come once is a storm if it keeps coming.
+	sustainedLoads   = 30 * time.Second
+	sustainedReviews = 3 * time.Second
+
+	reviewVerb = "create"
+)
+
+type tier uint8
+
+const (
+	oneWorkload tier = iota
+	oneFamily
+	others
+
+	tiers = iota
+)
+
+// A fleet is the clients that are judged, and take turns, together.
+type fleet struct {
+	tier tier
+	name string
+}
+
+var numbered = regexp.MustCompile(`[A-Za-z]*[0-9][A-Za-z0-9]*`)
+
+// A crowd is everyone who lately asked for one shape.
+type crowd struct {
+	shape   exchange.Shape
+	members map[memberID]*member
+	sizes   map[fleet]int
+	costly  map[fleet]time.Time // since when its demand has been a storm's
+	storms  map[fleet]bool
+}
+
+func newCrowd(shape exchange.Shape) *crowd {
+	return &crowd{shape: shape, members: map[memberID]*member{}, sizes: map[fleet]int{}}
+}
+
+func (c *crowd) add(id memberID, level exchange.Level) *member {
+	m := &member{id: id, fleets: [tiers]fleet{
+		{oneWorkload, id.workload},
+		{oneFamily, numbered.ReplaceAllString(id.workload, "*")},
+		{others, "various " + level.String()},
+	}}
+	c.members[id] = m
+	for _, f := range m.fleets {
+		c.sizes[f]++
+	}
+	return m
+}
+
+func (c *crowd) remove(m *member) {
+	delete(c.members, m.id)
+	for _, f := range m.fleets {
+		if c.sizes[f]--; c.sizes[f] == 0 {
+			delete(c.sizes, f)
+		}
+	}
+}
+
+func (c *crowd) fleetOf(m *member) fleet {
+	for _, f := range m.fleets {
+		if c.sizes[f] >= manyClients {
+			return f
+		}
+	}
+	return m.fleets[oneWorkload]
+}
+
+// includes reports whether m is part of a storm: by its workload's repeats or
+// its own, and never for asking once what others ask.
+func (c *crowd) includes(f fleet, m *member) bool {
+	return c.storms[f] && (f.tier == oneWorkload || m.asks > 1)
+}
+
+// A tally sums up a fleet.
+type tally struct {
+	demand  float64
+	lastAsk time.Time
+	// A user at one address counts once, but for its connections that repeat.
+	addresses          map[exchange.Client]bool
+	clients, repeaters int
+	watchers, pollers  int
+}
+
+func (t *tally) count(m *member, now time.Time, watching bool) {
+	t.demand += m.demand.at(now)
+	if m.demand.updated.After(t.lastAsk) {
+		t.lastAsk = m.demand.updated
+	}
+	switch {
+	case m.served == 0 || m.served == 1 && now.Sub(m.servedAt) < watchWithin:
+	case watching && m.served < relentless:
+		t.watchers++
+	default:
+		t.pollers++
+	}
+	if m.id.port != 0 {
+		seen := t.addresses[m.id.client]
+		if t.addresses[m.id.client] = true; seen && (m.asks < 2 || now.Sub(m.demand.updated) > quietTime) {
+			return
+		}
+	}
+	if t.clients++; m.asks > 1 {
+		t.repeaters++
+	}
+}
+
+// judge decides which fleets are storms, and returns the whole crowd's demand.
+func (c *crowd) judge(now time.Time, watching func(*member) bool) (storms []Storm, demand float64) {
+	tallies := map[fleet]*tally{}
+	for _, m := range c.members {
+		if m.forbidden {
+			continue
+		}
+		demand += m.demand.at(now)
+		if len(c.members) < manyClients {
+			continue
+		}
+		f := c.fleetOf(m)
+		if tallies[f] == nil {
+			tallies[f] = &tally{addresses: map[exchange.Client]bool{}}
+		}
+		tallies[f].count(m, now, watching(m))
+	}
+
+	wasCostly, wasStorm := c.costly, c.storms
+	c.costly, c.storms = map[fleet]time.Time{}, map[fleet]bool{}
+	threshold := stormDemand
+	if c.shape.Verb == reviewVerb {
+		threshold = reviewStormDemand
+	}
+	for f, t := range tallies {
+		goesOn := wasStorm[f] && t.demand >= threshold/2
+		if now.Sub(t.lastAsk) > quietTime || !goesOn && (t.clients < manyClients || t.demand < threshold) {
+			continue
+		}
+		since, ok := wasCostly[f]
+		if !ok {
+			since = now
+		}
+		c.costly[f] = since
+		if goesOn || c.repeats(f, t, t.lastAsk.Sub(since)) {
+			c.storms[f] = true
+			storms = append(storms, Storm{Workload: f.name, Shape: c.shape, Clients: t.clients, Demand: t.demand})
+		}
+	}
+	return storms, demand
+}
+
+// repeats reports whether a costly fleet keeps coming back.
+func (c *crowd) repeats(f fleet, t *tally, sustained time.Duration) bool {
+	if c.shape.Verb == reviewVerb {
+		return sustained >= sustainedReviews && (f.tier != others || t.repeaters >= manyClients)
+	}
+	polls := t.pollers >= fewPollers && t.pollers > t.watchers
+	return polls && (t.repeaters >= manyClients || f.tier != others && sustained >= sustainedLoads)
+}

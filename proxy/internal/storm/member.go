@@ -1,0 +1,82 @@
+package storm
+
+import (
+	"math"
+	"time"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+const (
+	// memberLifetime is the longest period at which a repeat is recognised.
+	memberLifetime = 10 * time.Minute
+	// demandMemory is the time constant of the average of demand.
+	demandMemory = 10 * time.Second
+	// watchWithin is how soon after its load an informer watches.
+	watchWithin = 2 * time.Second
+	// A client that has watched for settleTime may load afresh, as after a 410.
+	settleTime = 30 * time.Second
+)
+
+// Clients behind one address and user can be told apart only by connection.
+type memberID struct {
+	client exchange.Client
+	port   uint16
+	// workload is who is blamed: the client's own, or a review's subject.
+	workload string
+}
+
+// A member is one client's history with one shape.
+type member struct {
+	id     memberID
+	fleets [tiers]fleet
+	cost   func() time.Duration // nil for reviews
+	demand demand
+
+	asks      int // refused ones included
+	served    int
+	servedAt  time.Time
+	streaming bool // its replay went on as a watch
+	forbidden bool
+}
+
+// ask counts a load, and reports whether the client was served it before.
+func (m *member) ask(watching bool) (repeat bool) {
+	if watching && time.Since(m.servedAt) > settleTime {
+		m.asks, m.served = 0, 0
+	}
+	m.asks++
+	m.streaming = false
+	return m.served > 0
+}
+
+func (m *member) serve(streaming, continuation bool) {
+	if !continuation {
+		m.served++
+	}
+	m.servedAt, m.streaming, m.forbidden = time.Now(), streaming, false
+}
+
+// forgettable also drops a member whose load was only assumed to be heavy.
+func (m *member) forgettable(now time.Time) bool {
+	idle := now.Sub(m.demand.updated)
+	if m.cost == nil {
+		return idle > quietTime
+	}
+	return idle > memberLifetime || m.cost() < exchange.HeavyCost
+}
+
+// A demand is a moving average of the upstream seconds asked for per second.
+type demand struct {
+	rate    float64
+	updated time.Time
+}
+
+func (d *demand) add(cost time.Duration) {
+	now := time.Now()
+	d.rate, d.updated = d.at(now)+float64(cost)/float64(demandMemory), now
+}
+
+func (d *demand) at(now time.Time) float64 {
+	return d.rate * math.Exp(-float64(now.Sub(d.updated))/float64(demandMemory))
+}

@@ -1,0 +1,106 @@
+package storm
+
+import (
+	"cmp"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+// maxLabelled bounds the storms that metrics name, costliest first.
+const maxLabelled = 20
+
+// A Storm is a fleet that repeats a costly shape.
+type Storm struct {
+	Workload string
+	Shape    exchange.Shape
+	Clients  int
+	// Demand is the upstream seconds that it asks for per second, and CostShare
+	// its part of all heavy loads and forwarded reviews.
+	Demand, CostShare float64
+}
+
+type stormKey struct {
+	workload string
+	shape    exchange.Shape
+}
+
+type ongoing struct {
+	peak    Storm
+	started time.Time
+}
+
+// A reporter tells of each storm's start and end. Only Run's goroutine uses it.
+type reporter struct {
+	log                *slog.Logger
+	ongoing            map[stormKey]ongoing
+	active             prometheus.Gauge
+	started, ended     prometheus.Counter
+	clients, costShare *prometheus.GaugeVec
+	labelled           map[[2]string]bool
+}
+
+func newReporter(log *slog.Logger, registry prometheus.Registerer) *reporter {
+	metrics, labels := promauto.With(registry), []string{"workload", "shape"}
+	return &reporter{
+		log:     log,
+		active:  metrics.NewGauge(prometheus.GaugeOpts{Name: "seawall_storm_active", Help: "Storms in progress."}),
+		started: metrics.NewCounter(prometheus.CounterOpts{Name: "seawall_storm_started_total", Help: "Storms that began."}),
+		ended:   metrics.NewCounter(prometheus.CounterOpts{Name: "seawall_storm_ended_total", Help: "Storms that ended."}),
+		clients: metrics.NewGaugeVec(prometheus.GaugeOpts{Name: "seawall_storm_clients", Help: "Clients in a storm."}, labels),
+		costShare: metrics.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "seawall_storm_cost_ratio", Help: "A storm's part of the cost of all heavy loads and forwarded reviews.",
+		}, labels),
+	}
+}
+
+func (r *reporter) update(storms []Storm) {
+	current := make(map[stormKey]ongoing, len(storms))
+	for _, s := range storms {
+		key := stormKey{s.Workload, s.Shape}
+		o, known := r.ongoing[key]
+		if !known {
+			o.started = time.Now()
+			r.started.Inc()
+			r.log.Warn("storm started", "workload", s.Workload, "shape", s.Shape.String(), "clients", s.Clients, "costShare", s.CostShare)
+		}
+		if s.Demand > o.peak.Demand {
+			o.peak = s
+		}
+		current[key] = o
+	}
+	for key, o := range r.ongoing {
+		if _, goesOn := current[key]; !goesOn {
+			r.ended.Inc()
+			r.log.Info("storm ended", "workload", key.workload, "shape", key.shape.String(),
+				"clients", o.peak.Clients, "costShare", o.peak.CostShare, "seconds", time.Since(o.started).Seconds())
+		}
+	}
+	r.ongoing = current
+	r.label(storms)
+	r.active.Set(float64(len(storms)))
+}
+
+func (r *reporter) label(storms []Storm) {
+	slices.SortFunc(storms, func(a, b Storm) int { return cmp.Compare(b.Demand, a.Demand) })
+	labelled := map[[2]string]bool{}
+	for _, s := range storms[:min(len(storms), maxLabelled)] {
+		labels := [2]string{strings.ToValidUTF8(s.Workload, "?"), s.Shape.String()}
+		labelled[labels] = true
+		r.clients.WithLabelValues(labels[:]...).Set(float64(s.Clients))
+		r.costShare.WithLabelValues(labels[:]...).Set(s.CostShare)
+	}
+	for labels := range r.labelled {
+		if !labelled[labels] {
+			r.clients.DeleteLabelValues(labels[:]...)
+			r.costShare.DeleteLabelValues(labels[:]...)
+		}
+	}
+	r.labelled = labelled
+}

@@ -1,0 +1,216 @@
+// Package storm notices many clients repeating a costly shape, and moves those
+// requests to the lowest level until they stop.
+//
+// A mass start of informers also has thousands of clients asking, refused and
+// asking again. What tells it from a storm is what the served clients do next:
+// an informer watches, and a storm does not, or soon comes back. So a storm is
+// named within seconds, before most of its clients have been served even once.
+//
+// Clients are judged in fleets, and the narrowest fleet that is large enough
+// applies: one workload; else workloads whose names differ only in numbers;
+// else all others of the same level. An operator or a lone exporter therefore
+// falls outside a storm even when it sends the very same request.
+package storm
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"seawall.dev/seawall/cache"
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+const (
+	judgeInterval = 500 * time.Millisecond
+	// maxMembers bounds the clients tracked over all shapes, and no workload gets
+	// more than a quarter. Past that, newcomers go untracked: they are still
+	// bounded as heavy loads.
+	maxMembers = 1 << 17
+	maxWatches = 1 << 17
+	reviewCost = 500 * time.Microsecond
+)
+
+// A Guard is the stage that detects storms.
+type Guard struct {
+	reporter *reporter
+	// watches has when each client last resumed a watch on a resource.
+	watches *cache.Cache[watchKey, time.Time]
+
+	mu         sync.Mutex
+	crowds     map[exchange.Shape]*crowd
+	members    int
+	byWorkload map[string]int
+}
+
+type watchKey struct {
+	client          exchange.Client
+	group, resource string
+}
+
+// New returns a guard that knows of no storm.
+func New(log *slog.Logger, registry prometheus.Registerer) *Guard {
+	return &Guard{
+		reporter:   newReporter(log, registry),
+		watches:    cache.New[watchKey, time.Time](maxWatches),
+		crowds:     map[exchange.Shape]*crowd{},
+		byWorkload: map[string]int{},
+	}
+}
+
+// Wrap puts the stage before next.
+func (g *Guard) Wrap(next exchange.Handler) exchange.Handler {
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		switch {
+		case req.Level == exchange.BreakGlass || req.Caller.By == exchange.Anonymous:
+		case req.Load == nil && req.Kind == exchange.Watch && !req.Aggregated:
+			req.OnResponse(func(response *http.Response) {
+				if response.StatusCode == http.StatusOK {
+					g.watches.Set(newWatchKey(req), time.Now(), memberLifetime)
+				}
+			})
+		case req.Load != nil && req.Load.Heavy():
+			if m := g.admitLoad(req); m != nil {
+				defer g.loadEnded(m, req)
+			}
+		}
+		next(w, req)
+	}
+}
+
+func newWatchKey(req *exchange.Request) watchKey {
+	return watchKey{req.Client, strings.Clone(req.Info.APIGroup), strings.Clone(req.Info.Resource)}
+}
+
+func (g *Guard) admitLoad(req *exchange.Request) *member {
+	load := req.Load
+	id := memberID{client: req.Client, workload: req.Client.Workload}
+	if req.Client.ByAddress {
+		id.port = req.Source.Port()
+	}
+	cost := load.Cost()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	c, m := g.join(load.Shape, id, req.Level)
+	if m == nil {
+		return nil
+	}
+	m.cost = load.Cost
+	m.demand.add(cost)
+	if load.Rank != exchange.Continuation {
+		if m.ask(g.watching(load.Shape, m)) {
+			load.Rank = exchange.Repeat
+		}
+	}
+	fleet := c.fleetOf(m)
+	load.Fleet = fleet.name
+	if c.includes(fleet, m) && req.Enforce("demote-storm") {
+		req.Storming, req.Level = true, exchange.Lowest
+	}
+	replays, continues := req.Kind == exchange.Watch, load.Rank == exchange.Continuation
+	load.OnDelivered(func(exchange.Delivery) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		m.serve(replays, continues)
+	})
+	return m
+}
+
+func (g *Guard) loadEnded(m *member, req *exchange.Request) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if req.Refusal == "" && (req.Status == http.StatusUnauthorized || req.Status == http.StatusForbidden) {
+		m.forbidden = true
+	}
+	if req.Kind == exchange.Watch && req.Status/100 <= 2 && time.Since(m.servedAt) < settleTime {
+		m.streaming = false // it only came for the replay
+	}
+}
+
+// Relayed counts a review that is about to go upstream against its subject, and
+// reports whether that subject is storming.
+func (g *Guard) Relayed(req *exchange.Request, subject string) bool {
+	shape := exchange.Shape{Verb: reviewVerb, Group: strings.Clone(req.Info.APIGroup), Resource: strings.Clone(req.Info.Resource)}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	c, m := g.join(shape, memberID{client: req.Client, workload: subject}, exchange.Workloads)
+	if m == nil {
+		return false
+	}
+	m.demand.add(reviewCost)
+	m.ask(false)
+	return c.includes(c.fleetOf(m), m)
+}
+
+func (g *Guard) join(shape exchange.Shape, id memberID, level exchange.Level) (*crowd, *member) {
+	c := g.crowds[shape]
+	if c != nil && c.members[id] != nil {
+		return c, c.members[id]
+	}
+	if g.members >= maxMembers || g.byWorkload[id.client.Workload] >= maxMembers/4 {
+		return nil, nil
+	}
+	if c == nil {
+		c = newCrowd(shape)
+		g.crowds[shape] = c
+	}
+	g.members++
+	g.byWorkload[id.client.Workload]++
+	return c, c.add(id, level)
+}
+
+func (g *Guard) watching(shape exchange.Shape, m *member) bool {
+	if m.streaming {
+		return true
+	}
+	resumed, ok := g.watches.Get(watchKey{m.id.client, shape.Group, shape.Resource})
+	return ok && m.served > 0 && !resumed.Before(m.servedAt.Add(-time.Second))
+}
+
+// Run starts and ends storms until ctx ends.
+func (g *Guard) Run(ctx context.Context) {
+	ticker := time.NewTicker(judgeInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			g.reporter.update(g.judge())
+		}
+	}
+}
+
+// judge returns the storms of the moment.
+func (g *Guard) judge() []Storm {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var storms []Storm
+	var totalDemand float64
+	now := time.Now()
+	for shape, c := range g.crowds {
+		for _, m := range c.members {
+			if m.forgettable(now) {
+				c.remove(m)
+				g.members--
+				if g.byWorkload[m.id.client.Workload]--; g.byWorkload[m.id.client.Workload] == 0 {
+					delete(g.byWorkload, m.id.client.Workload)
+				}
+			}
+		}
+		if len(c.members) == 0 {
+			delete(g.crowds, shape)
+		}
+		found, demand := c.judge(now, func(m *member) bool { return g.watching(shape, m) })
+		storms, totalDemand = append(storms, found...), totalDemand+demand
+	}
+	for i := range storms {
+		storms[i].CostShare = storms[i].Demand / totalDemand
+	}
+	return storms
+}
