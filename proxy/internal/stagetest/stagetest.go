@@ -2,12 +2,15 @@
 package stagetest
 
 import (
+	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 
@@ -44,6 +47,7 @@ func Node(name string) *exchange.Caller { return User(exchange.NodeUserPrefix+na
 func Request(caller *exchange.Caller, line string) *exchange.Request {
 	method, target, _ := strings.Cut(line, " ")
 	req := parse.Request(httptest.NewRequest(method, target, nil))
+	parse.Describer{Catalog: Catalog{}}.Wrap(func(http.ResponseWriter, *exchange.Request) {})(nil, req)
 	req.Caller, req.Client = caller, caller.Client(req.Source.Addr())
 	switch {
 	case caller.IsNode():
@@ -69,4 +73,43 @@ func Answer(code int) exchange.Handler {
 		req.Responded(&http.Response{StatusCode: code, Header: http.Header{}, Body: http.NoBody})
 		w.WriteHeader(code)
 	}
+}
+
+// Catalog knows nodes to be cluster-scoped and metrics.k8s.io to be aggregated.
+type Catalog struct{}
+
+// ClusterScoped implements parse.Catalog.
+func (Catalog) ClusterScoped(resource schema.GroupResource) bool { return resource.Resource == "nodes" }
+
+// Aggregated implements parse.Catalog.
+func (Catalog) Aggregated(api schema.GroupVersion) bool { return api.Group == "metrics.k8s.io" }
+
+// Priced returns a request whose load, if it has one, costs cost.
+func Priced(caller *exchange.Caller, line string, cost time.Duration) *exchange.Request {
+	req := Request(caller, line)
+	if req.Load != nil {
+		req.Load.Cost = func() time.Duration { return cost }
+	}
+	return req
+}
+
+// Relay ends a chain as the forwarder does, with a 200 whose body is upstream.
+func Relay(w http.ResponseWriter, req *exchange.Request, header http.Header, upstream io.Reader) {
+	response := &http.Response{StatusCode: http.StatusOK, Header: header, Body: io.NopCloser(upstream)}
+	req.Responded(response)
+	defer response.Body.Close()
+	maps.Copy(w.Header(), header)
+	w.WriteHeader(response.StatusCode)
+	_, _ = io.Copy(struct{ io.Writer }{w}, response.Body)
+}
+
+// A SlowClient takes a pause for each write.
+type SlowClient struct {
+	*httptest.ResponseRecorder
+	Pause time.Duration
+}
+
+func (c SlowClient) Write(p []byte) (int, error) {
+	time.Sleep(c.Pause)
+	return c.ResponseRecorder.Write(p)
 }
