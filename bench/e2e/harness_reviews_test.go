@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"regexp"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -95,11 +96,17 @@ func (c *client) warm(t *testing.T, r request) (hit response) {
 	return hit
 }
 
-// sameReview compares all but managedFields, which a hit leaves out.
+var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
+
+// sameReview compares all but managedFields, which a hit leaves out, and the
+// time that a 422 quotes from them.
 func sameReview(t *testing.T, proxied, direct response) error {
 	t.Helper()
 	if got, want := proxied.header.Get("Content-Type"), direct.header.Get("Content-Type"); got != want {
 		return fmt.Errorf("through seawall the Content-Type is %q, but directly %q", got, want)
+	}
+	if direct.code == http.StatusUnprocessableEntity {
+		proxied.body, direct.body = timestamp.ReplaceAll(proxied.body, nil), timestamp.ReplaceAll(direct.body, nil)
 	}
 	got, want := decode[runtime.Object](t, proxied), decode[runtime.Object](t, direct)
 	for _, object := range []runtime.Object{got, want} {
