@@ -48,6 +48,7 @@ type Config struct {
 // A Controller is the stage that makes requests wait for a seat.
 type Controller struct {
 	capacity Capacity
+	parking  parking
 
 	reads, writes, streams, aggregated, probes *seating.Pool
 	lightLoads, heavyLoads                     *seating.Pool
@@ -69,7 +70,7 @@ func New(config Config, registry prometheus.Registerer) *Controller {
 		heavyLoads: seating.NewStrictPool("heavy-loads", config.MaxWait, registry),
 	}
 	config.Capacity.OnResize(func(seats int) {
-		c.heavyLoads.SetLimits(fairqueue.Limits{Seats: seats, PerWorkload: seats + parkedPerWorkload, PerLevel: seats + parkedPerLevel})
+		c.heavyLoads.SetLimits(fairqueue.Limits{Seats: seats, PerWorkload: seats + parkedPerWorkload})
 		c.lightLoads.SetLimits(fairqueue.SpareQuarter(seats * lightLoadsPerHeavySeat))
 	})
 	return c

@@ -211,3 +211,33 @@ func TestStormIsToldToWaitLongAndObservingRefusesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestSlowReadersOfManyAccountsBlockNeitherTheirFleetNorTheirLevel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const readers = parkedPerLevel + 5
+		c := newController(oneSeat{})
+		inFleet := func(account string) *exchange.Request {
+			req := stagetest.Priced(stagetest.Pod("a", account, "p"), allPods, listTime)
+			req.Load.Fleet = "various workloads"
+			return req
+		}
+		var cutOff atomic.Int32
+		var all sync.WaitGroup
+		for i := range readers {
+			all.Go(func() {
+				c.Wrap(func(w http.ResponseWriter, req *exchange.Request) {
+					if stagetest.Relay(w, req, nil, bytes.NewReader([]byte("x"))); req.Context().Err() != nil {
+						cutOff.Add(1)
+					}
+				})(stagetest.SlowClient{ResponseRecorder: httptest.NewRecorder(), Pause: time.Minute}, inFleet(fmt.Sprint(i)))
+			})
+			time.Sleep(2 * slowClientAfter)
+		}
+		if waited := c.wait(t, inFleet("exporter")); waited != 0 {
+			t.Errorf("an exporter waited %v", waited)
+		}
+		if all.Wait(); cutOff.Load() != readers-parkedPerLevel {
+			t.Errorf("%d were cut off, want %d", cutOff.Load(), readers-parkedPerLevel)
+		}
+	})
+}

@@ -62,6 +62,8 @@ type Load struct {
 	Rank  Rank
 	// Consistent says that it asks for the very latest state.
 	Consistent bool
+	// Pinned says that it asks for one past state, which may be only in etcd.
+	Pinned bool
 	// EndsWithBookmark says that the apiserver will mark the end of the replay.
 	EndsWithBookmark bool
 

@@ -166,3 +166,10 @@ const (
 func (k Kind) String() string {
 	return [Kinds]string{"read", "write", "list", "watch", "stream", "review", "probe"}[k]
 }
+
+// Clip bounds a caller's text for a table or a log. It copies, so that the whole
+// request line is not kept.
+func Clip(text string) string {
+	const most = 256
+	return strings.Clone(text[:min(len(text), most)])
+}

@@ -45,9 +45,8 @@ type Config struct {
 type Limits struct {
 	Seats int
 	// PerWorkload bounds one workload's open seats in a level, parked ones
-	// included, so that slow requests leave room for others. PerLevel does the
-	// same for a level, unless it is zero.
-	PerWorkload, PerLevel int
+	// included, so that slow requests leave room for others.
+	PerWorkload int
 }
 
 // SpareQuarter returns limits under which no workload gets the last quarter.
@@ -172,7 +171,7 @@ func (p *Pool) Usage() (seats int, levels []Usage) {
 }
 
 func (p *Pool) hasRoom(level, workload *flow) bool {
-	if workload.open >= p.limits.PerWorkload || p.limits.PerLevel > 0 && level.open >= p.limits.PerLevel {
+	if workload.open >= p.limits.PerWorkload {
 		return false
 	}
 	if p.root.held < p.limits.Seats {

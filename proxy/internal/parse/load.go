@@ -16,9 +16,6 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
-// maxShapeText bounds each part of a shape, since shapes are kept in tables.
-const maxShapeText = 256
-
 // A Catalog knows the cluster's APIs.
 type Catalog interface {
 	ClusterScoped(schema.GroupResource) bool
@@ -56,15 +53,15 @@ func (d Describer) loadOf(req *exchange.Request) *exchange.Load {
 	}
 	load := &exchange.Load{
 		Shape: exchange.Shape{
-			Verb: req.Info.Verb, Group: keep(req.Info.APIGroup), Resource: keep(req.Info.Resource),
-			Scope: d.scopeOf(req, options.FieldSelector), Selectors: keep(selectorsOf(&options)),
+			Verb: req.Info.Verb, Group: exchange.Clip(req.Info.APIGroup), Resource: exchange.Clip(req.Info.Resource),
+			Scope: d.scopeOf(req, options.FieldSelector), Selectors: exchange.Clip(selectorsOf(&options)),
 		},
 		Rank:       exchange.FirstLoad,
 		Consistent: options.ResourceVersion == "" && options.Continue == "",
 	}
-	// The apiserver reads a version as a number, so "00" is zero too.
-	fromAnyVersion := strings.Trim(options.ResourceVersion, "0") == ""
 	if req.Kind == exchange.Watch {
+		// A watch reads its version as a number, so "00" is zero too.
+		fromAnyVersion := strings.Trim(options.ResourceVersion, "0") == ""
 		if options.SendInitialEvents != nil {
 			load.EndsWithBookmark = options.AllowWatchBookmarks
 			fromAnyVersion = *options.SendInitialEvents
@@ -74,12 +71,15 @@ func (d Describer) loadOf(req *exchange.Request) *exchange.Load {
 		}
 		return load
 	}
-	if options.Continue != "" {
-		load.Rank = exchange.Continuation
-	}
-	if limitIgnored := fromAnyVersion && options.ResourceVersion != ""; options.Limit > 0 && !limitIgnored {
+	paged := options.Limit > 0 && (options.ResourceVersion != "0" || options.Continue != "")
+	if paged {
 		load.Shape.PageSize = 1 << min(bits.Len64(uint64(options.Limit-1)), 40)
 	}
+	if paged && options.Continue != "" {
+		load.Rank = exchange.Continuation
+	}
+	load.Pinned = options.Continue != "" || options.ResourceVersionMatch == metav1.ResourceVersionMatchExact ||
+		paged && options.ResourceVersion != "" && options.ResourceVersionMatch == ""
 	return load
 }
 
@@ -109,9 +109,9 @@ func selectorsOf(options *metainternal.ListOptions) string {
 	for _, term := range requirements {
 		terms = append(terms, "label "+term.Key()+" "+string(term.Operator()))
 	}
+	if options.ShardSelector != "" {
+		terms = append(terms, "shard")
+	}
 	slices.Sort(terms)
 	return strings.Join(slices.Compact(terms), "; ")
 }
-
-// keep copies text, so that a table does not hold on to a whole request line.
-func keep(text string) string { return strings.Clone(text[:min(len(text), maxShapeText)]) }

@@ -14,6 +14,8 @@ func TestShapes(t *testing.T) {
 		"/api/v1/pods?limit=500":                        whole + ", paged",
 		"/api/v1/pods?limit=500&resourceVersion=7":      whole + ", paged",
 		"/api/v1/pods?limit=10&resourceVersion=0":       whole,
+		"/api/v1/pods?limit=1&resourceVersion=00":       whole + ", paged",
+		"/api/v1/pods?shardSelector=x":                  whole + ", by shard",
 		"/api/v1/pods?limit=-1":                         whole,
 		"/api/v1/pods?limit=1;x=2":                      whole,
 		"/api/v1/pods?labelSelector=b!=1,a&limit=bogus": whole,

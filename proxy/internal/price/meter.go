@@ -13,11 +13,14 @@ import (
 )
 
 const (
-	// A replay is over when nothing arrives for a quiet gap. The gap is longer
-	// when a bookmark is due, because then silence is more likely a stall.
+	// A replay is over when less than a trickle arrives in a quiet gap. The gap is
+	// longer when a bookmark is due, because then silence is more likely a stall.
+	trickle          = 16 << 10
 	quietGap         = 100 * time.Millisecond
 	quietGapBookmark = 500 * time.Millisecond
 	replayDeadline   = 30 * time.Second
+	// In case the gap was a stall, what soon follows it can still raise the price.
+	afterQuiet = 2 * time.Second
 	// assumedCompression stands in where gzip's own count never arrives.
 	assumedCompression = 10
 )
@@ -38,11 +41,14 @@ type meter struct {
 	gap      time.Duration
 	quiet    *time.Timer
 	deadline time.Time
+	// The size and upstream time at the last progress beyond a trickle.
+	markSize int64
+	markTime time.Duration
 
-	mu       sync.Mutex // the quiet timer ends a replay from its own goroutine
-	over     bool
-	bytes    int64
-	upstream time.Duration
+	mu         sync.Mutex // the quiet timer ends a replay from its own goroutine
+	countUntil time.Time  // zero until it is over
+	bytes      int64
+	upstream   time.Duration
 }
 
 // measure wraps the body of a response whose headers took waited to come.
@@ -55,7 +61,7 @@ func measure(response *http.Response, load *exchange.Load, waited time.Duration,
 		return // an empty body says nothing of the collection
 	}
 	m := &meter{
-		ReadCloser: response.Body, load: load, upstream: waited,
+		ReadCloser: response.Body, load: load, upstream: waited, markTime: waited,
 		grew: grew, reportAt: int64(exchange.HeavyCost / costPerByte),
 		gzipped: response.Header.Get("Content-Encoding") == "gzip",
 	}
@@ -68,21 +74,21 @@ func measure(response *http.Response, load *exchange.Load, waited time.Duration,
 		if bookmarkDue {
 			m.gap = quietGapBookmark
 		}
-		m.quiet = time.AfterFunc(m.gap, func() { m.finish(!bookmarkDue, -1) })
+		m.quiet = time.AfterFunc(m.gap, func() { m.finish(!bookmarkDue, -1, afterQuiet) })
 	}
 	exchange.WrapBody(response, func(io.ReadCloser) io.ReadCloser { return m })
 }
 
 func (m *meter) Read(p []byte) (int, error) {
+	start := time.Now()
 	m.mu.Lock()
-	over := m.over
+	over, counting := !m.countUntil.IsZero(), start.Before(m.countUntil)
 	m.mu.Unlock()
-	if over {
+	if over && !counting {
 		return m.ReadCloser.Read(p)
 	}
-	start := time.Now()
-	if m.quiet != nil {
-		m.quiet.Reset(m.gap)
+	if m.quiet != nil && !over {
+		m.quiet.Reset(m.gap - (m.upstream - m.markTime))
 	}
 	n, err := m.ReadCloser.Read(p)
 	if m.quiet != nil {
@@ -92,10 +98,10 @@ func (m *meter) Read(p []byte) (int, error) {
 	m.mu.Lock()
 	m.bytes += int64(n)
 	m.upstream += time.Since(start)
-	size, over := m.decodedSize(), m.over
+	size := m.decodedSize()
 	m.mu.Unlock()
-	if over {
-		return n, err
+	if size >= m.markSize+trickle {
+		m.markSize, m.markTime = size, m.upstream
 	}
 	if size >= m.reportAt {
 		m.reportAt = 2 * size
@@ -107,19 +113,19 @@ func (m *meter) Read(p []byte) (int, error) {
 
 	switch {
 	case m.replay != nil && m.replay.ended(p[:n]):
-		m.finish(true, -1)
+		m.finish(true, -1, 0)
 	case m.quiet == nil && errors.Is(err, io.EOF) && m.gzipped:
-		m.finish(true, int64(binary.LittleEndian.Uint32(m.tail[:]))) // gzip ends with the size it holds
+		m.finish(true, int64(binary.LittleEndian.Uint32(m.tail[:])), 0) // gzip ends with the size it holds
 	case m.quiet == nil && errors.Is(err, io.EOF):
-		m.finish(true, -1)
+		m.finish(true, -1, 0)
 	case err != nil, m.quiet != nil && start.After(m.deadline):
-		m.finish(false, -1)
+		m.finish(false, -1, 0)
 	}
 	return n, err
 }
 
 func (m *meter) Close() error {
-	m.finish(false, -1)
+	m.finish(false, -1, 0)
 	return m.ReadCloser.Close()
 }
 
@@ -131,13 +137,13 @@ func (m *meter) decodedSize() int64 {
 }
 
 // finish takes the exact size, or -1 to go by the bytes seen.
-func (m *meter) finish(complete bool, size int64) {
+func (m *meter) finish(complete bool, size int64, keepCounting time.Duration) {
 	m.mu.Lock()
 	if size < 0 {
 		size = m.decodedSize()
 	}
 	delivery := exchange.Delivery{Complete: complete, Bytes: max(size, m.bytes), Upstream: m.upstream}
-	m.over = true
+	m.countUntil = time.Now().Add(keepCounting)
 	m.mu.Unlock()
 	m.load.Delivered(delivery)
 }

@@ -37,7 +37,6 @@ const (
 const (
 	maxEstimates     = 1 << 16
 	estimateLifetime = time.Hour
-	maxNamespaceText = 63
 	// An estimate loses at most half of its excess per halfLife, and per response.
 	halfLife = 30 * time.Second
 	// A consistent read can sit this long, at no cost, until the watch cache
@@ -54,9 +53,10 @@ type Pricer struct {
 }
 
 type key struct {
-	shape                           exchange.Shape
-	namespace                       string
-	consistent, protobuf, converted bool
+	shape               exchange.Shape
+	namespace           string
+	consistent, pinned  bool
+	protobuf, converted bool
 }
 
 // New returns a pricer that has measured nothing. lightTime returns how long a
@@ -82,11 +82,11 @@ func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
 
 func keyOf(req *exchange.Request) key {
 	first, _, _ := strings.Cut(req.Header.Get("Accept"), ",")
-	namespace := req.Info.Namespace
 	return key{
 		shape:      req.Load.Shape,
-		namespace:  strings.Clone(namespace[:min(len(namespace), maxNamespaceText)]),
+		namespace:  exchange.Clip(req.Info.Namespace),
 		consistent: req.Load.Consistent,
+		pinned:     req.Load.Pinned,
 		protobuf:   strings.Contains(first, "protobuf"),
 		converted:  strings.Contains(first, "as="),
 	}
@@ -103,10 +103,10 @@ func (p *Pricer) cost(k key) time.Duration {
 // seed prices a load that was never measured. Counts lag, so they can only
 // raise the price.
 func seed(k key, size catalog.Size) time.Duration {
-	switch k.shape.Scope {
-	case exchange.NodeScope, exchange.ObjectScope:
+	switch {
+	case k.shape.Scope >= exchange.NodeScope && !k.pinned:
 		return costPerRequest
-	case exchange.NamespaceScope:
+	case k.shape.Scope != exchange.ClusterScope:
 		return unmeasuredCost
 	}
 	objects := size.Objects
@@ -122,9 +122,9 @@ func seed(k key, size catalog.Size) time.Duration {
 // scanCost prices a selector that looks at every object however few it returns.
 // How large one namespace is shows only in the time it takes.
 func scanCost(k key, size catalog.Size) time.Duration {
-	fromEtcd := size.Uncached || k.consistent && size.ConsistentUncached
+	fromEtcd := size.Uncached || k.pinned || k.consistent && size.ConsistentUncached
 	switch {
-	case k.shape.Selectors == "", k.namespace != "", k.shape.Scope == exchange.ObjectScope:
+	case k.shape.Selectors == "", k.namespace != "", k.shape.Scope == exchange.ObjectScope && !k.pinned:
 		return 0
 	case fromEtcd:
 		return time.Duration(size.Objects) * costPerEtcdScan

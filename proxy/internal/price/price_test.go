@@ -73,6 +73,7 @@ func TestWhatIsHeavy(t *testing.T) {
 		{"a selector that scans all and returns little", many, byLabel, returning(tiny), true},
 		{"a node's pods, read from etcd", fromEtcd, ownPods, returning(tiny), true},
 		{"a node's pods, from the cache of that server", fromEtcd, ownPods + "&resourceVersion=0", returning(tiny), false},
+		{"a node's pods at a past version", many, ownPods + "&resourceVersion=7&resourceVersionMatch=Exact", returning(tiny), true},
 		{"small but always slow", catalog.Size{}, allPods, after(50*time.Millisecond, tiny), true},
 		{"waiting for the watch cache", catalog.Size{}, "GET /api/v1/pods", after(100*time.Millisecond, tiny), false},
 		{"refused", catalog.Size{}, allPods, stagetest.Answer(http.StatusForbidden), true},
@@ -107,6 +108,8 @@ func TestNamespacesAndPagingArePricedApart(t *testing.T) {
 		p := newPricer(catalog.Size{})
 		p.run("GET /api/v1/namespaces/small/pods", returning(tiny))
 		p.run("GET /api/v1/pods?limit=1", returning(tiny))
+		p.run("GET /api/v1/pods?limit=9000&continue=last", returning(tiny))
+		p.run("GET /api/v1/pods?limit=1&resourceVersion=00", returning(tiny))
 		for line, heavy := range map[string]bool{
 			"GET /api/v1/namespaces/small/pods": false, "GET /api/v1/namespaces/other/pods": true,
 			"GET /api/v1/pods?limit=1": false, "GET /api/v1/pods?limit=1&resourceVersion=0": true, "GET /api/v1/pods?limit=9000": true,

@@ -1,6 +1,7 @@
 package price
 
 import (
+	"bytes"
 	"encoding/binary"
 	"io"
 	"math/rand/v2"
@@ -56,16 +57,17 @@ func TestWhenAReplayEnds(t *testing.T) {
 		pace      = 10 * time.Millisecond
 	)
 	for _, tt := range []struct {
-		name, line string
-		added      int
-		then       string
-		after      time.Duration
-		complete   bool
+		name, line     string
+		added, perStep int
+		then           string
+		after          time.Duration
+		complete       bool
 	}{
-		{"at its bookmark", streaming, 5, "BOOKMARK", 5 * pace, true},
-		{"at a quiet gap", legacy, 5, "", 4*pace + quietGap, true},
-		{"when the bookmark is overdue", streaming, 5, "", 4*pace + quietGapBookmark, false},
-		{"at the deadline", legacy, 4000, "", replayDeadline + 2*pace, false},
+		{"at its bookmark", streaming, 5, 1, "BOOKMARK", 5 * pace, true},
+		{"at a quiet gap", legacy, 5, 300, "", 4*pace + quietGap, true},
+		{"when the bookmark is overdue", streaming, 5, 300, "", 4*pace + quietGapBookmark, false},
+		{"when it only trickles", legacy, 100, 1, "", quietGap, true},
+		{"at the deadline", legacy, 3100, 300, "", replayDeadline + 2*pace, false},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -82,7 +84,7 @@ func TestWhenAReplayEnds(t *testing.T) {
 					stagetest.Relay(w, req, http.Header{"Content-Type": {"application/json"}}, events)
 				})
 				for range tt.added {
-					_, _ = apiserver.Write(jsonEvent("ADDED"))
+					_, _ = apiserver.Write(bytes.Repeat(jsonEvent("ADDED"), tt.perStep))
 					time.Sleep(pace)
 				}
 				if tt.then != "" {

@@ -15,9 +15,6 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
-// maxLoggedText bounds what one field of a request adds to the log.
-const maxLoggedText = 256
-
 // A Reporter is the outermost stage.
 type Reporter struct {
 	log         *slog.Logger
@@ -98,12 +95,10 @@ func (r *Reporter) finish(req *exchange.Request) {
 	if r.log.Enabled(context.Background(), severity) {
 		// Never the query or a header: either can hold a token.
 		r.log.LogAttrs(context.Background(), severity, message,
-			slog.String("method", clip(req.Method)), slog.String("path", clip(req.URL.Path)),
+			slog.String("method", exchange.Clip(req.Method)), slog.String("path", exchange.Clip(req.URL.Path)),
 			slog.Int("code", req.Status), slog.String("reason", string(reason)),
-			slog.String("workload", clip(req.Client.Workload)), slog.String("client", clip(req.Client.Name)),
+			slog.String("workload", exchange.Clip(req.Client.Workload)), slog.String("client", exchange.Clip(req.Client.Name)),
 			slog.String("priority", level), slog.String("source", req.Source.Addr().String()),
 			slog.Float64("seconds", elapsed.Seconds()))
 	}
 }
-
-func clip(text string) string { return text[:min(len(text), maxLoggedText)] }

@@ -137,7 +137,7 @@ func (m *memory) keepPass(key passKey, s stamp) { m.passes.Set(key, s, m.lifetim
 // subject names the workload that q is about.
 func (m *memory) subject(q *question) string {
 	if q.access != nil {
-		return exchange.WorkloadOf(q.access.Spec.User, q.access.Spec.Groups)
+		return exchange.Clip(exchange.WorkloadOf(q.access.Spec.User, q.access.Spec.Groups))
 	}
 	if subject, ok := m.subjects.Get(q.key); ok {
 		return subject

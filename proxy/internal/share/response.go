@@ -27,7 +27,7 @@ type response struct {
 }
 
 // send goes at this client's own pace, and holds up no other.
-func (r *response) send(w http.ResponseWriter) {
+func (r *response) send(w http.ResponseWriter) error {
 	maps.Copy(w.Header(), r.header)
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(sendTimeout)) // both protocols support it
 	w.WriteHeader(http.StatusOK)
@@ -37,10 +37,10 @@ func (r *response) send(w http.ResponseWriter) {
 			panic(http.ErrAbortHandler) // a truncated LIST must not look whole
 		}
 		if i == len(*chunks) {
-			return
+			return nil
 		}
 		if _, err := w.Write((*chunks)[i]); err != nil {
-			return
+			return err
 		}
 	}
 }
@@ -113,7 +113,10 @@ func (h *holder) Header() http.Header { return h.header }
 
 func (h *holder) WriteHeader(code int) {
 	if code >= http.StatusOK && (h.held == nil || code != http.StatusOK) {
-		_ = h.passOn(code) // nothing is held yet, so nothing is written
+		h.discard()
+		h.abandoned()
+		maps.Copy(h.client.Header(), h.header)
+		h.client.WriteHeader(code)
 	}
 }
 
@@ -129,7 +132,7 @@ func (h *holder) Write(p []byte) (int, error) {
 		case h.budget.grow(h.held):
 			h.chunks = append(h.chunks, make([]byte, 0, chunkSize))
 		default:
-			if err := h.passOn(http.StatusOK); err != nil {
+			if err := h.spill(); err != nil {
 				return written, err
 			}
 		}
@@ -141,20 +144,12 @@ func (h *holder) Write(p []byte) (int, error) {
 	return written + n, err
 }
 
-func (h *holder) passOn(code int) error {
-	defer h.discard()
+// spill sends the leader what is held so far, on the terms of any other member.
+func (h *holder) spill() error {
 	h.abandoned()
-	maps.Copy(h.client.Header(), h.header)
-	h.client.WriteHeader(code)
-	if len(h.chunks) > 0 {
-		_ = http.NewResponseController(h.client).SetWriteDeadline(time.Now().Add(sendTimeout))
-	}
-	for _, chunk := range h.chunks {
-		if _, err := h.client.Write(chunk); err != nil {
-			return err
-		}
-	}
-	return nil
+	start := h.take()
+	defer h.budget.free(start)
+	return start.send(h.client)
 }
 
 // Flush does nothing while the response is held back.

@@ -100,7 +100,7 @@ func (s *Sharer) shareable(req *exchange.Request) bool {
 	info := req.Info
 	return req.Kind == exchange.List && req.Method == http.MethodGet && req.Load != nil && req.Load.Heavy() &&
 		req.Caller.By != exchange.Anonymous && req.Level != exchange.BreakGlass && !req.Impersonates() && !req.Upgrades() &&
-		len(req.Payload) == 0 && (info.APIGroup != "" || info.Resource != "secrets") &&
+		len(req.Payload) == 0 && req.Header.Get("Audit-Id") == "" && (info.APIGroup != "" || info.Resource != "secrets") &&
 		s.config.Local(schema.GroupVersion{Group: info.APIGroup, Version: info.APIVersion})
 }
 
@@ -176,7 +176,7 @@ func (s *Sharer) lead(w http.ResponseWriter, req, shared *exchange.Request, key 
 	s.mu.Unlock()
 	finish()
 	if g.response != nil {
-		g.response.send(w)
+		_ = g.response.send(w) // fails only if the client has gone
 	}
 }
 
@@ -196,10 +196,10 @@ func (s *Sharer) follow(w http.ResponseWriter, req *exchange.Request, g *group) 
 	s.followers.WithLabelValues("served").Inc()
 	// This stands in for the audit entry that the apiserver cannot write.
 	s.log.Info("shared list", "user", req.Caller.User.Name, "client", req.Client.Name, "source", req.Source.Addr().String(),
-		"path", req.URL.Path, "fieldSelector", req.Info.FieldSelector, "labelSelector", req.Info.LabelSelector,
-		"auditID", g.response.header.Get("Audit-Id"))
+		"path", exchange.Clip(req.URL.Path), "fieldSelector", exchange.Clip(req.Info.FieldSelector),
+		"labelSelector", exchange.Clip(req.Info.LabelSelector), "auditID", g.response.header.Get("Audit-Id"))
 	req.Status = http.StatusOK
 	req.Load.Delivered(exchange.Delivery{Complete: true, Shared: true})
-	g.response.send(w)
+	_ = g.response.send(w) // fails only if the client has gone
 	return true
 }

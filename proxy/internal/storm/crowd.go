@@ -57,11 +57,16 @@ func newCrowd(shape exchange.Shape) *crowd {
 	return &crowd{shape: shape, members: map[memberID]*member{}, sizes: map[fleet]int{}}
 }
 
-func (c *crowd) add(id memberID, level exchange.Level) *member {
+func (c *crowd) add(id memberID, level exchange.Level, namespace string) *member {
+	// Strangers are alike only if they ask for the same thing.
+	strangers := "various " + level.String()
+	if namespace != "" {
+		strangers += " reading " + exchange.Clip(namespace)
+	}
 	m := &member{id: id, fleets: [tiers]fleet{
 		{oneWorkload, id.workload},
 		{oneFamily, numbered.ReplaceAllString(id.workload, "*")},
-		{others, "various " + level.String()},
+		{others, strangers},
 	}}
 	c.members[id] = m
 	for _, f := range m.fleets {
@@ -89,9 +94,10 @@ func (c *crowd) fleetOf(m *member) fleet {
 }
 
 // includes reports whether m is part of a storm: by its workload's repeats or
-// its own, and never for asking once what others ask.
+// its own, and never for asking once what others ask. The looser the fleet, the
+// more it takes.
 func (c *crowd) includes(f fleet, m *member) bool {
-	return c.storms[f] && (f.tier == oneWorkload || m.asks > 1)
+	return c.storms[f] && m.asks > [tiers]int{oneWorkload: 0, oneFamily: 1, others: 2}[f.tier]
 }
 
 // A tally sums up a fleet.
@@ -131,9 +137,6 @@ func (t *tally) count(m *member, now time.Time, watching bool) {
 func (c *crowd) judge(now time.Time, watching func(*member) bool) (storms []Storm, demand float64) {
 	tallies := map[fleet]*tally{}
 	for _, m := range c.members {
-		if m.forbidden {
-			continue
-		}
 		demand += m.demand.at(now)
 		if len(c.members) < manyClients {
 			continue

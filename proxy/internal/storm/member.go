@@ -57,13 +57,14 @@ func (m *member) serve(streaming, continuation bool) {
 	m.servedAt, m.streaming, m.forbidden = time.Now(), streaming, false
 }
 
-// forgettable also drops a member whose load was only assumed to be heavy.
+// forgettable also drops a member that the apiserver forbade, or whose load was
+// only assumed to be heavy.
 func (m *member) forgettable(now time.Time) bool {
 	idle := now.Sub(m.demand.updated)
 	if m.cost == nil {
 		return idle > quietTime
 	}
-	return idle > memberLifetime || m.cost() < exchange.HeavyCost
+	return m.forbidden || idle > memberLifetime || m.cost() < exchange.HeavyCost
 }
 
 // A demand is a moving average of the upstream seconds asked for per second.

@@ -16,7 +16,6 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -84,7 +83,7 @@ func (g *Guard) Wrap(next exchange.Handler) exchange.Handler {
 }
 
 func newWatchKey(req *exchange.Request) watchKey {
-	return watchKey{req.Client, strings.Clone(req.Info.APIGroup), strings.Clone(req.Info.Resource)}
+	return watchKey{req.Client, exchange.Clip(req.Info.APIGroup), exchange.Clip(req.Info.Resource)}
 }
 
 func (g *Guard) admitLoad(req *exchange.Request) *member {
@@ -96,14 +95,15 @@ func (g *Guard) admitLoad(req *exchange.Request) *member {
 	cost := load.Cost()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	c, m := g.join(load.Shape, id, req.Level)
+	c, m := g.join(load.Shape, id, req.Level, req.Info.Namespace)
 	if m == nil {
 		return nil
 	}
 	m.cost = load.Cost
 	m.demand.add(cost)
-	if load.Rank != exchange.Continuation {
-		if m.ask(g.watching(load.Shape, m)) {
+	// Anyone can write a continue token, so it counts only soon after a page.
+	if load.Rank != exchange.Continuation || time.Since(m.servedAt) > settleTime {
+		if load.Rank = exchange.FirstLoad; m.ask(g.watching(load.Shape, m)) {
 			load.Rank = exchange.Repeat
 		}
 	}
@@ -113,9 +113,14 @@ func (g *Guard) admitLoad(req *exchange.Request) *member {
 		req.Storming, req.Level = true, exchange.Lowest
 	}
 	replays, continues := req.Kind == exchange.Watch, load.Rank == exchange.Continuation
-	load.OnDelivered(func(exchange.Delivery) {
+	var queued time.Duration
+	req.OnSend(func() { queued = time.Since(req.Arrived) })
+	load.OnDelivered(func(d exchange.Delivery) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
+		// A client that waits for its answer asks no faster than it is served, so
+		// the estimate alone would hide a fleet that keeps the queue full.
+		m.demand.add(max(d.Upstream-cost, 0) + min(queued, cost))
 		m.serve(replays, continues)
 	})
 	return m
@@ -135,10 +140,10 @@ func (g *Guard) loadEnded(m *member, req *exchange.Request) {
 // Relayed counts a review that is about to go upstream against its subject, and
 // reports whether that subject is storming.
 func (g *Guard) Relayed(req *exchange.Request, subject string) bool {
-	shape := exchange.Shape{Verb: reviewVerb, Group: strings.Clone(req.Info.APIGroup), Resource: strings.Clone(req.Info.Resource)}
+	shape := exchange.Shape{Verb: reviewVerb, Group: exchange.Clip(req.Info.APIGroup), Resource: exchange.Clip(req.Info.Resource)}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	c, m := g.join(shape, memberID{client: req.Client, workload: subject}, exchange.Workloads)
+	c, m := g.join(shape, memberID{client: req.Client, workload: subject}, exchange.Workloads, "")
 	if m == nil {
 		return false
 	}
@@ -147,7 +152,7 @@ func (g *Guard) Relayed(req *exchange.Request, subject string) bool {
 	return c.includes(c.fleetOf(m), m)
 }
 
-func (g *Guard) join(shape exchange.Shape, id memberID, level exchange.Level) (*crowd, *member) {
+func (g *Guard) join(shape exchange.Shape, id memberID, level exchange.Level, namespace string) (*crowd, *member) {
 	c := g.crowds[shape]
 	if c != nil && c.members[id] != nil {
 		return c, c.members[id]
@@ -161,7 +166,7 @@ func (g *Guard) join(shape exchange.Shape, id memberID, level exchange.Level) (*
 	}
 	g.members++
 	g.byWorkload[id.client.Workload]++
-	return c, c.add(id, level)
+	return c, c.add(id, level, namespace)
 }
 
 func (g *Guard) watching(shape exchange.Shape, m *member) bool {

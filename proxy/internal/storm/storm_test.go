@@ -176,6 +176,7 @@ func TestStormsAreNamedQuicklySpareOthersAndEnd(t *testing.T) {
 					stagetest.Serve(r.Wrap(stagetest.Answer(http.StatusOK)), req)
 					return req.Level == exchange.Lowest
 				}
+				demoted(tt.clientOf(1), tt.line)
 				if !demoted(tt.clientOf(1), tt.line) || demoted(tt.clientOf(1), "GET /api/v1/services") || demoted(tt.clientOf(1), resume) {
 					t.Error("want the storm's shape demoted, and only that")
 				}
@@ -277,6 +278,35 @@ func TestFloodOfReviewsIsAStormOfItsSubject(t *testing.T) {
 		}
 		if synctest.Wait(); !relayed(1, "scraper") || relayed(1, "metrics-server") || !strings.Contains(r.log.String(), `"workload":"scraper"`) {
 			t.Errorf("want only the scraper storming; log %s", &r.log)
+		}
+	})
+}
+
+func TestContinuationCountsOnlyAfterAPage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		for _, want := range []exchange.Rank{exchange.FirstLoad, exchange.Continuation} {
+			req := sharedAccount(1).request(list + "?limit=500&continue=x")
+			if stagetest.Serve(r.Wrap(r.apiserver(0)), req); req.Load.Rank != want {
+				t.Errorf("rank %d, want %d", req.Load.Rank, want)
+			}
+		}
+	})
+}
+
+func TestStrangersInOneNamespaceDemoteNobodyInAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.poll(20, func(i int) client { return client{caller: stagetest.Pod("tenant", string('a'+rune(i)), "p")} },
+			"GET /api/v1/namespaces/tenant/pods", time.Second)
+		if time.Sleep(20 * time.Second); r.storms() != 1 {
+			t.Fatalf("%d storms", r.storms())
+		}
+		for range 5 {
+			req := client{caller: stagetest.Pod("other", "exporter", "p")}.request("GET /api/v1/namespaces/other/pods")
+			if stagetest.Serve(r.Wrap(stagetest.Answer(http.StatusOK)), req); req.Storming {
+				t.Fatal("the exporter was demoted")
+			}
 		}
 	})
 }

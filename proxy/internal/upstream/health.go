@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,13 +17,17 @@ const (
 	probeTimeout  = 3 * time.Second
 )
 
+// errNoVerdict leaves an upstream as it was. A refused probe may mean that
+// seawall's credentials are bad, or that the apiserver has yet to load RBAC.
+var errNoVerdict = errors.New("the probe was refused")
+
 // Run probes every upstream until ctx ends.
 func (s *Set) Run(ctx context.Context) {
 	var probes sync.WaitGroup
 	for _, u := range s.upstreams {
 		probes.Go(func() {
 			wait.UntilWithContext(ctx, func(ctx context.Context) {
-				if err := s.probe(ctx, u); ctx.Err() == nil {
+				if err := s.probe(ctx, u); ctx.Err() == nil && !errors.Is(err, errNoVerdict) {
 					s.setReady(u, err)
 				}
 			}, probeInterval)
@@ -45,11 +50,14 @@ func (s *Set) probe(ctx context.Context, u *Upstream) error {
 	}
 	defer response.Body.Close()
 	_, _ = io.Copy(io.Discard, response.Body) // lets the connection be reused
-	// A refusal says something about seawall's credentials, not about health.
-	if response.StatusCode >= http.StatusInternalServerError {
+	switch {
+	case response.StatusCode == http.StatusOK:
+		return nil
+	case response.StatusCode < http.StatusInternalServerError:
+		return errNoVerdict
+	default:
 		return fmt.Errorf("/readyz answered %s", response.Status)
 	}
-	return nil
 }
 
 func (s *Set) setReady(u *Upstream, failure error) {
