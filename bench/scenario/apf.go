@@ -16,6 +16,7 @@ import (
 
 const (
 	culpritLevel = "culprit"
+	ballastLevel = "ballast"
 	// culpritPrecedence comes before every stock schema for service accounts.
 	culpritPrecedence = 500
 	// culpritQueueLength is short enough that a queued LIST is still wanted
@@ -26,16 +27,28 @@ const (
 // An apfTuning confines the storm's service accounts to a priority level of one
 // share that borrows nothing, as an operator who knew the culprit would.
 type apfTuning struct {
-	// queueLength is zero to refuse at once. Such a level charges a large LIST
-	// more seats than it has, so it runs one at a time. A level that queues
-	// caps the charge at one seat, so it runs several.
+	// queueLength is zero to refuse at once.
 	queueLength int32
+	// oneSeat shrinks the share from three seats to one, by adding shares that
+	// nothing uses.
+	oneSeat bool
 }
 
-// Which tuning does better depends on the storm, so both are measured.
+// Which tuning does best depends on the storm, so all are measured.
 var tunedPlans = []routePlan{
 	{name: "tuned APF, no queue", tuning: &apfTuning{}},
 	{name: "tuned APF, queue", tuning: &apfTuning{queueLength: culpritQueueLength}},
+	{name: "tuned APF, one seat", tuning: &apfTuning{queueLength: culpritQueueLength, oneSeat: true}},
+}
+
+// ballast is a level of unused shares, which it lends to all but the culprit.
+func (t apfTuning) ballast() *flowcontrolv1.PriorityLevelConfiguration {
+	level := apfTuning{}.level()
+	level.Name, level.Spec.Limited.LendablePercent = ballastLevel, new(int32(100))
+	if t.oneSeat {
+		level.Spec.Limited.NominalConcurrencyShares = new(int32(400))
+	}
+	return level
 }
 
 func (t apfTuning) level() *flowcontrolv1.PriorityLevelConfiguration {
@@ -80,8 +93,10 @@ func culpritSchema() *flowcontrolv1.FlowSchema {
 // tuneAPF returns once the apiserver has taken the tuning up.
 func (l *lab) tuneAPF(ctx context.Context, tuning apfTuning) error {
 	api := l.cp.Client.FlowcontrolV1()
-	if _, err := api.PriorityLevelConfigurations().Create(ctx, tuning.level(), metav1.CreateOptions{}); err != nil {
-		return err
+	for _, level := range []*flowcontrolv1.PriorityLevelConfiguration{tuning.ballast(), tuning.level()} {
+		if _, err := api.PriorityLevelConfigurations().Create(ctx, level, metav1.CreateOptions{}); err != nil {
+			return err
+		}
 	}
 	if _, err := api.FlowSchemas().Create(ctx, culpritSchema(), metav1.CreateOptions{}); err != nil {
 		return err
@@ -109,6 +124,7 @@ func (l *lab) tuneAPF(ctx context.Context, tuning apfTuning) error {
 func (l *lab) restoreAPF(ctx context.Context) error {
 	api := l.cp.Client.FlowcontrolV1()
 	return errors.Join(
+		api.PriorityLevelConfigurations().Delete(ctx, ballastLevel, metav1.DeleteOptions{}),
 		api.FlowSchemas().Delete(ctx, culpritLevel, metav1.DeleteOptions{}),
 		api.PriorityLevelConfigurations().Delete(ctx, culpritLevel, metav1.DeleteOptions{}))
 }

@@ -145,6 +145,10 @@ func laneOf(req *exchange.Request) upstream.Lane {
 	switch {
 	case req.Upgrades(), req.Caller.By == exchange.Anonymous:
 		return upstream.Plain
+	case req.Kind == exchange.List && req.Upstream != "":
+		// Only a heavy seat fixes the upstream. Megabytes cost both ends less without
+		// HTTP/2's frames, and the few seats need few connections.
+		return upstream.Plain
 	case req.Kind == exchange.Watch, req.Kind == exchange.Stream:
 		return upstream.Long
 	default:
@@ -153,6 +157,9 @@ func laneOf(req *exchange.Request) upstream.Lane {
 }
 
 func (t *trip) responded(response *http.Response) error {
+	if t.req.Kind == exchange.List && response.StatusCode == http.StatusOK {
+		response.Body = fullReads{response.Body}
+	}
 	t.req.Responded(response)
 	if response.StatusCode == http.StatusSwitchingProtocols || t.req.Kind == exchange.Stream {
 		return nil

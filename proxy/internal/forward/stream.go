@@ -44,6 +44,19 @@ func (b endsCleanly) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// fullReads passes a LIST on in whole buffers. The apiserver sends it object by
+// object, and each piece would otherwise be flushed on its own.
+type fullReads struct{ io.ReadCloser }
+
+func (b fullReads) Read(p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		var more int
+		more, err = b.ReadCloser.Read(p[n:])
+		n += more
+	}
+	return n, err
+}
+
 const bufferSize = 32 << 10
 
 type bufferPool struct{ pool sync.Pool }

@@ -28,7 +28,7 @@ type Lane uint8
 const (
 	Short Lane = iota // HTTP/2
 	Long              // HTTP/2, for watches and streams, which would use up Short's streams
-	Plain             // HTTP/1.1, for upgrades, and for strangers, whom the apiserver sends GOAWAY
+	Plain             // HTTP/1.1, for upgrades, heavy LISTs, and strangers, whom the apiserver sends GOAWAY
 
 	lanes = iota
 )
