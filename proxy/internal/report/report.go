@@ -35,7 +35,7 @@ func New(observing bool, log *slog.Logger, registry prometheus.Registerer) *Repo
 		refusalLogs: rate.NewLimiter(1, 10), // a storm must not become a storm of logs
 		requests: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_proxy_requests_total",
-			Help: "Finished requests. Code 0 means that the client left before an answer.",
+			Help: "Finished requests. Code 0 means that it was cancelled before an answer.",
 		}, []string{"level", "kind", "code"}),
 		rejected: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_admission_rejected_requests_total",
@@ -68,7 +68,10 @@ func (r *Reporter) Wrap(next exchange.Handler) exchange.Handler {
 		req.Observing = r.observing
 		r.open[req.Kind].Inc()
 		defer r.finish(req) // an aborted response ends in a panic
-		next(w, req)
+		if next(w, req); req.Status == 0 {
+			// Returning would send an empty 200 to a client that is still listening.
+			panic(http.ErrAbortHandler)
+		}
 	}
 }
 

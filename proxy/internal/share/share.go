@@ -172,6 +172,8 @@ func (s *Sharer) lead(w http.ResponseWriter, req, shared *exchange.Request, key 
 	s.mu.Lock()
 	if g.members > 0 {
 		g.response = holder.take()
+	} else {
+		shared.Status = 0 // nobody was answered
 	}
 	s.mu.Unlock()
 	finish()
