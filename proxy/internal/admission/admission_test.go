@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -94,7 +95,7 @@ func TestLoadsThatCanFinishGoBeforeRepeats(t *testing.T) {
 			})
 			synctest.Wait()
 		}
-		if all.Wait(); fmt.Sprint(order[1:]) != fmt.Sprint([]exchange.Rank{exchange.Continuation, exchange.FirstLoad, exchange.Repeat}) {
+		if all.Wait(); !slices.Equal(order[1:], []exchange.Rank{exchange.Continuation, exchange.FirstLoad, exchange.Repeat}) {
 			t.Errorf("served ranks %v", order)
 		}
 	})

@@ -170,9 +170,11 @@ func (s *Sharer) lead(w http.ResponseWriter, req, shared *exchange.Request, key 
 	next(holder, shared)
 
 	s.mu.Lock()
-	if g.members > 0 {
+	switch {
+	case holder.held == nil: // it was passed on, and the followers have gone their way
+	case g.members > 0:
 		g.response = holder.take()
-	} else {
+	default:
 		shared.Status = 0 // nobody was answered
 	}
 	s.mu.Unlock()
