@@ -12,6 +12,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/price"
 	"seawall.dev/seawall/proxy/internal/ratelimit"
 	"seawall.dev/seawall/proxy/internal/report"
+	"seawall.dev/seawall/proxy/internal/rules"
 )
 
 // Bounds on the memory for large request bodies, and for shared responses.
@@ -40,12 +41,16 @@ func (s *Server) buildChain() http.Handler {
 		ratelimit.New(s.config.ClientQPS, s.config.ClientBurst),
 		// Before any seat is taken, so that a slow sender holds none.
 		body.New(bodyBudget),
-		// Before the queues, so that a hit never waits.
-		reviews,
 		price.New(apis.Size, limits.LightTime),
 		// Before sharing and the queues, so that it sees all that is asked for.
 		storms,
 	}
+	if s.files.policy != nil {
+		// After all that a rule can match on: the body, the price and the storm.
+		stages = append(stages, rules.New(s.files.policy, s.registry))
+	}
+	// Before the queues, so that a hit never waits.
+	stages = append(stages, reviews)
 	if s.config.ShareLists {
 		// Before the queues, so that a group takes one place in them.
 		stages = append(stages, s.newSharer(apis, queues, tokens, reviews))

@@ -39,6 +39,7 @@ type Config struct {
 
 	MaxAddedDelay time.Duration // --max-added-delay
 	ShareLists    bool          // --share-lists
+	PolicyFile    string        // --policy
 	Observe       bool          // --observe
 
 	BreakGlassUsers   []string // --break-glass-users

@@ -9,6 +9,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"seawall.dev/seawall/proxy/internal/reload"
+	"seawall.dev/seawall/proxy/internal/rules"
 	"seawall.dev/seawall/proxy/internal/upstream"
 )
 
@@ -19,12 +20,14 @@ type files struct {
 	// In tokens-only mode, frontProxy returns nil and clientCAs is nil.
 	frontProxy func() *tls.Certificate
 	clientCAs  func() *x509.CertPool
+	// policy is nil without --policy.
+	policy func() *rules.Set
 }
 
 // loadFiles reports every file that is wrong, not only the first.
 func loadFiles(config *Config, watcher *reload.Watcher) (*files, error) {
 	f := &files{frontProxy: func() *tls.Certificate { return nil }}
-	var kubeconfigErr, servingErr, frontProxyErr, clientCAErr error
+	var kubeconfigErr, servingErr, frontProxyErr, clientCAErr, policyErr error
 	f.kubeconfig, kubeconfigErr = reload.Add(watcher, "kubeconfig", func(read reload.Files) (*upstream.Kubeconfig, error) {
 		kubeconfig, err := upstream.LoadKubeconfig(read, config.Kubeconfig)
 		return kubeconfig, blame("--kubeconfig", err)
@@ -32,7 +35,7 @@ func loadFiles(config *Config, watcher *reload.Watcher) (*files, error) {
 	f.serving, servingErr = reload.Add(watcher, "tls-cert-file",
 		keyPair("--tls-cert-file", config.TLSCertFile, "--tls-private-key-file", config.TLSPrivateKeyFile))
 	if config.ClientCAFile != "" {
-		f.clientCAs, clientCAErr = reload.Add(watcher, "client-ca-file", certPool("--client-ca-file", config.ClientCAFile))
+		f.clientCAs, clientCAErr = reload.Add(watcher, "client-ca-file", parsed("--client-ca-file", config.ClientCAFile, certutil.NewPoolFromBytes))
 	}
 	if config.ProxyClientCertFile == "" {
 		f.clientCAs = nil
@@ -40,7 +43,10 @@ func loadFiles(config *Config, watcher *reload.Watcher) (*files, error) {
 		f.frontProxy, frontProxyErr = reload.Add(watcher, "proxy-client-cert-file",
 			keyPair("--proxy-client-cert-file", config.ProxyClientCertFile, "--proxy-client-key-file", config.ProxyClientKeyFile))
 	}
-	return f, errors.Join(kubeconfigErr, servingErr, frontProxyErr, clientCAErr)
+	if config.PolicyFile != "" {
+		f.policy, policyErr = reload.Add(watcher, "policy", parsed("--policy", config.PolicyFile, rules.Load))
+	}
+	return f, errors.Join(kubeconfigErr, servingErr, frontProxyErr, clientCAErr, policyErr)
 }
 
 func keyPair(certFlag, certPath, keyFlag, keyPath string) func(reload.Files) (*tls.Certificate, error) {
@@ -58,14 +64,14 @@ func keyPair(certFlag, certPath, keyFlag, keyPath string) func(reload.Files) (*t
 	}
 }
 
-func certPool(flag, path string) func(reload.Files) (*x509.CertPool, error) {
-	return func(files reload.Files) (*x509.CertPool, error) {
+func parsed[T any](flag, path string, parse func([]byte) (*T, error)) func(reload.Files) (*T, error) {
+	return func(files reload.Files) (*T, error) {
 		content, err := files.ReadText(path)
 		if err != nil {
 			return nil, blame(flag, err)
 		}
-		pool, err := certutil.NewPoolFromBytes(content)
-		return pool, blame(flag+" "+path, err)
+		value, err := parse(content)
+		return value, blame(flag+" "+path, err)
 	}
 }
 

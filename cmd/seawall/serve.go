@@ -78,5 +78,6 @@ func addAdmissionFlags(flags *pflag.FlagSet, c *proxy.Config) {
 func addShieldFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.DurationVar(&c.MaxAddedDelay, "max-added-delay", c.MaxAddedDelay, "how much heavy LISTs may delay light requests; sets how many run at once")
 	flags.BoolVar(&c.ShareLists, "share-lists", false, "send identical waiting LISTs upstream once; followers are in seawall's log, not the audit log")
+	flags.StringVar(&c.PolicyFile, "policy", "", "`file` with rules that deny, limit or prioritize requests; reloaded when it changes")
 	flags.BoolVar(&c.Observe, "observe", false, "report what seawall would do, and enforce nothing")
 }

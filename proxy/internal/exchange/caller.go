@@ -54,6 +54,16 @@ func WorkloadOf(name string, groups []string) string {
 // IsNode reports whether the caller is a kubelet.
 func (c *Caller) IsNode() bool { return IsNode(c.User.Name, c.User.Groups) }
 
+// Groups returns the groups that the apiserver will see. To a certificate's it
+// adds system:authenticated.
+func (c *Caller) Groups() []string {
+	groups := c.User.Groups
+	if c.User.Name == user.Anonymous || slices.Contains(groups, user.AllAuthenticated) || slices.Contains(groups, user.AllUnauthenticated) {
+		return groups
+	}
+	return append(slices.Clip(groups), user.AllAuthenticated)
+}
+
 // IsServiceAccount reports whether the caller is a service account.
 func (c *Caller) IsServiceAccount() bool {
 	return strings.HasPrefix(c.User.Name, serviceaccount.ServiceAccountUsernamePrefix)

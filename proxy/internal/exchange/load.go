@@ -6,8 +6,11 @@ import (
 	"time"
 )
 
-// HeavyCost is where heavy begins: about ten times a GET.
-const HeavyCost = 5 * time.Millisecond
+// LightCost is about what a GET costs, and HeavyCost where heavy begins.
+const (
+	LightCost = 500 * time.Microsecond
+	HeavyCost = 10 * LightCost
+)
 
 // A Shape is what a request asks, without who asks or for which values.
 type Shape struct {

@@ -28,6 +28,14 @@ type Request struct {
 	Kind    Kind
 	Source  netip.AddrPort
 	Arrived time.Time
+	// Scope is set for resource requests, and the selectors' keys for those on
+	// a collection.
+	Scope                Scope
+	FieldKeys, LabelKeys []string
+	// SelectedName is the one name that a field selector leaves, if any.
+	SelectedName string
+	// Replays says that it is a watch that first returns the collection.
+	Replays bool
 	// Aggregated says that another server behind the apiserver answers it.
 	Aggregated bool
 	// Load is nil unless the apiserver itself returns a collection for it.
@@ -36,7 +44,8 @@ type Request struct {
 	// Set by identification. Caller is shared between requests: read only.
 	Caller *Caller
 	Client Client
-	Level  Level
+	// Level starts as CallerLevel. A storm or a rule may change it.
+	Level, CallerLevel Level
 
 	// Payload is the whole body, once it has been buffered.
 	Payload []byte
@@ -122,6 +131,16 @@ func (r *Request) WithContext(ctx context.Context) *Request {
 	clone.Request = r.Request.WithContext(ctx)
 	clone.observers, clone.onSend = slices.Clone(r.observers), slices.Clone(r.onSend)
 	return &clone
+}
+
+// DropTimeout leaves the request's time limit to the apiserver.
+func (r *Request) DropTimeout() {
+	if query := r.URL.Query(); query.Has("timeout") {
+		query.Del("timeout")
+		changed := *r.URL
+		changed.RawQuery = query.Encode()
+		r.URL = &changed
+	}
 }
 
 // Impersonates reports whether the caller asks to act as someone else.

@@ -46,7 +46,8 @@ func (id *Identifier) Wrap(next exchange.Handler) exchange.Handler {
 		}
 		req.Caller = caller
 		req.Client = caller.Client(req.Source.Addr())
-		req.Level = id.Levels.of(req)
+		req.CallerLevel = id.Levels.of(req)
+		req.Level = req.CallerLevel
 		if caller.By == exchange.Token {
 			req.OnResponse(func(response *http.Response) {
 				if response.StatusCode == http.StatusUnauthorized {

@@ -22,28 +22,52 @@ type Catalog interface {
 	Aggregated(schema.GroupVersion) bool
 }
 
-// A Describer is the stage that says which requests load a collection, and
-// which leave the apiserver for an aggregated one.
+// A Describer is the stage that says how much a request spans, whether it loads
+// a collection, and whether it leaves the apiserver for an aggregated one.
 type Describer struct{ Catalog Catalog }
 
 // Wrap puts the stage before next.
 func (d Describer) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		if req.Info.IsResourceRequest {
-			req.Aggregated = d.Catalog.Aggregated(schema.GroupVersion{Group: req.Info.APIGroup, Version: req.Info.APIVersion})
-		}
-		if (req.Kind == exchange.List || req.Kind == exchange.Watch) && !req.Aggregated {
-			req.Load = d.loadOf(req)
+			d.describe(req)
 		}
 		next(w, req)
 	}
 }
 
-// loadOf returns nil for a watch that resumes.
-func (d Describer) loadOf(req *exchange.Request) *exchange.Load {
-	var options metainternal.ListOptions
-	if metascheme.ParameterCodec.DecodeParameters(req.URL.Query(), metav1.SchemeGroupVersion, &options) != nil {
-		options = metainternal.ListOptions{} // should the apiserver accept it after all, assume the worst
+func (d Describer) describe(req *exchange.Request) {
+	req.Aggregated = d.Catalog.Aggregated(schema.GroupVersion{Group: req.Info.APIGroup, Version: req.Info.APIVersion})
+	if req.Kind != exchange.List && req.Kind != exchange.Watch && req.Info.Verb != "deletecollection" {
+		req.Scope = exchange.ObjectScope
+		return
+	}
+	options := listOptionsOf(req)
+	req.SelectedName, _ = options.FieldSelector.RequiresExactMatch("metadata.name")
+	req.Replays = req.Kind == exchange.Watch && replays(options)
+	req.Scope = d.scopeOf(req, options.FieldSelector)
+	var terms []string
+	for _, term := range options.FieldSelector.Requirements() {
+		req.FieldKeys = append(req.FieldKeys, term.Field)
+		terms = append(terms, "field "+term.Field+" "+string(term.Operator))
+	}
+	requirements, _ := options.LabelSelector.Requirements()
+	for _, term := range requirements {
+		req.LabelKeys = append(req.LabelKeys, term.Key())
+		terms = append(terms, "label "+term.Key()+" "+string(term.Operator()))
+	}
+	if options.ShardSelector != "" {
+		terms = append(terms, "shard")
+	}
+	if slices.Sort(terms); (req.Kind == exchange.List || req.Replays) && !req.Aggregated {
+		req.Load = loadOf(req, options, strings.Join(slices.Compact(terms), "; "))
+	}
+}
+
+func listOptionsOf(req *exchange.Request) *metainternal.ListOptions {
+	options := new(metainternal.ListOptions)
+	if metascheme.ParameterCodec.DecodeParameters(req.URL.Query(), metav1.SchemeGroupVersion, options) != nil {
+		*options = metainternal.ListOptions{} // should the apiserver accept it after all, assume the worst
 	}
 	if options.FieldSelector == nil {
 		options.FieldSelector = fields.Everything()
@@ -51,24 +75,28 @@ func (d Describer) loadOf(req *exchange.Request) *exchange.Load {
 	if options.LabelSelector == nil {
 		options.LabelSelector = labels.Everything()
 	}
+	return options
+}
+
+func replays(options *metainternal.ListOptions) bool {
+	if options.SendInitialEvents != nil {
+		return *options.SendInitialEvents
+	}
+	// A watch reads its version as a number, so "00" is zero too.
+	return strings.Trim(options.ResourceVersion, "0") == ""
+}
+
+func loadOf(req *exchange.Request, options *metainternal.ListOptions, selectors string) *exchange.Load {
 	load := &exchange.Load{
 		Shape: exchange.Shape{
 			Verb: req.Info.Verb, Group: exchange.Clip(req.Info.APIGroup), Resource: exchange.Clip(req.Info.Resource),
-			Scope: d.scopeOf(req, options.FieldSelector), Selectors: exchange.Clip(selectorsOf(&options)),
+			Scope: req.Scope, Selectors: exchange.Clip(selectors),
 		},
 		Rank:       exchange.FirstLoad,
 		Consistent: options.ResourceVersion == "" && options.Continue == "",
 	}
-	if req.Kind == exchange.Watch {
-		// A watch reads its version as a number, so "00" is zero too.
-		fromAnyVersion := strings.Trim(options.ResourceVersion, "0") == ""
-		if options.SendInitialEvents != nil {
-			load.EndsWithBookmark = options.AllowWatchBookmarks
-			fromAnyVersion = *options.SendInitialEvents
-		}
-		if !fromAnyVersion {
-			return nil
-		}
+	if req.Replays {
+		load.EndsWithBookmark = options.SendInitialEvents != nil && options.AllowWatchBookmarks
 		return load
 	}
 	paged := options.Limit > 0 && (options.ResourceVersion != "0" || options.Continue != "")
@@ -86,10 +114,9 @@ func (d Describer) loadOf(req *exchange.Request) *exchange.Load {
 func (d Describer) scopeOf(req *exchange.Request, selector fields.Selector) exchange.Scope {
 	info := req.Info
 	resource := schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}
-	name, _ := selector.RequiresExactMatch("metadata.name")
 	node, _ := selector.RequiresExactMatch("spec.nodeName")
 	switch {
-	case (name != "" || info.Name != "") && (info.Namespace != "" || d.Catalog.ClusterScoped(resource)):
+	case (req.SelectedName != "" || info.Name != "") && (info.Namespace != "" || d.Catalog.ClusterScoped(resource)):
 		return exchange.ObjectScope
 	case node != "" && resource == schema.GroupResource{Resource: "pods"}:
 		return exchange.NodeScope
@@ -98,20 +125,4 @@ func (d Describer) scopeOf(req *exchange.Request, selector fields.Selector) exch
 	default:
 		return exchange.ClusterScope
 	}
-}
-
-func selectorsOf(options *metainternal.ListOptions) string {
-	var terms []string
-	for _, term := range options.FieldSelector.Requirements() {
-		terms = append(terms, "field "+term.Field+" "+string(term.Operator))
-	}
-	requirements, _ := options.LabelSelector.Requirements()
-	for _, term := range requirements {
-		terms = append(terms, "label "+term.Key()+" "+string(term.Operator()))
-	}
-	if options.ShardSelector != "" {
-		terms = append(terms, "shard")
-	}
-	slices.Sort(terms)
-	return strings.Join(slices.Compact(terms), "; ")
 }

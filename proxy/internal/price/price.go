@@ -26,7 +26,6 @@ import (
 // What work costs, to the order of magnitude that sorts heavy from light.
 // Fairness does not rest on these: seats are charged for the time really held.
 const (
-	costPerRequest    = 500 * time.Microsecond
 	costPerByte       = 10 * time.Nanosecond
 	costPerCachedScan = 500 * time.Nanosecond
 	costPerEtcdScan   = 25 * time.Microsecond
@@ -105,7 +104,7 @@ func (p *Pricer) cost(k key) time.Duration {
 func seed(k key, size catalog.Size) time.Duration {
 	switch {
 	case k.shape.Scope >= exchange.NodeScope && !k.pinned:
-		return costPerRequest
+		return exchange.LightCost
 	case k.shape.Scope != exchange.ClusterScope:
 		return unmeasuredCost
 	}
@@ -136,7 +135,7 @@ func scanCost(k key, size catalog.Size) time.Duration {
 }
 
 func (p *Pricer) learn(k key, d exchange.Delivery) {
-	cost := costPerRequest + time.Duration(d.Bytes)*costPerByte
+	cost := exchange.LightCost + time.Duration(d.Bytes)*costPerByte
 	if d.Shared || !d.Complete && cost <= p.cost(k) {
 		return
 	}

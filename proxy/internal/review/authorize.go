@@ -2,12 +2,10 @@ package review
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apiserver/pkg/authentication/user"
 
 	"seawall.dev/seawall/proxy/internal/credential"
 	"seawall.dev/seawall/proxy/internal/exchange"
@@ -45,15 +43,11 @@ func (c *Cache) Allows(caller *exchange.Caller, req *exchange.Request) bool {
 func specOf(caller *exchange.Caller, req *exchange.Request) authorizationv1.SubjectAccessReviewSpec {
 	who, info := &caller.User, req.Info
 	spec := authorizationv1.SubjectAccessReviewSpec{
-		User: who.Name, UID: who.UID, Groups: who.Groups, Extra: map[string]authorizationv1.ExtraValue{},
+		User: who.Name, UID: who.UID, Groups: caller.Groups(), Extra: map[string]authorizationv1.ExtraValue{},
 		ResourceAttributes: &authorizationv1.ResourceAttributes{
 			Verb: info.Verb, Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource,
 			Subresource: info.Subresource, Namespace: info.Namespace, Name: info.Name,
 		},
-	}
-	// The apiserver adds this group to a certificate's, by the same rule.
-	if who.Name != user.Anonymous && !slices.Contains(who.Groups, user.AllAuthenticated) && !slices.Contains(who.Groups, user.AllUnauthenticated) {
-		spec.Groups = append(slices.Clone(who.Groups), user.AllAuthenticated)
 	}
 	for key, values := range who.Extra {
 		spec.Extra[key] = values

@@ -128,15 +128,6 @@ func familiarQuery(raw string) bool {
 	return len(metav1validation.ValidateCreateOptions(&options)) == 0
 }
 
-// withoutTimeout keeps one caller's impatience from failing those who follow it.
-func withoutTimeout(u *url.URL) *url.URL {
-	query := u.Query()
-	query.Del("timeout")
-	clone := *u
-	clone.RawQuery = query.Encode()
-	return &clone
-}
-
 func (q *question) basis() basis {
 	switch {
 	case q.token != nil:

@@ -211,7 +211,7 @@ func (c *Cache) fetch(ctx context.Context, req *exchange.Request, q *question, n
 // ask forwards the caller's own request, and remembers what a 201 proves.
 func (c *Cache) ask(ctx context.Context, own *recording, req *exchange.Request, q *question, next exchange.Handler) *answer {
 	shared := req.WithContext(ctx)
-	shared.URL = withoutTimeout(req.URL)
+	shared.DropTimeout() // one caller's impatience must not fail those who follow it
 	var answerStamp, passStamp stamp
 	claim, done := c.claim(shared, q)
 	defer done()

@@ -57,6 +57,7 @@ func Request(caller *exchange.Caller, line string) *exchange.Request {
 	default:
 		req.Level = exchange.People
 	}
+	req.CallerLevel = req.Level
 	return req
 }
 
@@ -70,6 +71,7 @@ func Serve(handler exchange.Handler, req *exchange.Request) *httptest.ResponseRe
 // Answer returns an end of the chain that responds with code and no body.
 func Answer(code int) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
+		req.Sending()
 		req.Responded(&http.Response{StatusCode: code, Header: http.Header{}, Body: http.NoBody})
 		w.WriteHeader(code)
 	}

@@ -32,7 +32,6 @@ const (
 	// bounded as heavy loads.
 	maxMembers = 1 << 17
 	maxWatches = 1 << 17
-	reviewCost = 500 * time.Microsecond
 )
 
 // A Guard is the stage that detects storms.
@@ -147,7 +146,7 @@ func (g *Guard) Relayed(req *exchange.Request, subject string) bool {
 	if m == nil {
 		return false
 	}
-	m.demand.add(reviewCost)
+	m.demand.add(exchange.LightCost)
 	m.ask(false)
 	return c.includes(c.fleetOf(m), m)
 }

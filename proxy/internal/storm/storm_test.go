@@ -75,8 +75,8 @@ func (r *rig) apiserver(watchFor time.Duration) exchange.Handler {
 			seat.Release()
 			stagetest.Answer(http.StatusForbidden)(w, req)
 		default:
-			time.Sleep(listTime)
 			stagetest.Answer(http.StatusOK)(w, req)
+			time.Sleep(listTime)
 			seat.Release()
 			req.Load.Delivered(exchange.Delivery{Complete: true})
 			r.sleep(watchFor)

@@ -1,0 +1,128 @@
+package policy
+
+import (
+	"math/bits"
+	"slices"
+	"strings"
+)
+
+// A Matcher finds the rules that fit a request. It is safe for concurrent use.
+//
+// Indexes on a few fields rule out most rules in a handful of lookups, and only
+// the rest are checked in full.
+type Matcher struct {
+	rules []compiledRule
+	// A caller may be named in any of three ways, so these indexes are united.
+	users, groups, accountNamespaces index
+	verbs, resources, namespaces     index
+}
+
+type compiledRule struct {
+	match  condition
+	except []condition
+}
+
+type ruleSet [maxRules / 64]uint64
+
+func (s *ruleSet) add(rule int) { s[rule/64] |= 1 << (rule % 64) }
+
+// An index has the rules that might fit each value of one field.
+type index struct {
+	anyValue ruleSet
+	byValue  map[string]*ruleSet
+}
+
+func (x *index) add(rule int, patterns []string) {
+	for _, pattern := range patterns {
+		if strings.Contains(pattern, "*") {
+			x.anyValue.add(rule)
+			continue
+		}
+		if x.byValue[pattern] == nil {
+			if x.byValue == nil {
+				x.byValue = map[string]*ruleSet{}
+			}
+			x.byValue[pattern] = new(ruleSet)
+		}
+		x.byValue[pattern].add(rule)
+	}
+}
+
+// collect adds the rules that might fit any of values.
+func (x *index) collect(into *ruleSet, values ...string) {
+	for i := range into {
+		into[i] |= x.anyValue[i]
+	}
+	for _, value := range values {
+		if rules := x.byValue[value]; rules != nil {
+			for i := range into {
+				into[i] |= rules[i]
+			}
+		}
+	}
+}
+
+// NewMatcher validates p, which must not change afterwards.
+func NewMatcher(p *Policy) (*Matcher, error) {
+	if err := p.Validate(); err != nil {
+		return nil, err
+	}
+	m := new(Matcher)
+	for i, rule := range p.Rules {
+		compiled := compiledRule{match: newCondition(rule.Match)}
+		for j := range rule.Except {
+			compiled.except = append(compiled.except, newCondition(&rule.Except[j]))
+		}
+		m.rules = append(m.rules, compiled)
+
+		c := &compiled.match
+		if c.Users == nil && c.Groups == nil && c.accounts == nil {
+			m.users.anyValue.add(i)
+		}
+		m.users.add(i, c.Users)
+		m.groups.add(i, c.Groups)
+		m.accountNamespaces.add(i, firsts(c.accounts))
+		m.verbs.add(i, orAny(c.Verbs))
+		m.resources.add(i, orAny(firsts(c.resources)))
+		m.namespaces.add(i, orAny(c.Namespaces))
+	}
+	return m, nil
+}
+
+func firsts(pairs []pair) (names []string) {
+	for _, p := range pairs {
+		names = append(names, p.first)
+	}
+	return names
+}
+
+func orAny(patterns []string) []string {
+	if patterns == nil {
+		return []string{"*"}
+	}
+	return patterns
+}
+
+// AppendMatches appends the positions of the rules that fit r, in order.
+func (m *Matcher) AppendMatches(positions []int, r *Request) []int {
+	var callers, verbs, resources, namespaces ruleSet
+	accountNamespace, _ := r.serviceAccount()
+	m.users.collect(&callers, r.User)
+	m.groups.collect(&callers, r.Groups...)
+	m.accountNamespaces.collect(&callers, accountNamespace)
+	m.verbs.collect(&verbs, r.Verb, r.impliedVerb())
+	m.resources.collect(&resources, r.Resource)
+	m.namespaces.collect(&namespaces, r.Namespace)
+	for word := range callers {
+		for left := callers[word] & verbs[word] & resources[word] & namespaces[word]; left != 0; left &= left - 1 {
+			if position := 64*word + bits.TrailingZeros64(left); m.rules[position].fits(r) {
+				positions = append(positions, position)
+			}
+		}
+	}
+	return positions
+}
+
+func (c *compiledRule) fits(r *Request) bool {
+	return c.match.fits(r) && !slices.ContainsFunc(c.except, func(except condition) bool { return except.fits(r) })
+}

@@ -1,0 +1,77 @@
+package rules
+
+import (
+	"cmp"
+	"net/http"
+
+	policyv1 "k8s.io/api/policy/v1"
+	metascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
+
+	"seawall.dev/seawall/policy"
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+// With no types registered, a body is decoded whatever version it names.
+var codecs = serializer.NewCodecFactory(runtime.NewScheme())
+
+// describe goes by the real caller, since an impersonated user is unverified.
+func describe(req *exchange.Request) (seen policy.Request, dryRun bool) {
+	info := req.Info
+	seen = policy.Request{
+		User: req.Caller.User.Name, Groups: req.Caller.Groups(), Level: req.CallerLevel.String(),
+		UserAgent: req.UserAgent(), Source: req.Source.Addr(),
+		Verb: info.Verb, Cost: exchange.LightCost, Storm: req.Storming, Replays: req.Replays,
+	}
+	if !info.IsResourceRequest {
+		seen.Path = info.Path
+		return seen, false
+	}
+	seen.APIGroup, seen.Resource, seen.Subresource = info.APIGroup, info.Resource, info.Subresource
+	seen.Namespace, seen.Name, seen.Scope = info.Namespace, cmp.Or(info.Name, req.SelectedName), req.Scope.String()
+	seen.FieldSelectorKeys, seen.LabelSelectorKeys = req.FieldKeys, req.LabelKeys
+	if req.Load != nil {
+		seen.Cost = req.Load.Cost()
+	}
+	// A review runs in full even as a dry run.
+	if req.Kind == exchange.Write && info.APIGroup != "authorization.k8s.io" && info.APIGroup != "authentication.k8s.io" {
+		seen.Force, dryRun = writeOptions(req)
+	}
+	return seen, dryRun
+}
+
+// writeOptions reads a write's options where the apiserver does. A delete that
+// cannot be read counts as forced, so that no encoding gets past a fence.
+func writeOptions(req *exchange.Request) (force, dryRun bool) {
+	query := req.URL.Query()
+	options := new(metav1.DeleteOptions)
+	var err error
+	switch {
+	case req.Method == http.MethodDelete && len(req.Payload) > 0:
+		err = decodeBody(req, options) // and the query is ignored
+	case req.Method == http.MethodDelete:
+		err = metascheme.ParameterCodec.DecodeParameters(query, metav1.SchemeGroupVersion, options)
+	case req.Info.Subresource == "eviction":
+		var eviction policyv1.Eviction
+		err = decodeBody(req, &eviction)
+		options = cmp.Or(eviction.DeleteOptions, options)
+		fallthrough
+	default:
+		options.DryRun = append(options.DryRun, query["dryRun"]...)
+	}
+	if err != nil {
+		return true, false
+	}
+	return options.GracePeriodSeconds != nil && *options.GracePeriodSeconds == 0, len(options.DryRun) > 0
+}
+
+func decodeBody(req *exchange.Request, into runtime.Object) error {
+	input, err := negotiation.NegotiateInputSerializer(req.Request, false, codecs)
+	if err == nil {
+		_, _, err = input.Serializer.Decode(req.Payload, nil, into)
+	}
+	return err
+}
