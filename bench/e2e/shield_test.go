@@ -169,7 +169,7 @@ func TestSharedListsReachOnlyThoseAllowed(t *testing.T) {
 				got, err := c.try(t.Context(), list)
 				if c == outsider {
 					err = cmp.Or(err, got.is(http.StatusForbidden))
-				} else if err = cmp.Or(err, got.is(http.StatusOK)); err == nil && !(json.Valid(got.body) && bytes.Contains(got.body, []byte(written))) {
+				} else if err = cmp.Or(err, got.is(http.StatusOK)); err == nil && (!json.Valid(got.body) || !bytes.Contains(got.body, []byte(written))) {
 					err = fmt.Errorf("%d bytes are not a whole list with %s", len(got.body), written)
 				}
 				if err != nil {
