@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,7 +42,7 @@ type Server struct {
 
 	// What the stages need from Run.
 	background []func(context.Context)
-	warm       []func() bool
+	warm       func() bool
 	endWatches func()
 
 	ready atomic.Bool
@@ -125,7 +124,7 @@ func (s *Server) startBackground(ctx context.Context) (stop func()) {
 
 func (s *Server) warmUp(ctx context.Context) {
 	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, warmUpLimit, true, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(s.warm, func(warm func() bool) bool { return !warm() }), nil
+		return s.warm(), nil
 	})
 }
 

@@ -30,7 +30,7 @@ func (s *Server) newFrontProxy() *frontproxy.FrontProxy {
 	frontProxy := frontproxy.New(s.files.frontProxy, s.config.DataDir, s.log)
 	configMaps := corev1.NewForConfigOrDie(s.upstreams.Own()).ConfigMaps(frontproxy.Namespace)
 	s.background = append(s.background, func(ctx context.Context) { frontProxy.Follow(ctx, configMaps) })
-	s.warm = append(s.warm, frontProxy.Current)
+	s.warm = frontProxy.Current
 	return frontProxy
 }
 

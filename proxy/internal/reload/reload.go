@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Interval is how often files are compared.
@@ -62,18 +63,11 @@ func NewWatcher(log *slog.Logger, registry prometheus.Registerer) *Watcher {
 
 // Run compares files until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	ticker := time.NewTicker(Interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			for _, check := range w.checks {
-				check()
-			}
+	wait.UntilWithContext(ctx, func(context.Context) {
+		for _, check := range w.checks {
+			check()
 		}
-	}
+	}, Interval)
 }
 
 // Add builds a value now, and again whenever a file that it read changes. A

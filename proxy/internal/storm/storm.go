@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"seawall.dev/seawall/cache"
 	"seawall.dev/seawall/proxy/internal/exchange"
@@ -111,7 +112,7 @@ func (g *Guard) admitLoad(req *exchange.Request) *member {
 	if c.includes(fleet, m) && req.Enforce("demote-storm") {
 		req.Storming, req.Level = true, exchange.Lowest
 	}
-	replays, continues := req.Kind == exchange.Watch, load.Rank == exchange.Continuation
+	replays, continues := req.Replays, load.Rank == exchange.Continuation
 	var queued time.Duration
 	req.OnSend(func() { queued = time.Since(req.Arrived) })
 	load.OnDelivered(func(d exchange.Delivery) {
@@ -131,7 +132,7 @@ func (g *Guard) loadEnded(m *member, req *exchange.Request) {
 	if req.Refusal == "" && (req.Status == http.StatusUnauthorized || req.Status == http.StatusForbidden) {
 		m.forbidden = true
 	}
-	if req.Kind == exchange.Watch && req.Status/100 <= 2 && time.Since(m.servedAt) < settleTime {
+	if req.Replays && req.Status/100 <= 2 && time.Since(m.servedAt) < settleTime {
 		m.streaming = false // it only came for the replay
 	}
 }
@@ -178,16 +179,7 @@ func (g *Guard) watching(shape exchange.Shape, m *member) bool {
 
 // Run starts and ends storms until ctx ends.
 func (g *Guard) Run(ctx context.Context) {
-	ticker := time.NewTicker(judgeInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			g.reporter.update(g.judge())
-		}
-	}
+	wait.UntilWithContext(ctx, func(context.Context) { g.reporter.update(g.judge()) }, judgeInterval)
 }
 
 // judge returns the storms of the moment.
