@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build tools test lint demo bench up clean bin/seawall-bench
+.PHONY: help build tools test lint generate demo bench up clean bin/seawall-bench
 
 BENCH := SEAWALL_BIN="$${SEAWALL_BIN:-$(CURDIR)/bin/seawall}" exec bin/seawall-bench
 INSTALL := bench/install-tool.sh
@@ -9,7 +9,7 @@ TOOLS += .tools/kube-apiserver .tools/kubectl
 endif
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build bin/seawall
 	go build -o bin/seawall ./cmd/seawall
@@ -21,9 +21,15 @@ test: tools ## Run the unit and end-to-end tests with the race detector
 	go test -race -count=1 ./...
 	go -C bench test -race -count=1 -p 1 ./...
 
-lint: .tools/golangci-lint ## Run golangci-lint on both modules
+lint: .tools/golangci-lint .tools/buf ## Lint both modules and the protos, and check the generated code
+	cd proto && ../.tools/buf lint && ../.tools/buf format --diff --exit-code
+	cd proto && fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && ../.tools/buf generate --output "$$fresh" && \
+		diff -r -x '*.proto' -x doc.go seawall "$$fresh/seawall"
 	.tools/golangci-lint run ./...
 	cd bench && ../.tools/golangci-lint run ./...
+
+generate: .tools/buf ## Generate Go code from the protos
+	cd proto && ../.tools/buf generate
 
 demo: tools build bin/seawall-bench ## Run a LIST storm, directly and through seawall
 	@$(BENCH) list-storm $(ARGS)
@@ -52,3 +58,6 @@ bin/seawall-bench:
 
 .tools/golangci-lint: $(INSTALL)
 	@$(INSTALL) golangci-lint
+
+.tools/buf: $(INSTALL)
+	@$(INSTALL) buf

@@ -6,6 +6,8 @@ set -eu
 kubernetes_version=1.34.3
 setup_envtest_version=v0.25.3
 golangci_lint_version=2.12.2
+buf_version=1.66.0
+protoc_gen_go_grpc_version=v1.6.2
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 tools=$root/.tools
@@ -64,8 +66,21 @@ golangci-lint)
 		publish "$staging/golangci-lint"
 	fi
 	;;
+buf)
+	if have_micromamba; then
+		echo "Installing buf $buf_version from conda-forge"
+		from_conda_forge "buf=$buf_version"
+		cp "$staging/env/bin/buf" "$staging/buf"
+	else
+		echo "Building buf $buf_version; the first build takes a few minutes"
+		GOBIN=$staging go install "github.com/bufbuild/buf/cmd/buf@v$buf_version"
+	fi
+	go -C "$root" build -o "$staging/protoc-gen-go" google.golang.org/protobuf/cmd/protoc-gen-go
+	GOBIN=$staging go install "google.golang.org/grpc/cmd/protoc-gen-go-grpc@$protoc_gen_go_grpc_version"
+	publish "$staging/protoc-gen-go" "$staging/protoc-gen-go-grpc" "$staging/buf"
+	;;
 *)
-	echo "usage: $0 kubernetes|etcd|golangci-lint" >&2
+	echo "usage: $0 kubernetes|etcd|golangci-lint|buf" >&2
 	exit 2
 	;;
 esac
