@@ -3,22 +3,38 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"seawall.dev/seawall/cmd/seawall/internal/text"
 )
 
 func main() {
 	silenceGlobalKlog()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "seawall:", err)
-		os.Exit(1)
+	os.Exit(execute(ctx, newRootCommand()))
+}
+
+// execute runs the command line, reports its failure and returns the exit code.
+func execute(ctx context.Context, root *cobra.Command) int {
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errPoliciesDiffer):
+		return 1
 	}
+	root.PrintErrln("seawall:", text.Lines(err.Error()))
+	if cmd.Name() == "diff" { // where 1 is an answer
+		return 2
+	}
+	return 1
 }
 
 func newRootCommand() *cobra.Command {
@@ -28,9 +44,51 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())
-	})
-	root.AddCommand(newServeCommand(), newPolicyCommand(), newVersionCommand())
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(
+		newServeCommand(), newTopCommand(), newBlockCommand(), newUnblockCommand(), newLockdownCommand(), newExplainCommand(),
+		newPolicyCommand(), newCacheCommand(), newAuditCommand(), newEventsCommand(), newVersionCommand(),
+	)
+	// Left alone, cobra's own two commands succeed on a word that they do not know.
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "completion":
+			asGroup(cmd)
+		case "help":
+			cmd.Args = knownTopic
+		}
+	}
 	return root
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())
+}
+
+// asGroup makes cmd a mere parent of subcommands, which fails on an unknown one.
+func asGroup(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
+	cmd.Args = noArguments
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	cmd.AddCommand(subcommands...)
+	return cmd
+}
+
+func noArguments(cmd *cobra.Command, args []string) error {
+	if err := cobra.NoArgs(cmd, args); err != nil {
+		return usageError(cmd, err)
+	}
+	return nil
+}
+
+func knownTopic(help *cobra.Command, args []string) error {
+	topic, rest, err := help.Root().Find(args)
+	if err != nil {
+		return err
+	}
+	if !topic.HasSubCommands() {
+		return nil
+	}
+	return noArguments(topic, rest)
 }

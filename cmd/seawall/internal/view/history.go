@@ -1,0 +1,90 @@
+package view
+
+import (
+	"fmt"
+
+	"seawall.dev/seawall/cmd/seawall/internal/text"
+	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+)
+
+// Revisions lists the policy's history.
+func Revisions(revisions []*policyv1.Revision) (page text.Page) {
+	if len(revisions) == 0 {
+		return text.Page{"No policy has been applied."}
+	}
+	rows := [][]string{{"REVISION", "RULES", "TIME", "BY", "ACTION", "REASON"}}
+	for _, revision := range revisions {
+		rows = append(rows, append([]string{whole(revision.GetNumber()), whole(revision.GetRules())}, changeCells(revision.GetChange())...))
+	}
+	page.AddTable(rows)
+	return page
+}
+
+// Applied gives the outcome of an apply or a rollback.
+func Applied(revision *policyv1.Revision, changed, dryRun bool) (page text.Page) {
+	number, rules := revision.GetNumber(), count(revision.GetRules(), "rule")
+	switch {
+	case !changed:
+		page.Addf("Nothing to change: revision %d says the same.", number)
+	case dryRun:
+		page.Addf("Dry run: this would make revision %d, with %s.", number, rules)
+	default:
+		page.Addf("Revision %d is in force, with %s.", number, rules)
+	}
+	return page
+}
+
+// Changes lists who did what, when and why.
+func Changes(changes []*policyv1.Change) (page text.Page) {
+	if len(changes) == 0 {
+		return text.Page{"Nothing has been changed."}
+	}
+	rows := [][]string{{"TIME", "BY", "ACTION", "REASON"}}
+	for _, change := range changes {
+		rows = append(rows, changeCells(change))
+	}
+	page.AddTable(rows)
+	return page
+}
+
+func changeCells(change *policyv1.Change) []string {
+	return []string{moment(change.GetTime()), change.GetWho(), change.GetAction(), change.GetReason()}
+}
+
+func describeChange(change *policyv1.Change) string {
+	return withReason(change.GetAction()+", by "+change.GetWho(), change.GetReason())
+}
+
+// Event puts an event on one line.
+func Event(event *policyv1.WatchEventsResponse) (page text.Page) {
+	kind, detail := "unknown", "an event of a newer seawall"
+	switch event := event.GetEvent().(type) {
+	case *policyv1.WatchEventsResponse_Change:
+		kind, detail = "change", describeChange(event.Change)
+	case *policyv1.WatchEventsResponse_BlockExpired:
+		kind, detail = "block-expired", Target(event.BlockExpired.GetTarget())
+	case *policyv1.WatchEventsResponse_StormStarted:
+		kind, detail = "storm-started", describeStorm(event.StormStarted)
+	case *policyv1.WatchEventsResponse_StormEnded:
+		kind, detail = "storm-ended", describeStorm(event.StormEnded)
+	case *policyv1.WatchEventsResponse_UpstreamChanged:
+		kind, detail = "upstream", describeUpstream(event.UpstreamChanged)
+	}
+	page.Addf("%s  %-13s  %s", moment(event.GetTime()), kind, detail)
+	return page
+}
+
+func describeStorm(storm *policyv1.Storm) string {
+	return fmt.Sprintf("%s  %s, cost %s, %s", Workload(storm.GetWorkload()), count(storm.GetClients(), "client"), figure(storm.GetCost()), storm.GetShape())
+}
+
+func describeUpstream(upstream *policyv1.Upstream) string {
+	name := upstream.GetHost()
+	if group := upstream.GetGroup(); group != "" {
+		name += " (" + group + ")"
+	}
+	if !upstream.GetReady() {
+		return withReason(name+"  NOT READY", upstream.GetProblem())
+	}
+	return fmt.Sprintf("%s  ready, %d in flight, %s", name, upstream.GetRequests(), count(upstream.GetHeavySeats(), "heavy seat"))
+}

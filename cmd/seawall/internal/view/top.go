@@ -1,0 +1,95 @@
+package view
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"seawall.dev/seawall/cmd/seawall/internal/text"
+	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+)
+
+// Unbounded is the width or height of output that need not fit a screen.
+const Unbounded = math.MaxInt32
+
+// Top is what the top command knows at one moment.
+type Top struct {
+	// Report is the last answer, given at Time. It is nil before the first.
+	Report *policyv1.TopResponse
+	Time   time.Time
+	// Err is why there is no later answer.
+	Err error
+}
+
+// Layout fits the view into width and height.
+func (t Top) Layout(width, height int) text.Page {
+	var page text.Page
+	if t.Err != nil {
+		for line := range strings.SplitSeq("Retrying: "+t.Err.Error(), "\n") {
+			page = append(page, text.Wrap(text.Line(line), width)...)
+		}
+	}
+	switch {
+	case t.Report != nil:
+		page = append(page, t.summary(height)...)
+		page = append(page, "")
+		page = append(page, usageTable(t.Report.GetUsage(), width, height-len(page))...)
+	case t.Err == nil:
+		page.Addf("Waiting for seawall. Press q to quit.")
+	}
+	page = page[:min(len(page), height)]
+	for i, line := range page {
+		page[i] = text.Cut(line, width)
+	}
+	return page
+}
+
+func (t Top) summary(height int) (page text.Page) {
+	add := func(label, value string) { page.Addf("%-10s%s", label, value) }
+	// Three lists together leave most of the screen to the table.
+	most := max(1, height/8)
+	addList := func(label string, items []string) {
+		for i, item := range items[:min(len(items), most)] {
+			if i == 0 && len(items) > most {
+				item = fmt.Sprintf("(%d of %d) %s", most, len(items), item)
+			}
+			add(label, item)
+		}
+	}
+
+	report, total := t.Report, t.Report.GetTotal()
+	state := fmt.Sprintf("%s, policy revision %d", t.Time.UTC().Format("15:04:05 MST"), report.GetRevision())
+	if t.Err != nil {
+		state = "STALE since " + state
+	}
+	if report.GetObserving() {
+		state += ", OBSERVING: nothing is enforced"
+	}
+	add("Seawall", state)
+	add("Total", fmt.Sprintf("cost %s s/s, %s requests/s, %s refused/s, %s bytes/s", figure(total.GetCost()),
+		figure(total.GetRequestsPerSecond()), figure(total.GetRefusalsPerSecond()), figure(total.GetBytesPerSecond())))
+
+	var failing, ready, storms, blocks []string
+	for _, upstream := range report.GetUpstreams() {
+		if upstream.GetReady() {
+			ready = append(ready, describeUpstream(upstream))
+		} else {
+			failing = append(failing, describeUpstream(upstream))
+		}
+	}
+	addList("Upstream", append(failing, ready...))
+	if state := lockdownState(report.GetLockdown(), t.Time); state != "off" {
+		add("LOCKDOWN", withReason(state, report.GetLockdown().GetChange().GetReason()))
+	}
+	for _, storm := range report.GetStorms() {
+		storms = append(storms, describeStorm(storm))
+	}
+	addList(stormMark+"Storm", storms)
+	for _, block := range report.GetBlocks() {
+		left := fmt.Sprintf("%s  %s left", Target(block.GetTarget()), timeLeft(block.GetExpireTime(), t.Time))
+		blocks = append(blocks, withReason(left, block.GetChange().GetReason()))
+	}
+	addList("Block", blocks)
+	return page
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+
+	"seawall.dev/seawall/cmd/seawall/internal/client"
+	"seawall.dev/seawall/cmd/seawall/internal/text"
+)
+
+const defaultServer = "unix:///var/lib/seawall/admin.sock"
+
+// A remote holds the flags of every command that talks to a running seawall.
+type remote struct {
+	config client.Config
+	output format
+}
+
+// A call is one run of such a command.
+type call struct {
+	*cobra.Command
+	args   []string
+	api    *client.Client
+	output format
+}
+
+// attach makes cmd connect and then run. Call it after adding the command's own
+// flags, which then come first in its help.
+func (r *remote) attach(cmd *cobra.Command, run func(call) error) *cobra.Command {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	addOutputFlag(cmd, &r.output)
+	flags.StringVar(&r.config.Server, "server", "", "`address` of seawall: unix://PATH or HOST:PORT (default: $SEAWALL_SERVER, or else "+defaultServer+")")
+	flags.DurationVar(&r.config.Timeout, "timeout", 10*time.Second, "how long to wait for each answer")
+	for _, setting := range credentialSettings(&r.config.Credentials) {
+		flags.StringVar(setting.value, setting.flag, "", setting.usage+" ($"+setting.variable()+")")
+	}
+	if cmd.Args == nil {
+		cmd.Args, cmd.ValidArgsFunction = noArguments, cobra.NoFileCompletions
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		api, err := r.connect()
+		if err != nil {
+			return err
+		}
+		defer api.Close()
+		return run(call{cmd, args, api, r.output})
+	}
+	return cmd
+}
+
+func (r *remote) connect() (*client.Client, error) {
+	config := r.config
+	config.Server = cmp.Or(config.Server, os.Getenv("SEAWALL_SERVER"), defaultServer)
+	// A shell set up for a remote seawall can still use the local socket.
+	if !config.IsSocket() {
+		for _, setting := range credentialSettings(&config.Credentials) {
+			*setting.value = cmp.Or(*setting.value, os.Getenv(setting.variable()))
+		}
+	}
+	return client.New(config)
+}
+
+type credentialSetting struct {
+	value       *string
+	flag, usage string
+}
+
+func credentialSettings(c *client.Credentials) []credentialSetting {
+	return []credentialSetting{
+		{&c.CertificateAuthority, "certificate-authority", "`file` with the CA of seawall's certificate"},
+		{&c.ClientCertificate, "client-certificate", "`file` with an administrator's certificate"},
+		{&c.ClientKey, "client-key", "`file` with the key of --client-certificate"},
+		{&c.TLSServerName, "tls-server-name", "`name` in seawall's certificate, if not HOST"},
+		{&c.TokenFile, "token-file", "`file` with a workload's bearer token, for explain"},
+	}
+}
+
+func (s credentialSetting) variable() string {
+	return "SEAWALL_" + strings.ToUpper(strings.ReplaceAll(s.flag, "-", "_"))
+}
+
+// print prints message in the format of --output, or else plain.
+func (c call) print(message proto.Message, plain text.Page) error {
+	return printMessage(c.OutOrStdout(), c.output, message, plain)
+}
+
+// given returns value if the flag was set, and otherwise nil.
+func (c call) given(flag string, value uint64) *uint64 {
+	if !c.Flags().Changed(flag) {
+		return nil
+	}
+	return &value
+}
