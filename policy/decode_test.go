@@ -86,7 +86,7 @@ func TestErrorsNameTheFieldAndTheFix(t *testing.T) {
 		match("minCost: 5"):                          `minCost: .*unit`,
 		match("nonResourcePaths: [/a], names: [b]"):  `two rules`,
 		rule("deny: {}"):                             `rules\[0\].match: .*match: \{\}`,
-		rule("match: {}"):                            `add deny, limit or level`,
+		rule("match: {}"):                            `add deny, limit, level or route`,
 		rule("match: {}, level: break-glass"):        `level: .*use one of`,
 		rule("match: {}, deny: {}, level: people"):   `two rules`,
 		limit("per: pod, requests: 1, every: 1s"):    `limit.per: .*client`,

@@ -4,6 +4,8 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 // A Matcher finds the rules that fit a request. It is safe for concurrent use.
@@ -67,8 +69,29 @@ func NewMatcher(p *Policy) (*Matcher, error) {
 	if err := p.Validate(); err != nil {
 		return nil, err
 	}
+	return compile(p.Rules), nil
+}
+
+// NewListMatcher is NewMatcher for bare matches, which must not change afterwards.
+func NewListMatcher(matches []Match) (*Matcher, error) {
+	var found problems
+	if len(matches) > maxRules {
+		found.add(field.TooMany(field.NewPath("matches"), len(matches), maxRules))
+	}
+	rules := make([]Rule, len(matches))
+	for i := range matches {
+		found.match(nil, &matches[i])
+		rules[i].Match = &matches[i]
+	}
+	if err := joinProblems(found.ErrorList); err != nil {
+		return nil, err
+	}
+	return compile(rules), nil
+}
+
+func compile(rules []Rule) *Matcher {
 	m := new(Matcher)
-	for i, rule := range p.Rules {
+	for i, rule := range rules {
 		compiled := compiledRule{match: newCondition(rule.Match)}
 		for j := range rule.Except {
 			compiled.except = append(compiled.except, newCondition(&rule.Except[j]))
@@ -86,7 +109,7 @@ func NewMatcher(p *Policy) (*Matcher, error) {
 		m.resources.add(i, orAny(firsts(c.resources)))
 		m.namespaces.add(i, orAny(c.Namespaces))
 	}
-	return m, nil
+	return m
 }
 
 func firsts(pairs []pair) (names []string) {

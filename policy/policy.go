@@ -13,12 +13,18 @@ const (
 	Kind       = "Policy"
 )
 
-// A Policy is an ordered list of rules.
+// A Policy is an ordered list of rules, and settings. A setting that is left out
+// has the value of its flag, or else its default.
 type Policy struct {
 	APIVersion string   `json:"apiVersion"`
 	Kind       string   `json:"kind"`
 	Metadata   Metadata `json:"metadata,omitzero"`
 	Rules      []Rule   `json:"rules,omitempty"`
+
+	Levels      []Level     `json:"levels,omitempty"`
+	Storms      Storms      `json:"storms,omitzero"`
+	ReviewCache ReviewCache `json:"reviewCache,omitzero"`
+	Lockdown    Lockdown    `json:"lockdown,omitzero"`
 }
 
 // Metadata is for people and their tools. Seawall does not read it.
@@ -29,7 +35,7 @@ type Metadata struct {
 }
 
 // A Rule acts on the requests that fit Match and none of Except. The first
-// matching Deny and the first matching Level win; every matching Limit applies.
+// matching Deny, Level and Route win; every matching Limit applies.
 type Rule struct {
 	Name   string  `json:"name"`
 	Match  *Match  `json:"match"`
@@ -38,6 +44,8 @@ type Rule struct {
 	Deny  *Deny  `json:"deny,omitempty"`
 	Limit *Limit `json:"limit,omitempty"`
 	Level string `json:"level,omitempty"`
+	// Route names an upstream group.
+	Route string `json:"route,omitempty"`
 
 	// Observe has the rule counted and logged, but not enforced.
 	Observe bool `json:"observe,omitempty"`

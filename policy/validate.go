@@ -47,6 +47,25 @@ func (p *problems) duration(path *field.Path, d Duration) {
 	}
 }
 
+func (p *problems) name(path *field.Path, name string) {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		p.add(field.Invalid(path, name, "want up to 63 lower-case letters, digits and dashes"))
+	}
+}
+
+// exceptions checks a list of matches that spare requests.
+func (p *problems) exceptions(path *field.Path, matches []Match) {
+	if matches != nil && len(matches) == 0 {
+		p.add(field.Required(path, "the list is empty; remove it"))
+	}
+	for i := range matches {
+		if reflect.ValueOf(matches[i]).IsZero() {
+			p.add(field.Required(path.Index(i), "an empty entry would spare every request; remove it"))
+		}
+		p.match(path.Index(i), &matches[i])
+	}
+}
+
 // Validate reports every field that is wrong, with its likely fix.
 func (p *Policy) Validate() error {
 	var found problems
@@ -64,37 +83,31 @@ func (p *Policy) Validate() error {
 		names[rule.Name] = true
 		found.rule(rules.Index(i), &rule)
 	}
+	found.settings(p)
 	return joinProblems(found.ErrorList)
 }
 
 func (p *problems) rule(path *field.Path, rule *Rule) {
-	if len(validation.IsDNS1123Label(rule.Name)) > 0 {
-		p.add(field.Invalid(path.Child("name"), rule.Name, "want up to 63 lower-case letters, digits and dashes"))
-	}
+	p.name(path.Child("name"), rule.Name)
 	if rule.Match == nil {
 		p.add(field.Required(path.Child("match"), "to match every request, write match: {}"))
 	} else {
 		p.match(path.Child("match"), rule.Match)
 	}
-	if rule.Except != nil && len(rule.Except) == 0 {
-		p.add(field.Required(path.Child("except"), "the list is empty; remove it"))
-	}
-	for i := range rule.Except {
-		if reflect.ValueOf(rule.Except[i]).IsZero() {
-			p.add(field.Required(path.Child("except").Index(i), "an empty entry would spare every request; remove it"))
-		}
-		p.match(path.Child("except").Index(i), &rule.Except[i])
-	}
-	switch acts := rule.Limit != nil || rule.Level != ""; {
+	p.exceptions(path.Child("except"), rule.Except)
+	switch acts := rule.Limit != nil || rule.Level != "" || rule.Route != ""; {
 	case rule.Deny == nil && !acts:
-		p.add(field.Required(path, "add deny, limit or level"))
+		p.add(field.Required(path, "add deny, limit, level or route"))
 	case rule.Deny != nil && acts:
-		p.add(field.Forbidden(path.Child("deny"), "a denied request has no limit or level; use two rules"))
+		p.add(field.Forbidden(path.Child("deny"), "a denied request has no limit, level or route; use two rules"))
 	case rule.Deny != nil && len(rule.Deny.Message) > maxMessageSize:
 		p.add(field.TooLong(path.Child("deny", "message"), "", maxMessageSize))
 	}
 	if rule.Level != "" {
 		p.oneOf(path.Child("level"), rule.Level, levels)
+	}
+	if rule.Route != "" {
+		p.name(path.Child("route"), rule.Route)
 	}
 	if rule.Limit != nil {
 		p.limit(path.Child("limit"), rule.Limit)

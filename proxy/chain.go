@@ -5,14 +5,13 @@ import (
 	"net/http"
 	"slices"
 
+	"seawall.dev/seawall/proxy/internal/blocks"
 	"seawall.dev/seawall/proxy/internal/body"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/forward"
 	"seawall.dev/seawall/proxy/internal/parse"
-	"seawall.dev/seawall/proxy/internal/price"
 	"seawall.dev/seawall/proxy/internal/ratelimit"
 	"seawall.dev/seawall/proxy/internal/report"
-	"seawall.dev/seawall/proxy/internal/rules"
 )
 
 // Bounds on the memory for large request bodies, and for shared responses.
@@ -27,38 +26,38 @@ type stage interface {
 
 // buildChain is the one place that orders the stages.
 func (s *Server) buildChain() http.Handler {
-	frontProxy, tokens, apis := s.newFrontProxy(), s.newTokens(), s.newCatalog()
-	limits, storms := s.newCapacity(apis), s.newStormGuard()
-	reviews, queues := s.newReviewCache(storms), s.newAdmission(limits)
+	p := s.parts
 	stages := []stage{
 		// First, so that it sees every outcome.
 		report.New(s.config.Observe, s.log, s.registry),
 		parse.Guard{},
-		parse.Describer{Catalog: apis},
+		parse.Describer{Catalog: p.apis},
 		// Everything after it needs to know who asks.
-		s.newIdentifier(frontProxy, tokens),
+		s.newIdentifier(),
+		p.pricer,
+		// Before anything refuses, so that it sees all that is asked for.
+		p.usage,
+		// Before blocks, so that a new block either refuses a watch or finds it here.
+		p.watches,
+		p.blocks,
 		// Before any work is done for a request.
 		ratelimit.New(s.config.ClientQPS, s.config.ClientBurst),
 		// Before any seat is taken, so that a slow sender holds none.
 		body.New(bodyBudget),
-		price.New(apis.Size, limits.LightTime),
-		// Before sharing and the queues, so that it sees all that is asked for.
-		storms,
-	}
-	if s.files.policy != nil {
+		// Before sharing and the queues, so that it sees what they hold back.
+		p.storms,
 		// After all that a rule can match on: the body, the price and the storm.
-		stages = append(stages, rules.New(s.files.policy, s.registry))
+		p.rules,
+		// Before the queues, so that a hit never waits.
+		p.reviews,
 	}
-	// Before the queues, so that a hit never waits.
-	stages = append(stages, reviews)
 	if s.config.ShareLists {
 		// Before the queues, so that a group takes one place in them.
-		stages = append(stages, s.newSharer(apis, queues, tokens, reviews))
+		stages = append(stages, s.newSharer())
 	}
-	stages = append(stages, queues)
+	stages = append(stages, p.queues, blocks.Recheck{Enforcer: p.blocks})
 	// It strips identity headers at the last moment, when the names are freshest.
-	forwarder := forward.New(s.upstreams, frontProxy, s.log)
-	s.endWatches = forwarder.EndWatches
+	forwarder := forward.New(s.upstreams, p.frontProxy, s.log)
 
 	chain := exchange.Handler(forwarder.Serve)
 	for _, stage := range slices.Backward(stages) {

@@ -4,17 +4,19 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 )
 
 // Config sets up a Server. Each field is a flag of `seawall serve`, and errors
 // name the flag. Start from DefaultConfig.
 type Config struct {
-	Listen        string   // --listen
-	MetricsListen string   // --metrics-listen
-	Upstreams     []string // --upstream; empty for the kubeconfig's server
-	Kubeconfig    string   // --kubeconfig
-	DataDir       string   // --data-dir
+	Listen         string   // --listen
+	MetricsListen  string   // --metrics-listen
+	Upstreams      []string // --upstream; empty for the kubeconfig's server
+	UpstreamGroups []string // --upstream-group; each is NAME=URL[,URL...]
+	Kubeconfig     string   // --kubeconfig
+	DataDir        string   // --data-dir
 
 	TLSCertFile       string // --tls-cert-file
 	TLSPrivateKeyFile string // --tls-private-key-file
@@ -22,6 +24,10 @@ type Config struct {
 	ClientCAFile        string // --client-ca-file
 	ProxyClientCertFile string // --proxy-client-cert-file
 	ProxyClientKeyFile  string // --proxy-client-key-file
+
+	GRPCListen  string   // --grpc-listen
+	AdminCAFile string   // --admin-ca-file
+	AdminGroups []string // --admin-groups
 
 	GoawayChance float64 // --goaway-chance
 
@@ -55,6 +61,7 @@ func DefaultConfig() Config {
 		Listen:                      ":8443",
 		MetricsListen:               "127.0.0.1:8080",
 		DataDir:                     "/var/lib/seawall",
+		AdminGroups:                 []string{"seawall:admins"},
 		ReviewCacheTTL:              10 * time.Second,
 		MaxRequestsInflight:         400,
 		MaxMutatingRequestsInflight: 200,
@@ -105,6 +112,8 @@ func (c *Config) validate() error {
 		require(c.Listen != "", "--listen may not be empty"),
 		require(c.MetricsListen != "", "--metrics-listen may not be empty"),
 		require(c.DataDir != "", "--data-dir may not be empty"),
+		require((c.GRPCListen == "") == (c.AdminCAFile == ""), "--grpc-listen and --admin-ca-file go together; give neither to use only the admin socket"),
+		require(!slices.Contains(c.AdminGroups, ""), "--admin-groups may not have an empty name"),
 		require(frontProxy == (c.ProxyClientKeyFile != ""),
 			"--proxy-client-cert-file and --proxy-client-key-file go together; give neither to accept only tokens"),
 		require(!frontProxy || c.ClientCAFile != "",

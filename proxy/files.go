@@ -8,8 +8,8 @@ import (
 
 	certutil "k8s.io/client-go/util/cert"
 
+	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/proxy/internal/reload"
-	"seawall.dev/seawall/proxy/internal/rules"
 	"seawall.dev/seawall/proxy/internal/upstream"
 )
 
@@ -20,14 +20,14 @@ type files struct {
 	// In tokens-only mode, frontProxy returns nil and clientCAs is nil.
 	frontProxy func() *tls.Certificate
 	clientCAs  func() *x509.CertPool
-	// policy is nil without --policy.
-	policy func() *rules.Set
+	// adminCAs is nil without --grpc-listen.
+	adminCAs func() *x509.CertPool
 }
 
 // loadFiles reports every file that is wrong, not only the first.
 func loadFiles(config *Config, watcher *reload.Watcher) (*files, error) {
 	f := &files{frontProxy: func() *tls.Certificate { return nil }}
-	var kubeconfigErr, servingErr, frontProxyErr, clientCAErr, policyErr error
+	var kubeconfigErr, servingErr, frontProxyErr, clientCAErr, adminCAErr, policyErr error
 	f.kubeconfig, kubeconfigErr = reload.Add(watcher, "kubeconfig", func(read reload.Files) (*upstream.Kubeconfig, error) {
 		kubeconfig, err := upstream.LoadKubeconfig(read, config.Kubeconfig)
 		return kubeconfig, blame("--kubeconfig", err)
@@ -43,10 +43,13 @@ func loadFiles(config *Config, watcher *reload.Watcher) (*files, error) {
 		f.frontProxy, frontProxyErr = reload.Add(watcher, "proxy-client-cert-file",
 			keyPair("--proxy-client-cert-file", config.ProxyClientCertFile, "--proxy-client-key-file", config.ProxyClientKeyFile))
 	}
-	if config.PolicyFile != "" {
-		f.policy, policyErr = reload.Add(watcher, "policy", parsed("--policy", config.PolicyFile, rules.Load))
+	if config.AdminCAFile != "" {
+		f.adminCAs, adminCAErr = reload.Add(watcher, "admin-ca-file", parsed("--admin-ca-file", config.AdminCAFile, certutil.NewPoolFromBytes))
 	}
-	return f, errors.Join(kubeconfigErr, servingErr, frontProxyErr, clientCAErr, policyErr)
+	if config.PolicyFile != "" { // the store takes it from here
+		_, policyErr = parsed("--policy", config.PolicyFile, policy.Decode)(reload.Files{})
+	}
+	return f, errors.Join(kubeconfigErr, servingErr, frontProxyErr, clientCAErr, adminCAErr, policyErr)
 }
 
 func keyPair(certFlag, certPath, keyFlag, keyPath string) func(reload.Files) (*tls.Certificate, error) {

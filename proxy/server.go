@@ -37,13 +37,13 @@ type Server struct {
 	config    Config
 	log       *slog.Logger
 	registry  *prometheus.Registry
+	watcher   *reload.Watcher
 	files     *files
 	upstreams *upstream.Set
 
+	parts *parts
 	// What the stages need from Run.
 	background []func(context.Context)
-	warm       func() bool
-	endWatches func()
 
 	ready atomic.Bool
 }
@@ -56,27 +56,38 @@ func New(config Config) (*Server, error) {
 	s := &Server{config: config, log: cmp.Or(config.Logger, slog.Default()), registry: prometheus.NewRegistry()}
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
-	watcher := reload.NewWatcher(s.log, s.registry)
+	s.watcher = reload.NewWatcher(s.log, s.registry)
 	var err error
-	if s.files, err = loadFiles(&config, watcher); err != nil {
+	if s.files, err = loadFiles(&config, s.watcher); err != nil {
 		return nil, err
 	}
-	flag, urls := "--upstream", config.Upstreams
-	if len(urls) == 0 {
-		flag, urls = "--kubeconfig: server", []string{s.files.kubeconfig().Server}
-	}
-	hosts, err := upstream.ParseHosts(urls)
+	groups, err := config.upstreamGroups(s.files.kubeconfig().Server)
 	if err != nil {
-		return nil, blame(flag, err)
+		return nil, err
 	}
-	s.upstreams = upstream.NewSet(hosts, s.files.kubeconfig, s.files.frontProxy, s.log, s.registry)
-	s.background = append(s.background, watcher.Run, s.upstreams.Run)
+	s.upstreams = upstream.NewSet(groups, s.files.kubeconfig, s.files.frontProxy, s.log, s.registry)
+	s.background = append(s.background, s.watcher.Run, s.upstreams.Run)
 	return s, blame("--data-dir", os.MkdirAll(config.DataDir, 0o700))
 }
 
 // Run serves until ctx ends, then ends watches cleanly and lets other requests
 // finish. Call it once.
 func (s *Server) Run(ctx context.Context) error {
+	// First, since its lock is what tells of another seawall on the same data.
+	state, err := s.openStore()
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	s.parts = s.newParts()
+	state.Follow(s.enforce)
+
+	failed := make(chan error, 4)
+	stopAdmin, err := s.serveAdmin(ctx, state, failed)
+	if err != nil {
+		return err
+	}
+	defer stopAdmin()
 	var listen net.ListenConfig
 	clients, err := listen.Listen(ctx, "tcp", s.config.Listen)
 	if err != nil {
@@ -90,7 +101,6 @@ func (s *Server) Run(ctx context.Context) error {
 
 	front, monitor := s.frontServer(s.buildChain()), s.monitorServer()
 	defer s.startBackground(ctx)()
-	failed := make(chan error, 2)
 	go func() { failed <- monitor.Serve(monitors) }()
 	defer monitor.Close()
 
@@ -98,7 +108,7 @@ func (s *Server) Run(ctx context.Context) error {
 	go func() { failed <- front.ServeTLS(clients, "", "") }()
 	s.ready.Store(true)
 	s.log.Info("serving", "listen", clients.Addr().String(), "metrics", monitors.Addr().String(),
-		"upstreams", len(s.upstreams.All()), "tokensOnly", s.files.clientCAs == nil)
+		"upstreams", len(s.upstreams.All()), "tokensOnly", s.files.clientCAs == nil, "revision", state.State().Revision.Number, "blocks", len(state.Blocks()))
 
 	select {
 	case <-ctx.Done():
@@ -124,7 +134,7 @@ func (s *Server) startBackground(ctx context.Context) (stop func()) {
 
 func (s *Server) warmUp(ctx context.Context) {
 	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, warmUpLimit, true, func(context.Context) (bool, error) {
-		return s.warm(), nil
+		return s.parts.frontProxy.Current(), nil
 	})
 }
 
@@ -133,7 +143,7 @@ func (s *Server) drain(front *http.Server) error {
 	s.log.Info("shutting down")
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownLimit)
 	defer cancel()
-	front.RegisterOnShutdown(s.endWatches)
+	front.RegisterOnShutdown(s.parts.watches.Close)
 	if front.Shutdown(ctx) != nil {
 		s.log.Warn("closing requests that are still open", "after", shutdownLimit.String())
 		return front.Close()

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -11,17 +12,78 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"seawall.dev/seawall/policy/service"
 	"seawall.dev/seawall/proxy/internal/admission"
+	"seawall.dev/seawall/proxy/internal/blocks"
 	"seawall.dev/seawall/proxy/internal/capacity"
 	"seawall.dev/seawall/proxy/internal/catalog"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/frontproxy"
 	"seawall.dev/seawall/proxy/internal/identity"
+	"seawall.dev/seawall/proxy/internal/inspect"
+	"seawall.dev/seawall/proxy/internal/parse"
+	"seawall.dev/seawall/proxy/internal/price"
 	"seawall.dev/seawall/proxy/internal/review"
+	"seawall.dev/seawall/proxy/internal/rules"
 	"seawall.dev/seawall/proxy/internal/seating"
 	"seawall.dev/seawall/proxy/internal/share"
 	"seawall.dev/seawall/proxy/internal/storm"
+	"seawall.dev/seawall/proxy/internal/upstream"
+	"seawall.dev/seawall/proxy/internal/usage"
+	"seawall.dev/seawall/proxy/internal/watches"
 )
+
+// parts are the stages and tables that more than the chain needs.
+type parts struct {
+	policy atomic.Pointer[rules.Set]
+
+	frontProxy  *frontproxy.FrontProxy
+	tokens      *identity.Tokens
+	levels      *identity.Levels
+	apis        *catalog.Catalog
+	capacity    map[string]*capacity.Tracker // by upstream group
+	pricer      *price.Pricer
+	usage       *usage.Table
+	watches     *watches.Registry
+	blocks      *blocks.Enforcer
+	storms      *storm.Guard
+	rules       *rules.Enforcer
+	reviewSeats *seating.Pool
+	reviews     *review.Cache
+	queues      admission.Groups
+	inspector   *inspect.Inspector
+}
+
+func (s *Server) newParts() *parts {
+	p := &parts{
+		frontProxy: s.newFrontProxy(), tokens: s.newTokens(), apis: s.newCatalog(), usage: usage.New(), watches: new(watches.Registry),
+		capacity: map[string]*capacity.Tracker{}, queues: admission.Groups{}, inspector: new(inspect.Inspector),
+		reviewSeats: seating.NewPool("reviews", s.config.MaxReviewsInflight*len(s.upstreams.In(exchange.DefaultGroup)), s.config.QueueTimeout, s.registry),
+	}
+	p.levels = &identity.Levels{
+		BreakGlassUsers:   sets.New(s.config.BreakGlassUsers...),
+		ControlPlaneUsers: sets.New(s.config.ControlPlaneUsers...),
+		Assigned:          func() map[string]exchange.Level { return p.policy.Load().Assigned },
+	}
+	for _, group := range s.upstreams.Groups() {
+		p.capacity[group] = s.newCapacity(group, p.apis)
+		p.queues[group] = s.newAdmission(group, p.capacity[group])
+	}
+	p.pricer = price.New(p.apis.Size, p.capacity[exchange.DefaultGroup].LightTime)
+	p.blocks = blocks.New(p.levels.OfCaller, s.registry)
+	p.storms = storm.New(p.inspector.StormChanged, s.log, s.registry)
+	p.rules = rules.New(p.policy.Load, s.registry)
+	p.reviews = s.newReviewCache(p)
+	*p.inspector = inspect.Inspector{
+		Observing: s.config.Observe, Events: new(service.Events), Describer: parse.Describer{Catalog: p.apis},
+		Tokens: p.tokens, Levels: p.levels, Pricer: p.pricer, Usage: p.usage, Blocks: p.blocks, Storms: p.storms,
+		Rules: p.rules, Reviews: p.reviews, Upstreams: s.upstreams,
+		HeavySeats: func(u *upstream.Upstream) int { return p.capacity[u.Group].Seats(u.Host) },
+	}
+	s.upstreams.OnChange = p.inspector.UpstreamChanged
+	s.background = append(s.background, p.usage.Run, p.storms.Run)
+	return p
+}
 
 // The OrDie constructors below fail only on a bad configuration, and Own makes
 // the same good one each time.
@@ -30,7 +92,6 @@ func (s *Server) newFrontProxy() *frontproxy.FrontProxy {
 	frontProxy := frontproxy.New(s.files.frontProxy, s.config.DataDir, s.log)
 	configMaps := corev1.NewForConfigOrDie(s.upstreams.Own()).ConfigMaps(frontproxy.Namespace)
 	s.background = append(s.background, func(ctx context.Context) { frontProxy.Follow(ctx, configMaps) })
-	s.warm = frontProxy.Current
 	return frontProxy
 }
 
@@ -38,25 +99,22 @@ func (s *Server) newTokens() *identity.Tokens {
 	return identity.NewTokens(authenticationv1.NewForConfigOrDie(s.upstreams.Own()).TokenReviews(), s.log, s.registry)
 }
 
-func (s *Server) newIdentifier(frontProxy *frontproxy.FrontProxy, tokens *identity.Tokens) stage {
+func (s *Server) newIdentifier() stage {
 	return &identity.Identifier{
-		Certificates: &identity.Certificates{Roots: s.files.clientCAs, Forwardable: frontProxy.Check},
-		Tokens:       tokens,
-		Levels: &identity.Levels{
-			BreakGlassUsers:   sets.New(s.config.BreakGlassUsers...),
-			ControlPlaneUsers: sets.New(s.config.ControlPlaneUsers...),
-		},
+		Certificates: &identity.Certificates{Roots: s.files.clientCAs, Forwardable: s.parts.frontProxy.Check},
+		Tokens:       s.parts.tokens,
+		Levels:       s.parts.levels,
 	}
 }
 
-func (s *Server) newReviewCache(storms *storm.Guard) *review.Cache {
+func (s *Server) newReviewCache(p *parts) *review.Cache {
 	config := review.Config{
-		TTL:      s.config.ReviewCacheTTL,
-		StaleFor: s.config.ReviewCacheStaleFor,
-		Down:     s.upstreams.Down,
-		Storms:   storms.Relayed,
-		Reviewer: authorizationv1.NewForConfigOrDie(s.upstreams.Own()).SubjectAccessReviews(),
-		Seats:    seating.NewPool("reviews", s.config.MaxReviewsInflight*len(s.upstreams.All()), s.config.QueueTimeout, s.registry),
+		Lifetimes: review.Lifetimes{TTL: s.config.ReviewCacheTTL, StaleFor: s.config.ReviewCacheStaleFor},
+		Blocks:    p.blocks,
+		Down:      s.upstreams.Down,
+		Storms:    p.storms.Relayed,
+		Reviewer:  authorizationv1.NewForConfigOrDie(s.upstreams.Own()).SubjectAccessReviews(),
+		Seats:     p.reviewSeats,
 	}
 	if s.config.ShareNodeReviews {
 		config.Gate = s.newGate()
@@ -77,9 +135,10 @@ func (s *Server) newGate() *review.Gate {
 	return gate
 }
 
-func (s *Server) newAdmission(limits *capacity.Tracker) *admission.Controller {
+func (s *Server) newAdmission(group string, limits *capacity.Tracker) *admission.Controller {
 	return admission.New(admission.Config{
-		Upstreams:  len(s.upstreams.All()),
+		Group:      group,
+		Upstreams:  len(s.upstreams.In(group)),
 		ReadSeats:  s.config.MaxRequestsInflight,
 		WriteSeats: s.config.MaxMutatingRequestsInflight,
 		MaxWait:    s.config.QueueTimeout,
@@ -96,9 +155,9 @@ func (s *Server) newCatalog() *catalog.Catalog {
 	return apis
 }
 
-func (s *Server) newCapacity(apis *catalog.Catalog) *capacity.Tracker {
+func (s *Server) newCapacity(group string, apis *catalog.Catalog) *capacity.Tracker {
 	var upstreams []capacity.Upstream
-	for _, u := range s.upstreams.All() {
+	for _, u := range s.upstreams.In(group) {
 		configMaps := corev1.NewForConfigOrDie(s.upstreams.OwnAt(u)).ConfigMaps(frontproxy.Namespace)
 		upstreams = append(upstreams, capacity.Upstream{
 			Name:  u.Host,
@@ -116,20 +175,19 @@ func (s *Server) newCapacity(apis *catalog.Catalog) *capacity.Tracker {
 	return tracker
 }
 
-func (s *Server) newStormGuard() *storm.Guard {
-	guard := storm.New(s.log, s.registry)
-	s.background = append(s.background, guard.Run)
-	return guard
-}
-
-func (s *Server) newSharer(apis *catalog.Catalog, queues *admission.Controller, tokens *identity.Tokens, reviews *review.Cache) stage {
+func (s *Server) newSharer() stage {
+	p := s.parts
 	return share.New(share.Config{
 		Budget:  shareBudget,
-		Waiting: queues.HeavyLoadsWait,
-		Local:   apis.Local,
+		Waiting: func(group string) bool { return p.queues[group].HeavyLoadsWait() },
+		Local:   p.apis.Local,
 		Allowed: func(req *exchange.Request) bool {
-			caller := tokens.Confirm(req, s.config.ReviewCacheTTL)
-			return caller != nil && reviews.Allows(caller, req)
+			ttl := p.reviews.TTL()
+			if ttl == 0 {
+				return false
+			}
+			caller := p.tokens.Confirm(req, ttl)
+			return caller != nil && p.reviews.Allows(caller, req)
 		},
 	}, s.log, s.registry)
 }

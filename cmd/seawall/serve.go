@@ -38,6 +38,7 @@ func newServeCommand() *cobra.Command {
 	addReviewFlags(flags, &config)
 	addAdmissionFlags(flags, &config)
 	addShieldFlags(flags, &config)
+	addPolicyFlags(flags, &config)
 	flags.StringVar(&logLevel, "log-level", "info", "debug (a line per request), info, warn or error")
 	flags.StringVar(&logFormat, "log-format", "json", "json or text")
 	return cmd
@@ -46,13 +47,14 @@ func newServeCommand() *cobra.Command {
 func addConnectionFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.StringVar(&c.Listen, "listen", c.Listen, "`address` where clients connect")
 	flags.StringSliceVar(&c.Upstreams, "upstream", nil, "`URLs` of the apiservers (default: the kubeconfig's server)")
+	flags.StringArrayVar(&c.UpstreamGroups, "upstream-group", nil, "`NAME=URL[,URL...]` of apiservers that only the policy's routes reach; may be repeated")
 	flags.StringVar(&c.Kubeconfig, "kubeconfig", "", "`file` with seawall's own identity and the apiservers' CA (required)")
 	flags.StringVar(&c.TLSCertFile, "tls-cert-file", "", "`file` with the certificate shown to clients (required)")
 	flags.StringVar(&c.TLSPrivateKeyFile, "tls-private-key-file", "", "`file` with the key of --tls-cert-file (required)")
 	flags.StringVar(&c.ClientCAFile, "client-ca-file", "", "`file` with the CAs of certificate users: the same as the apiserver's")
 	flags.StringVar(&c.ProxyClientCertFile, "proxy-client-cert-file", "", "`file` with the front-proxy certificate; without it, only tokens are accepted")
 	flags.StringVar(&c.ProxyClientKeyFile, "proxy-client-key-file", "", "`file` with the key of --proxy-client-cert-file")
-	flags.StringVar(&c.DataDir, "data-dir", c.DataDir, "`directory` for state")
+	flags.StringVar(&c.DataDir, "data-dir", c.DataDir, "`directory` for state and the admin socket")
 	flags.StringVar(&c.MetricsListen, "metrics-listen", c.MetricsListen, "`address` for /metrics, /livez and /readyz, in plain HTTP")
 	flags.Float64Var(&c.GoawayChance, "goaway-chance", 0, "chance, up to 0.02, that an HTTP/2 request makes its client reconnect, which balances replicas")
 }
@@ -78,6 +80,12 @@ func addAdmissionFlags(flags *pflag.FlagSet, c *proxy.Config) {
 func addShieldFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.DurationVar(&c.MaxAddedDelay, "max-added-delay", c.MaxAddedDelay, "how much heavy LISTs may delay light requests; sets how many run at once")
 	flags.BoolVar(&c.ShareLists, "share-lists", false, "send identical waiting LISTs upstream once; followers are in seawall's log, not the audit log")
-	flags.StringVar(&c.PolicyFile, "policy", "", "`file` with rules that deny, limit or prioritize requests; reloaded when it changes")
 	flags.BoolVar(&c.Observe, "observe", false, "report what seawall would do, and enforce nothing")
+}
+
+func addPolicyFlags(flags *pflag.FlagSet, c *proxy.Config) {
+	flags.StringVar(&c.PolicyFile, "policy", "", "`file` with a policy; it becomes a new revision whenever its content changes")
+	flags.StringVar(&c.GRPCListen, "grpc-listen", "", "`address` for the policy API over mutual TLS (default: only the admin socket)")
+	flags.StringVar(&c.AdminCAFile, "admin-ca-file", "", "`file` with the CAs of administrators' certificates, for --grpc-listen")
+	flags.StringSliceVar(&c.AdminGroups, "admin-groups", c.AdminGroups, "`groups`, one of which an administrator's certificate must name")
 }

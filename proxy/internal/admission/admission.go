@@ -38,6 +38,8 @@ type Capacity interface {
 
 // Config sizes the pools. Seats are per upstream.
 type Config struct {
+	// Group names the upstreams that the pools are for.
+	Group      string
 	Upstreams  int
 	ReadSeats  int
 	WriteSeats int
@@ -56,8 +58,12 @@ type Controller struct {
 
 // New returns an idle controller.
 func New(config Config, registry prometheus.Registerer) *Controller {
+	prefix := config.Group + "/"
+	if config.Group == exchange.DefaultGroup {
+		prefix = ""
+	}
 	pool := func(name string, seats int) *seating.Pool {
-		return seating.NewPool(name, seats*config.Upstreams, config.MaxWait, registry)
+		return seating.NewPool(prefix+name, seats*config.Upstreams, config.MaxWait, registry)
 	}
 	c := &Controller{
 		capacity:   config.Capacity,
@@ -67,13 +73,20 @@ func New(config Config, registry prometheus.Registerer) *Controller {
 		aggregated: pool("aggregated", aggregatedSeats),
 		probes:     pool("probes", probeSeats),
 		lightLoads: pool("light-loads", lightLoadsPerHeavySeat),
-		heavyLoads: seating.NewStrictPool("heavy-loads", config.MaxWait, registry),
+		heavyLoads: seating.NewStrictPool(prefix+"heavy-loads", config.MaxWait, registry),
 	}
 	config.Capacity.OnResize(func(seats int) {
 		c.heavyLoads.SetLimits(fairqueue.Limits{Seats: seats, PerWorkload: seats + parkedPerWorkload})
 		c.lightLoads.SetLimits(fairqueue.SpareQuarter(seats * lightLoadsPerHeavySeat))
 	})
 	return c
+}
+
+// SetShares changes each level's part of every pool.
+func (c *Controller) SetShares(shares []int) {
+	for _, pool := range []*seating.Pool{c.reads, c.writes, c.streams, c.aggregated, c.probes, c.lightLoads, c.heavyLoads} {
+		pool.SetShares(shares)
+	}
 }
 
 // HeavyLoadsWait reports whether a heavy load would have to wait at present.
@@ -106,4 +119,17 @@ func (c *Controller) poolFor(req *exchange.Request) *seating.Pool {
 	default:
 		return c.reads
 	}
+}
+
+// Groups is the stage that gives each upstream group its own pools, so that one
+// group's seats are never spent on another's apiservers.
+type Groups map[string]*Controller
+
+// Wrap puts the stage before next.
+func (g Groups) Wrap(next exchange.Handler) exchange.Handler {
+	handlers := map[string]exchange.Handler{}
+	for name, controller := range g {
+		handlers[name] = controller.Wrap(next)
+	}
+	return func(w http.ResponseWriter, req *exchange.Request) { handlers[req.Group](w, req) }
 }

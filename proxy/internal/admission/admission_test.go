@@ -30,7 +30,7 @@ func (oneSeat) Place() (string, func()) { return "a", func() {} }
 func (c oneSeat) Calm() bool            { return !c.busy }
 
 func newController(capacity oneSeat) *Controller {
-	return New(Config{Upstreams: 1, ReadSeats: 4, WriteSeats: 4, MaxWait: 4 * time.Second, Capacity: capacity}, prometheus.NewRegistry())
+	return New(Config{Group: exchange.DefaultGroup, Upstreams: 1, ReadSeats: 4, WriteSeats: 4, MaxWait: 4 * time.Second, Capacity: capacity}, prometheus.NewRegistry())
 }
 
 func taking(d time.Duration) exchange.Handler {

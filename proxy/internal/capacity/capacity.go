@@ -112,6 +112,18 @@ func (t *Tracker) Place() (upstream string, done func()) {
 	})
 }
 
+// Seats returns an upstream's limit.
+func (t *Tracker) Seats(upstream string) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, u := range t.upstreams {
+		if u.Name == upstream {
+			return u.limit.seats
+		}
+	}
+	return 0
+}
+
 // Calm reports whether no ready upstream is delaying light requests.
 func (t *Tracker) Calm() bool {
 	t.mu.Lock()

@@ -35,24 +35,29 @@ func appendField(text []byte, field string) []byte {
 // OfToken digests a bearer token.
 func OfToken(token string) Digest { return Sum("token", token) }
 
+type claims struct {
+	Expiry  json.Number `json:"exp"`
+	Subject string      `json:"sub"`
+}
+
+// claimsOf returns what it can read of a JWT.
+func claimsOf(token string) (c claims) {
+	if parts := strings.SplitN(token, ".", 4); len(parts) == 3 {
+		if payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "=")); err == nil {
+			_ = json.Unmarshal(payload, &c) // a claim of the wrong type leaves the others
+		}
+	}
+	return c
+}
+
+// TokenSubject returns whose a JWT claims to be, if it does. The claim is
+// unverified, so it may only have that token refused.
+func TokenSubject(token string) string { return claimsOf(token).Subject }
+
 // TokenExpiry returns the expiry that a JWT claims, or zero. The claim is
 // unverified, so it may only shorten a lifetime.
 func TokenExpiry(token string) time.Time {
-	parts := strings.SplitN(token, ".", 4)
-	if len(parts) != 3 {
-		return time.Time{}
-	}
-	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
-	if err != nil {
-		return time.Time{}
-	}
-	var claims struct {
-		Expiry json.Number `json:"exp"`
-	}
-	if json.Unmarshal(payload, &claims) != nil {
-		return time.Time{}
-	}
-	seconds, err := claims.Expiry.Float64()
+	seconds, err := claimsOf(token).Expiry.Float64()
 	if err != nil {
 		return time.Time{}
 	}

@@ -27,6 +27,18 @@ type Caller struct {
 	Confirmed time.Time
 }
 
+// Nobody is the caller of a request with no credential.
+var Nobody = &Caller{User: user.DefaultInfo{Name: user.Anonymous, Groups: []string{user.AllUnauthenticated}}}
+
+// Named returns a caller known only by name, as if it had a token. A service
+// account gets its usual groups.
+func Named(name string, groups ...string) *Caller {
+	if namespace, _, err := serviceaccount.SplitUsername(name); err == nil {
+		groups = append(serviceaccount.MakeGroupNames(namespace), groups...)
+	}
+	return &Caller{User: user.DefaultInfo{Name: name, Groups: groups}, By: Token}
+}
+
 // A Method is how a caller proved its identity.
 type Method uint8
 
@@ -80,6 +92,14 @@ func (c *Caller) Client(source netip.Addr) Client {
 	return Client{Workload: c.User.Name, Name: source.String(), ByAddress: true}
 }
 
+// A Sender is all that a block can see of a request.
+type Sender struct {
+	Caller    *Caller
+	Level     Level // before any rule or storm
+	UserAgent string
+	Source    netip.Addr
+}
+
 // A Client is one copy of a workload.
 type Client struct {
 	Workload string
@@ -107,7 +127,15 @@ func (l Level) String() string {
 	return [Levels]string{"break-glass", "heartbeats", "control-plane", "people", "workloads", "lowest"}[l]
 }
 
-// Shares returns each level's part of a pool of seats, indexed by Level.
+// LevelNamed is the inverse of String. Any other name gives Lowest.
+func LevelNamed(name string) (level Level) {
+	for level < Lowest && level.String() != name {
+		level++
+	}
+	return level
+}
+
+// Shares returns each level's default part of a pool of seats, indexed by Level.
 // Break-glass takes no seats, so its share is nominal.
 func Shares() []int {
 	return []int{BreakGlass: 1, Heartbeats: 20, ControlPlane: 30, People: 20, Workloads: 25, Lowest: 4}

@@ -14,8 +14,9 @@ const (
 
 // A Shape is what a request asks, without who asks or for which values.
 type Shape struct {
-	Verb, Group, Resource string
-	Scope                 Scope
+	// Outside the resource APIs, Resource is the path's first segment.
+	Verb, Group, Resource, Subresource string
+	Scope                              Scope
 	// Selectors has the keys and operators, sorted.
 	Selectors string
 	// PageSize is the limit that takes effect, rounded up to a power of two.
@@ -24,7 +25,13 @@ type Shape struct {
 }
 
 func (s Shape) String() string {
-	text := s.Verb + " " + strings.TrimSuffix(s.Resource+"."+s.Group, ".") + ", " + s.Scope.String() + " scope"
+	text := s.Verb + " " + strings.TrimSuffix(s.Resource+"."+s.Group, ".")
+	if s.Subresource != "" {
+		text += "/" + s.Subresource
+	}
+	if s.Verb == "list" || s.Verb == "watch" || s.Verb == "deletecollection" {
+		text += ", " + s.Scope.String() + " scope"
+	}
 	if s.Selectors != "" {
 		text += ", by " + s.Selectors
 	}

@@ -15,6 +15,9 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 )
 
+// DefaultGroup has the upstreams of requests that nothing routes elsewhere.
+const DefaultGroup = "default"
+
 // A Handler is the rest of the chain.
 type Handler func(http.ResponseWriter, *Request)
 
@@ -52,6 +55,8 @@ type Request struct {
 
 	// Storming says that it is part of a storm.
 	Storming bool
+	// Group names the upstreams that it may go to.
+	Group string
 	// Upstream names the apiserver that has room for it, if that matters.
 	Upstream string
 
@@ -143,6 +148,36 @@ func (r *Request) DropTimeout() {
 	}
 }
 
+// Sender returns who sent it, in a form that may outlast the request.
+func (r *Request) Sender() Sender {
+	return Sender{Caller: r.Caller, Level: r.CallerLevel, UserAgent: r.UserAgent(), Source: r.Source.Addr()}
+}
+
+// Cost returns the estimate of the moment. Call it after pricing.
+func (r *Request) Cost() time.Duration {
+	if r.Load == nil {
+		return LightCost
+	}
+	return r.Load.Cost()
+}
+
+// Shape returns what it asks. The text is bounded, but may share the request's
+// memory.
+func (r *Request) Shape() Shape {
+	info := r.Info
+	switch {
+	case r.Load != nil:
+		return r.Load.Shape
+	case info.IsResourceRequest:
+		return Shape{Verb: info.Verb, Group: bound(info.APIGroup), Resource: bound(info.Resource), Subresource: bound(info.Subresource), Scope: r.Scope}
+	}
+	root := info.Path
+	if end := strings.Index(strings.TrimPrefix(root, "/"), "/"); end >= 0 {
+		root = root[:end+1]
+	}
+	return Shape{Verb: bound(info.Verb), Resource: bound(root)}
+}
+
 // Impersonates reports whether the caller asks to act as someone else.
 func (r *Request) Impersonates() bool {
 	for name := range r.Header {
@@ -188,7 +223,9 @@ func (k Kind) String() string {
 
 // Clip bounds a caller's text for a table or a log. It copies, so that the whole
 // request line is not kept.
-func Clip(text string) string {
+func Clip(text string) string { return strings.Clone(bound(text)) }
+
+func bound(text string) string {
 	const most = 256
-	return strings.Clone(text[:min(len(text), most)])
+	return text[:min(len(text), most)]
 }

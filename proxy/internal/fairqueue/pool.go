@@ -64,15 +64,15 @@ type Claim struct {
 
 // A Pool is a set of seats and the queues for them.
 type Pool struct {
-	config      Config
-	totalShares int
+	config Config
 
-	mu       sync.Mutex
-	limits   Limits
-	root     flow
-	levels   []*flow
-	sequence uint64
-	spare    []*flow
+	mu          sync.Mutex
+	totalShares int
+	limits      Limits
+	root        flow
+	levels      []*flow
+	sequence    uint64
+	spare       []*flow
 }
 
 // New returns an idle pool.
@@ -154,6 +154,18 @@ func (p *Pool) SetLimits(limits Limits) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.limits = limits
+	p.dispatch()
+}
+
+// SetShares changes the levels' weights, all positive.
+func (p *Pool) SetShares(shares []int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.totalShares = 0
+	for i, level := range p.levels {
+		level.share = shares[i]
+		p.totalShares += level.share
+	}
 	p.dispatch()
 }
 

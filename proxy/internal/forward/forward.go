@@ -40,17 +40,11 @@ type Forwarder struct {
 	headers   Headers
 	log       *slog.Logger
 	logRate   rate.Sometimes
-
-	closing context.Context
-	// EndWatches ends every open watch, and each later one, cleanly.
-	EndWatches context.CancelFunc
 }
 
 // New returns a forwarder.
 func New(upstreams Upstreams, headers Headers, log *slog.Logger) *Forwarder {
-	f := &Forwarder{upstreams: upstreams, headers: headers, log: log, logRate: rate.Sometimes{Interval: 10 * time.Second}}
-	f.closing, f.EndWatches = context.WithCancel(context.Background())
-	return f
+	return &Forwarder{upstreams: upstreams, headers: headers, log: log, logRate: rate.Sometimes{Interval: 10 * time.Second}}
 }
 
 // ReverseProxy logs every client that leaves mid-response.
@@ -59,12 +53,6 @@ var silent = log.New(io.Discard, "", 0)
 // Serve forwards req.
 func (f *Forwarder) Serve(w http.ResponseWriter, req *exchange.Request) {
 	r := req.Request
-	if req.Kind == exchange.Watch {
-		ctx, cancel := context.WithCancel(r.Context())
-		defer cancel()
-		defer context.AfterFunc(f.closing, cancel)()
-		r = r.WithContext(ctx)
-	}
 	// ReverseProxy would drop the headers that Connection names, credentials and
 	// impersonation included, where the apiserver keeps them.
 	if httpguts.HeaderValuesContainsToken(r.Header["Connection"], "Upgrade") {
@@ -127,7 +115,7 @@ func (t *trip) rewrite(p *httputil.ProxyRequest) {
 // the front proxy's is never presented with headers that seawall did not write.
 func (t *trip) RoundTrip(out *http.Request) (*http.Response, error) {
 	caller := t.req.Caller
-	route := upstream.Route{Lane: laneOf(t.req), FrontProxy: caller.By == exchange.Certificate, Upstream: t.req.Upstream}
+	route := upstream.Route{Lane: laneOf(t.req), FrontProxy: caller.By == exchange.Certificate, Group: t.req.Group, Upstream: t.req.Upstream}
 	t.req.Sending()
 	if !route.FrontProxy {
 		t.headers.Strip(out.Header)

@@ -9,15 +9,9 @@ package identity
 import (
 	"net/http"
 
-	"k8s.io/apiserver/pkg/authentication/user"
-
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/status"
 )
-
-var anonymous = &exchange.Caller{
-	User: user.DefaultInfo{Name: user.Anonymous, Groups: []string{user.AllUnauthenticated}},
-}
 
 // The apiserver says no more than this about a token, and neither does seawall.
 var badToken = &status.Refusal{Code: http.StatusUnauthorized, Reason: "bad-token", Message: "Unauthorized"}
@@ -33,12 +27,12 @@ type Identifier struct {
 func (id *Identifier) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		caller, refusal := id.identify(req)
-		if req.ProtoMajor == 2 && (caller == anonymous || refusal != nil && refusal.Code == http.StatusUnauthorized) {
+		if req.ProtoMajor == 2 && (caller == exchange.Nobody || refusal != nil && refusal.Code == http.StatusUnauthorized) {
 			// Like the apiserver, leave strangers no HTTP/2 connection to flood.
 			w.Header().Set("Connection", "close")
 		}
 		if refusal != nil && refusal.Code == http.StatusTooManyRequests && !req.Enforce(refusal.Reason) {
-			caller, refusal = anonymous, nil // only to seawall: the apiserver still gets the token
+			caller, refusal = exchange.Nobody, nil // only to seawall: the apiserver still gets the token
 		}
 		if refusal != nil {
 			refusal.Write(w, req)
@@ -46,7 +40,7 @@ func (id *Identifier) Wrap(next exchange.Handler) exchange.Handler {
 		}
 		req.Caller = caller
 		req.Client = caller.Client(req.Source.Addr())
-		req.CallerLevel = id.Levels.of(req)
+		req.CallerLevel, _ = id.Levels.Of(req)
 		req.Level = req.CallerLevel
 		if caller.By == exchange.Token {
 			req.OnResponse(func(response *http.Response) {
@@ -77,5 +71,5 @@ func (id *Identifier) identify(req *exchange.Request) (*exchange.Caller, *status
 	if refusal != nil {
 		return nil, refusal
 	}
-	return anonymous, nil
+	return exchange.Nobody, nil
 }

@@ -14,7 +14,9 @@ func TestLevels(t *testing.T) {
 		lease  = "PUT /apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/n"
 		leases = "GET /apis/coordination.k8s.io/v1/leases"
 	)
-	levels := Levels{BreakGlassUsers: sets.New("on-call"), ControlPlaneUsers: sets.New("system:kube-scheduler")}
+	levels := Levels{BreakGlassUsers: sets.New("on-call"), ControlPlaneUsers: sets.New("system:kube-scheduler"), Assigned: assigned(map[string]exchange.Level{
+		"agent": exchange.Workloads, "operator": exchange.ControlPlane, "on-call": exchange.Lowest,
+	})}
 	groupByToken := stagetest.User("u", breakGlassGroup)
 	groupByToken.By = exchange.Token
 	for _, tt := range []struct {
@@ -32,10 +34,16 @@ func TestLevels(t *testing.T) {
 		{stagetest.User("system:bootstrap:abcdef", bootstrapGroup), lease, exchange.ControlPlane},
 		{stagetest.User("admin", "system:masters"), lease, exchange.People},
 		{stagetest.Pod("kube-system", "log-agent", "p"), lease, exchange.Workloads},
-		{anonymous, lease, exchange.Lowest},
+		{exchange.Nobody, lease, exchange.Lowest},
+		{stagetest.User("agent", "system:masters"), lease, exchange.Workloads},
+		{stagetest.User("operator"), lease, exchange.Heartbeats},
 	} {
-		if got := levels.of(stagetest.Request(tt.caller, tt.line)); got != tt.want {
+		if got, _ := levels.Of(stagetest.Request(tt.caller, tt.line)); got != tt.want {
 			t.Errorf("%+v, %s: %v, want %v", tt.caller.User, tt.line, got, tt.want)
 		}
 	}
+}
+
+func assigned(users map[string]exchange.Level) func() map[string]exchange.Level {
+	return func() map[string]exchange.Level { return users }
 }

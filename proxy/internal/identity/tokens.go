@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -58,6 +60,9 @@ type Tokens struct {
 	flights  flight.Group[credential.Digest, lookup]
 	seats    *fairqueue.Pool
 	lookups  *prometheus.CounterVec
+
+	flushing sync.Mutex
+	flushed  time.Time
 }
 
 type knownToken struct {
@@ -96,6 +101,36 @@ func NewTokens(reviewer TokenReviewer, log *slog.Logger, registry prometheus.Reg
 
 func (t *Tokens) forget(digest credential.Digest) { t.known.Delete(digest) }
 
+// Flush forgets every token, and the lookups that are under way.
+func (t *Tokens) Flush() {
+	t.flushing.Lock()
+	defer t.flushing.Unlock()
+	t.flushed = time.Now()
+	t.known.Clear()
+}
+
+// Authenticate returns whose token is, as the apiserver said within maxAge. It is
+// for calls that no apiserver will check again.
+func (t *Tokens) Authenticate(ctx context.Context, token string, source netip.Addr, maxAge time.Duration) (*exchange.Caller, *status.Refusal) {
+	digest := credential.OfToken(token)
+	claim := fairqueue.Claim{Level: unknownTokens, Workload: source.String()}
+	if known, ok := t.known.Get(digest); ok {
+		if time.Since(known.caller.Confirmed) < maxAge && !credential.Lapsed(known.caller.Expires, time.Now()) {
+			return known.caller, nil
+		}
+		claim = knownClaim(known.caller)
+	}
+	result, _ := t.flights.Do(ctx, digest, func() lookup { return t.lookUp(t.seats.Acquire, claim, digest, token) })
+	return result.outcome()
+}
+
+func (l lookup) outcome() (*exchange.Caller, *status.Refusal) {
+	if l == (lookup{}) {
+		l = cannotLookUp("the request ended first")
+	}
+	return l.caller, l.refusal
+}
+
 func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller, *status.Refusal) {
 	digest := credential.OfToken(token)
 	if known, ok := t.known.Get(digest); ok {
@@ -116,10 +151,7 @@ func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller
 		}
 		return t.lookUp(t.seats.Acquire, claim, digest, token)
 	})
-	if result == (lookup{}) {
-		result = cannotLookUp("the request ended first")
-	}
-	return result.caller, result.refusal
+	return result.outcome()
 }
 
 // Confirm returns the caller of req as the apiserver named it within maxAge, or
@@ -211,8 +243,12 @@ func (t *Tokens) remember(digest credential.Digest, who *authenticationv1.UserIn
 		Confirmed:  sent,
 	}}
 	known.refreshAt.Store(sent.Add(refreshAfter).UnixNano())
-	// Expiry needs no timer here: the apiserver's 401 has the token forgotten.
-	t.known.Set(digest, known, rememberFor)
+	t.flushing.Lock()
+	defer t.flushing.Unlock()
+	if !sent.Before(t.flushed) {
+		// Expiry needs no timer here: the apiserver's 401 has the token forgotten.
+		t.known.Set(digest, known, rememberFor)
+	}
 	return known.caller
 }
 

@@ -46,7 +46,7 @@ type tokenRig struct {
 
 func newTokenRig() *tokenRig {
 	rig := new(tokenRig)
-	rig.stage = &Identifier{Tokens: NewTokens(rig, stagetest.Log, prometheus.NewRegistry()), Levels: &Levels{}}
+	rig.stage = &Identifier{Tokens: NewTokens(rig, stagetest.Log, prometheus.NewRegistry()), Levels: &Levels{Assigned: assigned(nil)}}
 	return rig
 }
 

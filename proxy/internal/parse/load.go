@@ -29,14 +29,16 @@ type Describer struct{ Catalog Catalog }
 // Wrap puts the stage before next.
 func (d Describer) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.Info.IsResourceRequest {
-			d.describe(req)
-		}
+		d.Describe(req)
 		next(w, req)
 	}
 }
 
-func (d Describer) describe(req *exchange.Request) {
+// Describe is the stage's work alone.
+func (d Describer) Describe(req *exchange.Request) {
+	if !req.Info.IsResourceRequest {
+		return
+	}
 	req.Aggregated = d.Catalog.Aggregated(schema.GroupVersion{Group: req.Info.APIGroup, Version: req.Info.APIVersion})
 	if req.Kind != exchange.List && req.Kind != exchange.Watch && req.Info.Verb != "deletecollection" {
 		req.Scope = exchange.ObjectScope

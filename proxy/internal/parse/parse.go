@@ -33,6 +33,7 @@ func Request(r *http.Request) *exchange.Request {
 		Source:  netip.AddrPortFrom(source.Addr().Unmap().WithZone(""), source.Port()),
 		Arrived: time.Now(),
 		Level:   exchange.Lowest,
+		Group:   exchange.DefaultGroup,
 	}
 }
 

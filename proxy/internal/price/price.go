@@ -79,6 +79,27 @@ func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
 	}
 }
 
+// Estimate returns what a request would cost, and how that is known.
+func (p *Pricer) Estimate(req *exchange.Request) (_ time.Duration, why string) {
+	if req.Load == nil {
+		return exchange.LightCost, "the apiserver returns no collection of its own for it, so it counts as a GET"
+	}
+	k := keyOf(req)
+	cost := p.cost(k)
+	switch _, measured := p.estimates.Get(k); {
+	case cost == scanCost(k, p.size(k)):
+		return cost, "its selector is checked against every object of the resource"
+	case measured:
+		return cost, "learned from responses to this shape, namespace and encoding"
+	default:
+		return cost, "not measured yet, so assumed from its scope and the apiserver's object counts"
+	}
+}
+
+func (p *Pricer) size(k key) catalog.Size {
+	return p.sizeOf(schema.GroupResource{Group: k.shape.Group, Resource: k.shape.Resource})
+}
+
 func keyOf(req *exchange.Request) key {
 	first, _, _ := strings.Cut(req.Header.Get("Accept"), ",")
 	return key{
@@ -92,7 +113,7 @@ func keyOf(req *exchange.Request) key {
 }
 
 func (p *Pricer) cost(k key) time.Duration {
-	size := p.sizeOf(schema.GroupResource{Group: k.shape.Group, Resource: k.shape.Resource})
+	size := p.size(k)
 	if e, ok := p.estimates.Get(k); ok {
 		return max(time.Duration(e.cost.Load()), scanCost(k, size))
 	}

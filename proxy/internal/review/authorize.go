@@ -30,14 +30,25 @@ func (c *Cache) Allows(caller *exchange.Caller, req *exchange.Request) bool {
 	}
 	q := &question{kind: accessReview, access: &authorizationv1.SubjectAccessReview{Spec: specOf(caller, req)}}
 	q.key = keyOf("access review", &q.access.Spec)
-	a := c.memory.answer(q.key, c.config.TTL)
+	a := c.memory.answer(q.key, c.memory.ttl())
 	if a == nil {
 		ctx, cancel := c.detach(req.Context())
 		defer cancel()
 		c.askOwn(req.WithContext(ctx), seating.ClaimOf(req), q.key, q.basis(), &q.access.Spec)
-		a = c.memory.answer(q.key, c.config.TTL)
+		a = c.memory.answer(q.key, c.memory.ttl())
 	}
 	return a != nil && a.access.Allowed
+}
+
+// Authorizes asks the apiserver, now, whether the caller of req may make it.
+func (c *Cache) Authorizes(req *exchange.Request) bool {
+	seat, refusal := c.config.Seats.Take(req, seating.ClaimOf(req))
+	if refusal != nil {
+		return false
+	}
+	defer seat.Release()
+	review, err := c.config.Reviewer.Create(req.Context(), &authorizationv1.SubjectAccessReview{Spec: specOf(req.Caller, req)}, metav1.CreateOptions{})
+	return err == nil && review.Status.Allowed
 }
 
 func specOf(caller *exchange.Caller, req *exchange.Request) authorizationv1.SubjectAccessReviewSpec {
@@ -51,6 +62,10 @@ func specOf(caller *exchange.Caller, req *exchange.Request) authorizationv1.Subj
 	}
 	for key, values := range who.Extra {
 		spec.Extra[key] = values
+	}
+	if !info.IsResourceRequest {
+		spec.ResourceAttributes, spec.NonResourceAttributes = nil, &authorizationv1.NonResourceAttributes{Verb: info.Verb, Path: info.Path}
+		return spec
 	}
 	if info.FieldSelector != "" {
 		spec.ResourceAttributes.FieldSelector = &authorizationv1.FieldSelectorAttributes{RawSelector: info.FieldSelector}
@@ -66,7 +81,7 @@ func specOf(caller *exchange.Caller, req *exchange.Request) authorizationv1.Subj
 func (c *Cache) askOwn(req *exchange.Request, claim fairqueue.Claim, key credential.Digest, on basis, spec *authorizationv1.SubjectAccessReviewSpec) {
 	ctx := req.Context()
 	c.flights.Do(ctx, flightKey{question: key, epoch: c.memory.epoch(on)}, func() *answer {
-		if _, paused := c.memory.fruitless.Get(key); paused || c.memory.answer(key, c.config.TTL) != nil {
+		if _, paused := c.memory.fruitless.Get(key); paused || c.memory.answer(key, c.memory.ttl()) != nil {
 			return nil
 		}
 		seat, refusal := c.config.Seats.Take(req, claim)
@@ -79,7 +94,7 @@ func (c *Cache) askOwn(req *exchange.Request, claim fairqueue.Claim, key credent
 		if err == nil {
 			c.memory.keepAnswer(&question{key: key}, &answer{stamp: stamp, access: review.Status.DeepCopy()})
 		}
-		if c.memory.answer(key, c.config.TTL) == nil {
+		if c.memory.answer(key, c.memory.ttl()) == nil {
 			c.memory.fruitless.Set(key, struct{}{}, fruitlessPause)
 		}
 		return nil

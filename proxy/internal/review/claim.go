@@ -18,7 +18,7 @@ const maxRelayed = 4
 func (c *Cache) claim(req *exchange.Request, q *question) (claim fairqueue.Claim, done func()) {
 	claim = seating.ClaimOf(req)
 	subject := c.memory.subject(q)
-	if (req.Caller.IsNode() || c.mayAsk(req.Caller, q.kind, c.config.TTL)) && c.relayed.add(req.Client, subject) {
+	if (req.Caller.IsNode() || c.mayAsk(req.Caller, q.kind, c.memory.ttl())) && c.relayed.add(req.Client, subject) {
 		claim.Workload = "about " + subject
 		if req.Level != exchange.BreakGlass && c.config.Storms(req, subject) && req.Enforce("demote-storm") {
 			req.Storming, claim.Level = true, int(exchange.Lowest)

@@ -17,9 +17,6 @@ type objectFeed = changes.Feed[metav1.PartialObjectMetadata]
 // Follow evicts answers as the cluster changes, until ctx ends. That only
 // shortens the wait for a revocation; the TTL alone guarantees it.
 func (c *Cache) Follow(ctx context.Context, client metadata.Interface) {
-	if c.config.TTL == 0 {
-		return
-	}
 	var feeds sync.WaitGroup
 	for resource, affected := range map[string][]basis{
 		"roles":               {onAllRBAC},

@@ -1,6 +1,7 @@
 package review
 
 import (
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"seawall.dev/seawall/cache"
 	"seawall.dev/seawall/proxy/internal/credential"
@@ -68,22 +70,21 @@ type passKey struct {
 
 // memory holds what the apiserver said, and knows what no longer counts.
 type memory struct {
-	lifetime  time.Duration
+	lifetimes atomic.Pointer[Lifetimes]
 	answers   *cache.Cache[credential.Digest, *answer]
 	passes    *cache.Cache[passKey, stamp]
-	subjects  *cache.Cache[credential.Digest, string]
+	subjects  *cache.Cache[credential.Digest, *exchange.Caller]
 	deletions *cache.Cache[string, struct{}]
 	fruitless *cache.Cache[credential.Digest, struct{}]
 	epochs    [bases]epoch
 	evictions *prometheus.CounterVec
 }
 
-func newMemory(lifetime time.Duration, registry prometheus.Registerer) *memory {
+func newMemory(registry prometheus.Registerer) *memory {
 	return &memory{
-		lifetime:  lifetime,
 		answers:   cache.New[credential.Digest, *answer](maxAnswers),
 		passes:    cache.New[passKey, stamp](maxPasses),
-		subjects:  cache.New[credential.Digest, string](maxSubjects),
+		subjects:  cache.New[credential.Digest, *exchange.Caller](maxSubjects),
 		deletions: cache.New[string, struct{}](maxDeletions),
 		fruitless: cache.New[credential.Digest, struct{}](maxFruitless),
 		evictions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
@@ -92,6 +93,10 @@ func newMemory(lifetime time.Duration, registry prometheus.Registerer) *memory {
 		}, []string{"cause"}),
 	}
 }
+
+func (m *memory) ttl() time.Duration      { return m.lifetimes.Load().TTL }
+func (m *memory) staleFor() time.Duration { return m.lifetimes.Load().StaleFor }
+func (m *memory) lifetime() time.Duration { return m.ttl() + m.staleFor() }
 
 func (m *memory) epoch(b basis) uint64 { return m.epochs[b].number.Load() }
 
@@ -120,10 +125,10 @@ func (m *memory) stands(a *answer, maxAge time.Duration) bool {
 func (m *memory) keepAnswer(q *question, a *answer) {
 	switch {
 	case a.access != nil && a.access.EvaluationError == "" && a.access.Size() <= maxAnswerSize:
-		m.answers.Set(q.key, a, m.lifetime)
+		m.answers.Set(q.key, a, m.lifetime())
 	case a.token != nil && a.token.Authenticated && a.token.Error == "" && a.token.Size() <= maxAnswerSize:
-		m.answers.Set(q.key, a, m.lifetime)
-		m.subjects.Set(q.key, exchange.WorkloadOf(a.token.User.Username, a.token.User.Groups), subjectLifetime)
+		m.answers.Set(q.key, a, m.lifetime())
+		m.subjects.Set(q.key, exchange.Named(a.token.User.Username, a.token.User.Groups...), subjectLifetime)
 	}
 }
 
@@ -132,7 +137,7 @@ func (m *memory) hasPass(key passKey, maxAge time.Duration) bool {
 	return ok && m.holds(s, maxAge)
 }
 
-func (m *memory) keepPass(key passKey, s stamp) { m.passes.Set(key, s, m.lifetime) }
+func (m *memory) keepPass(key passKey, s stamp) { m.passes.Set(key, s, m.lifetime()) }
 
 // subject names the workload that q is about.
 func (m *memory) subject(q *question) string {
@@ -140,9 +145,24 @@ func (m *memory) subject(q *question) string {
 		return exchange.Clip(exchange.WorkloadOf(q.access.Spec.User, q.access.Spec.Groups))
 	}
 	if subject, ok := m.subjects.Get(q.key); ok {
-		return subject
+		return exchange.WorkloadOf(subject.User.Name, subject.User.Groups)
 	}
 	return unknownSubject
+}
+
+// claimedSubject returns whom q is about, or nil. For a new token it believes the
+// token, so the result may only have q refused.
+func (m *memory) claimedSubject(q *question) *exchange.Caller {
+	if q.access != nil {
+		return exchange.Named(q.access.Spec.User, q.access.Spec.Groups...)
+	}
+	if subject, ok := m.subjects.Get(q.key); ok {
+		return subject
+	}
+	if name := credential.TokenSubject(q.token.Spec.Token); strings.HasPrefix(name, serviceaccount.ServiceAccountUsernamePrefix) {
+		return exchange.Named(name)
+	}
+	return nil
 }
 
 // deleted reports whether uid is that of a service account just deleted.
@@ -157,7 +177,7 @@ func (m *memory) deleted(uid string) bool {
 // evictAccount voids the account's answers and passes, and those yet to come
 // from an apiserver that has not caught up.
 func (m *memory) evictAccount(uid string) {
-	m.deletions.Set(uid, struct{}{}, lastRepeat+askTimeout+m.lifetime)
+	m.deletions.Set(uid, struct{}{}, lastRepeat+askTimeout+m.lifetime())
 	m.evictions.WithLabelValues("service-account").Inc()
 }
 

@@ -35,7 +35,7 @@ var nodePassKeys = [kinds]credential.Digest{
 func randomNodeName() string { return "seawall-" + strings.ToLower(rand.Text()) }
 
 func (c *Cache) sharing(maxAge time.Duration) bool {
-	return c.config.Gate != nil && c.config.Gate.open(maxAge-c.config.TTL)
+	return c.config.Gate != nil && c.config.Gate.open(maxAge-c.memory.ttl())
 }
 
 // standsForNodes reports whether the pass of all nodes may stand in for the
@@ -95,7 +95,7 @@ func forAllNodes(q *question) *authorizationv1.SubjectAccessReviewSpec {
 
 // learnForNodes asks the general questions that could spare req its own.
 func (c *Cache) learnForNodes(req *exchange.Request, q *question) {
-	ttl := c.config.TTL
+	ttl := c.memory.ttl()
 	if !c.sharing(ttl) {
 		return
 	}

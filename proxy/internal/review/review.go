@@ -23,6 +23,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/flight"
 	"seawall.dev/seawall/proxy/internal/seating"
+	"seawall.dev/seawall/proxy/internal/status"
 )
 
 const (
@@ -33,12 +34,25 @@ const (
 	maxFollows = 2
 )
 
-// Config sets up a Cache.
-type Config struct {
+// Lifetimes say how long answers are reused.
+type Lifetimes struct {
 	// TTL of zero forwards every review.
 	TTL time.Duration
 	// StaleFor is how long past its TTL an answer is served while Down.
 	StaleFor time.Duration
+}
+
+// Blocks know whom operators have blocked.
+type Blocks interface {
+	Any() bool
+	// About returns the refusal for a review about subject, or nil.
+	About(subject *exchange.Caller) *status.Refusal
+}
+
+// Config sets up a Cache.
+type Config struct {
+	Lifetimes
+	Blocks Blocks
 	// Down reports whether seawall's own probes find no upstream ready. A
 	// failed review is no evidence, since a caller can make its own fail.
 	Down func() bool
@@ -83,7 +97,8 @@ const (
 
 // New returns an empty cache.
 func New(config Config, registry prometheus.Registerer) *Cache {
-	c := &Cache{config: config, memory: newMemory(config.TTL+config.StaleFor, registry)}
+	c := &Cache{config: config, memory: newMemory(registry)}
+	c.memory.lifetimes.Store(&config.Lifetimes)
 	requests := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "seawall_review_requests_total",
 		Help: "Reviews by how they were answered: hit, joined and stale by seawall, miss and bypass by the apiserver.",
@@ -103,16 +118,45 @@ func (c *Cache) Wrap(next exchange.Handler) exchange.Handler {
 			next(w, req)
 			return
 		}
-		if c.config.TTL > 0 {
-			if q := decodeQuestion(req); q != nil {
-				c.serve(w, req, q, next)
-				return
-			}
+		q := decodeQuestion(req)
+		switch refusal := c.blocked(req, q); {
+		case refusal != nil && req.Enforce(refusal.Reason):
+			refusal.Write(w, req)
+		case q != nil && c.memory.ttl() > 0:
+			c.serve(w, req, q, next)
+		default:
+			c.results[kindOf(req)][bypass].Inc()
+			c.config.Seats.Serve(w, req, seating.ClaimOf(req), next)
 		}
-		c.results[kindOf(req)][bypass].Inc()
-		c.config.Seats.Serve(w, req, seating.ClaimOf(req), next)
 	}
 }
+
+func (c *Cache) blocked(req *exchange.Request, q *question) *status.Refusal {
+	if q == nil || req.Level == exchange.BreakGlass || !c.config.Blocks.Any() {
+		return nil
+	}
+	if subject := c.memory.claimedSubject(q); subject != nil {
+		return c.config.Blocks.About(subject)
+	}
+	return nil
+}
+
+// TTL returns how long an answer is reused at present.
+func (c *Cache) TTL() time.Duration { return c.memory.ttl() }
+
+// SetLifetimes evicts everything if they change, since what was stored and what
+// was deleted are remembered only for the old ones.
+func (c *Cache) SetLifetimes(l Lifetimes) {
+	if l.TTL == 0 {
+		l.StaleFor = 0
+	}
+	if *c.memory.lifetimes.Swap(&l) != l {
+		c.memory.evict("policy", onAccounts, onClusterRBAC, onAllRBAC)
+	}
+}
+
+// Flush evicts every answer and pass, and those that are under way.
+func (c *Cache) Flush() { c.memory.evict("flush", onAccounts, onClusterRBAC, onAllRBAC) }
 
 func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question, next exchange.Handler) {
 	reply := func(a *answer, how result) {
@@ -123,7 +167,7 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 		c.observe(w, req, q, next)
 		return
 	}
-	if a := c.recall(req.Caller, q, c.config.TTL); a != nil {
+	if a := c.recall(req.Caller, q, c.memory.ttl()); a != nil {
 		reply(a, hit)
 		return
 	}
@@ -155,7 +199,7 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 // observe forwards every review, and keeps the cache only as full as it would be.
 func (c *Cache) observe(w http.ResponseWriter, req *exchange.Request, q *question, next exchange.Handler) {
 	c.learnForNodes(req, q)
-	if c.recall(req.Caller, q, c.config.TTL) != nil {
+	if c.recall(req.Caller, q, c.memory.ttl()) != nil {
 		req.Enforce("cache-review")
 		c.results[q.kind][bypass].Inc()
 		next(w, req)
@@ -181,7 +225,7 @@ func (c *Cache) detach(ctx context.Context) (context.Context, context.CancelFunc
 // returns its response too. It returns neither if the client leaves.
 func (c *Cache) fetch(ctx context.Context, req *exchange.Request, q *question, next exchange.Handler) (a *answer, own *recording) {
 	ask := func() *answer {
-		if a := c.recall(req.Caller, q, c.config.TTL); a != nil {
+		if a := c.recall(req.Caller, q, c.memory.ttl()); a != nil {
 			return a
 		}
 		own = new(recording)
@@ -189,7 +233,7 @@ func (c *Cache) fetch(ctx context.Context, req *exchange.Request, q *question, n
 	}
 	for range maxFollows {
 		key := flightKey{question: q.key, epoch: c.memory.epoch(q.basis())}
-		if !c.mayAsk(req.Caller, q.kind, c.config.TTL) {
+		if !c.mayAsk(req.Caller, q.kind, c.memory.ttl()) {
 			key.credential = req.Caller.Credential
 		}
 		a, led := c.flights.Do(req.Context(), key, ask)
@@ -200,7 +244,7 @@ func (c *Cache) fetch(ctx context.Context, req *exchange.Request, q *question, n
 			return nil, nil
 		}
 		// A slow call can outlast what made it safe to follow.
-		if a != nil && c.memory.stands(a, c.config.TTL) && c.mayAsk(req.Caller, q.kind, c.config.TTL) {
+		if a != nil && c.memory.stands(a, c.memory.ttl()) && c.mayAsk(req.Caller, q.kind, c.memory.ttl()) {
 			return a, nil
 		}
 	}
@@ -247,10 +291,10 @@ func (c *Cache) recall(caller *exchange.Caller, q *question, maxAge time.Duratio
 }
 
 func (c *Cache) recallStale(caller *exchange.Caller, q *question) *answer {
-	if c.config.StaleFor == 0 || !c.config.Down() {
+	if c.memory.staleFor() == 0 || !c.config.Down() {
 		return nil
 	}
-	return c.recall(caller, q, c.config.TTL+c.config.StaleFor)
+	return c.recall(caller, q, c.memory.ttl()+c.memory.staleFor())
 }
 
 func (c *Cache) mayAsk(caller *exchange.Caller, k kind, maxAge time.Duration) bool {

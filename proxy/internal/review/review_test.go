@@ -242,7 +242,7 @@ func TestStaleAnswers(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r, review := newRig(t, Config{StaleFor: tt.staleFor}, false), aboutToken(expiringIn(tt.tokenFor))
+				r, review := newRig(t, Config{Lifetimes: Lifetimes{StaleFor: tt.staleFor}}, false), aboutToken(expiringIn(tt.tokenFor))
 				r.ask(relay, review)
 				time.Sleep(tt.age)
 				r.down.Store(tt.down)

@@ -21,6 +21,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/seating"
 	"seawall.dev/seawall/proxy/internal/stagetest"
+	"seawall.dev/seawall/proxy/internal/status"
 )
 
 const (
@@ -40,6 +41,9 @@ type rig struct {
 func newRig(t *testing.T, config Config, shareNodes bool) *rig {
 	r, registry := new(rig), prometheus.NewRegistry()
 	config.TTL, config.Down, config.Reviewer = ttl, r.down.Load, r
+	if config.Blocks == nil {
+		config.Blocks = blockedUser("")
+	}
 	if config.Storms == nil {
 		config.Storms = func(*exchange.Request, string) bool { return false }
 	}
@@ -52,6 +56,17 @@ func newRig(t *testing.T, config Config, shareNodes bool) *rig {
 	}
 	r.Cache = New(config, registry)
 	return r
+}
+
+type blockedUser string
+
+func (b blockedUser) Any() bool { return b != "" }
+
+func (b blockedUser) About(subject *exchange.Caller) *status.Refusal {
+	if subject.User.Name != string(b) {
+		return nil
+	}
+	return status.TooManyRequests("block-review", "blocked")
 }
 
 type rulesOf struct{ *rig }

@@ -25,9 +25,11 @@ const (
 // budgets outlive a policy, so that editing one rule refills no other.
 type budgets struct {
 	// Apart, so that no number of clients can push a shared budget out.
-	perRule, perWorkload, perClient *cache.Cache[budgetKey, *rate.Limiter]
+	perRule, perWorkload, perClient *budgetTable
 	creating                        sync.Mutex
 }
+
+type budgetTable = cache.Cache[budgetKey, *rate.Limiter]
 
 type budgetKey struct {
 	rule   string
@@ -53,14 +55,34 @@ type charge struct {
 
 // spend takes from the rule's budget, or returns how long until it could.
 func (b *budgets) spend(rule *policy.Rule, client exchange.Client, cost time.Duration) (_ charge, wait time.Duration) {
+	table, key, amount := b.locate(rule, client, cost)
+	if key.size == 0 {
+		return charge{}, longestWait
+	}
+	bucket, now := b.bucket(table, key), time.Now()
+	if bucket.AllowN(now, amount) {
+		return charge{bucket, amount, rule}, 0
+	}
+	seconds := (float64(amount) - bucket.TokensAt(now)) / float64(bucket.Limit())
+	return charge{}, min(max(time.Duration(seconds*float64(time.Second)), time.Second), longestWait)
+}
+
+// affords reports whether spend would succeed, and changes nothing.
+func (b *budgets) affords(rule *policy.Rule, client exchange.Client, cost time.Duration) bool {
+	table, key, amount := b.locate(rule, client, cost)
+	bucket, used := table.Get(key)
+	return key.size > 0 && (!used || bucket.Tokens() >= float64(amount))
+}
+
+func (b *budgets) locate(rule *policy.Rule, client exchange.Client, cost time.Duration) (table *budgetTable, key budgetKey, amount int) {
 	limit := rule.Limit
-	key, table, amount := budgetKey{rule: rule.Name, every: limit.Every, byCost: limit.Requests == nil}, b.perClient, 1
+	key, table, amount = budgetKey{rule: rule.Name, every: limit.Every, byCost: limit.Requests == nil}, b.perClient, 1
 	if key.byCost {
 		// One request dearer than the whole budget takes all of it, or it would never pass.
 		key.size = int(limit.Cost.Value().Microseconds())
 		amount = min(int(cost.Microseconds()), key.size)
-	} else if key.size = *limit.Requests; key.size == 0 {
-		return charge{}, longestWait
+	} else {
+		key.size = *limit.Requests
 	}
 	switch limit.Per {
 	case policy.PerClient:
@@ -70,16 +92,10 @@ func (b *budgets) spend(rule *policy.Rule, client exchange.Client, cost time.Dur
 	case policy.PerRule:
 		table = b.perRule
 	}
-
-	bucket, now := b.bucket(table, key), time.Now()
-	if bucket.AllowN(now, amount) {
-		return charge{bucket, amount, rule}, 0
-	}
-	seconds := (float64(amount) - bucket.TokensAt(now)) / float64(bucket.Limit())
-	return charge{}, min(max(time.Duration(seconds*float64(time.Second)), time.Second), longestWait)
+	return table, key, amount
 }
 
-func (b *budgets) bucket(table *cache.Cache[budgetKey, *rate.Limiter], key budgetKey) *rate.Limiter {
+func (b *budgets) bucket(table *budgetTable, key budgetKey) *rate.Limiter {
 	if bucket, ok := table.Get(key); ok {
 		return bucket
 	}

@@ -5,32 +5,18 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/facts"
 	"seawall.dev/seawall/proxy/internal/status"
 )
 
-// A Set is one version of a policy, ready to apply.
-type Set struct {
-	rules   []policy.Rule
-	matcher *policy.Matcher
-}
-
-// Load makes a Set from a policy's text.
-func Load(text []byte) (*Set, error) {
-	p, err := policy.Decode(text)
-	if err != nil {
-		return nil, err
-	}
-	matcher, err := policy.NewMatcher(p)
-	return &Set{rules: p.Rules, matcher: matcher}, err
-}
-
-// An Enforcer is the stage that denies, limits and sets levels.
+// An Enforcer is the stage that denies, limits, sets levels and routes.
 type Enforcer struct {
 	current func() *Set
 	budgets *budgets
@@ -41,19 +27,20 @@ type Enforcer struct {
 func New(current func() *Set, registry prometheus.Registerer) *Enforcer {
 	return &Enforcer{current: current, budgets: newBudgets(), actions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "seawall_policy_actions_total",
-		Help: "Requests that a rule denied, limited or gave a level, or would have if it were not only observed.",
+		Help: "Requests that a rule denied, limited, gave a level or routed, or would have if it were not only observed.",
 	}, []string{"rule", "action", "mode"})}
 }
 
 // Wrap puts the stage before next.
 func (e *Enforcer) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.Level == exchange.BreakGlass {
+		set := e.current()
+		if req.Level == exchange.BreakGlass || len(set.rules) == 0 {
+			set.place(req, nil, e.acts)
 			next(w, req)
 			return
 		}
-		set := e.current()
-		seen, dryRun := describe(req)
+		seen, dryRun := facts.Of(req)
 		var room [16]int
 		matches := set.matcher.AppendMatches(room[:0], &seen)
 		if refusal := e.deny(req, set, matches); refusal != nil {
@@ -65,7 +52,7 @@ func (e *Enforcer) Wrap(next exchange.Handler) exchange.Handler {
 			refusal.Write(w, req)
 			return
 		}
-		e.setLevel(req, set, matches)
+		set.place(req, matches, e.acts)
 		if shared := charges.shared(); len(shared) > 0 {
 			serveShared(w, req, next, shared, dryRun)
 			return
@@ -87,11 +74,21 @@ func (e *Enforcer) acts(req *exchange.Request, rule *policy.Rule, action exchang
 func (e *Enforcer) deny(req *exchange.Request, set *Set, matches []int) *status.Refusal {
 	for _, position := range matches {
 		if rule := &set.rules[position]; rule.Deny != nil && e.acts(req, rule, "deny") {
-			return &status.Refusal{Code: http.StatusForbidden, Reason: "rule-deny",
-				Message: strings.TrimSpace(fmt.Sprintf("seawall: rule %q denies this request. %s", rule.Name, rule.Deny.Message))}
+			return denial(rule)
 		}
 	}
 	return nil
+}
+
+func denial(rule *policy.Rule) *status.Refusal {
+	return &status.Refusal{Code: http.StatusForbidden, Reason: "rule-deny",
+		Message: strings.TrimSpace(fmt.Sprintf("seawall: rule %q denies this request. %s", rule.Name, rule.Deny.Message))}
+}
+
+func usedUp(rule *policy.Rule, wait time.Duration) *status.Refusal {
+	refusal := status.TooManyRequests("rule-limit", fmt.Sprintf("seawall: rule %q allows %s, and that is used up.", rule.Name, allowance(rule.Limit)))
+	refusal.RetryAfter = wait
+	return refusal
 }
 
 // limit charges every matching limit, or none.
@@ -106,28 +103,8 @@ func (e *Enforcer) limit(req *exchange.Request, set *Set, matches []int, seen *p
 			paid = append(paid, charge)
 		} else if e.acts(req, rule, "limit") {
 			paid.refund()
-			refusal := status.TooManyRequests("rule-limit", fmt.Sprintf("seawall: rule %q allows %s, and that is used up.", rule.Name, allowance(rule.Limit)))
-			refusal.RetryAfter = wait
-			return nil, refusal
+			return nil, usedUp(rule, wait)
 		}
 	}
 	return paid, nil
-}
-
-func (e *Enforcer) setLevel(req *exchange.Request, set *Set, matches []int) {
-	for _, position := range matches {
-		if rule := &set.rules[position]; rule.Level != "" && e.acts(req, rule, "level") {
-			req.Level = levelNamed(rule.Level)
-			return
-		}
-	}
-}
-
-func levelNamed(name string) exchange.Level {
-	for level := exchange.Heartbeats; level < exchange.Lowest; level++ {
-		if level.String() == name {
-			return level
-		}
-	}
-	return exchange.Lowest
 }

@@ -15,7 +15,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 
+	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
@@ -33,8 +35,12 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) load(text []byte, err error) *rig {
+	var p *policy.Policy
 	if err == nil {
-		r.set, err = Load(text)
+		p, err = policy.Decode(text)
+	}
+	if err == nil {
+		r.set, err = NewSet(p, 1, []string{exchange.DefaultGroup, "reserved", "bulk"})
 	}
 	if err != nil {
 		r.t.Fatal(err)
@@ -188,7 +194,7 @@ func TestRemediationBrakeExample(t *testing.T) {
 
 func TestFencingExample(t *testing.T) {
 	const pod = "/api/v1/namespaces/a/pods/p"
-	protobuf, _ := runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
+	protobuf, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
 	encode := func(object runtime.Object, apiVersion, kind string) string {
 		object.GetObjectKind().SetGroupVersionKind((&metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}).GroupVersionKind())
 		encoded, _ := runtime.Encode(protobuf.Serializer, object)

@@ -31,7 +31,7 @@ type Config struct {
 	// Budget bounds the bytes of responses held.
 	Budget int64
 	// Waiting reports whether a heavy load would have to wait.
-	Waiting func() bool
+	Waiting func(group string) bool
 	// Local reports whether an API is known to be the apiserver's own.
 	Local func(schema.GroupVersion) bool
 	// Allowed reports whether the apiserver lately vouched for the request.
@@ -77,7 +77,7 @@ func New(config Config, log *slog.Logger, registry prometheus.Registerer) *Share
 // Wrap puts the stage before next.
 func (s *Sharer) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if !s.shareable(req) || !s.config.Waiting() || !req.Enforce("share-list") || !s.config.Allowed(req) {
+		if !s.shareable(req) || !s.config.Waiting(req.Group) || !req.Enforce("share-list") || !s.config.Allowed(req) {
 			next(w, req)
 			return
 		}
@@ -104,8 +104,8 @@ func (s *Sharer) shareable(req *exchange.Request) bool {
 		s.config.Local(schema.GroupVersion{Group: info.APIGroup, Version: info.APIVersion})
 }
 
-// keyOf covers all that the bytes depend on, and the level, so that nobody waits
-// at another's priority.
+// keyOf covers all that the bytes depend on, and the level and group, so that
+// nobody waits at another's priority or for another's apiserver.
 func keyOf(req *exchange.Request) credential.Digest {
 	indentation := "compact"
 	for _, human := range []string{"curl", "Wget", "Mozilla/5.0"} {
@@ -113,7 +113,7 @@ func keyOf(req *exchange.Request) credential.Digest {
 			indentation = "indented"
 		}
 	}
-	return credential.Sum("list", req.URL.EscapedPath(), req.URL.RawQuery, req.Level.String(), indentation,
+	return credential.Sum("list", req.URL.EscapedPath(), req.URL.RawQuery, req.Level.String(), req.Group, indentation,
 		strings.Join(req.Header["Accept"], "\n"), strings.Join(req.Header["Accept-Encoding"], "\n"))
 }
 

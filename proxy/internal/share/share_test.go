@@ -40,7 +40,7 @@ func newRig(t *testing.T, budget int64) *rig {
 	r := new(rig)
 	r.Sharer = New(Config{
 		Budget:  budget,
-		Waiting: func() bool { return true },
+		Waiting: func(string) bool { return true },
 		Local:   func(api schema.GroupVersion) bool { return api.Group != "unknown.example.com" },
 		Allowed: func(req *exchange.Request) bool { return req.Client.Name != "outsider" && !r.revoked.Load() },
 	}, stagetest.Log, prometheus.NewRegistry())

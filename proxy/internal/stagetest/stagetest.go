@@ -47,7 +47,7 @@ func Node(name string) *exchange.Caller { return User(exchange.NodeUserPrefix+na
 func Request(caller *exchange.Caller, line string) *exchange.Request {
 	method, target, _ := strings.Cut(line, " ")
 	req := parse.Request(httptest.NewRequest(method, target, nil))
-	parse.Describer{Catalog: Catalog{}}.Wrap(func(http.ResponseWriter, *exchange.Request) {})(nil, req)
+	parse.Describer{Catalog: Catalog{}}.Describe(req)
 	req.Caller, req.Client = caller, caller.Client(req.Source.Addr())
 	switch {
 	case caller.IsNode():

@@ -7,14 +7,20 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
+// Thresholds say what counts as a storm.
+type Thresholds struct {
+	// Clients make a fleet, and as many repeating make it a storm.
+	Clients int
+	// A storm asks for this much upstream time per second, and ends below half of
+	// it, or after QuietTime without a request.
+	Demand, ReviewDemand time.Duration
+	QuietTime            time.Duration
+}
+
+// Defaults hold until a policy says otherwise.
+var Defaults = Thresholds{Clients: 10, Demand: 500 * time.Millisecond, ReviewDemand: 250 * time.Millisecond, QuietTime: 30 * time.Second}
+
 const (
-	// manyClients make a fleet, and as many repeating make it a storm.
-	manyClients = 10
-	// A storm asks for this many seconds of upstream work per second, and ends
-	// below half of it, or after quietTime without a request.
-	stormDemand       = 0.5
-	reviewStormDemand = 0.25
-	quietTime         = 30 * time.Second
 	// fewPollers is how many served clients must be seen not to watch.
 	fewPollers = 3
 	// A client served this often in a row is polling, even if it also watches.
@@ -46,15 +52,16 @@ var numbered = regexp.MustCompile(`[A-Za-z]*[0-9][A-Za-z0-9]*`)
 
 // A crowd is everyone who lately asked for one shape.
 type crowd struct {
-	shape   exchange.Shape
-	members map[memberID]*member
-	sizes   map[fleet]int
-	costly  map[fleet]time.Time // since when its demand has been a storm's
-	storms  map[fleet]bool
+	shape      exchange.Shape
+	thresholds *Thresholds
+	members    map[memberID]*member
+	sizes      map[fleet]int
+	costly     map[fleet]time.Time // since when its demand has been a storm's
+	storms     map[fleet]bool
 }
 
-func newCrowd(shape exchange.Shape) *crowd {
-	return &crowd{shape: shape, members: map[memberID]*member{}, sizes: map[fleet]int{}}
+func newCrowd(shape exchange.Shape, thresholds *Thresholds) *crowd {
+	return &crowd{shape: shape, thresholds: thresholds, members: map[memberID]*member{}, sizes: map[fleet]int{}}
 }
 
 func (c *crowd) add(id memberID, level exchange.Level, namespace string) *member {
@@ -86,7 +93,7 @@ func (c *crowd) remove(m *member) {
 
 func (c *crowd) fleetOf(m *member) fleet {
 	for _, f := range m.fleets {
-		if c.sizes[f] >= manyClients {
+		if c.sizes[f] >= c.thresholds.Clients {
 			return f
 		}
 	}
@@ -110,7 +117,7 @@ type tally struct {
 	watchers, pollers  int
 }
 
-func (t *tally) count(m *member, now time.Time, watching bool) {
+func (t *tally) count(m *member, now time.Time, quietTime time.Duration, watching bool) {
 	t.demand += m.demand.at(now)
 	if m.demand.updated.After(t.lastAsk) {
 		t.lastAsk = m.demand.updated
@@ -138,25 +145,25 @@ func (c *crowd) judge(now time.Time, watching func(*member) bool) (storms []Stor
 	tallies := map[fleet]*tally{}
 	for _, m := range c.members {
 		demand += m.demand.at(now)
-		if len(c.members) < manyClients {
+		if len(c.members) < c.thresholds.Clients {
 			continue
 		}
 		f := c.fleetOf(m)
 		if tallies[f] == nil {
 			tallies[f] = &tally{addresses: map[exchange.Client]bool{}}
 		}
-		tallies[f].count(m, now, watching(m))
+		tallies[f].count(m, now, c.thresholds.QuietTime, watching(m))
 	}
 
 	wasCostly, wasStorm := c.costly, c.storms
 	c.costly, c.storms = map[fleet]time.Time{}, map[fleet]bool{}
-	threshold := stormDemand
+	threshold := c.thresholds.Demand.Seconds()
 	if c.shape.Verb == reviewVerb {
-		threshold = reviewStormDemand
+		threshold = c.thresholds.ReviewDemand.Seconds()
 	}
 	for f, t := range tallies {
 		goesOn := wasStorm[f] && t.demand >= threshold/2
-		if now.Sub(t.lastAsk) > quietTime || !goesOn && (t.clients < manyClients || t.demand < threshold) {
+		if now.Sub(t.lastAsk) > c.thresholds.QuietTime || !goesOn && (t.clients < c.thresholds.Clients || t.demand < threshold) {
 			continue
 		}
 		since, ok := wasCostly[f]
@@ -175,8 +182,8 @@ func (c *crowd) judge(now time.Time, watching func(*member) bool) (storms []Stor
 // repeats reports whether a costly fleet keeps coming back.
 func (c *crowd) repeats(f fleet, t *tally, sustained time.Duration) bool {
 	if c.shape.Verb == reviewVerb {
-		return sustained >= sustainedReviews && (f.tier != others || t.repeaters >= manyClients)
+		return sustained >= sustainedReviews && (f.tier != others || t.repeaters >= c.thresholds.Clients)
 	}
-	polls := t.pollers >= fewPollers && t.pollers > t.watchers
-	return polls && (t.repeaters >= manyClients || f.tier != others && sustained >= sustainedLoads)
+	polls := t.pollers >= min(fewPollers, c.thresholds.Clients) && t.pollers > t.watchers
+	return polls && (t.repeaters >= c.thresholds.Clients || f.tier != others && sustained >= sustainedLoads)
 }

@@ -59,7 +59,7 @@ func (m *member) serve(streaming, continuation bool) {
 
 // forgettable also drops a member that the apiserver forbade, or whose load was
 // only assumed to be heavy.
-func (m *member) forgettable(now time.Time) bool {
+func (m *member) forgettable(now time.Time, quietTime time.Duration) bool {
 	idle := now.Sub(m.demand.updated)
 	if m.cost == nil {
 		return idle > quietTime

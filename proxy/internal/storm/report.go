@@ -1,7 +1,6 @@
 package storm
 
 import (
-	"cmp"
 	"log/slog"
 	"slices"
 	"strings"
@@ -38,6 +37,7 @@ type ongoing struct {
 
 // A reporter tells of each storm's start and end. Only Run's goroutine uses it.
 type reporter struct {
+	listen             func(_ Storm, started bool)
 	log                *slog.Logger
 	ongoing            map[stormKey]ongoing
 	active             prometheus.Gauge
@@ -46,9 +46,10 @@ type reporter struct {
 	labelled           map[[2]string]bool
 }
 
-func newReporter(log *slog.Logger, registry prometheus.Registerer) *reporter {
+func newReporter(listen func(Storm, bool), log *slog.Logger, registry prometheus.Registerer) *reporter {
 	metrics, labels := promauto.With(registry), []string{"workload", "shape"}
 	return &reporter{
+		listen:  listen,
 		log:     log,
 		active:  metrics.NewGauge(prometheus.GaugeOpts{Name: "seawall_storm_active", Help: "Storms in progress."}),
 		started: metrics.NewCounter(prometheus.CounterOpts{Name: "seawall_storm_started_total", Help: "Storms that began."}),
@@ -68,6 +69,7 @@ func (r *reporter) update(storms []Storm) {
 		if !known {
 			o.started = time.Now()
 			r.started.Inc()
+			r.listen(s, true)
 			r.log.Warn("storm started", "workload", s.Workload, "shape", s.Shape.String(), "clients", s.Clients, "costShare", s.CostShare)
 		}
 		if s.Demand > o.peak.Demand {
@@ -78,6 +80,7 @@ func (r *reporter) update(storms []Storm) {
 	for key, o := range r.ongoing {
 		if _, goesOn := current[key]; !goesOn {
 			r.ended.Inc()
+			r.listen(o.peak, false)
 			r.log.Info("storm ended", "workload", key.workload, "shape", key.shape.String(),
 				"clients", o.peak.Clients, "costShare", o.peak.CostShare, "seconds", time.Since(o.started).Seconds())
 		}
@@ -88,7 +91,6 @@ func (r *reporter) update(storms []Storm) {
 }
 
 func (r *reporter) label(storms []Storm) {
-	slices.SortFunc(storms, func(a, b Storm) int { return cmp.Compare(b.Demand, a.Demand) })
 	labelled := map[[2]string]bool{}
 	for _, s := range storms[:min(len(storms), maxLabelled)] {
 		labels := [2]string{strings.ToValidUTF8(s.Workload, "?"), s.Shape.String()}
@@ -103,4 +105,9 @@ func (r *reporter) label(storms []Storm) {
 		}
 	}
 	r.labelled = labelled
+}
+
+// Named reports whether one of storms is that workload's repeating of shape.
+func Named(storms []Storm, workload string, shape exchange.Shape) bool {
+	return slices.ContainsFunc(storms, func(s Storm) bool { return s.Workload == workload && s.Shape == shape })
 }

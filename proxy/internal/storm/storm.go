@@ -13,9 +13,11 @@
 package storm
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,6 +44,8 @@ type Guard struct {
 	watches *cache.Cache[watchKey, time.Time]
 
 	mu         sync.Mutex
+	thresholds Thresholds
+	current    []Storm
 	crowds     map[exchange.Shape]*crowd
 	members    int
 	byWorkload map[string]int
@@ -52,14 +56,30 @@ type watchKey struct {
 	group, resource string
 }
 
-// New returns a guard that knows of no storm.
-func New(log *slog.Logger, registry prometheus.Registerer) *Guard {
+// New returns a guard that knows of no storm. It tells listen of each one's start
+// and end.
+func New(listen func(_ Storm, started bool), log *slog.Logger, registry prometheus.Registerer) *Guard {
 	return &Guard{
-		reporter:   newReporter(log, registry),
+		reporter:   newReporter(listen, log, registry),
+		thresholds: Defaults,
 		watches:    cache.New[watchKey, time.Time](maxWatches),
 		crowds:     map[exchange.Shape]*crowd{},
 		byWorkload: map[string]int{},
 	}
+}
+
+// SetThresholds applies from the next judgement on.
+func (g *Guard) SetThresholds(t Thresholds) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.thresholds = t
+}
+
+// Storms returns those in progress, costliest first. The slice is read only.
+func (g *Guard) Storms() []Storm {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.current
 }
 
 // Wrap puts the stage before next.
@@ -161,7 +181,7 @@ func (g *Guard) join(shape exchange.Shape, id memberID, level exchange.Level, na
 		return nil, nil
 	}
 	if c == nil {
-		c = newCrowd(shape)
+		c = newCrowd(shape, &g.thresholds)
 		g.crowds[shape] = c
 	}
 	g.members++
@@ -191,7 +211,7 @@ func (g *Guard) judge() []Storm {
 	now := time.Now()
 	for shape, c := range g.crowds {
 		for _, m := range c.members {
-			if m.forgettable(now) {
+			if m.forgettable(now, g.thresholds.QuietTime) {
 				c.remove(m)
 				g.members--
 				if g.byWorkload[m.id.client.Workload]--; g.byWorkload[m.id.client.Workload] == 0 {
@@ -208,5 +228,7 @@ func (g *Guard) judge() []Storm {
 	for i := range storms {
 		storms[i].CostShare = storms[i].Demand / totalDemand
 	}
+	slices.SortFunc(storms, func(a, b Storm) int { return cmp.Compare(b.Demand, a.Demand) })
+	g.current = storms
 	return storms
 }

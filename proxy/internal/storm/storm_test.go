@@ -45,7 +45,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r, registry := new(rig), prometheus.NewRegistry()
-	r.Guard = New(slog.New(slog.NewJSONHandler(&r.log, nil)), registry)
+	r.Guard = New(func(Storm, bool) {}, slog.New(slog.NewJSONHandler(&r.log, nil)), registry)
 	r.seat = seating.NewStrictPool("heavy", 4*time.Second, registry)
 	r.seat.SetLimits(fairqueue.Limits{Seats: 1, PerWorkload: 1})
 	var cancel func()
@@ -167,7 +167,7 @@ func TestStormsAreNamedQuicklySpareOthersAndEnd(t *testing.T) {
 					CostShare            float64
 				}
 				if err := json.Unmarshal(r.log.Bytes(), &logged); err != nil || logged.Msg != "storm started" ||
-					logged.Workload != tt.workload || !strings.Contains(logged.Shape, "pods") || logged.Clients < manyClients || logged.CostShare < .9 {
+					logged.Workload != tt.workload || !strings.Contains(logged.Shape, "pods") || logged.Clients < Defaults.Clients || logged.CostShare < .9 {
 					t.Errorf("logged %s", &r.log)
 				}
 
@@ -189,7 +189,7 @@ func TestStormsAreNamedQuicklySpareOthersAndEnd(t *testing.T) {
 				}
 
 				r.stop()
-				if time.Sleep(quietTime + time.Second); r.storms() != 0 || !strings.Contains(r.log.String(), "storm ended") ||
+				if time.Sleep(Defaults.QuietTime + time.Second); r.storms() != 0 || !strings.Contains(r.log.String(), "storm ended") ||
 					testutil.CollectAndCount(r.reporter.clients) != 0 {
 					t.Errorf("after it stopped: %d storms, log %s", r.storms(), &r.log)
 				}
@@ -242,7 +242,7 @@ func TestMassStartOfInformersIsNoStormAndFinishes(t *testing.T) {
 func TestNoFalseAlarm(t *testing.T) {
 	ports := rand.New(rand.NewPCG(1, 1))
 	for name, start := range map[string]func(*rig){
-		"a few eager exporters": func(r *rig) { r.poll(manyClients-1, sharedAccount, list, time.Second) },
+		"a few eager exporters": func(r *rig) { r.poll(Defaults.Clients-1, sharedAccount, list, time.Second) },
 		"a cheap total":         func(r *rig) { r.poll(50, sharedAccount, list, time.Minute) },
 		"forbidden requests": func(r *rig) {
 			r.poll(500, func(i int) client { return client{caller: stagetest.Pod("a", "forbidden", fmt.Sprint(i))} }, list, 10*time.Second)

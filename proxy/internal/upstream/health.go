@@ -61,12 +61,17 @@ func (s *Set) probe(ctx context.Context, u *Upstream) error {
 }
 
 func (s *Set) setReady(u *Upstream, failure error) {
-	ready := failure == nil
-	switch {
-	case u.ready.Swap(ready) == ready:
-	case ready:
-		s.log.Info("upstream is ready", "upstream", u.Host)
-	default:
-		s.log.Warn("upstream is not ready", "upstream", u.Host, "error", failure)
+	var problem *string
+	if failure != nil {
+		problem = new(failure.Error())
 	}
+	switch wasReady := u.problem.Swap(problem) == nil; {
+	case wasReady == (failure == nil):
+		return
+	case wasReady:
+		s.log.Warn("upstream is not ready", "upstream", u.Host, "error", failure)
+	default:
+		s.log.Info("upstream is ready", "upstream", u.Host)
+	}
+	s.OnChange(u)
 }

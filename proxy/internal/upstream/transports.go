@@ -17,6 +17,8 @@ type Route struct {
 	// asserts a certificate user may set it.
 	FrontProxy bool
 	Lane       Lane
+	// Group has the upstreams that it may go to.
+	Group string
 	// Upstream is the host to try first, if any.
 	Upstream string
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -26,19 +27,35 @@ import (
 // An Upstream is one apiserver.
 type Upstream struct {
 	// Host is its host and port.
-	Host string
+	Host  string
+	Group string
 
-	ready       atomic.Bool
+	problem     atomic.Pointer[string] // nil while ready
 	outstanding atomic.Int64
 	requests    prometheus.Counter
 }
 
 // Ready reports whether the upstream passed its last health probe.
-func (u *Upstream) Ready() bool { return u.ready.Load() }
+func (u *Upstream) Ready() bool { return u.problem.Load() == nil }
+
+// Problem says why the upstream is not ready.
+func (u *Upstream) Problem() string {
+	if problem := u.problem.Load(); problem != nil {
+		return *problem
+	}
+	return ""
+}
+
+// Outstanding counts the requests that it has yet to answer.
+func (u *Upstream) Outstanding() int { return int(u.outstanding.Load()) }
 
 // A Set is all the upstreams.
 type Set struct {
+	// OnChange is told when an upstream's readiness changes. Set it before Run.
+	OnChange func(*Upstream)
+
 	upstreams   []*Upstream
+	groups      map[string][]*Upstream
 	kubeconfig  func() *Kubeconfig
 	certificate func() *tls.Certificate
 	log         *slog.Logger
@@ -69,27 +86,28 @@ func ParseHosts(urls []string) ([]string, error) {
 
 // NewSet returns upstreams that count as ready until a probe says otherwise.
 // certificate returns the front proxy's, or nil in tokens-only mode.
-func NewSet(hosts []string, kubeconfig func() *Kubeconfig, certificate func() *tls.Certificate,
+func NewSet(groups map[string][]string, kubeconfig func() *Kubeconfig, certificate func() *tls.Certificate,
 	log *slog.Logger, registry prometheus.Registerer,
 ) *Set {
-	s := &Set{kubeconfig: kubeconfig, certificate: certificate, log: log}
-	for _, host := range hosts {
-		labels := prometheus.Labels{"upstream": host}
-		u := &Upstream{Host: host, requests: promauto.With(registry).NewCounter(prometheus.CounterOpts{
-			Name: "seawall_upstream_requests_total", ConstLabels: labels,
-			Help: "Requests sent to an apiserver, health probes aside.",
-		})}
-		u.ready.Store(true)
-		promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "seawall_upstream_ready", ConstLabels: labels,
-			Help: "1 while an apiserver passes its health probe.",
-		}, func() float64 {
-			if u.Ready() {
-				return 1
-			}
-			return 0
-		})
-		s.upstreams = append(s.upstreams, u)
+	s := &Set{kubeconfig: kubeconfig, certificate: certificate, log: log, groups: map[string][]*Upstream{}}
+	for _, group := range slices.Sorted(maps.Keys(groups)) {
+		for _, host := range groups[group] {
+			labels := prometheus.Labels{"upstream": host}
+			u := &Upstream{Host: host, Group: group, requests: promauto.With(registry).NewCounter(prometheus.CounterOpts{
+				Name: "seawall_upstream_requests_total", ConstLabels: labels,
+				Help: "Requests sent to an apiserver, health probes aside.",
+			})}
+			promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
+				Name: "seawall_upstream_ready", ConstLabels: labels,
+				Help: "1 while an apiserver passes its health probe.",
+			}, func() float64 {
+				if u.Ready() {
+					return 1
+				}
+				return 0
+			})
+			s.upstreams, s.groups[group] = append(s.upstreams, u), append(s.groups[group], u)
+		}
 	}
 	return s
 }
@@ -97,22 +115,28 @@ func NewSet(hosts []string, kubeconfig func() *Kubeconfig, certificate func() *t
 // All returns the upstreams. The slice is read only.
 func (s *Set) All() []*Upstream { return s.upstreams }
 
+// Groups returns the groups' names, sorted.
+func (s *Set) Groups() []string { return slices.Sorted(maps.Keys(s.groups)) }
+
+// In returns a group's upstreams. The slice is read only.
+func (s *Set) In(group string) []*Upstream { return s.groups[group] }
+
 // Down reports whether no upstream is ready.
 func (s *Set) Down() bool { return !slices.ContainsFunc(s.upstreams, (*Upstream).Ready) }
 
 // Forward sends a caller's request, whose URL it completes, to an upstream.
 func (s *Set) Forward(r *http.Request, route Route) (*http.Response, error) {
 	if route.FrontProxy {
-		return s.send(r, route.Upstream, s.current().frontProxy[route.Lane])
+		return s.send(r, s.groups[route.Group], route.Upstream, s.current().frontProxy[route.Lane])
 	}
-	return s.send(r, route.Upstream, s.current().bare[route.Lane])
+	return s.send(r, s.groups[route.Group], route.Upstream, s.current().bare[route.Lane])
 }
 
 // send moves on to another upstream when one cannot be dialled.
-func (s *Set) send(r *http.Request, preferred string, transport http.RoundTripper) (*http.Response, error) {
+func (s *Set) send(r *http.Request, among []*Upstream, preferred string, transport http.RoundTripper) (*http.Response, error) {
 	var tried []*Upstream
 	for {
-		u := s.pick(preferred, tried)
+		u := s.pick(among, preferred, tried)
 		r.URL.Scheme, r.URL.Host = "https", u.Host
 		u.requests.Inc()
 		u.outstanding.Add(1)
@@ -122,7 +146,7 @@ func (s *Set) send(r *http.Request, preferred string, transport http.RoundTrippe
 			return response, err
 		}
 		s.setReady(u, err)
-		if tried = append(tried, u); len(tried) == len(s.upstreams) || r.Body != nil && r.GetBody == nil {
+		if tried = append(tried, u); len(tried) == len(among) || r.Body != nil && r.GetBody == nil {
 			return nil, err
 		}
 		r = r.Clone(r.Context())
@@ -136,11 +160,11 @@ func (s *Set) send(r *http.Request, preferred string, transport http.RoundTrippe
 
 // pick prefers ready upstreams, then the fewest unanswered requests. It picks
 // an unready one when there is no other, since slow is not dead.
-func (s *Set) pick(preferred string, except []*Upstream) *Upstream {
+func (s *Set) pick(among []*Upstream, preferred string, except []*Upstream) *Upstream {
 	var best *Upstream
-	start := int(s.rotation.Add(1) % uint32(len(s.upstreams)))
-	for i := range s.upstreams {
-		u := s.upstreams[(start+i)%len(s.upstreams)]
+	start := int(s.rotation.Add(1) % uint32(len(among)))
+	for i := range among {
+		u := among[(start+i)%len(among)]
 		switch {
 		case slices.Contains(except, u):
 		case u.Host == preferred:
@@ -171,7 +195,7 @@ func (s *Set) Own() *rest.Config {
 	return ownConfig(s.upstreams[0], func(r *http.Request) (*http.Response, error) {
 		r = r.Clone(r.Context())
 		r.Host = ""
-		return s.send(r, "", s.current().kubeconfig.own)
+		return s.send(r, s.upstreams, "", s.current().kubeconfig.own)
 	})
 }
 

@@ -1,4 +1,6 @@
-package rules
+// Package facts puts requests in the terms that a policy matches on. It goes by
+// the real caller, since an impersonated user is unverified.
+package facts
 
 import (
 	"cmp"
@@ -18,26 +20,31 @@ import (
 // With no types registered, a body is decoded whatever version it names.
 var codecs = serializer.NewCodecFactory(runtime.NewScheme())
 
-// describe goes by the real caller, since an impersonated user is unverified.
-func describe(req *exchange.Request) (seen policy.Request, dryRun bool) {
-	info := req.Info
-	seen = policy.Request{
-		User: req.Caller.User.Name, Groups: req.Caller.Groups(), Level: req.CallerLevel.String(),
-		UserAgent: req.UserAgent(), Source: req.Source.Addr(),
-		Verb: info.Verb, Cost: exchange.LightCost, Storm: req.Storming, Replays: req.Replays,
-	}
+// OfSender returns what is known before a request asks anything.
+func OfSender(s exchange.Sender) policy.Request {
+	return policy.Request{User: s.Caller.User.Name, Groups: s.Caller.Groups(), Level: s.Level.String(), UserAgent: s.UserAgent, Source: s.Source}
+}
+
+// OfHead returns what is known once a request is identified.
+func OfHead(req *exchange.Request) policy.Request {
+	seen, info := OfSender(req.Sender()), req.Info
+	seen.Verb, seen.Replays = info.Verb, req.Replays
 	if !info.IsResourceRequest {
 		seen.Path = info.Path
-		return seen, false
+		return seen
 	}
 	seen.APIGroup, seen.Resource, seen.Subresource = info.APIGroup, info.Resource, info.Subresource
 	seen.Namespace, seen.Name, seen.Scope = info.Namespace, cmp.Or(info.Name, req.SelectedName), req.Scope.String()
 	seen.FieldSelectorKeys, seen.LabelSelectorKeys = req.FieldKeys, req.LabelKeys
-	if req.Load != nil {
-		seen.Cost = req.Load.Cost()
-	}
+	return seen
+}
+
+// Of adds the price, the storm and the options in the body.
+func Of(req *exchange.Request) (seen policy.Request, dryRun bool) {
+	seen = OfHead(req)
+	seen.Cost, seen.Storm = req.Cost(), req.Storming
 	// A review runs in full even as a dry run.
-	if req.Kind == exchange.Write && info.APIGroup != "authorization.k8s.io" && info.APIGroup != "authentication.k8s.io" {
+	if req.Kind == exchange.Write && seen.Path == "" && seen.APIGroup != "authorization.k8s.io" && seen.APIGroup != "authentication.k8s.io" {
 		seen.Force, dryRun = writeOptions(req)
 	}
 	return seen, dryRun

@@ -1,0 +1,144 @@
+package service
+
+import (
+	"context"
+	"crypto/x509"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"seawall.dev/seawall/policy/store"
+	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+)
+
+// Anyone can claim to have a token, and a message is read before it is checked.
+const (
+	maxTokenCalls    = 32
+	tokenCallTimeout = 15 * time.Second
+)
+
+// A principal is an administrator or a workload.
+type principal struct {
+	administrator string
+	workload      user.Info
+}
+
+type principalKey struct{}
+
+func principalOf(ctx context.Context) principal { return ctx.Value(principalKey{}).(principal) }
+
+func authorOf(ctx context.Context, reason string) store.Author {
+	return store.Author{Who: principalOf(ctx).administrator, Reason: reason}
+}
+
+// openToWorkloads includes what grpcurl needs to call Explain.
+func openToWorkloads(method string) bool {
+	return method == policyv1.PolicyService_Explain_FullMethodName ||
+		strings.HasPrefix(method, "/grpc.health.") || strings.HasPrefix(method, "/grpc.reflection.")
+}
+
+// screen turns away, before their message is read, callers who cannot succeed.
+// It must not block, so it leaves tokens to the guards.
+func (a *api) screen(ctx context.Context, call *tap.Info) (context.Context, error) {
+	_, err := a.administrator(ctx)
+	if err == nil || !openToWorkloads(call.FullMethodName) || bearerToken(call.Header) == "" {
+		return ctx, err
+	}
+	if a.tokenCalls.Add(1) > maxTokenCalls {
+		a.tokenCalls.Add(-1)
+		return ctx, status.Error(codes.ResourceExhausted, "too many calls with bearer tokens are in progress; try again shortly")
+	}
+	ctx, cancel := context.WithTimeout(ctx, tokenCallTimeout)
+	context.AfterFunc(ctx, func() {
+		cancel()
+		a.tokenCalls.Add(-1)
+	})
+	return ctx, nil
+}
+
+func (a *api) guardCall(ctx context.Context, request any, call *grpc.UnaryServerInfo, serve grpc.UnaryHandler) (any, error) {
+	who, err := a.admit(ctx, call.FullMethod)
+	if err != nil {
+		return nil, err
+	}
+	return serve(context.WithValue(ctx, principalKey{}, who), request)
+}
+
+func (a *api) guardStream(server any, stream grpc.ServerStream, call *grpc.StreamServerInfo, serve grpc.StreamHandler) error {
+	if _, err := a.admit(stream.Context(), call.FullMethod); err != nil {
+		return err
+	}
+	return serve(server, stream)
+}
+
+func (a *api) admit(ctx context.Context, method string) (who principal, err error) {
+	if who.administrator, err = a.administrator(ctx); err == nil {
+		return who, nil
+	}
+	header, _ := metadata.FromIncomingContext(ctx)
+	if token := bearerToken(header); token != "" && openToWorkloads(method) {
+		who.workload, err = a.Proxy.Authenticate(ctx, token, sourceOf(ctx))
+	}
+	return who, err
+}
+
+func bearerToken(header metadata.MD) string {
+	for _, value := range header.Get("authorization") {
+		if scheme, token, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "bearer") {
+			return token
+		}
+	}
+	return ""
+}
+
+func sourceOf(ctx context.Context) (source netip.AddrPort) {
+	if from, ok := peer.FromContext(ctx); ok {
+		source, _ = netip.ParseAddrPort(from.Addr.String()) // the socket has none
+	}
+	return netip.AddrPortFrom(source.Addr().Unmap().WithZone(""), source.Port())
+}
+
+// administrator names the caller, or says why it is none.
+func (a *api) administrator(ctx context.Context) (string, error) {
+	if from, ok := peer.FromContext(ctx); ok {
+		switch proof := from.AuthInfo.(type) {
+		case localAccount:
+			return proof.administrator()
+		case credentials.TLSInfo:
+			if chain := proof.State.PeerCertificates; len(chain) > 0 {
+				return a.verify(chain)
+			}
+		}
+	}
+	return "", status.Error(codes.Unauthenticated,
+		"this needs a client certificate from --admin-ca-file, or the admin socket; a bearer token can only explain its own requests")
+}
+
+func (a *api) verify(chain []*x509.Certificate) (string, error) {
+	options := x509.VerifyOptions{Roots: a.AdminCAs(), Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	for _, intermediate := range chain[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	if _, err := chain[0].Verify(options); err != nil {
+		return "", status.Errorf(codes.Unauthenticated, "--admin-ca-file does not accept the client certificate: %v", err)
+	}
+	subject := chain[0].Subject
+	switch {
+	case subject.CommonName == "":
+		return "", status.Error(codes.Unauthenticated, "the client certificate has no common name to record changes under")
+	case !slices.ContainsFunc(subject.Organization, func(group string) bool { return slices.Contains(a.AdminGroups, group) }):
+		return "", status.Errorf(codes.PermissionDenied, "%q is in none of seawall's --admin-groups", subject.CommonName)
+	}
+	return fmt.Sprintf("%s (certificate)", subject.CommonName), nil
+}

@@ -1,0 +1,39 @@
+package service
+
+import (
+	"cmp"
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+)
+
+const (
+	defaultTopRows = 50
+	maxTopRows     = 1000
+)
+
+func (a *api) Top(_ context.Context, r *policyv1.TopRequest) (*policyv1.TopResponse, error) {
+	top := a.Proxy.Top(int(min(cmp.Or(r.GetLimit(), defaultTopRows), maxTopRows)))
+	state := a.Store.State()
+	top.Revision, top.Lockdown, top.Blocks = state.Revision.Number, lockdownMessage(state), messages(a.Store.Blocks(), blockMessage)
+	return top, nil
+}
+
+func (a *api) Explain(ctx context.Context, r *policyv1.ExplainRequest) (*policyv1.ExplainResponse, error) {
+	workload := principalOf(ctx).workload
+	if workload != nil && (r.GetUser() != "" || len(r.GetGroups()) > 0) {
+		return nil, status.Error(codes.PermissionDenied, "a bearer token can only explain its own requests; name no user or group")
+	}
+	return a.Proxy.Explain(ctx, r, workload)
+}
+
+func (a *api) FlushCache(ctx context.Context, r *policyv1.FlushCacheRequest) (*policyv1.FlushCacheResponse, error) {
+	if err := a.Store.Record(authorOf(ctx, r.GetReason()), "flush cache"); err != nil {
+		return nil, statusOf(err)
+	}
+	a.Proxy.FlushCache()
+	return new(policyv1.FlushCacheResponse), nil
+}

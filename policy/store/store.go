@@ -1,0 +1,227 @@
+// Package store keeps what operators tell seawall: the policy's revisions,
+// blocks, the lockdown, and a record of each change.
+//
+// A change is on disk and in force before its method returns. Every kind of
+// record is bounded, and the oldest go first.
+package store
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"seawall.dev/seawall/policy"
+)
+
+const (
+	maxRevisions  = 50
+	maxChanges    = 1000
+	maxReasonSize = 1024
+
+	revisionPrefix = "revision/"
+	blockPrefix    = "block/"
+	changePrefix   = "change/"
+	lockdownKey    = "lockdown"
+)
+
+// The kinds of error that are the caller's to mend. Test with errors.Is.
+var (
+	ErrInvalid  = errors.New("invalid")
+	ErrNotFound = errors.New("not found")
+	ErrConflict = errors.New("conflict")
+)
+
+// A refusal is of one of those kinds, and reads as its cause alone.
+type refusal struct{ kind, cause error }
+
+func (r refusal) Error() string { return r.cause.Error() }
+func (r refusal) Unwrap() error { return r.kind }
+
+// An Author says who makes a change, and why.
+type Author struct {
+	Who    string `json:"who"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// A Change records one thing that was done.
+type Change struct {
+	Author
+	Time   time.Time `json:"time"`
+	Action string    `json:"action"`
+}
+
+func (a Author) change(action string) (Change, error) {
+	if len(a.Reason) > maxReasonSize {
+		return Change{}, refusal{ErrInvalid, fmt.Errorf("the reason is longer than %d bytes", maxReasonSize)}
+	}
+	return Change{Author: a, Time: time.Now().UTC(), Action: action}, nil
+}
+
+func (a Author) requireReason() error {
+	if strings.TrimSpace(a.Reason) == "" {
+		return refusal{ErrInvalid, errors.New("a reason is required; refused clients are shown it")}
+	}
+	return nil
+}
+
+// A State is everything in force at one moment. It is read only.
+type State struct {
+	Revision Revision
+	// Policy stays the same pointer for as long as the revision does.
+	Policy *policy.Policy
+	// Blocks may have expired since.
+	Blocks   []Block
+	Lockdown Lockdown
+}
+
+// Config sets up a Store.
+type Config struct {
+	Dir string
+	// Groups are the upstream groups that a new policy may route to.
+	Groups []string
+}
+
+// A Store is safe for concurrent use.
+type Store struct {
+	config Config
+	disk   *disk
+	state  atomic.Pointer[State]
+
+	mu        sync.Mutex // held across each change
+	listeners []func(*State, []Change)
+}
+
+// Open opens or creates the store in a directory, and locks its file. It never
+// writes to a file that is damaged.
+func Open(config Config) (*Store, error) {
+	path := filepath.Join(config.Dir, FileName)
+	disk, err := openDisk(path)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{config: config, disk: disk}
+	if err := disk.read(func(v view) error {
+		state, err := loadState(v, nil)
+		s.state.Store(state)
+		return err
+	}); err != nil {
+		return nil, errors.Join(damaged(path, err), s.Close())
+	}
+	return s, nil
+}
+
+// Close releases the file.
+func (s *Store) Close() error { return s.disk.db.Close() }
+
+// State returns what is in force.
+func (s *Store) State() *State { return s.state.Load() }
+
+// Follow calls f now, and after each change with its records. f must not call
+// a method that changes the store.
+func (s *Store) Follow(f func(*State, []Change)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listeners = append(s.listeners, f)
+	f(s.State(), nil)
+}
+
+// Changes returns the latest changes, oldest first.
+func (s *Store) Changes() ([]Change, error) { return readAll[Change](s.disk, changePrefix) }
+
+// Record notes a change that leaves nothing else to store.
+func (s *Store) Record(by Author, action string) error {
+	change, err := by.change(action)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.commit(change, records{})
+}
+
+// commit stores a change with its records. The caller holds the mutex.
+func (s *Store) commit(change Change, changed records) error {
+	changed[fmt.Sprintf("%s%020d-%.8s", changePrefix, change.Time.UnixNano(), rand.Text())] = encode(&change)
+	var state *State
+	err := s.disk.write(
+		func(view) (records, error) { return changed, nil },
+		surplus,
+		func(v view) (_ records, err error) {
+			state, err = loadState(v, s.State())
+			return nil, err
+		})
+	if err != nil {
+		return fmt.Errorf("nothing was changed, because %s cannot be written: %w", s.disk.db.Path(), err)
+	}
+	s.state.Store(state)
+	for _, listen := range s.listeners {
+		listen(state, []Change{change})
+	}
+	return nil
+}
+
+// surplus deletes the records that are past their bounds.
+func surplus(v view) (records, error) {
+	gone, err := surplusBlocks(v)
+	for prefix, most := range map[string]int{revisionPrefix: maxRevisions, changePrefix: maxChanges} {
+		keys := v.keys(prefix)
+		for _, key := range keys[:max(len(keys)-most, 0)] {
+			gone[key] = nil
+		}
+	}
+	return gone, err
+}
+
+func loadState(v view, previous *State) (*State, error) {
+	state := new(State)
+	var revisionErr, lockdownErr error
+	if state.Revision, revisionErr = latestRevision(v); previous != nil && previous.Revision.Document == state.Revision.Document {
+		state.Policy = previous.Policy
+	} else if revisionErr == nil {
+		state.Policy, revisionErr = policy.Decode([]byte(state.Revision.Document))
+	}
+	blocks, blockErr := decodeAll[Block](v, blockPrefix)
+	state.Blocks = inForce(blocks)
+	if value := v.get(lockdownKey); value != nil {
+		lockdownErr = json.Unmarshal(value, &state.Lockdown)
+	}
+	return state, errors.Join(revisionErr, blockErr, lockdownErr)
+}
+
+type record interface {
+	Change | Revision | Block | Lockdown
+}
+
+func encode[T record](value *T) []byte {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		panic(err) // these types hold nothing that can fail to marshal
+	}
+	return encoded
+}
+
+func readAll[T record](d *disk, prefix string) (all []T, err error) {
+	err = d.read(func(v view) error {
+		all, err = decodeAll[T](v, prefix)
+		return err
+	})
+	return all, err
+}
+
+func decodeAll[T record](v view, prefix string) ([]T, error) {
+	var all []T
+	for key, value := range scan(v.bucket, prefix) {
+		var one T
+		if err := json.Unmarshal(value, &one); err != nil {
+			return nil, fmt.Errorf("record %q: %w", key, err)
+		}
+		all = append(all, one)
+	}
+	return all, nil
+}

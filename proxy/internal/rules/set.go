@@ -1,0 +1,71 @@
+package rules
+
+import (
+	"cmp"
+
+	"seawall.dev/seawall/policy"
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+// A Set is one revision of a policy, ready to apply. It is read only.
+type Set struct {
+	Revision uint64
+	// Assigned has the users whom the policy gives a level.
+	Assigned map[string]exchange.Level
+	// Shares is indexed by level.
+	Shares []int
+
+	rules   []policy.Rule
+	matcher *policy.Matcher
+	groups  map[string]bool
+	routes  [exchange.Levels]string
+}
+
+// NewSet ignores routes that name none of groups.
+func NewSet(p *policy.Policy, revision uint64, groups []string) (*Set, error) {
+	matcher, err := policy.NewMatcher(p)
+	if err != nil {
+		return nil, err
+	}
+	s := &Set{
+		Revision: revision, Assigned: map[string]exchange.Level{}, Shares: exchange.Shares(),
+		rules: p.Rules, matcher: matcher, groups: map[string]bool{},
+	}
+	for _, group := range groups {
+		s.groups[group] = true
+	}
+	for _, given := range p.Levels {
+		level := exchange.LevelNamed(given.Name)
+		for _, user := range given.Users {
+			s.Assigned[user] = level
+		}
+		if given.Share != nil {
+			s.Shares[level] = *given.Share
+		}
+		if s.groups[given.Route] {
+			s.routes[level] = given.Route
+		}
+	}
+	return s, nil
+}
+
+// place gives req its level and group, and returns the rule that set the level.
+// acts decides whether a rule's action is taken.
+func (s *Set) place(req *exchange.Request, matches []int, acts func(*exchange.Request, *policy.Rule, exchange.Reason) bool) (leveler *policy.Rule) {
+	routed := false
+	for _, position := range matches {
+		rule := &s.rules[position]
+		if leveler == nil && rule.Level != "" && acts(req, rule, "level") {
+			req.Level, leveler = exchange.LevelNamed(rule.Level), rule
+		}
+		if !routed && s.groups[rule.Route] && acts(req, rule, "route") {
+			req.Group, routed = rule.Route, true
+		}
+	}
+	// The caller's own level counts too, so that being demoted takes nobody to an
+	// apiserver that it was kept from.
+	if route := cmp.Or(s.routes[req.Level], s.routes[req.CallerLevel]); !routed && route != "" && req.Enforce("level-route") {
+		req.Group = route
+	}
+	return leveler
+}

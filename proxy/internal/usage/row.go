@@ -1,0 +1,145 @@
+package usage
+
+import (
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+const (
+	// Rates are averages over windowSeconds.
+	windowSeconds = 10
+	// A client counts for clientMemory after its last request began.
+	clientMemory = time.Minute
+)
+
+type row struct {
+	mu      sync.Mutex
+	seconds [windowSeconds + 1]tally // the last one may still be running
+	clients map[exchange.Client]*sighting
+	level   exchange.Level
+	// open counts requests in progress.
+	open, watches int
+	last, stormed time.Time
+}
+
+type tally struct {
+	second                    int64
+	requests, refusals, bytes int64
+	cost                      time.Duration
+}
+
+type sighting struct {
+	exchange.Sender
+	last    time.Time
+	watches int
+}
+
+func (r *row) tallyAt(now time.Time) *tally {
+	second := now.Unix()
+	t := &r.seconds[second%int64(len(r.seconds))]
+	if t.second != second {
+		*t = tally{second: second}
+	}
+	return t
+}
+
+// arrive returns nil for a client that there is no room for.
+func (r *row) arrive(req *exchange.Request, sightings *atomic.Int64) *sighting {
+	cost := req.Cost()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	t := r.tallyAt(now)
+	t.requests++
+	t.cost += cost
+	r.level, r.last = req.CallerLevel, now
+	r.open++
+
+	seen := r.clients[req.Client]
+	if seen == nil && sightings.Load() < maxSightings {
+		sightings.Add(1)
+		seen = new(sighting)
+		r.clients[req.Client] = seen
+	}
+	if seen != nil {
+		sender := req.Sender()
+		if known := seen.UserAgent; known != "" && strings.HasPrefix(sender.UserAgent, known) {
+			sender.UserAgent = known
+		} else {
+			sender.UserAgent = exchange.Clip(sender.UserAgent)
+		}
+		seen.Sender, seen.last = sender, now
+	}
+	r.countWatch(req, seen, 1)
+	return seen
+}
+
+func (r *row) leave(req *exchange.Request, seen *sighting) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.open--
+	r.countWatch(req, seen, -1)
+	if req.Refusal != "" {
+		r.tallyAt(time.Now()).refusals++
+	}
+	if req.Storming {
+		r.stormed = time.Now()
+	}
+}
+
+func (r *row) countWatch(req *exchange.Request, seen *sighting, change int) {
+	if req.Kind == exchange.Watch {
+		if r.watches += change; seen != nil {
+			seen.watches += change
+		}
+	}
+}
+
+func (r *row) addBytes(n int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.tallyAt(time.Now()).bytes += n
+}
+
+func (r *row) sweep() (forgotten int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	for client, seen := range r.clients {
+		if seen.watches == 0 && now.Sub(seen.last) > clientMemory {
+			delete(r.clients, client)
+			forgotten++
+		}
+	}
+	return forgotten
+}
+
+func (r *row) idle() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.open == 0 && len(r.clients) == 0 && time.Since(r.last) > clientMemory
+}
+
+func (r *row) report(k key) Row {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	report := Row{
+		Workload: k.workload, Shape: k.shape, Level: r.level, Clients: len(r.clients), Watches: r.watches,
+		Storming: now.Sub(r.stormed) < windowSeconds*time.Second,
+	}
+	span := windowSeconds + float64(now.Nanosecond())/float64(time.Second)
+	for _, t := range r.seconds {
+		if age := now.Unix() - t.second; 0 <= age && age <= windowSeconds {
+			report.Cost += t.cost.Seconds() / span
+			report.Requests += float64(t.requests) / span
+			report.Refusals += float64(t.refusals) / span
+			report.Bytes += float64(t.bytes) / span
+		}
+	}
+	return report
+}

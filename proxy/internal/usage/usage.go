@@ -1,0 +1,175 @@
+// Package usage counts what each workload asks of each shape, for "seawall top"
+// and for previews.
+//
+// A request counts when it arrives, so an offender shows even while nothing is
+// answered. Past the table's bounds, rows merge and clients go uncounted.
+package usage
+
+import (
+	"context"
+	"io"
+	"maps"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+const (
+	maxRows            = 1 << 14
+	maxRowsPerWorkload = 256
+	maxSightings       = 1 << 17
+	sweepInterval      = 5 * time.Second
+
+	otherWorkloads = "(other workloads)"
+)
+
+var otherShapes = exchange.Shape{Verb: "(other", Resource: "shapes)"}
+
+type key struct {
+	workload string
+	shape    exchange.Shape
+}
+
+// A Table is the stage that counts.
+type Table struct {
+	sightings atomic.Int64
+
+	mu         sync.RWMutex
+	rows       map[key]*row
+	byWorkload map[string]int
+}
+
+// New returns an empty table.
+func New() *Table { return &Table{rows: map[key]*row{}, byWorkload: map[string]int{}} }
+
+// Wrap puts the stage before next.
+func (t *Table) Wrap(next exchange.Handler) exchange.Handler {
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		r, seen := t.arrive(req)
+		defer r.leave(req, seen)
+		req.OnResponse(r.responded)
+		next(w, req)
+	}
+}
+
+// arrive holds the table's lock until the row is in use, so no sweep takes it.
+func (t *Table) arrive(req *exchange.Request) (*row, *sighting) {
+	k := key{req.Client.Workload, req.Shape()}
+	t.mu.RLock()
+	if r := t.rows[k]; r != nil {
+		defer t.mu.RUnlock()
+		return r, r.arrive(req, &t.sightings)
+	}
+	t.mu.RUnlock()
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch known := t.byWorkload[k.workload]; {
+	case t.rows[k] != nil:
+	case len(t.rows) >= maxRows && known == 0:
+		k = key{otherWorkloads, otherShapes}
+	case len(t.rows) >= maxRows, known >= maxRowsPerWorkload:
+		k.shape = otherShapes
+	}
+	r := t.rows[k]
+	if r == nil {
+		shape := &k.shape
+		for _, text := range []*string{&shape.Verb, &shape.Group, &shape.Resource, &shape.Subresource} {
+			*text = exchange.Clip(*text)
+		}
+		r = &row{clients: map[exchange.Client]*sighting{}}
+		t.rows[k] = r
+		t.byWorkload[k.workload]++
+	}
+	return r, r.arrive(req, &t.sightings)
+}
+
+func (r *row) responded(response *http.Response) {
+	if response.ContentLength >= 0 {
+		r.addBytes(response.ContentLength)
+		return
+	}
+	exchange.WrapBody(response, func(body io.ReadCloser) io.ReadCloser { return &countedBody{body, r} })
+}
+
+type countedBody struct {
+	io.ReadCloser
+	row *row
+}
+
+func (b *countedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.row.addBytes(int64(n))
+	return n, err
+}
+
+// Run forgets idle clients and rows until ctx ends.
+func (t *Table) Run(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(context.Context) {
+		for k, r := range t.snapshot() {
+			if t.sightings.Add(-r.sweep()); r.idle() {
+				t.remove(k, r)
+			}
+		}
+	}, sweepInterval)
+}
+
+func (t *Table) remove(k key, r *row) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r.idle() {
+		delete(t.rows, k)
+		if t.byWorkload[k.workload]--; t.byWorkload[k.workload] == 0 {
+			delete(t.byWorkload, k.workload)
+		}
+	}
+}
+
+func (t *Table) snapshot() map[key]*row {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return maps.Clone(t.rows)
+}
+
+// A Row is one workload's use of one shape.
+type Row struct {
+	Workload         string
+	Shape            exchange.Shape
+	Level            exchange.Level
+	Clients, Watches int
+	// Each of these is per second, and Cost is in seconds.
+	Cost, Requests, Refusals, Bytes float64
+	Storming                        bool
+}
+
+// Rows returns every row, in no order.
+func (t *Table) Rows() (rows []Row) {
+	for k, r := range t.snapshot() {
+		rows = append(rows, r.report(k))
+	}
+	return rows
+}
+
+// A Sighting is a client as it was last seen in one row.
+type Sighting struct {
+	exchange.Sender
+	Client  exchange.Client
+	Watches int
+}
+
+// Sightings returns the clients of every row, so one may come more than once.
+func (t *Table) Sightings() (all []Sighting) {
+	for _, r := range t.snapshot() {
+		r.mu.Lock()
+		for client, seen := range r.clients {
+			all = append(all, Sighting{seen.Sender, client, seen.watches})
+		}
+		r.mu.Unlock()
+	}
+	return all
+}
