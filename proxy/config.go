@@ -80,6 +80,7 @@ func defaultControlPlaneUsers() []string {
 	users := []string{
 		"system:apiserver", "system:kube-controller-manager", "system:kube-scheduler",
 		"system:cloud-controller-manager", "system:kube-proxy",
+		"kube-apiserver-kubelet-client", // kubelets review it for every exec and log
 	}
 	for _, account := range []string{
 		"attachdetach-controller", "certificate-controller", "cloud-controller-manager", "cloud-node-controller",

@@ -104,6 +104,7 @@ func (s *Server) newIdentifier() stage {
 		Certificates: &identity.Certificates{Roots: s.files.clientCAs, Forwardable: s.parts.frontProxy.Check},
 		Tokens:       s.parts.tokens,
 		Levels:       s.parts.levels,
+		Refused:      s.parts.usage.Unidentified,
 	}
 }
 

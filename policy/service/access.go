@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -15,18 +15,14 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/tap"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"seawall.dev/seawall/policy/store"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
 
-// Anyone can claim to have a token, and a message is read before it is checked.
-const (
-	maxTokenCalls    = 32
-	tokenCallTimeout = 15 * time.Second
-)
+// maxWorkloadCalls bounds one workload's calls in progress.
+const maxWorkloadCalls = 32
 
 // A principal is an administrator or a workload.
 type principal struct {
@@ -48,38 +44,62 @@ func openToWorkloads(method string) bool {
 		strings.HasPrefix(method, "/grpc.health.") || strings.HasPrefix(method, "/grpc.reflection.")
 }
 
-// screen turns away, before their message is read, callers who cannot succeed.
-// It must not block, so it leaves tokens to the guards.
-func (a *api) screen(ctx context.Context, call *tap.Info) (context.Context, error) {
-	_, err := a.administrator(ctx)
-	if err == nil || !openToWorkloads(call.FullMethodName) || bearerToken(call.Header) == "" {
-		return ctx, err
-	}
-	if a.tokenCalls.Add(1) > maxTokenCalls {
-		a.tokenCalls.Add(-1)
-		return ctx, status.Error(codes.ResourceExhausted, "too many calls with bearer tokens are in progress; try again shortly")
-	}
-	ctx, cancel := context.WithTimeout(ctx, tokenCallTimeout)
-	context.AfterFunc(ctx, func() {
-		cancel()
-		a.tokenCalls.Add(-1)
-	})
-	return ctx, nil
-}
-
-func (a *api) guardCall(ctx context.Context, request any, call *grpc.UnaryServerInfo, serve grpc.UnaryHandler) (any, error) {
-	who, err := a.admit(ctx, call.FullMethod)
+// guard comes before every method, and before its message is read.
+func (a *api) guard(server any, stream grpc.ServerStream, call *grpc.StreamServerInfo, serve grpc.StreamHandler) error {
+	who, err := a.admit(stream.Context(), call.FullMethod)
 	if err != nil {
-		return nil, err
-	}
-	return serve(context.WithValue(ctx, principalKey{}, who), request)
-}
-
-func (a *api) guardStream(server any, stream grpc.ServerStream, call *grpc.StreamServerInfo, serve grpc.StreamHandler) error {
-	if _, err := a.admit(stream.Context(), call.FullMethod); err != nil {
 		return err
 	}
-	return serve(server, stream)
+	if who.workload != nil {
+		defer a.calls.add(who.workload.GetName(), -1)
+		if a.calls.add(who.workload.GetName(), 1) > maxWorkloadCalls {
+			return status.Errorf(codes.ResourceExhausted, "this workload already has %d calls in progress", maxWorkloadCalls)
+		}
+	}
+	return serve(server, &admittedStream{stream, context.WithValue(stream.Context(), principalKey{}, who)})
+}
+
+type admittedStream struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s *admittedStream) Context() context.Context { return s.ctx }
+
+type callCounts struct {
+	mu         sync.Mutex
+	byWorkload map[string]int
+}
+
+func (c *callCounts) add(workload string, change int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byWorkload[workload] += change; c.byWorkload[workload] == 0 {
+		delete(c.byWorkload, workload)
+	}
+	return c.byWorkload[workload]
+}
+
+// A guardedServer registers unary methods as streams, which are the same on the
+// wire. gRPC would read a stranger's whole message before a unary interceptor.
+type guardedServer struct{ *grpc.Server }
+
+func (g guardedServer) RegisterService(service *grpc.ServiceDesc, implementation any) {
+	streams := *service
+	streams.Methods, streams.Streams = nil, slices.Clone(service.Streams)
+	for _, method := range service.Methods {
+		streams.Streams = append(streams.Streams, grpc.StreamDesc{
+			StreamName: method.MethodName,
+			Handler: func(server any, stream grpc.ServerStream) error {
+				response, err := method.Handler(server, stream.Context(), stream.RecvMsg, nil)
+				if err != nil {
+					return err
+				}
+				return stream.SendMsg(response)
+			},
+		})
+	}
+	g.Server.RegisterService(&streams, implementation)
 }
 
 func (a *api) admit(ctx context.Context, method string) (who principal, err error) {

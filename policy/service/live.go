@@ -24,8 +24,13 @@ func (a *api) Top(_ context.Context, r *policyv1.TopRequest) (*policyv1.TopRespo
 
 func (a *api) Explain(ctx context.Context, r *policyv1.ExplainRequest) (*policyv1.ExplainResponse, error) {
 	workload := principalOf(ctx).workload
-	if workload != nil && (r.GetUser() != "" || len(r.GetGroups()) > 0) {
-		return nil, status.Error(codes.PermissionDenied, "a bearer token can only explain its own requests; name no user or group")
+	if workload != nil {
+		if r.GetUser() != "" || len(r.GetGroups()) > 0 || r.GetSource() != "" {
+			return nil, status.Error(codes.PermissionDenied, "a bearer token can only explain its own requests; name no user, group or source")
+		}
+		if source := sourceOf(ctx); source.IsValid() {
+			r.Source = source.Addr().String()
+		}
 	}
 	return a.Proxy.Explain(ctx, r, workload)
 }

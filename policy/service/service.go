@@ -12,7 +12,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -63,7 +62,7 @@ type Service struct{ api *api }
 type api struct {
 	policyv1.UnimplementedPolicyServiceServer
 	Config
-	tokenCalls atomic.Int32
+	calls callCounts
 }
 
 // New returns a service that logs and publishes each change of the store.
@@ -74,7 +73,7 @@ func New(config Config) *Service {
 			config.Events.Publish(&policyv1.WatchEventsResponse{Event: &policyv1.WatchEventsResponse_Change{Change: changeMessage(change)}})
 		}
 	})
-	return &Service{&api{Config: config}}
+	return &Service{&api{Config: config, calls: callCounts{byWorkload: map[string]int{}}}}
 }
 
 // SocketServer returns a server for the listener that ListenSocket returns.
@@ -87,11 +86,9 @@ func (s *Service) NetworkServer(config *tls.Config) *grpc.Server {
 }
 
 func (s *Service) server(transport credentials.TransportCredentials) *grpc.Server {
-	server := grpc.NewServer(
+	server := guardedServer{grpc.NewServer(
 		grpc.Creds(transport),
-		grpc.InTapHandle(s.api.screen),
-		grpc.UnaryInterceptor(s.api.guardCall),
-		grpc.StreamInterceptor(s.api.guardStream),
+		grpc.StreamInterceptor(s.api.guard),
 		grpc.MaxRecvMsgSize(policy.MaxSize+64<<10),
 		grpc.WaitForHandlers(true),
 		grpc.MaxHeaderListSize(64<<10),
@@ -99,13 +96,13 @@ func (s *Service) server(transport credentials.TransportCredentials) *grpc.Serve
 		grpc.ConnectionTimeout(10*time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: 5 * time.Minute, Time: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second, PermitWithoutStream: true}),
-	)
+	)}
 	policyv1.RegisterPolicyServiceServer(server, s.api)
 	healthy := health.NewServer()
 	healthy.SetServingStatus(policyv1.PolicyService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
 	healthv1.RegisterHealthServer(server, healthy)
 	reflection.Register(server)
-	return server
+	return server.Server
 }
 
 // statusOf gives an error of the store its code.

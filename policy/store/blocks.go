@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
 	"seawall.dev/seawall/policy"
 )
 
@@ -55,6 +57,10 @@ func NewTarget(kind Kind, name string) (Target, error) {
 		err = fmt.Errorf("the target needs a name of 1 to %d bytes", maxTargetSize)
 	case kind == Namespace && strings.ContainsAny(name, "/:"):
 		err = fmt.Errorf("%q is not the name of a namespace; for one account, block serviceaccount NAMESPACE/NAME", name)
+	case err != nil:
+		if problem, ok := errors.AsType[*field.Error](err); ok { // its path means nothing here
+			err = fmt.Errorf("%s %q: %s", kind, name, problem.Detail)
+		}
 	}
 	if err != nil {
 		return Target{}, refusal{ErrInvalid, err}

@@ -115,7 +115,9 @@ func (e *Enforcer) Any() bool { return len(e.current.Load().blocks) > 0 }
 // About refuses a review about a blocked subject. A denial would be seawall's own
 // invention, and the asker would cache it.
 func (e *Enforcer) About(subject *exchange.Caller) *status.Refusal {
-	level, _ := e.levelOf(subject)
+	certified := *subject
+	certified.By = exchange.Certificate // a review does not say, and break-glass must pass
+	level, _ := e.levelOf(&certified)
 	block := e.current.Load().blockOf(exchange.Sender{Caller: subject, Level: level}, false)
 	if block == nil {
 		return nil

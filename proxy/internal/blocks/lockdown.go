@@ -58,11 +58,8 @@ func (l *lockdown) shutOut() float64 {
 }
 
 func (l *lockdown) refusal(req *exchange.Request) *status.Refusal {
-	if req.CallerLevel != exchange.Workloads || req.Kind == exchange.Review {
-		return nil
-	}
 	shutOut := l.shutOut()
-	if shutOut == 0 || turnOf(req.Client) > shutOut || l.spares(facts.OfHead(req)) {
+	if shutOut == 0 || !isWorkload(req.Sender()) || req.Kind == exchange.Review || turnOf(req.Client) > shutOut || l.spares(facts.OfHead(req)) {
 		return nil
 	}
 	message := "seawall: the cluster is in lockdown, and only essential workloads are served. The reason given: " + l.Reason
@@ -72,6 +69,11 @@ func (l *lockdown) refusal(req *exchange.Request) *status.Refusal {
 	refusal := status.TooManyRequests(LockedDown, message)
 	refusal.RetryAfter = longestWait
 	return refusal
+}
+
+// isWorkload includes whom the policy has put lower still.
+func isWorkload(sender exchange.Sender) bool {
+	return sender.Level >= exchange.Workloads && sender.Caller.By != exchange.Anonymous
 }
 
 func (l *lockdown) spares(seen policy.Request) bool {
@@ -87,5 +89,5 @@ func turnOf(client exchange.Client) float64 {
 
 // LocksOut reports whether a lockdown would refuse some of a sender's requests.
 func (e *Enforcer) LocksOut(sender exchange.Sender) bool {
-	return sender.Level == exchange.Workloads && !e.current.Load().spares(facts.OfSender(sender))
+	return isWorkload(sender) && !e.current.Load().spares(facts.OfSender(sender))
 }

@@ -243,3 +243,17 @@ func TestUncontendedSeatAllocatesOnce(t *testing.T) {
 		t.Errorf("%v allocations, want at most 1", allocations)
 	}
 }
+
+func TestANewShareAdmitsAWaitingLevel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := New(Config{Shares: []int{3, 1}, Guarantee: true, MaxQueued: 10, MaxWait: time.Hour, Limits: Limits{Seats: 4, PerWorkload: 4}})
+		for _, level := range []int{0, 0, 0, 1} {
+			p.Force(Claim{Level: level})
+		}
+		time.AfterFunc(time.Second, func() { p.SetShares([]int{1, 1}) })
+		start := time.Now()
+		if _, err := p.Acquire(t.Context(), Claim{Level: 1}); err != nil || time.Since(start) != time.Second {
+			t.Errorf("seated after %v, %v; want when the shares changed", time.Since(start), err)
+		}
+	})
+}

@@ -61,10 +61,10 @@ func TestFrontProxyCertificateGoesOnlyWithAnAssertedUser(t *testing.T) {
 		headers fakeHeaders
 		want    *upstream.Route
 	}{
-		{"certificate", stagetest.User("u"), fakeHeaders{}, &upstream.Route{FrontProxy: true}},
+		{"certificate", stagetest.User("u"), fakeHeaders{}, &upstream.Route{Group: exchange.DefaultGroup, FrontProxy: true}},
 		{"certificate that cannot be asserted", stagetest.User("u"), fakeHeaders{errors.New("no")}, nil},
-		{"token", stagetest.Pod("a", "b", "c"), fakeHeaders{}, &upstream.Route{}},
-		{"anonymous", new(exchange.Caller), fakeHeaders{}, &upstream.Route{Lane: upstream.Plain}},
+		{"token", stagetest.Pod("a", "b", "c"), fakeHeaders{}, &upstream.Route{Group: exchange.DefaultGroup}},
+		{"anonymous", new(exchange.Caller), fakeHeaders{}, &upstream.Route{Group: exchange.DefaultGroup, Lane: upstream.Plain}},
 	} {
 		var got *upstream.Route
 		f := New(fakeUpstreams(func(r *http.Request, route upstream.Route) (*http.Response, error) {

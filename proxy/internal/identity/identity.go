@@ -21,6 +21,8 @@ type Identifier struct {
 	Certificates *Certificates
 	Tokens       *Tokens
 	Levels       *Levels
+	// Refused is told of each request that goes no further.
+	Refused func(*exchange.Request)
 }
 
 // Wrap puts the stage before next.
@@ -36,6 +38,7 @@ func (id *Identifier) Wrap(next exchange.Handler) exchange.Handler {
 		}
 		if refusal != nil {
 			refusal.Write(w, req)
+			id.Refused(req)
 			return
 		}
 		req.Caller = caller

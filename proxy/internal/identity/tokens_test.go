@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/parse"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
@@ -46,7 +48,7 @@ type tokenRig struct {
 
 func newTokenRig() *tokenRig {
 	rig := new(tokenRig)
-	rig.stage = &Identifier{Tokens: NewTokens(rig, stagetest.Log, prometheus.NewRegistry()), Levels: &Levels{Assigned: assigned(nil)}}
+	rig.stage = &Identifier{Tokens: NewTokens(rig, stagetest.Log, prometheus.NewRegistry()), Levels: &Levels{Assigned: assigned(nil)}, Refused: func(*exchange.Request) {}}
 	return rig
 }
 
@@ -134,4 +136,20 @@ func TestFloodOfBadTokensIsBoundedAndDelaysNobody(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAuthenticateNeedsARecentWordAndAFlushForgetsAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rig := newTokenRig()
+		tokens := rig.stage.Tokens
+		for i, step := range []struct {
+			before func()
+			calls  int
+		}{{func() {}, 1}, {func() {}, 1}, {func() { time.Sleep(time.Minute) }, 2}, {tokens.Flush, 3}} {
+			step.before()
+			if caller, _ := tokens.Authenticate(t.Context(), "good", netip.Addr{}, time.Minute); caller == nil || int(rig.calls.Load()) != step.calls {
+				t.Errorf("step %d: %v after %d lookups, want %d", i, caller, rig.calls.Load(), step.calls)
+			}
+		}
+	})
 }

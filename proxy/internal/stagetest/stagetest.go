@@ -97,7 +97,7 @@ func Priced(caller *exchange.Caller, line string, cost time.Duration) *exchange.
 
 // Relay ends a chain as the forwarder does, with a 200 whose body is upstream.
 func Relay(w http.ResponseWriter, req *exchange.Request, header http.Header, upstream io.Reader) {
-	response := &http.Response{StatusCode: http.StatusOK, Header: header, Body: io.NopCloser(upstream)}
+	response := &http.Response{StatusCode: http.StatusOK, Header: header, ContentLength: -1, Body: io.NopCloser(upstream)}
 	req.Responded(response)
 	defer response.Body.Close()
 	maps.Copy(w.Header(), header)

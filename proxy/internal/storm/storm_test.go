@@ -310,3 +310,18 @@ func TestStrangersInOneNamespaceDemoteNobodyInAnother(t *testing.T) {
 		}
 	})
 }
+
+func TestThresholdsDecideWhatIsAStorm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, thresholds := newRig(t), Defaults
+		r.poll(4, sharedAccount, list, time.Second)
+		if time.Sleep(time.Minute); r.storms() != 0 {
+			t.Error("four clients are a storm by default")
+		}
+		thresholds.Clients = 4
+		r.SetThresholds(thresholds)
+		if time.Sleep(5 * time.Second); r.storms() != 1 {
+			t.Error("they are none with minClients 4")
+		}
+	})
+}

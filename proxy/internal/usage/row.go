@@ -60,7 +60,7 @@ func (r *row) arrive(req *exchange.Request, sightings *atomic.Int64) *sighting {
 	r.open++
 
 	seen := r.clients[req.Client]
-	if seen == nil && sightings.Load() < maxSightings {
+	if seen == nil && (sightings.Load() < maxSightings || len(r.clients) < freeSightings) {
 		sightings.Add(1)
 		seen = new(sighting)
 		r.clients[req.Client] = seen

@@ -23,9 +23,12 @@ const (
 	maxRows            = 1 << 14
 	maxRowsPerWorkload = 256
 	maxSightings       = 1 << 17
-	sweepInterval      = 5 * time.Second
+	// Each row has a few regardless, so that no workload is missing from a preview.
+	freeSightings = 2
+	sweepInterval = 5 * time.Second
 
 	otherWorkloads = "(other workloads)"
+	unidentified   = "(unidentified)"
 )
 
 var otherShapes = exchange.Shape{Verb: "(other", Resource: "shapes)"}
@@ -55,6 +58,15 @@ func (t *Table) Wrap(next exchange.Handler) exchange.Handler {
 		req.OnResponse(r.responded)
 		next(w, req)
 	}
+}
+
+// Unidentified counts a request that was refused before its caller was known.
+func (t *Table) Unidentified(req *exchange.Request) {
+	stranger := *req
+	stranger.Caller, stranger.CallerLevel, stranger.Load = exchange.Nobody, exchange.Lowest, nil
+	stranger.Client = exchange.Client{Workload: unidentified, Name: req.Source.Addr().String(), ByAddress: true}
+	r, seen := t.arrive(&stranger)
+	r.leave(&stranger, seen)
 }
 
 // arrive holds the table's lock until the row is in use, so no sweep takes it.

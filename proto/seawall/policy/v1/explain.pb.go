@@ -94,7 +94,7 @@ type ExplainRequest struct {
 	// With its query, as in "/api/v1/pods?limit=500".
 	Path      string `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
 	UserAgent string `protobuf:"bytes,5,opt,name=user_agent,json=userAgent,proto3" json:"user_agent,omitempty"`
-	// An address.
+	// An address. A workload leaves it empty, and gets its own.
 	Source string `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
 	// The Accept header, on which the cost depends.
 	Accept string `protobuf:"bytes,7,opt,name=accept,proto3" json:"accept,omitempty"`

@@ -1,0 +1,94 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"os"
+	"runtime/debug"
+
+	"go.etcd.io/bbolt"
+)
+
+// verify reads the whole file with no means to change it.
+func verify(path string) (err error) {
+	// bbolt maps the file, and follows what it finds there.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("its pages cannot be read (%v)", cause)
+		}
+	}()
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if info.Size() == 0 {
+		return errors.New("it is empty")
+	}
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, PreLoadFreelist: true, Timeout: lockWait})
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if err := verifyMetaPages(path, db.Info().PageSize); err != nil {
+		return err
+	}
+	return db.View(func(tx *bbolt.Tx) error {
+		if tx.Size() > info.Size() {
+			return fmt.Errorf("it has %d of its %d bytes", info.Size(), tx.Size())
+		}
+		if err := verifyRecords(tx); err != nil {
+			return err
+		}
+		var first error
+		for problem := range tx.Check() {
+			first = cmp.Or(first, problem)
+		}
+		return first
+	})
+}
+
+// verifyMetaPages checks both, since bbolt would pass over a bad one in silence,
+// and with it the last change.
+func verifyMetaPages(path string, pageSize int) error {
+	const pageHeaderSize, summedSize = 16, 56
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	for page := range 2 {
+		var meta [summedSize + 8]byte
+		sum := fnv.New64a()
+		_, err := file.ReadAt(meta[:], int64(page*pageSize+pageHeaderSize))
+		if sum.Write(meta[:summedSize]); err != nil || sum.Sum64() != binary.NativeEndian.Uint64(meta[summedSize:]) {
+			return fmt.Errorf("its meta page %d has a wrong checksum", page)
+		}
+	}
+	return nil
+}
+
+func verifyRecords(tx *bbolt.Tx) error {
+	meta, stored := tx.Bucket(metaBucket), tx.Bucket(recordBucket)
+	if meta == nil || meta.Get(formatKey) == nil {
+		return errors.New("it has no format version")
+	}
+	if found := meta.Get(formatKey); string(found) != format {
+		return fmt.Errorf("it has format %.20q, not %q: %w", found, format, errNewerFormat)
+	}
+	if stored == nil {
+		return errors.New("its records are missing")
+	}
+	var sum checksum
+	for key, value := range scan(stored, "") {
+		sum.toggle(key, value)
+	}
+	if !bytes.Equal(sum[:], meta.Get(checksumKey)) {
+		return errors.New("its checksum is wrong")
+	}
+	return nil
+}

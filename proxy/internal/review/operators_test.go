@@ -1,0 +1,48 @@
+package review
+
+import (
+	"encoding/base64"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestReviewsAboutABlockedSubjectAreRefusedNotDenied(t *testing.T) {
+	const account = "system:serviceaccount:monitoring:scraper"
+	claiming := aboutToken("h." + base64.RawURLEncoding.EncodeToString([]byte(`{"sub":"`+account+`"}`)) + ".s")
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Config{}, false)
+		r.ask(relay, aboutToken("opaque"))
+		r.config.Blocks = blockedUser("scraper")
+		if cached, access := r.ask(relay, aboutToken("opaque")), r.ask(relay, aboutNode("scraper", "n")); cached.Code != http.StatusTooManyRequests || access.Code != http.StatusTooManyRequests {
+			t.Errorf("about its token: %d, about its access: %d", cached.Code, access.Code)
+		}
+		r.config.Blocks = blockedUser(account)
+		r.SetLifetimes(Lifetimes{})
+		if unseen, other := r.ask(relay, claiming), r.ask(relay, aboutNode("other", "n")); unseen.Code != http.StatusTooManyRequests || other.Code != http.StatusCreated {
+			t.Errorf("with the cache off, about a new token: %d, about another: %d", unseen.Code, other.Code)
+		}
+		r.wantCalls(t, 2)
+	})
+}
+
+func TestAFlushOrNewLifetimesEvictEverything(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, review := newRig(t, Config{}, false), aboutToken("t")
+		go r.ask(relay, review)
+		synctest.Wait()
+		r.Flush()
+		time.Sleep(latency)
+		r.ask(relay, review)
+		r.wantCalls(t, 2)
+
+		r.SetLifetimes(Lifetimes{TTL: time.Hour})
+		time.Sleep(lastRepeat + time.Second)
+		r.ask(relay, review)
+		r.SetLifetimes(Lifetimes{TTL: time.Hour})
+		time.Sleep(time.Hour / 2)
+		r.ask(relay, review)
+		r.wantCalls(t, 3)
+	})
+}
