@@ -5,19 +5,15 @@ import (
 	"net/http"
 	"slices"
 
+	"seawall.dev/seawall/proxy/internal/admission"
 	"seawall.dev/seawall/proxy/internal/blocks"
 	"seawall.dev/seawall/proxy/internal/body"
+	"seawall.dev/seawall/proxy/internal/door"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/forward"
 	"seawall.dev/seawall/proxy/internal/parse"
 	"seawall.dev/seawall/proxy/internal/ratelimit"
 	"seawall.dev/seawall/proxy/internal/report"
-)
-
-// Bounds on the memory for large request bodies, and for shared responses.
-const (
-	bodyBudget  = 128 << 20
-	shareBudget = 256 << 20
 )
 
 type stage interface {
@@ -37,17 +33,20 @@ func (s *Server) buildChain() http.Handler {
 		p.pricer,
 		// Before anything refuses, so that it sees all that is asked for.
 		p.usage,
+		s.door,
 		// Before blocks, so that a new block either refuses a watch or finds it here.
 		p.watches,
 		p.blocks,
 		// Before any work is done for a request.
-		ratelimit.New(s.config.ClientQPS, s.config.ClientBurst),
+		ratelimit.New(s.config.ClientQPS, s.config.ClientBurst, s.limits.tracked),
 		// Before any seat is taken, so that a slow sender holds none.
-		body.New(bodyBudget),
+		body.New(s.limits.bodyBytes),
 		// Before sharing and the queues, so that it sees what they hold back.
 		p.storms,
 		// After all that a rule can match on: the body, the price and the storm.
 		p.rules,
+		// Once the level is final, and before a request holds memory for long.
+		p.memory,
 		// Before the queues, so that a hit never waits.
 		p.reviews,
 	}
@@ -55,7 +54,7 @@ func (s *Server) buildChain() http.Handler {
 		// Before the queues, so that a group takes one place in them.
 		stages = append(stages, s.newSharer())
 	}
-	stages = append(stages, p.queues, blocks.Recheck{Enforcer: p.blocks})
+	stages = append(stages, admission.Groups{Controllers: p.queues, Serving: s.upstreams.Serving}, blocks.Recheck{Enforcer: p.blocks})
 	// It strips identity headers at the last moment, when the names are freshest.
 	forwarder := forward.New(s.upstreams, p.frontProxy, s.log)
 
@@ -65,7 +64,7 @@ func (s *Server) buildChain() http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.ProtoMajor == 2 && rand.Float64() < s.config.GoawayChance {
-			w.Header().Set("Connection", "close") // net/http sends GOAWAY, and lets open streams finish
+			door.Dismiss(w)
 		}
 		chain(w, parse.Request(r))
 	})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"time"
 )
@@ -11,12 +12,13 @@ import (
 // Config sets up a Server. Each field is a flag of `seawall serve`, and errors
 // name the flag. Start from DefaultConfig.
 type Config struct {
-	Listen         string   // --listen
-	MetricsListen  string   // --metrics-listen
-	Upstreams      []string // --upstream; empty for the kubeconfig's server
-	UpstreamGroups []string // --upstream-group; each is NAME=URL[,URL...]
-	Kubeconfig     string   // --kubeconfig
-	DataDir        string   // --data-dir
+	Listen            string   // --listen
+	MetricsListen     string   // --metrics-listen
+	Upstreams         []string // --upstream; empty for the kubeconfig's server
+	UpstreamGroups    []string // --upstream-group; each is NAME=URL[,URL...]
+	UpstreamFallbacks []string // --upstream-fallback; each is GROUP=OTHER
+	Kubeconfig        string   // --kubeconfig
+	DataDir           string   // --data-dir
 
 	TLSCertFile       string // --tls-cert-file
 	TLSPrivateKeyFile string // --tls-private-key-file
@@ -29,7 +31,23 @@ type Config struct {
 	AdminCAFile string   // --admin-ca-file
 	AdminGroups []string // --admin-groups
 
-	GoawayChance float64 // --goaway-chance
+	UpstreamRamp          time.Duration // --upstream-ramp
+	RebalanceWatchesAfter time.Duration // --rebalance-watches-after
+	GoawayChance          float64       // --goaway-chance
+	GoawayRate            int           // --goaway-rate
+	ShutdownDelay         time.Duration // --shutdown-delay-duration
+	ShutdownDrain         time.Duration // --shutdown-drain-duration
+	ProxyProtocolFrom     []string      // --proxy-protocol-from
+
+	// MemoryLimit is in bytes, or zero for none. It sizes the budgets and starts the
+	// shedding; reading the cgroup and telling the collector are left to the caller.
+	MemoryLimit int64 // --memory-limit
+	// Zero has each of these three chosen from the memory limit and the processors.
+	MaxConnections          int // --max-connections
+	MaxTLSHandshakes        int // --max-tls-handshakes
+	MaxHeaderBytes          int // --max-header-bytes
+	MaxStreamsPerConnection int // --http2-max-streams-per-connection
+	MaxWatchesPerClient     int // --max-watches-per-client
 
 	ReviewCacheTTL      time.Duration // --review-cache-ttl
 	ReviewCacheStaleFor time.Duration // --review-cache-stale-for
@@ -61,6 +79,13 @@ func DefaultConfig() Config {
 		Listen:                      ":8443",
 		MetricsListen:               "127.0.0.1:8080",
 		DataDir:                     "/var/lib/seawall",
+		UpstreamRamp:                30 * time.Second,
+		RebalanceWatchesAfter:       65 * time.Second, // bookmarks come each minute
+		GoawayRate:                  5,
+		ShutdownDelay:               5 * time.Second,
+		ShutdownDrain:               15 * time.Second,
+		MaxStreamsPerConnection:     100, // the apiserver's own
+		MaxWatchesPerClient:         5000,
 		AdminGroups:                 []string{"seawall:admins"},
 		ReviewCacheTTL:              10 * time.Second,
 		MaxRequestsInflight:         400,
@@ -123,6 +148,17 @@ func (c *Config) validate() error {
 		require(!c.ShareLists || c.ReviewCacheTTL != 0, "--share-lists needs the cache that --review-cache-ttl=0 turns off"),
 		require(c.ReviewCacheStaleFor == 0 || c.ReviewCacheTTL != 0, "--review-cache-stale-for needs the cache that --review-cache-ttl=0 turns off"),
 		within("--goaway-chance", c.GoawayChance, 0, maxGoawayChance),
+		within("--goaway-rate", c.GoawayRate, 0, 10_000),
+		within("--upstream-ramp", c.UpstreamRamp, 0, time.Hour),
+		within("--rebalance-watches-after", c.RebalanceWatchesAfter, 0, time.Hour),
+		within("--shutdown-delay-duration", c.ShutdownDelay, 0, time.Hour),
+		within("--shutdown-drain-duration", c.ShutdownDrain, 0, time.Hour),
+		require(c.MemoryLimit >= 0, "--memory-limit may not be negative"),
+		within("--max-connections", c.MaxConnections, 0, maxInflight),
+		within("--max-tls-handshakes", c.MaxTLSHandshakes, 0, maxInflight),
+		within("--max-header-bytes", c.MaxHeaderBytes, 0, 1<<20),
+		within("--http2-max-streams-per-connection", c.MaxStreamsPerConnection, 1, 10_000),
+		within("--max-watches-per-client", c.MaxWatchesPerClient, 1, maxInflight),
 		within("--review-cache-ttl", c.ReviewCacheTTL, 0, maxReviewTTL),
 		within("--review-cache-stale-for", c.ReviewCacheStaleFor, 0, maxStaleFor),
 		within("--max-requests-inflight", c.MaxRequestsInflight, 1, maxInflight),
@@ -133,6 +169,17 @@ func (c *Config) validate() error {
 		within("--client-qps", c.ClientQPS, 0, maxInflight),
 		within("--client-burst", c.ClientBurst, 1, maxInflight),
 	)
+}
+
+func (c *Config) balancers() (cidrs []netip.Prefix, _ error) {
+	for _, given := range c.ProxyProtocolFrom {
+		cidr, err := netip.ParsePrefix(given)
+		if err != nil || cidr.Bits() == 0 || cidr.Addr().Is4In6() {
+			return nil, fmt.Errorf("--proxy-protocol-from has %q, but must list the balancers' own CIDRs, as in 192.0.2.7/32", given)
+		}
+		cidrs = append(cidrs, cidr)
+	}
+	return cidrs, nil
 }
 
 func require(holds bool, message string) error {

@@ -8,7 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"net/http"
+	"net/netip"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -19,28 +19,28 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"seawall.dev/seawall/proxy/internal/identity"
+	"seawall.dev/seawall/proxy/internal/door"
 	"seawall.dev/seawall/proxy/internal/reload"
 	"seawall.dev/seawall/proxy/internal/upstream"
 )
 
-const (
-	// warmUpLimit is how long the first clients are kept waiting while seawall
-	// learns from the apiserver. It starts regardless, so that it works with
-	// every upstream down.
-	warmUpLimit   = 2 * time.Second
-	shutdownLimit = 10 * time.Second
-)
+// warmUpLimit is how long the first clients are kept waiting while seawall learns
+// from the apiserver. It starts regardless, so that it works with every upstream
+// down.
+const warmUpLimit = 2 * time.Second
 
 // A Server is one seawall.
 type Server struct {
 	config    Config
+	limits    limits
+	balancers []netip.Prefix
 	log       *slog.Logger
 	registry  *prometheus.Registry
 	watcher   *reload.Watcher
 	files     *files
 	upstreams *upstream.Set
 
+	door  *door.Door
 	parts *parts
 	// What the stages need from Run.
 	background []func(context.Context)
@@ -53,7 +53,7 @@ func New(config Config) (*Server, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, log: cmp.Or(config.Logger, slog.Default()), registry: prometheus.NewRegistry()}
+	s := &Server{config: config, limits: config.limits(), log: cmp.Or(config.Logger, slog.Default()), registry: prometheus.NewRegistry()}
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	s.watcher = reload.NewWatcher(s.log, s.registry)
@@ -61,17 +61,18 @@ func New(config Config) (*Server, error) {
 	if s.files, err = loadFiles(&config, s.watcher); err != nil {
 		return nil, err
 	}
-	groups, err := config.upstreamGroups(s.files.kubeconfig().Server)
-	if err != nil {
+	if s.upstreams, err = s.newUpstreams(); err != nil {
 		return nil, err
 	}
-	s.upstreams = upstream.NewSet(groups, s.files.kubeconfig, s.files.frontProxy, s.log, s.registry)
-	s.background = append(s.background, s.watcher.Run, s.upstreams.Run)
+	if s.balancers, err = config.balancers(); err != nil {
+		return nil, err
+	}
+	s.background = append(s.background, s.watcher.Run, s.upstreams.Run, s.keepBalance)
 	return s, blame("--data-dir", os.MkdirAll(config.DataDir, 0o700))
 }
 
-// Run serves until ctx ends, then ends watches cleanly and lets other requests
-// finish. Call it once.
+// Run serves until ctx ends, then drains: it ends watches cleanly and lets other
+// requests finish. Call it once.
 func (s *Server) Run(ctx context.Context) error {
 	// First, since its lock is what tells of another seawall on the same data.
 	state, err := s.openStore()
@@ -88,13 +89,11 @@ func (s *Server) Run(ctx context.Context) error {
 		return err
 	}
 	defer stopAdmin()
-	var listen net.ListenConfig
-	clients, err := listen.Listen(ctx, "tcp", s.config.Listen)
-	if err != nil {
-		return blame("--listen", err)
+	if s.door, err = s.listen(ctx); err != nil {
+		return err
 	}
-	defer clients.Close()
-	monitors, err := listen.Listen(ctx, "tcp", s.config.MetricsListen)
+	defer s.door.Close()
+	monitors, err := new(net.ListenConfig).Listen(ctx, "tcp", s.config.MetricsListen)
 	if err != nil {
 		return blame("--metrics-listen", err)
 	}
@@ -105,10 +104,11 @@ func (s *Server) Run(ctx context.Context) error {
 	defer monitor.Close()
 
 	s.warmUp(ctx)
-	go func() { failed <- front.ServeTLS(clients, "", "") }()
+	go func() { failed <- front.ServeTLS(s.door, "", "") }()
 	s.ready.Store(true)
-	s.log.Info("serving", "listen", clients.Addr().String(), "metrics", monitors.Addr().String(),
-		"upstreams", len(s.upstreams.All()), "tokensOnly", s.files.clientCAs == nil, "revision", state.State().Revision.Number, "blocks", len(state.Blocks()))
+	s.log.Info("serving", "listen", s.door.Addr().String(), "metrics", monitors.Addr().String(),
+		"upstreams", len(s.upstreams.All()), "tokensOnly", s.files.clientCAs == nil, "revision", state.State().Revision.Number, "blocks", len(state.Blocks()),
+		"memoryLimit", s.config.MemoryLimit, "maxConnections", s.limits.connections)
 
 	select {
 	case <-ctx.Done():
@@ -136,37 +136,4 @@ func (s *Server) warmUp(ctx context.Context) {
 	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, warmUpLimit, true, func(context.Context) (bool, error) {
 		return s.parts.frontProxy.Current(), nil
 	})
-}
-
-func (s *Server) drain(front *http.Server) error {
-	s.ready.Store(false)
-	s.log.Info("shutting down")
-	ctx, cancel := context.WithTimeout(context.Background(), shutdownLimit)
-	defer cancel()
-	front.RegisterOnShutdown(s.parts.watches.Close)
-	if front.Shutdown(ctx) != nil {
-		s.log.Warn("closing requests that are still open", "after", shutdownLimit.String())
-		return front.Close()
-	}
-	return nil
-}
-
-// frontServer has the apiserver's own limits, so that clients behave the same.
-func (s *Server) frontServer(chain http.Handler) *http.Server {
-	return &http.Server{
-		Handler:           chain,
-		TLSConfig:         s.files.servingTLS(),
-		ConnContext:       identity.ConnContext,
-		ReadHeaderTimeout: 32 * time.Second,
-		IdleTimeout:       90 * time.Second,
-		MaxHeaderBytes:    1 << 20,
-		ErrorLog:          s.serverLog(),
-		HTTP2: &http.HTTP2Config{
-			MaxConcurrentStreams:          100,
-			MaxReadFrameSize:              256 << 10,
-			MaxReceiveBufferPerStream:     256 << 10,
-			MaxReceiveBufferPerConnection: 4 << 20,
-			WriteByteTimeout:              time.Minute,
-		},
-	}
 }

@@ -4,13 +4,11 @@ import (
 	"context"
 	"sync/atomic"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	authenticationv1 "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	authorizationv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/rest"
 
 	"seawall.dev/seawall/policy/service"
 	"seawall.dev/seawall/proxy/internal/admission"
@@ -22,6 +20,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/identity"
 	"seawall.dev/seawall/proxy/internal/inspect"
 	"seawall.dev/seawall/proxy/internal/parse"
+	"seawall.dev/seawall/proxy/internal/pressure"
 	"seawall.dev/seawall/proxy/internal/price"
 	"seawall.dev/seawall/proxy/internal/review"
 	"seawall.dev/seawall/proxy/internal/rules"
@@ -50,29 +49,28 @@ type parts struct {
 	rules       *rules.Enforcer
 	reviewSeats *seating.Pool
 	reviews     *review.Cache
-	queues      admission.Groups
+	queues      map[string]*admission.Controller // by upstream group
+	memory      *pressure.Gauge
 	inspector   *inspect.Inspector
 }
 
 func (s *Server) newParts() *parts {
 	p := &parts{
-		frontProxy: s.newFrontProxy(), tokens: s.newTokens(), apis: s.newCatalog(), usage: usage.New(), watches: new(watches.Registry),
-		capacity: map[string]*capacity.Tracker{}, queues: admission.Groups{}, inspector: new(inspect.Inspector),
-		reviewSeats: seating.NewPool("reviews", s.config.MaxReviewsInflight*len(s.upstreams.In(exchange.DefaultGroup)), s.config.QueueTimeout, s.registry),
+		frontProxy: s.newFrontProxy(), tokens: s.newTokens(), apis: s.newCatalog(), usage: usage.New(s.limits.tracked),
+		watches: watches.New(s.config.MaxWatchesPerClient, s.registry), memory: pressure.New(s.config.MemoryLimit, s.log, s.registry),
+		capacity: map[string]*capacity.Tracker{}, queues: map[string]*admission.Controller{}, inspector: new(inspect.Inspector),
+		reviewSeats: seating.NewPool("reviews", 0, s.queue(), s.registry),
 	}
 	p.levels = &identity.Levels{
 		BreakGlassUsers:   sets.New(s.config.BreakGlassUsers...),
 		ControlPlaneUsers: sets.New(s.config.ControlPlaneUsers...),
 		Assigned:          func() map[string]exchange.Level { return p.policy.Load().Assigned },
 	}
-	for _, group := range s.upstreams.Groups() {
-		p.capacity[group] = s.newCapacity(group, p.apis)
-		p.queues[group] = s.newAdmission(group, p.capacity[group])
-	}
-	p.pricer = price.New(p.apis.Size, p.capacity[exchange.DefaultGroup].LightTime)
+	s.addAdmission(p)
+	p.pricer = price.New(p.apis.Size, p.capacity[exchange.DefaultGroup].LightTime, s.limits.tracked/2)
 	p.blocks = blocks.New(p.levels.OfCaller, s.registry)
-	p.storms = storm.New(p.inspector.StormChanged, s.log, s.registry)
-	p.rules = rules.New(p.policy.Load, s.registry)
+	p.storms = storm.New(s.limits.tracked, p.inspector.StormChanged, s.log, s.registry)
+	p.rules = rules.New(p.policy.Load, s.limits.tracked, s.registry)
 	p.reviews = s.newReviewCache(p)
 	*p.inspector = inspect.Inspector{
 		Observing: s.config.Observe, Events: new(service.Events), Describer: parse.Describer{Catalog: p.apis},
@@ -80,8 +78,11 @@ func (s *Server) newParts() *parts {
 		Rules: p.rules, Reviews: p.reviews, Upstreams: s.upstreams,
 		HeavySeats: func(u *upstream.Upstream) int { return p.capacity[u.Group].Seats(u.Host) },
 	}
-	s.upstreams.OnChange = p.inspector.UpstreamChanged
-	s.background = append(s.background, p.usage.Run, p.storms.Run)
+	s.upstreams.OnHealth = func(u *upstream.Upstream) {
+		p.capacity[u.Group].Refresh()
+		p.inspector.UpstreamChanged(u)
+	}
+	s.background = append(s.background, p.usage.Run, p.storms.Run, p.memory.Run)
 	return p
 }
 
@@ -96,7 +97,8 @@ func (s *Server) newFrontProxy() *frontproxy.FrontProxy {
 }
 
 func (s *Server) newTokens() *identity.Tokens {
-	return identity.NewTokens(authenticationv1.NewForConfigOrDie(s.upstreams.Own()).TokenReviews(), s.log, s.registry)
+	return identity.NewTokens(authenticationv1.NewForConfigOrDie(s.upstreams.Own()).TokenReviews(),
+		s.limits.tracked, s.limits.queued/2, s.log, s.registry)
 }
 
 func (s *Server) newIdentifier() stage {
@@ -112,6 +114,7 @@ func (s *Server) newReviewCache(p *parts) *review.Cache {
 	config := review.Config{
 		Lifetimes: review.Lifetimes{TTL: s.config.ReviewCacheTTL, StaleFor: s.config.ReviewCacheStaleFor},
 		Blocks:    p.blocks,
+		Entries:   s.limits.tracked / 2,
 		Down:      s.upstreams.Down,
 		Storms:    p.storms.Relayed,
 		Reviewer:  authorizationv1.NewForConfigOrDie(s.upstreams.Own()).SubjectAccessReviews(),
@@ -127,60 +130,34 @@ func (s *Server) newReviewCache(p *parts) *review.Cache {
 }
 
 func (s *Server) newGate() *review.Gate {
-	reviewers := map[string]review.RulesReviewer{}
-	for _, u := range s.upstreams.All() {
-		reviewers[u.Host] = authorizationv1.NewForConfigOrDie(s.upstreams.OwnAt(u)).SelfSubjectRulesReviews()
+	gate := review.NewGate(s.log, s.registry)
+	update := func() {
+		reviewers := map[string]review.RulesReviewer{}
+		for _, u := range s.upstreams.All() {
+			reviewers[u.Host] = authorizationv1.NewForConfigOrDie(s.upstreams.OwnAt(u)).SelfSubjectRulesReviews()
+		}
+		gate.SetUpstreams(reviewers)
 	}
-	gate := review.NewGate(reviewers, s.log, s.registry)
+	update()
+	s.upstreams.OnMembers = append(s.upstreams.OnMembers, update)
 	s.background = append(s.background, gate.Run)
 	return gate
 }
 
-func (s *Server) newAdmission(group string, limits *capacity.Tracker) *admission.Controller {
-	return admission.New(admission.Config{
-		Group:      group,
-		Upstreams:  len(s.upstreams.In(group)),
-		ReadSeats:  s.config.MaxRequestsInflight,
-		WriteSeats: s.config.MaxMutatingRequestsInflight,
-		MaxWait:    s.config.QueueTimeout,
-		Capacity:   limits,
-	}, s.registry)
-}
-
 func (s *Server) newCatalog() *catalog.Catalog {
-	apis, each := new(catalog.Catalog), map[string]*rest.Config{}
-	for _, u := range s.upstreams.All() {
-		each[u.Host] = s.upstreams.OwnAt(u)
-	}
-	s.background = append(s.background, func(ctx context.Context) { apis.Follow(ctx, s.upstreams.Own(), each, s.log) })
+	apis := new(catalog.Catalog)
+	s.background = append(s.background, func(ctx context.Context) { apis.Follow(ctx, s.upstreams.Own(), s.log) })
+	s.upstreams.Tasks = append(s.upstreams.Tasks, func(ctx context.Context, u *upstream.Upstream) {
+		apis.Count(ctx, u.Host, s.upstreams.OwnAt(u), s.log)
+	})
 	return apis
-}
-
-func (s *Server) newCapacity(group string, apis *catalog.Catalog) *capacity.Tracker {
-	var upstreams []capacity.Upstream
-	for _, u := range s.upstreams.In(group) {
-		configMaps := corev1.NewForConfigOrDie(s.upstreams.OwnAt(u)).ConfigMaps(frontproxy.Namespace)
-		upstreams = append(upstreams, capacity.Upstream{
-			Name:  u.Host,
-			Ready: u.Ready,
-			Cores: func() int { return apis.Cores(u.Host) },
-			// Every cluster has this object, and seawall may already read it.
-			Probe: func(ctx context.Context) error {
-				_, err := configMaps.Get(ctx, frontproxy.ConfigMapName, metav1.GetOptions{})
-				return err
-			},
-		})
-	}
-	tracker := capacity.New(upstreams, s.config.MaxAddedDelay, s.registry)
-	s.background = append(s.background, tracker.Run)
-	return tracker
 }
 
 func (s *Server) newSharer() stage {
 	p := s.parts
 	return share.New(share.Config{
-		Budget:  shareBudget,
-		Waiting: func(group string) bool { return p.queues[group].HeavyLoadsWait() },
+		Budget:  s.limits.sharedBytes,
+		Waiting: func(group string) bool { return p.queues[s.upstreams.Serving(group)].HeavyLoadsWait() },
 		Local:   p.apis.Local,
 		Allowed: func(req *exchange.Request) bool {
 			ttl := p.reviews.TTL()

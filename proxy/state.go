@@ -37,7 +37,7 @@ func (s *Server) enforce(state *store.State, _ []store.Change) {
 	}
 	// After Set, so that a watch that arrives meanwhile meets one or the other.
 	if !s.config.Observe && p.blocks.Any() {
-		p.watches.End(func(w *watches.Watch) bool { return p.blocks.Hits(w.Sender) })
+		p.watches.End("block", watches.All, func(w *watches.Watch) bool { return p.blocks.Hits(w.Sender) })
 	}
 }
 

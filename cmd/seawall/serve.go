@@ -1,6 +1,7 @@
 package main
 
 import (
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -9,7 +10,7 @@ import (
 
 func newServeCommand() *cobra.Command {
 	config := proxy.DefaultConfig()
-	var logFormat, logLevel string
+	var logFormat, logLevel, memory string
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the proxy",
@@ -25,6 +26,10 @@ func newServeCommand() *cobra.Command {
 			if config.Logger, err = newLogger(cmd.ErrOrStderr(), logFormat, logLevel); err != nil {
 				return err
 			}
+			if config.MemoryLimit, err = memoryLimit(memory, memlimit.FromCgroup, config.Logger); err != nil {
+				return err
+			}
+			tellCollector(config.MemoryLimit)
 			server, err := proxy.New(config)
 			if err != nil {
 				return err
@@ -39,6 +44,9 @@ func newServeCommand() *cobra.Command {
 	addAdmissionFlags(flags, &config)
 	addShieldFlags(flags, &config)
 	addPolicyFlags(flags, &config)
+	addBalanceFlags(flags, &config)
+	flags.StringVar(&memory, "memory-limit", "", "`size` such as 512Mi from which budgets are sized, or 0 for none (default: the cgroup's limit)")
+	addLimitFlags(flags, &config)
 	flags.StringVar(&logLevel, "log-level", "info", "debug (a line per request), info, warn or error")
 	flags.StringVar(&logFormat, "log-format", "json", "json or text")
 	return cmd
@@ -46,7 +54,7 @@ func newServeCommand() *cobra.Command {
 
 func addConnectionFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.StringVar(&c.Listen, "listen", c.Listen, "`address` where clients connect")
-	flags.StringSliceVar(&c.Upstreams, "upstream", nil, "`URLs` of the apiservers (default: the kubeconfig's server)")
+	flags.StringSliceVar(&c.Upstreams, "upstream", nil, "`URLs` of the apiservers: https://HOST, dns+https://NAME for each of its addresses, or file://PATH of a list (default: the kubeconfig's server)")
 	flags.StringArrayVar(&c.UpstreamGroups, "upstream-group", nil, "`NAME=URL[,URL...]` of apiservers that only the policy's routes reach; may be repeated")
 	flags.StringVar(&c.Kubeconfig, "kubeconfig", "", "`file` with seawall's own identity and the apiservers' CA (required)")
 	flags.StringVar(&c.TLSCertFile, "tls-cert-file", "", "`file` with the certificate shown to clients (required)")
@@ -56,7 +64,6 @@ func addConnectionFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.StringVar(&c.ProxyClientKeyFile, "proxy-client-key-file", "", "`file` with the key of --proxy-client-cert-file")
 	flags.StringVar(&c.DataDir, "data-dir", c.DataDir, "`directory` for state and the admin socket")
 	flags.StringVar(&c.MetricsListen, "metrics-listen", c.MetricsListen, "`address` for /metrics, /livez and /readyz, in plain HTTP")
-	flags.Float64Var(&c.GoawayChance, "goaway-chance", 0, "chance, up to 0.02, that an HTTP/2 request makes its client reconnect, which balances replicas")
 }
 
 func addReviewFlags(flags *pflag.FlagSet, c *proxy.Config) {
@@ -88,4 +95,23 @@ func addPolicyFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.StringVar(&c.GRPCListen, "grpc-listen", "", "`address` for the policy API over mutual TLS (default: only the admin socket)")
 	flags.StringVar(&c.AdminCAFile, "admin-ca-file", "", "`file` with the CAs of administrators' certificates, for --grpc-listen")
 	flags.StringSliceVar(&c.AdminGroups, "admin-groups", c.AdminGroups, "`groups`, one of which an administrator's certificate must name")
+}
+
+func addBalanceFlags(flags *pflag.FlagSet, c *proxy.Config) {
+	flags.StringSliceVar(&c.UpstreamFallbacks, "upstream-fallback", nil, "`GROUP=OTHER` sends a group's requests to another while it has no ready apiserver")
+	flags.DurationVar(&c.UpstreamRamp, "upstream-ramp", c.UpstreamRamp, "how long the traffic of a new or returning apiserver is paced")
+	flags.DurationVar(&c.RebalanceWatchesAfter, "rebalance-watches-after", c.RebalanceWatchesAfter, "how long an apiserver must be ready, and a watch open, before watches are evened out; 0 for never")
+	flags.Float64Var(&c.GoawayChance, "goaway-chance", 0, "chance, up to 0.02, that an HTTP/2 request makes its client reconnect, which balances replicas")
+	flags.IntVar(&c.GoawayRate, "goaway-rate", c.GoawayRate, "connections a second that an overloaded seawall sends to other replicas; 0 for none")
+	flags.DurationVar(&c.ShutdownDelay, "shutdown-delay-duration", c.ShutdownDelay, "how long seawall serves on after SIGTERM, with /readyz failing")
+	flags.DurationVar(&c.ShutdownDrain, "shutdown-drain-duration", c.ShutdownDrain, "the most time over which clients are then sent away")
+	flags.StringSliceVar(&c.ProxyProtocolFrom, "proxy-protocol-from", nil, "`CIDRs` of the load balancers, which must send a PROXY protocol header")
+}
+
+func addLimitFlags(flags *pflag.FlagSet, c *proxy.Config) {
+	flags.IntVar(&c.MaxConnections, "max-connections", 0, "client connections (default: by the memory limit and open files)")
+	flags.IntVar(&c.MaxTLSHandshakes, "max-tls-handshakes", 0, "handshakes computed at once (default: half the processors)")
+	flags.IntVar(&c.MaxHeaderBytes, "max-header-bytes", 0, "size of a request's headers and URL (default: by the memory limit, up to 1 MiB)")
+	flags.IntVar(&c.MaxStreamsPerConnection, "http2-max-streams-per-connection", c.MaxStreamsPerConnection, "requests at once on one connection")
+	flags.IntVar(&c.MaxWatchesPerClient, "max-watches-per-client", c.MaxWatchesPerClient, "open watches of one pod, node, or user at one address")
 }

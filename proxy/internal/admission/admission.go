@@ -11,7 +11,6 @@ package admission
 
 import (
 	"net/http"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -31,7 +30,6 @@ const (
 
 // Capacity knows how many heavy loads the upstreams can take.
 type Capacity interface {
-	OnResize(func(seats int))
 	Place() (upstream string, done func())
 	Calm() bool
 }
@@ -40,46 +38,44 @@ type Capacity interface {
 type Config struct {
 	// Group names the upstreams that the pools are for.
 	Group      string
-	Upstreams  int
 	ReadSeats  int
 	WriteSeats int
-	MaxWait    time.Duration
+	Queue      seating.Queue
 	Capacity   Capacity
 }
 
 // A Controller is the stage that makes requests wait for a seat.
 type Controller struct {
-	capacity Capacity
-	parking  parking
+	config  Config
+	parking parking
 
 	reads, writes, streams, aggregated, probes *seating.Pool
 	lightLoads, heavyLoads                     *seating.Pool
 }
 
-// New returns an idle controller.
+// New returns a controller that needs Resize before it is used.
 func New(config Config, registry prometheus.Registerer) *Controller {
 	prefix := config.Group + "/"
 	if config.Group == exchange.DefaultGroup {
 		prefix = ""
 	}
-	pool := func(name string, seats int) *seating.Pool {
-		return seating.NewPool(prefix+name, seats*config.Upstreams, config.MaxWait, registry)
+	pool := func(name string) *seating.Pool { return seating.NewPool(prefix+name, 0, config.Queue, registry) }
+	return &Controller{
+		config: config,
+		reads:  pool("reads"), writes: pool("writes"), streams: pool("streams"), aggregated: pool("aggregated"), probes: pool("probes"),
+		lightLoads: pool("light-loads"), heavyLoads: seating.NewStrictPool(prefix+"heavy-loads", config.Queue, registry),
 	}
-	c := &Controller{
-		capacity:   config.Capacity,
-		reads:      pool("reads", config.ReadSeats),
-		writes:     pool("writes", config.WriteSeats),
-		streams:    pool("streams", streamSeats),
-		aggregated: pool("aggregated", aggregatedSeats),
-		probes:     pool("probes", probeSeats),
-		lightLoads: pool("light-loads", lightLoadsPerHeavySeat),
-		heavyLoads: seating.NewStrictPool(prefix+"heavy-loads", config.MaxWait, registry),
+}
+
+// Resize fits the pools to the upstreams that are ready.
+func (c *Controller) Resize(upstreams, heavySeats int) {
+	for pool, seats := range map[*seating.Pool]int{
+		c.reads: c.config.ReadSeats, c.writes: c.config.WriteSeats, c.streams: streamSeats, c.aggregated: aggregatedSeats, c.probes: probeSeats,
+	} {
+		pool.SetLimits(fairqueue.SpareQuarter(seats * upstreams))
 	}
-	config.Capacity.OnResize(func(seats int) {
-		c.heavyLoads.SetLimits(fairqueue.Limits{Seats: seats, PerWorkload: seats + parkedPerWorkload})
-		c.lightLoads.SetLimits(fairqueue.SpareQuarter(seats * lightLoadsPerHeavySeat))
-	})
-	return c
+	c.heavyLoads.SetLimits(fairqueue.Limits{Seats: heavySeats, PerWorkload: heavySeats + parkedPerWorkload})
+	c.lightLoads.SetLimits(fairqueue.SpareQuarter(heavySeats * lightLoadsPerHeavySeat))
 }
 
 // SetShares changes each level's part of every pool.
@@ -123,13 +119,17 @@ func (c *Controller) poolFor(req *exchange.Request) *seating.Pool {
 
 // Groups is the stage that gives each upstream group its own pools, so that one
 // group's seats are never spent on another's apiservers.
-type Groups map[string]*Controller
+type Groups struct {
+	Controllers map[string]*Controller
+	// Serving returns the group that takes a group's requests at present.
+	Serving func(group string) string
+}
 
 // Wrap puts the stage before next.
 func (g Groups) Wrap(next exchange.Handler) exchange.Handler {
 	handlers := map[string]exchange.Handler{}
-	for name, controller := range g {
+	for name, controller := range g.Controllers {
 		handlers[name] = controller.Wrap(next)
 	}
-	return func(w http.ResponseWriter, req *exchange.Request) { handlers[req.Group](w, req) }
+	return func(w http.ResponseWriter, req *exchange.Request) { handlers[g.Serving(req.Group)](w, req) }
 }

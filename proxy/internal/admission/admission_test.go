@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/seating"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
@@ -25,12 +26,14 @@ const (
 
 type oneSeat struct{ busy bool }
 
-func (oneSeat) OnResize(f func(int))    { f(1) }
 func (oneSeat) Place() (string, func()) { return "a", func() {} }
 func (c oneSeat) Calm() bool            { return !c.busy }
 
 func newController(capacity oneSeat) *Controller {
-	return New(Config{Group: exchange.DefaultGroup, Upstreams: 1, ReadSeats: 4, WriteSeats: 4, MaxWait: 4 * time.Second, Capacity: capacity}, prometheus.NewRegistry())
+	queue := seating.Queue{MaxWait: 4 * time.Second, MaxLength: 8192}
+	c := New(Config{Group: exchange.DefaultGroup, ReadSeats: 4, WriteSeats: 4, Queue: queue, Capacity: capacity}, prometheus.NewRegistry())
+	c.Resize(1, 1)
+	return c
 }
 
 func taking(d time.Duration) exchange.Handler {

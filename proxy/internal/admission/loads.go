@@ -29,7 +29,7 @@ func (c *Controller) serveLoad(w http.ResponseWriter, req *exchange.Request, nex
 	s := &seatedLoad{parking: &c.parking, pool: c.lightLoads, own: seating.ClaimOf(req), seat: seat, leave: func() {}, cutOff: cancel}
 	if heavy {
 		s.pool = c.heavyLoads
-		req.Upstream, s.leave = c.capacity.Place()
+		req.Upstream, s.leave = c.config.Capacity.Place()
 	}
 	defer s.release()
 	req.Load.OnDelivered(func(exchange.Delivery) { s.release() })
@@ -40,7 +40,7 @@ func (c *Controller) serveLoad(w http.ResponseWriter, req *exchange.Request, nex
 	unanswered, answered := context.WithCancel(ctx)
 	defer answered()
 	if heavy {
-		go s.parkIfStuck(unanswered, c.capacity.Calm)
+		go s.parkIfStuck(unanswered, c.config.Capacity.Calm)
 	}
 	req.OnResponse(func(response *http.Response) {
 		answered()

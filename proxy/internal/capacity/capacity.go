@@ -8,11 +8,12 @@ package capacity
 
 import (
 	"context"
+	"iter"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
 const (
@@ -34,11 +35,16 @@ type Upstream struct {
 
 // A Tracker holds every upstream's limit, and places loads within them.
 type Tracker struct {
+	tolerance time.Duration
+
 	mu        sync.Mutex
 	upstreams []*tracked
-	resized   func(seats int)
-	total     int
+	resized   func(Size)
+	size      Size
 }
+
+// A Size sums up the upstreams that are ready. Neither number is ever zero.
+type Size struct{ Upstreams, HeavySeats int }
 
 type tracked struct {
 	Upstream
@@ -48,43 +54,47 @@ type tracked struct {
 }
 
 // New returns a tracker that lets light requests be delayed by tolerance.
-func New(upstreams []Upstream, tolerance time.Duration, registry prometheus.Registerer) *Tracker {
-	t := &Tracker{}
-	for _, upstream := range upstreams {
-		u := &tracked{Upstream: upstream, limit: newLimit(tolerance), woken: make(chan struct{}, 1)}
-		t.upstreams = append(t.upstreams, u)
-		gauge := func(name, help string, value func() float64) {
-			promauto.With(registry).NewGaugeFunc(
-				prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: prometheus.Labels{"upstream": u.Name}},
-				func() float64 { t.mu.Lock(); defer t.mu.Unlock(); return value() })
+func New(tolerance time.Duration) *Tracker { return &Tracker{tolerance: tolerance} }
+
+// Collector exports the limits of every tracker's upstreams.
+func Collector(trackers iter.Seq[*Tracker]) prometheus.Collector {
+	seats := prometheus.NewDesc("seawall_upstream_heavy_limit_seats", "Heavy loads that an apiserver is given at once.", []string{"upstream"}, nil)
+	delay := prometheus.NewDesc("seawall_upstream_added_delay_seconds", "How much longer than at best a light read takes.", []string{"upstream"}, nil)
+	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		samples := map[string][2]float64{} // one that moves between groups is briefly in both
+		for t := range trackers {
+			t.mu.Lock()
+			for _, u := range t.upstreams {
+				samples[u.Name] = [2]float64{float64(u.limit.seats), (u.limit.typical - u.limit.baseline()).Seconds()}
+			}
+			t.mu.Unlock()
 		}
-		gauge("seawall_upstream_heavy_limit_seats", "Heavy loads that an apiserver is given at once.",
-			func() float64 { return float64(u.limit.seats) })
-		gauge("seawall_upstream_added_delay_seconds", "How much longer than at best a light read takes.",
-			func() float64 { return (u.limit.typical - u.limit.baseline()).Seconds() })
-	}
-	return t
+		for name, values := range samples {
+			out <- prometheus.MustNewConstMetric(seats, prometheus.GaugeValue, values[0], name)
+			out <- prometheus.MustNewConstMetric(delay, prometheus.GaugeValue, values[1], name)
+		}
+	})
 }
 
-// OnResize has f called with the sum of the ready upstreams' limits, now and
-// whenever it changes.
-func (t *Tracker) OnResize(f func(seats int)) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.resized = f
-	t.resize()
-}
+// OnResize has f called now, and whenever the size changes.
+func (t *Tracker) OnResize(f func(Size)) { t.change(func() { t.resized = f }) }
+
+// Refresh takes note of a change in an upstream's readiness.
+func (t *Tracker) Refresh() { t.change(func() {}) }
 
 func (t *Tracker) resize() {
-	total := 0
+	var size Size
 	for _, u := range t.upstreams {
 		if u.Ready() {
-			total += u.limit.seats
+			size.Upstreams++
+			size.HeavySeats += u.limit.seats
+		} else {
+			u.limit.seats = 1 // it comes back cold
 		}
 	}
-	if total = max(total, 1); total != t.total && t.resized != nil {
-		t.total = total
-		t.resized(total)
+	if size = (Size{max(size.Upstreams, 1), max(size.HeavySeats, 1)}); size != t.size && t.resized != nil {
+		t.size = size
+		t.resized(size)
 	}
 }
 
@@ -94,6 +104,10 @@ func (t *Tracker) Place() (upstream string, done func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.resize()
+	if len(t.upstreams) == 0 {
+		return "", func() {}
+	}
+	t.upstreams = append(t.upstreams[1:], t.upstreams[0]) // equals take turns
 	best := t.upstreams[0]
 	for _, u := range t.upstreams[1:] {
 		if u.Ready() && !best.Ready() || u.Ready() == best.Ready() && u.inFlight*best.limit.seats < best.inFlight*u.limit.seats {
@@ -148,27 +162,31 @@ func (t *Tracker) LightTime() (longest time.Duration) {
 	return longest
 }
 
-// Run probes the upstreams until ctx ends.
-func (t *Tracker) Run(ctx context.Context) {
-	var probes sync.WaitGroup
-	for _, u := range t.upstreams {
-		probes.Go(func() {
-			for ctx.Err() == nil {
-				pause := t.probe(ctx, u)
-				var woken chan struct{}
-				if pause == idleInterval {
-					woken = u.woken
-				}
-				select {
-				case <-ctx.Done():
-				case <-time.After(pause):
-				case <-woken:
-					time.Sleep(searchInterval) // a load that is over by then needs no watching
-				}
-			}
-		})
+// Follow counts an upstream, and probes it, until ctx ends.
+func (t *Tracker) Follow(ctx context.Context, upstream Upstream) {
+	u := &tracked{Upstream: upstream, limit: newLimit(t.tolerance), woken: make(chan struct{}, 1)}
+	t.change(func() { t.upstreams = append(t.upstreams, u) })
+	defer t.change(func() { t.upstreams = slices.DeleteFunc(t.upstreams, func(other *tracked) bool { return other == u }) })
+	for ctx.Err() == nil {
+		pause := t.probe(ctx, u)
+		var woken chan struct{}
+		if pause == idleInterval {
+			woken = u.woken
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		case <-woken:
+			time.Sleep(searchInterval) // a load that is over by then needs no watching
+		}
 	}
-	probes.Wait()
+}
+
+func (t *Tracker) change(f func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f()
+	t.resize()
 }
 
 func (t *Tracker) probe(ctx context.Context, u *tracked) (pause time.Duration) {

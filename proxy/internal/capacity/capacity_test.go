@@ -7,8 +7,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
 )
 
 const tolerance = 25 * time.Millisecond
@@ -26,11 +24,11 @@ func startMachine(t *testing.T, usable, reported int, tolerance time.Duration, p
 	m := &machine{probeErr: probeErr}
 	m.usable.Store(int64(usable))
 	m.reported.Store(int64(reported))
-	m.tracker = New([]Upstream{{
+	m.tracker = New(tolerance)
+	m.tracker.OnResize(func(size Size) { m.seats.Store(int64(size.HeavySeats)) })
+	go m.tracker.Follow(t.Context(), Upstream{
 		Name: "a", Ready: func() bool { return true }, Cores: func() int { return int(m.reported.Load()) }, Probe: m.probe,
-	}}, tolerance, prometheus.NewRegistry())
-	m.tracker.OnResize(func(seats int) { m.seats.Store(int64(seats)) })
-	go m.tracker.Run(t.Context())
+	})
 	time.Sleep(time.Second)
 	return m
 }
@@ -139,17 +137,27 @@ func TestLimitMovesOnlyOnEvidence(t *testing.T) {
 }
 
 func TestLoadsGoToReadyUpstreamsWithRoom(t *testing.T) {
-	upstream := func(name string, ready bool) Upstream {
-		return Upstream{Name: name, Ready: func() bool { return ready }}
-	}
-	tracker := New([]Upstream{upstream("down", false), upstream("a", true), upstream("b", true)}, tolerance, prometheus.NewRegistry())
-	var seats int
-	tracker.OnResize(func(n int) { seats = n })
-	first, _ := tracker.Place()
-	second, done := tracker.Place()
-	done()
-	done()
-	if third, _ := tracker.Place(); seats != 2 || first != "a" || second != "b" || third != "b" {
-		t.Errorf("%d seats, placed on %s, %s and %s", seats, first, second, third)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		tracker, size := New(tolerance), Size{}
+		tracker.OnResize(func(s Size) { size = s })
+		membership, remove := context.WithCancel(t.Context())
+		for name, ctx := range map[string]context.Context{"down": t.Context(), "a": t.Context(), "b": membership} {
+			go tracker.Follow(ctx, Upstream{
+				Name: name, Ready: func() bool { return name != "down" }, Cores: func() int { return 2 }, Probe: func(context.Context) error { return nil },
+			})
+		}
+		synctest.Wait()
+		first, _ := tracker.Place()
+		second, done := tracker.Place()
+		done()
+		done()
+		if third, _ := tracker.Place(); size != (Size{2, 2}) || first+second != "ab" && first+second != "ba" || third != second {
+			t.Errorf("%+v, placed on %s, %s and %s", size, first, second, third)
+		}
+		remove()
+		time.Sleep(time.Second)
+		if next, _ := tracker.Place(); size != (Size{1, 1}) || next != "a" {
+			t.Errorf("without b: %+v, placed on %s", size, next)
+		}
+	})
 }

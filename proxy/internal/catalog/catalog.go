@@ -68,23 +68,24 @@ func (c *Catalog) Cores(upstream string) int {
 	return 0
 }
 
-// Follow keeps the catalog current until ctx ends. anyUpstream and upstreams,
-// which are keyed by name, are for seawall's own requests.
-func (c *Catalog) Follow(ctx context.Context, anyUpstream *rest.Config, upstreams map[string]*rest.Config, log *slog.Logger) {
+// Count keeps one upstream's figures current until ctx ends. config is for
+// seawall's own requests to it.
+func (c *Catalog) Count(ctx context.Context, upstream string, config *rest.Config, log *slog.Logger) {
+	defer c.cores.Delete(upstream)
+	client := discovery.NewDiscoveryClientForConfigOrDie(config).RESTClient()
+	repeat(ctx, log.With("upstream", upstream), "object counts", func(ctx context.Context) error {
+		found, err := takeCensus(ctx, client)
+		if err == nil {
+			c.census.Store(found)
+			c.cores.Store(upstream, found.cores)
+		}
+		return err
+	})
+}
+
+// Follow keeps the list of APIs current until ctx ends.
+func (c *Catalog) Follow(ctx context.Context, anyUpstream *rest.Config, log *slog.Logger) {
 	var tasks sync.WaitGroup
-	for name, config := range upstreams {
-		client := discovery.NewDiscoveryClientForConfigOrDie(config).RESTClient()
-		tasks.Go(func() {
-			repeat(ctx, log.With("upstream", name), "object counts", func(ctx context.Context) error {
-				found, err := takeCensus(ctx, client)
-				if err == nil {
-					c.census.Store(found)
-					c.cores.Store(name, found.cores)
-				}
-				return err
-			})
-		})
-	}
 	tasks.Go(func() {
 		client := discovery.NewDiscoveryClientForConfigOrDie(anyUpstream)
 		repeat(ctx, log, "discovery", func(ctx context.Context) error { return c.discover(ctx, client) })

@@ -18,6 +18,10 @@ import (
 // DefaultGroup has the upstreams of requests that nothing routes elsewhere.
 const DefaultGroup = "default"
 
+// HopHeader marks what a seawall sends upstream. One that receives it answers
+// 508, which tells the sender that its upstream leads back to seawall.
+const HopHeader = "Seawall-Hop"
+
 // A Handler is the rest of the chain.
 type Handler func(http.ResponseWriter, *Request)
 
@@ -27,10 +31,11 @@ type Request struct {
 	*http.Request
 
 	// Set by parsing.
-	Info    *request.RequestInfo
-	Kind    Kind
-	Source  netip.AddrPort
-	Arrived time.Time
+	Info       *request.RequestInfo
+	Kind       Kind
+	Source     netip.AddrPort
+	Arrived    time.Time
+	Connection *Connection
 	// Scope is set for resource requests, and the selectors' keys for those on
 	// a collection.
 	Scope                Scope

@@ -115,7 +115,7 @@ func (t *trip) rewrite(p *httputil.ProxyRequest) {
 // the front proxy's is never presented with headers that seawall did not write.
 func (t *trip) RoundTrip(out *http.Request) (*http.Response, error) {
 	caller := t.req.Caller
-	route := upstream.Route{Lane: laneOf(t.req), FrontProxy: caller.By == exchange.Certificate, Group: t.req.Group, Upstream: t.req.Upstream}
+	route := routeOf(t.req)
 	t.req.Sending()
 	if !route.FrontProxy {
 		t.headers.Strip(out.Header)
@@ -129,14 +129,24 @@ func (t *trip) RoundTrip(out *http.Request) (*http.Response, error) {
 	return t.upstreams.Forward(out, route)
 }
 
+func routeOf(req *exchange.Request) upstream.Route {
+	return upstream.Route{
+		FrontProxy: req.Caller.By == exchange.Certificate, Lane: laneOf(req), Group: req.Group, Upstream: req.Upstream,
+		Kind: req.Kind, Level: req.Level, Cost: req.Cost(), Repeatable: req.Repeatable(),
+		Unhindered: req.Level == exchange.BreakGlass || req.Kind == exchange.Probe || req.Observing,
+	}
+}
+
 func laneOf(req *exchange.Request) upstream.Lane {
 	switch {
-	case req.Upgrades(), req.Caller.By == exchange.Anonymous:
-		return upstream.Plain
+	case req.Caller.By == exchange.Anonymous:
+		return upstream.Strangers
+	case req.Upgrades(), req.ContentLength != 0 && req.Payload == nil:
+		return upstream.Tunnel
 	case req.Kind == exchange.List && req.Upstream != "":
 		// Only a heavy seat fixes the upstream. Megabytes cost both ends less without
 		// HTTP/2's frames, and the few seats need few connections.
-		return upstream.Plain
+		return upstream.Bulk
 	case req.Kind == exchange.Watch, req.Kind == exchange.Stream:
 		return upstream.Long
 	default:
@@ -153,7 +163,7 @@ func (t *trip) responded(response *http.Response) error {
 		return nil
 	}
 	if t.req.Kind == exchange.Watch && response.StatusCode == http.StatusOK {
-		response.Body = endsCleanly{response.Body}
+		response.Body = &endsCleanly{ReadCloser: response.Body, began: t.req.Arrived}
 	}
 	if !t.req.Observing && (response.ContentLength < 0 || response.ContentLength > neverBlocks) {
 		response.Body = &stallGuard{ReadCloser: response.Body, client: http.NewResponseController(t.client)}
@@ -168,6 +178,9 @@ func (t *trip) failed(w http.ResponseWriter, _ *http.Request, err error) {
 		return
 	case errors.Is(t.req.Context().Err(), context.Canceled), t.req.Status == http.StatusSwitchingProtocols:
 		return // nobody is left to tell
+	case errors.Is(err, upstream.ErrRamping):
+		status.TooManyRequests("upstream-ramp", "seawall: "+err.Error()+". Try again shortly.").Write(w, t.req)
+		return
 	}
 	t.logRate.Do(func() { t.log.Warn("an upstream did not answer", "error", err) })
 	if t.req.Repeatable() || upstream.NeverSent(err) {

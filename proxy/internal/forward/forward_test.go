@@ -3,7 +3,6 @@ package forward
 import (
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -31,7 +30,7 @@ func (fakeHeaders) Strip(http.Header)                             {}
 func (h fakeHeaders) Assert(http.Header, *user.DefaultInfo) error { return h.err }
 
 func TestOnlyRequestsThatAreSafeToRepeatAreToldToRetry(t *testing.T) {
-	refused, lost := &net.OpError{Op: "dial", Err: errors.New("refused")}, io.ErrUnexpectedEOF
+	refused, lost := upstream.ErrNoneReady, io.ErrUnexpectedEOF
 	for _, tt := range []struct {
 		line  string
 		err   error
@@ -42,12 +41,13 @@ func TestOnlyRequestsThatAreSafeToRepeatAreToldToRetry(t *testing.T) {
 		{"GET /api/v1/pods?watch=1", lost, 429, true},
 		{"POST /apis/authentication.k8s.io/v1/tokenreviews", lost, 503, true},
 		{"POST /api/v1/namespaces", refused, 503, true},
+		{"POST /api/v1/namespaces", upstream.ErrRamping, 429, true},
 		{"POST /api/v1/namespaces", lost, 502, false},
 		{"DELETE /api/v1/nodes/n", lost, 502, false},
 		{"GET /api/v1/namespaces/a/pods/b/exec", lost, 502, false},
 	} {
 		f := New(fakeUpstreams(func(*http.Request, upstream.Route) (*http.Response, error) { return nil, tt.err }), fakeHeaders{}, stagetest.Log)
-		got := stagetest.Serve(f.Serve, stagetest.Request(stagetest.User("u"), tt.line))
+		got := stagetest.Serve(f.Serve, stagetest.Priced(stagetest.User("u"), tt.line, 0))
 		if retry := got.Header().Get("Retry-After") != ""; got.Code != tt.code || retry != tt.retry {
 			t.Errorf("%s after %v: %d, retry %v; want %d, %v", tt.line, tt.err, got.Code, retry, tt.code, tt.retry)
 		}
@@ -64,7 +64,7 @@ func TestFrontProxyCertificateGoesOnlyWithAnAssertedUser(t *testing.T) {
 		{"certificate", stagetest.User("u"), fakeHeaders{}, &upstream.Route{Group: exchange.DefaultGroup, FrontProxy: true}},
 		{"certificate that cannot be asserted", stagetest.User("u"), fakeHeaders{errors.New("no")}, nil},
 		{"token", stagetest.Pod("a", "b", "c"), fakeHeaders{}, &upstream.Route{Group: exchange.DefaultGroup}},
-		{"anonymous", new(exchange.Caller), fakeHeaders{}, &upstream.Route{Group: exchange.DefaultGroup, Lane: upstream.Plain}},
+		{"anonymous", new(exchange.Caller), fakeHeaders{}, &upstream.Route{Group: exchange.DefaultGroup, Lane: upstream.Strangers}},
 	} {
 		var got *upstream.Route
 		f := New(fakeUpstreams(func(r *http.Request, route upstream.Route) (*http.Response, error) {
@@ -76,7 +76,7 @@ func TestFrontProxyCertificateGoesOnlyWithAnAssertedUser(t *testing.T) {
 		req := stagetest.Request(tt.caller, "GET /api")
 		req.Header = http.Header{"Authorization": {"anything"}, "Connection": {"Authorization"}}
 		stagetest.Serve(f.Serve, req)
-		if (got == nil) != (tt.want == nil) || got != nil && *got != *tt.want {
+		if (got == nil) != (tt.want == nil) || got != nil && (got.FrontProxy != tt.want.FrontProxy || got.Lane != tt.want.Lane || got.Group != tt.want.Group) {
 			t.Errorf("%s: route %+v, want %+v", tt.name, got, tt.want)
 		}
 	}
@@ -88,7 +88,7 @@ func TestBrokenWatchEndsCleanlyAndBrokenListDoesNot(t *testing.T) {
 		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, ContentLength: -1, Body: io.NopCloser(body)}, nil
 	}), fakeHeaders{}, stagetest.Log)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		f.Serve(w, stagetest.Request(stagetest.User("u"), "GET "+r.RequestURI).WithContext(r.Context()))
+		f.Serve(w, stagetest.Priced(stagetest.User("u"), "GET "+r.RequestURI, 0).WithContext(r.Context()))
 	}))
 	server.EnableHTTP2 = true
 	server.StartTLS()

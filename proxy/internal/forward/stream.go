@@ -32,16 +32,23 @@ func (g *stallGuard) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// An informer relists after a watch that ends empty within a second.
+const shortestWatch = 1100 * time.Millisecond
+
 // endsCleanly turns a broken watch into an ended one. An informer resumes after
 // a clean end, but relists after a reset.
-type endsCleanly struct{ io.ReadCloser }
+type endsCleanly struct {
+	io.ReadCloser
+	began time.Time
+}
 
-func (b endsCleanly) Read(p []byte) (int, error) {
+func (b *endsCleanly) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if err != nil {
-		err = io.EOF
+	if err == nil || err == io.EOF { //nolint:errorlint // readers return it bare
+		return n, err
 	}
-	return n, err
+	time.Sleep(shortestWatch - time.Since(b.began))
+	return n, io.EOF
 }
 
 // fullReads passes a LIST on in whole buffers. The apiserver sends it object by

@@ -25,7 +25,6 @@ import (
 )
 
 const (
-	maxRememberedTokens = 1 << 17
 	// A token in use is looked up again in the background after refreshAfter,
 	// and forgotten after rememberFor without a confirmation.
 	refreshAfter = 5 * time.Minute
@@ -33,7 +32,6 @@ const (
 	rememberFor  = 24 * time.Hour
 
 	lookupSeats     = 16
-	maxLookupQueue  = 4096
 	maxLookupWait   = 3 * time.Second
 	lookupTimeout   = 10 * time.Second
 	badTokenPenalty = 100 * time.Millisecond
@@ -75,16 +73,16 @@ type lookup struct {
 	refusal *status.Refusal
 }
 
-// NewTokens returns an empty memory.
-func NewTokens(reviewer TokenReviewer, log *slog.Logger, registry prometheus.Registerer) *Tokens {
+// NewTokens returns a memory for maxTokens, for which maxQueued lookups may wait.
+func NewTokens(reviewer TokenReviewer, maxTokens, maxQueued int, log *slog.Logger, registry prometheus.Registerer) *Tokens {
 	t := &Tokens{
 		reviewer: reviewer,
 		log:      log,
 		logRate:  rate.Sometimes{Interval: 10 * time.Second},
-		known:    cache.New[credential.Digest, *knownToken](maxRememberedTokens),
+		known:    cache.New[credential.Digest, *knownToken](maxTokens),
 		seats: fairqueue.New(fairqueue.Config{
 			Shares:    []int{unknownTokens: 3, knownTokens: 1},
-			MaxQueued: maxLookupQueue,
+			MaxQueued: maxQueued,
 			MaxWait:   maxLookupWait,
 			Limits:    fairqueue.Limits{Seats: lookupSeats, PerWorkload: lookupSeats / 2},
 		}),

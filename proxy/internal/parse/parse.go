@@ -27,13 +27,14 @@ func Request(r *http.Request) *exchange.Request {
 	info, _ := resolver.NewRequestInfo(r)
 	source, _ := netip.ParseAddrPort(r.RemoteAddr)
 	return &exchange.Request{
-		Request: r,
-		Info:    info,
-		Kind:    kindOf(r.Method, info),
-		Source:  netip.AddrPortFrom(source.Addr().Unmap().WithZone(""), source.Port()),
-		Arrived: time.Now(),
-		Level:   exchange.Lowest,
-		Group:   exchange.DefaultGroup,
+		Request:    r,
+		Info:       info,
+		Kind:       kindOf(r.Method, info),
+		Source:     netip.AddrPortFrom(source.Addr().Unmap().WithZone(""), source.Port()),
+		Arrived:    time.Now(),
+		Level:      exchange.Lowest,
+		Group:      exchange.DefaultGroup,
+		Connection: exchange.ConnectionOf(r.Context()),
 	}
 }
 
@@ -75,18 +76,24 @@ func isProbe(path string) bool {
 	return first == "healthz" || first == "livez" || first == "readyz"
 }
 
-// Guard is the stage that refuses a request whose target is not a path, since
-// the upstream would read a path in it that was never classified.
+// Guard is the stage that refuses a request that a seawall sent, and one whose
+// target is not a path, since the upstream would read a path in it that was never
+// classified.
 type Guard struct{}
 
 // Wrap puts the stage before next.
 func (Guard) Wrap(next exchange.Handler) exchange.Handler {
 	refusal := &status.Refusal{Code: http.StatusBadRequest, Reason: "bad-target", Message: "seawall: the request target must be a path"}
+	loop := &status.Refusal{Code: http.StatusLoopDetected, Reason: "loop",
+		Message: "seawall: this request came from a seawall, whose upstreams must be the apiservers' own addresses"}
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.URL.Opaque != "" {
+		switch {
+		case req.URL.Opaque != "":
 			refusal.Write(w, req)
-			return
+		case req.Header[exchange.HopHeader] != nil:
+			loop.Write(w, req)
+		default:
+			next(w, req)
 		}
-		next(w, req)
 	}
 }

@@ -34,7 +34,6 @@ const (
 )
 
 const (
-	maxEstimates     = 1 << 16
 	estimateLifetime = time.Hour
 	// An estimate loses at most half of its excess per halfLife, and per response.
 	halfLife = 30 * time.Second
@@ -60,7 +59,7 @@ type key struct {
 
 // New returns a pricer that has measured nothing. lightTime returns how long a
 // light request takes at present, which a load is not blamed for.
-func New(sizeOf func(schema.GroupResource) catalog.Size, lightTime func() time.Duration) *Pricer {
+func New(sizeOf func(schema.GroupResource) catalog.Size, lightTime func() time.Duration, maxEstimates int) *Pricer {
 	return &Pricer{sizeOf: sizeOf, lightTime: lightTime, estimates: cache.New[key, *estimate](maxEstimates)}
 }
 

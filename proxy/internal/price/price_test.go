@@ -28,7 +28,7 @@ const (
 )
 
 func newPricer(size catalog.Size) *Pricer {
-	return New(func(schema.GroupResource) catalog.Size { return size }, func() time.Duration { return time.Millisecond })
+	return New(func(schema.GroupResource) catalog.Size { return size }, func() time.Duration { return time.Millisecond }, 1<<10)
 }
 
 func returning(size int) exchange.Handler { return after(0, size) }

@@ -18,7 +18,6 @@ import (
 const (
 	// A forgotten bucket comes back full, so losing one only errs towards
 	// admitting.
-	maxBuckets     = 1 << 17
 	bucketLifetime = 10 * time.Minute
 	// controlPlaneFactor allows for one process that runs dozens of controllers.
 	controlPlaneFactor = 10
@@ -42,8 +41,8 @@ type bucketKey struct {
 	probe  bool
 }
 
-// New returns a limiter.
-func New(perSecond float64, burst int) *Limiter {
+// New returns a limiter that keeps maxBuckets.
+func New(perSecond float64, burst, maxBuckets int) *Limiter {
 	return &Limiter{perSecond: perSecond, burst: burst, buckets: cache.New[bucketKey, *rate.Limiter](maxBuckets)}
 }
 

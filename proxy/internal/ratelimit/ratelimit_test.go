@@ -12,7 +12,7 @@ import (
 
 func TestOnlyTheLoopingClientIsThrottled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		handler := New(10, 20).Wrap(stagetest.Answer(http.StatusOK))
+		handler := New(10, 20, 100).Wrap(stagetest.Answer(http.StatusOK))
 		admitted := func(caller *exchange.Caller, level exchange.Level, line string) (n int) {
 			for range 300 {
 				req := stagetest.Request(caller, line)

@@ -31,15 +31,21 @@ type RulesReviewer interface {
 // A Gate is open while every upstream has lately shown that it has no webhook
 // authorizer. One that has reports its rules as incomplete.
 type Gate struct {
-	upstreams map[string]RulesReviewer
-	log       *slog.Logger
-	passed    atomic.Pointer[time.Time]
-	reported  string
+	log      *slog.Logger
+	current  atomic.Pointer[roster]
+	reported string
 }
 
-// NewGate returns a closed gate over upstreams, which are keyed by name.
-func NewGate(upstreams map[string]RulesReviewer, log *slog.Logger, registry prometheus.Registerer) *Gate {
-	g := &Gate{upstreams: upstreams, log: log}
+// A roster has its own proof, so a new upstream is never covered by an old one.
+type roster struct {
+	upstreams map[string]RulesReviewer
+	passed    atomic.Pointer[time.Time]
+}
+
+// NewGate returns a closed gate.
+func NewGate(log *slog.Logger, registry prometheus.Registerer) *Gate {
+	g := &Gate{log: log}
+	g.SetUpstreams(nil)
 	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "seawall_review_node_sharing_active",
 		Help: "1 while nodes share reviews, which needs every upstream to be free of webhook authorizers.",
@@ -52,26 +58,31 @@ func NewGate(upstreams map[string]RulesReviewer, log *slog.Logger, registry prom
 	return g
 }
 
+// SetUpstreams closes the gate until all of them, keyed by name, are checked.
+func (g *Gate) SetUpstreams(upstreams map[string]RulesReviewer) {
+	g.current.Store(&roster{upstreams: upstreams})
+}
+
 // open allows the last proof to be older by grace, for stale answers.
 func (g *Gate) open(grace time.Duration) bool {
-	passed := g.passed.Load()
+	passed := g.current.Load().passed.Load()
 	return passed != nil && time.Since(*passed) < gateLifetime+grace
 }
 
 // Run probes the upstreams until ctx ends.
 func (g *Gate) Run(ctx context.Context) {
 	for {
-		sent := time.Now()
-		err := g.probeAll(ctx)
+		sent, r := time.Now(), g.current.Load()
+		err := r.probeAll(ctx)
 		pause := gateInterval
 		switch {
 		case ctx.Err() != nil:
 			return
 		case err == nil:
-			g.passed.Store(&sent)
+			r.passed.Store(&sent)
 			g.report(slog.LevelInfo, "nodes share reviews")
 		case errors.Is(err, errWebhook):
-			g.passed.Store(nil)
+			r.passed.Store(nil)
 			g.report(slog.LevelWarn, "nodes do not share reviews", slog.String("error", err.Error()))
 		default:
 			pause = gateRetry
@@ -94,7 +105,10 @@ func (g *Gate) report(level slog.Level, message string, attributes ...slog.Attr)
 	}
 }
 
-func (g *Gate) probeAll(ctx context.Context) error {
+func (r *roster) probeAll(ctx context.Context) error {
+	if len(r.upstreams) == 0 {
+		return errors.New("there is no upstream yet")
+	}
 	ctx, cancel := context.WithTimeout(ctx, gateInterval)
 	defer cancel()
 	var (
@@ -102,7 +116,7 @@ func (g *Gate) probeAll(ctx context.Context) error {
 		mu       sync.Mutex
 		failures []error
 	)
-	for name, upstream := range g.upstreams {
+	for name, upstream := range r.upstreams {
 		probes.Go(func() {
 			review, err := upstream.Create(ctx, &authorizationv1.SelfSubjectRulesReview{
 				Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: metav1.NamespaceSystem},

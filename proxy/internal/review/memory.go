@@ -18,10 +18,7 @@ import (
 )
 
 const (
-	maxAnswers    = 1 << 16
 	maxAnswerSize = 4 << 10
-	maxPasses     = 1 << 16
-	maxSubjects   = 1 << 16
 	maxDeletions  = 1 << 14
 	maxFruitless  = 1 << 10
 
@@ -80,11 +77,11 @@ type memory struct {
 	evictions *prometheus.CounterVec
 }
 
-func newMemory(registry prometheus.Registerer) *memory {
+func newMemory(entries int, registry prometheus.Registerer) *memory {
 	return &memory{
-		answers:   cache.New[credential.Digest, *answer](maxAnswers),
-		passes:    cache.New[passKey, stamp](maxPasses),
-		subjects:  cache.New[credential.Digest, *exchange.Caller](maxSubjects),
+		answers:   cache.New[credential.Digest, *answer](entries),
+		passes:    cache.New[passKey, stamp](entries),
+		subjects:  cache.New[credential.Digest, *exchange.Caller](entries),
 		deletions: cache.New[string, struct{}](maxDeletions),
 		fruitless: cache.New[credential.Digest, struct{}](maxFruitless),
 		evictions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{

@@ -53,6 +53,8 @@ type Blocks interface {
 type Config struct {
 	Lifetimes
 	Blocks Blocks
+	// Entries bounds each of the answers, the passes and the tokens' subjects.
+	Entries int
 	// Down reports whether seawall's own probes find no upstream ready. A
 	// failed review is no evidence, since a caller can make its own fail.
 	Down func() bool
@@ -97,7 +99,7 @@ const (
 
 // New returns an empty cache.
 func New(config Config, registry prometheus.Registerer) *Cache {
-	c := &Cache{config: config, memory: newMemory(registry)}
+	c := &Cache{config: config, memory: newMemory(config.Entries, registry)}
 	c.memory.lifetimes.Store(&config.Lifetimes)
 	requests := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "seawall_review_requests_total",

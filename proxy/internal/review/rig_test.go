@@ -47,9 +47,11 @@ func newRig(t *testing.T, config Config, shareNodes bool) *rig {
 	if config.Storms == nil {
 		config.Storms = func(*exchange.Request, string) bool { return false }
 	}
-	config.Seats = seating.NewPool("reviews", 4, 4*time.Second, registry)
+	config.Seats = seating.NewPool("reviews", 4, seating.Queue{MaxWait: 4 * time.Second, MaxLength: 8192}, registry)
+	config.Entries = 1 << 14
 	if shareNodes {
-		gate := NewGate(map[string]RulesReviewer{"clean": rulesOf{new(rig)}, "rig": rulesOf{r}}, stagetest.Log, registry)
+		gate := NewGate(stagetest.Log, registry)
+		gate.SetUpstreams(map[string]RulesReviewer{"clean": rulesOf{new(rig)}, "rig": rulesOf{r}})
 		go gate.Run(t.Context())
 		synctest.Wait()
 		config.Gate = gate

@@ -15,9 +15,7 @@ import (
 )
 
 const (
-	maxRuleBudgets     = 1 << 13
-	maxWorkloadBudgets = 1 << 15
-	maxClientBudgets   = 1 << 17
+	maxRuleBudgets = 1 << 13
 	// longestWait keeps a client from sleeping through a change of the policy.
 	longestWait = time.Minute
 )
@@ -39,11 +37,11 @@ type budgetKey struct {
 	every  policy.Duration
 }
 
-func newBudgets() *budgets {
+func newBudgets(maxClients int) *budgets {
 	return &budgets{
 		perRule:     cache.New[budgetKey, *rate.Limiter](maxRuleBudgets),
-		perWorkload: cache.New[budgetKey, *rate.Limiter](maxWorkloadBudgets),
-		perClient:   cache.New[budgetKey, *rate.Limiter](maxClientBudgets),
+		perWorkload: cache.New[budgetKey, *rate.Limiter](maxClients / 4),
+		perClient:   cache.New[budgetKey, *rate.Limiter](maxClients),
 	}
 }
 

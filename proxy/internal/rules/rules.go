@@ -24,8 +24,8 @@ type Enforcer struct {
 }
 
 // New returns a stage that applies whichever set is current.
-func New(current func() *Set, registry prometheus.Registerer) *Enforcer {
-	return &Enforcer{current: current, budgets: newBudgets(), actions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+func New(current func() *Set, maxClients int, registry prometheus.Registerer) *Enforcer {
+	return &Enforcer{current: current, budgets: newBudgets(maxClients), actions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "seawall_policy_actions_total",
 		Help: "Requests that a rule denied, limited, gave a level or routed, or would have if it were not only observed.",
 	}, []string{"rule", "action", "mode"})}

@@ -30,7 +30,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t}
-	r.Enforcer = New(func() *Set { return r.set }, prometheus.NewRegistry())
+	r.Enforcer = New(func() *Set { return r.set }, 1<<10, prometheus.NewRegistry())
 	return r
 }
 

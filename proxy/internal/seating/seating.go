@@ -17,9 +17,11 @@ import (
 	"seawall.dev/seawall/proxy/internal/status"
 )
 
-// maxQueued bounds each level's queue in each pool. It has room for one request
-// from every node of the largest supported cluster.
-const maxQueued = 8192
+// A Queue bounds each level's wait for a pool's seats.
+type Queue struct {
+	MaxWait   time.Duration
+	MaxLength int
+}
 
 // stormRetryAfter spreads a storm's retries over ten seconds and more.
 const stormRetryAfter = 10 * time.Second
@@ -32,17 +34,17 @@ type Pool struct {
 }
 
 // NewPool returns a pool with guaranteed shares, and exports its metrics.
-func NewPool(name string, seats int, maxWait time.Duration, registry prometheus.Registerer) *Pool {
-	return newPool(name, fairqueue.Config{Guarantee: true, MaxWait: maxWait, Limits: fairqueue.SpareQuarter(seats)}, registry)
+func NewPool(name string, seats int, queue Queue, registry prometheus.Registerer) *Pool {
+	return newPool(name, fairqueue.Config{Guarantee: true, Limits: fairqueue.SpareQuarter(seats)}, queue, registry)
 }
 
 // NewStrictPool returns a pool that no level can overfill. Set its limits next.
-func NewStrictPool(name string, maxWait time.Duration, registry prometheus.Registerer) *Pool {
-	return newPool(name, fairqueue.Config{MaxWait: maxWait}, registry)
+func NewStrictPool(name string, queue Queue, registry prometheus.Registerer) *Pool {
+	return newPool(name, fairqueue.Config{}, queue, registry)
 }
 
-func newPool(name string, config fairqueue.Config, registry prometheus.Registerer) *Pool {
-	config.Shares, config.MaxQueued = exchange.Shares(), maxQueued
+func newPool(name string, config fairqueue.Config, queue Queue, registry prometheus.Registerer) *Pool {
+	config.Shares, config.MaxQueued, config.MaxWait = exchange.Shares(), queue.MaxLength, queue.MaxWait
 	p := &Pool{name: name, Pool: fairqueue.New(config)}
 	registry.MustRegister(p.Collector(name, func(level int) string { return exchange.Level(level).String() }))
 	waited := promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{

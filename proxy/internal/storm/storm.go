@@ -28,18 +28,15 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
-const (
-	judgeInterval = 500 * time.Millisecond
-	// maxMembers bounds the clients tracked over all shapes, and no workload gets
-	// more than a quarter. Past that, newcomers go untracked: they are still
-	// bounded as heavy loads.
-	maxMembers = 1 << 17
-	maxWatches = 1 << 17
-)
+const judgeInterval = 500 * time.Millisecond
 
 // A Guard is the stage that detects storms.
 type Guard struct {
 	reporter *reporter
+	// maxMembers bounds the clients tracked over all shapes, and no workload gets
+	// more than a quarter. Past that, newcomers go untracked: they are still
+	// bounded as heavy loads.
+	maxMembers int
 	// watches has when each client last resumed a watch on a resource.
 	watches *cache.Cache[watchKey, time.Time]
 
@@ -58,11 +55,12 @@ type watchKey struct {
 
 // New returns a guard that knows of no storm. It tells listen of each one's start
 // and end.
-func New(listen func(_ Storm, started bool), log *slog.Logger, registry prometheus.Registerer) *Guard {
+func New(maxMembers int, listen func(_ Storm, started bool), log *slog.Logger, registry prometheus.Registerer) *Guard {
 	return &Guard{
 		reporter:   newReporter(listen, log, registry),
 		thresholds: Defaults,
-		watches:    cache.New[watchKey, time.Time](maxWatches),
+		watches:    cache.New[watchKey, time.Time](maxMembers),
+		maxMembers: maxMembers,
 		crowds:     map[exchange.Shape]*crowd{},
 		byWorkload: map[string]int{},
 	}
@@ -177,7 +175,7 @@ func (g *Guard) join(shape exchange.Shape, id memberID, level exchange.Level, na
 	if c != nil && c.members[id] != nil {
 		return c, c.members[id]
 	}
-	if g.members >= maxMembers || g.byWorkload[id.client.Workload] >= maxMembers/4 {
+	if g.members >= g.maxMembers || g.byWorkload[id.client.Workload] >= g.maxMembers/4 {
 		return nil, nil
 	}
 	if c == nil {

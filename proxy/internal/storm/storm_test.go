@@ -45,8 +45,8 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r, registry := new(rig), prometheus.NewRegistry()
-	r.Guard = New(func(Storm, bool) {}, slog.New(slog.NewJSONHandler(&r.log, nil)), registry)
-	r.seat = seating.NewStrictPool("heavy", 4*time.Second, registry)
+	r.Guard = New(1<<17, func(Storm, bool) {}, slog.New(slog.NewJSONHandler(&r.log, nil)), registry)
+	r.seat = seating.NewStrictPool("heavy", seating.Queue{MaxWait: 4 * time.Second, MaxLength: 8192}, registry)
 	r.seat.SetLimits(fairqueue.Limits{Seats: 1, PerWorkload: 1})
 	var cancel func()
 	r.ctx, cancel = context.WithCancel(t.Context())

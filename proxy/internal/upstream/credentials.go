@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -18,10 +19,9 @@ import (
 // A Kubeconfig is seawall's own identity and its trust in the upstreams.
 type Kubeconfig struct {
 	// Server is the default upstream.
-	Server     string
-	roots      *x509.CertPool // nil for the system's
-	serverName string
-	own        http.RoundTripper
+	Server string
+	roots  *x509.CertPool // nil for the system's
+	own    *rest.Config
 }
 
 // LoadKubeconfig reads the current context of the file at path.
@@ -47,16 +47,15 @@ func LoadKubeconfig(files reload.Files, path string) (*Kubeconfig, error) {
 		return nil, err
 	}
 
-	k := &Kubeconfig{Server: config.Host, serverName: config.ServerName}
+	k := &Kubeconfig{Server: config.Host, own: config}
 	if len(config.CAData) > 0 {
 		if k.roots, err = certutil.NewPoolFromBytes(config.CAData); err != nil {
 			return nil, fmt.Errorf("certificate-authority: %w", err)
 		}
 	}
 	config.UserAgent = "seawall"
-	config.Dial = dialer.DialContext
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil } // dial upstreams directly
-	if k.own, err = rest.TransportFor(config); err != nil {
+	if _, err = rest.TransportFor(config); err != nil {
 		return nil, err
 	}
 	return k, nil
@@ -84,8 +83,8 @@ func inlineFiles(files reload.Files, config *rest.Config) error {
 }
 
 // tlsConfig trusts the upstreams and presents certificate, if there is one.
-func (k *Kubeconfig) tlsConfig(certificate *tls.Certificate) *tls.Config {
-	config := &tls.Config{RootCAs: k.roots, ServerName: k.serverName, MinVersion: tls.VersionTLS12}
+func (k *Kubeconfig) tlsConfig(name string, certificate *tls.Certificate) *tls.Config {
+	config := &tls.Config{RootCAs: k.roots, ServerName: cmp.Or(k.own.ServerName, name), MinVersion: tls.VersionTLS12}
 	if certificate != nil {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
 	}

@@ -6,35 +6,51 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"sync"
+	"syscall"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
 const (
-	probeInterval = time.Second
-	probeTimeout  = 3 * time.Second
+	probeInterval    = time.Second
+	probeTimeout     = 3 * time.Second
+	leastProbePause  = 250 * time.Millisecond
+	longestStart     = 30 * time.Second
+	mostOfProbeReply = 64 << 10
+
+	// An upstream is silent if it sends no byte on any connection, which an
+	// overloaded one does not manage. Its short requests are then cut off at once,
+	// so that reads move to another, and later its watches.
+	silentWithStandIn = 10 * time.Second
+	silentAlone       = 20 * time.Second
 )
 
-// errNoVerdict leaves an upstream as it was. A refused probe may mean that
-// seawall's credentials are bad, or that the apiserver has yet to load RBAC.
-var errNoVerdict = errors.New("the probe was refused")
+var (
+	errLoop = errors.New("it leads back to a seawall; give the apiservers' own addresses")
+	// A refused probe may mean that seawall's credentials are bad, or that the
+	// apiserver has yet to load RBAC.
+	errNoVerdict = errors.New("it refused seawall's health probe")
+)
 
-// Run probes every upstream until ctx ends.
-func (s *Set) Run(ctx context.Context) {
-	var probes sync.WaitGroup
-	for _, u := range s.upstreams {
-		probes.Go(func() {
-			wait.UntilWithContext(ctx, func(ctx context.Context) {
-				if err := s.probe(ctx, u); ctx.Err() == nil && !errors.Is(err, errNoVerdict) {
-					s.setReady(u, err)
-				}
-			}, probeInterval)
-		})
+func (s *Set) watchHealth(ctx context.Context, u *Upstream) {
+	for {
+		err := s.probe(ctx, u)
+		if ctx.Err() != nil {
+			return
+		}
+		s.judge(u, err)
+		s.cutIfSilent(u, err)
+		if !u.Ready() {
+			u.probeNow()
+		}
+		time.Sleep(leastProbePause)
+		select {
+		case <-ctx.Done():
+		case <-u.wake:
+		case <-time.After(probeInterval - leastProbePause):
+		}
 	}
-	probes.Wait()
-	s.current().closeIdle()
 }
 
 func (s *Set) probe(ctx context.Context, u *Upstream) error {
@@ -44,15 +60,20 @@ func (s *Set) probe(ctx context.Context, u *Upstream) error {
 	if err != nil {
 		return err
 	}
-	response, err := s.current().kubeconfig.own.RoundTrip(r)
-	if err != nil {
+	r.Header[exchange.HopHeader] = hop
+	response, err := s.transportsOf(u).probes.RoundTrip(r)
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("/readyz gave no answer in %v", probeTimeout)
+	} else if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	_, _ = io.Copy(io.Discard, response.Body) // lets the connection be reused
+	_, _ = io.CopyN(io.Discard, response.Body, mostOfProbeReply) // lets the connection be reused
 	switch {
 	case response.StatusCode == http.StatusOK:
 		return nil
+	case response.StatusCode == http.StatusLoopDetected:
+		return errLoop
 	case response.StatusCode < http.StatusInternalServerError:
 		return errNoVerdict
 	default:
@@ -60,18 +81,65 @@ func (s *Set) probe(ctx context.Context, u *Upstream) error {
 	}
 }
 
-func (s *Set) setReady(u *Upstream, failure error) {
-	var problem *string
-	if failure != nil {
-		problem = new(failure.Error())
-	}
-	switch wasReady := u.problem.Swap(problem) == nil; {
-	case wasReady == (failure == nil):
-		return
-	case wasReady:
-		s.log.Warn("upstream is not ready", "upstream", u.Host, "error", failure)
+// after returns the state that follows a probe or a dial.
+func (h *health) after(failure error) state {
+	switch {
+	case failure == nil:
+		return ready
+	case errors.Is(failure, errLoop):
+		return looped
+	case errors.Is(failure, syscall.ECONNREFUSED), errors.Is(failure, syscall.EHOSTUNREACH), errors.Is(failure, syscall.ENETUNREACH):
+		return down
+	// One check that never passes must not keep everyone out for good.
+	case h.state == down, h.state == starting && time.Since(h.since) < longestStart:
+		return starting
+	case errors.Is(failure, errNoVerdict):
+		return ready
 	default:
-		s.log.Info("upstream is ready", "upstream", u.Host)
+		return unwell
 	}
-	s.OnChange(u)
+}
+
+func (s *Set) judge(u *Upstream, failure error) {
+	u.judging.Lock()
+	defer u.judging.Unlock()
+	old := u.health.Load()
+	next := &health{state: old.after(failure), since: old.since}
+	if next.state != old.state {
+		next.since = time.Now()
+	}
+	if next.state != ready {
+		next.problem, next.missed = failure.Error(), old.missed || next.state != unwell || s.hasStandIn(u)
+	} else if old.missed {
+		u.ramp.begin(s.config.Ramp)
+	}
+	u.health.Store(next)
+	switch {
+	case next.state == old.state:
+		return
+	case next.state == ready:
+		s.config.Log.Info("upstream is ready", "upstream", u.Host)
+	case next.state == looped:
+		s.config.Log.Error("upstream is refused", "upstream", u.Host, "error", failure)
+	case old.state == ready:
+		s.config.Log.Warn("upstream is not ready", "upstream", u.Host, "error", failure)
+	default:
+		return
+	}
+	s.OnHealth(u)
+}
+
+func (s *Set) cutIfSilent(u *Upstream, failure error) {
+	var silence time.Duration
+	if failure != nil {
+		silence = u.sockets.silence()
+	}
+	shunned := silence >= probeTimeout && s.hasStandIn(u)
+	u.sockets.shunned.Store(shunned)
+	switch {
+	case shunned && silence >= silentWithStandIn, silence >= silentAlone:
+		u.sockets.sever(func(Lane) bool { return true })
+	case shunned:
+		u.sockets.sever(func(lane Lane) bool { return lane != Long && lane != Tunnel })
+	}
 }

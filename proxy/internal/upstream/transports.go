@@ -1,100 +1,165 @@
 package upstream
 
 import (
+	"cmp"
+	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
 )
 
-var dialer = &net.Dialer{Timeout: 5 * time.Second, KeepAlive: 30 * time.Second}
-
-// A Route picks the connections that a forwarded request travels on.
-type Route struct {
-	// FrontProxy presents the front-proxy certificate. Only a request that
-	// asserts a certificate user may set it.
-	FrontProxy bool
-	Lane       Lane
-	// Group has the upstreams that it may go to.
-	Group string
-	// Upstream is the host to try first, if any.
-	Upstream string
-}
+const handshakeTimeout = 10 * time.Second
 
 // A Lane is a set of connections kept apart from the others.
 type Lane uint8
 
-// The lanes.
+// The lanes. The first two speak HTTP/2, and the next three HTTP/1.1.
 const (
-	Short Lane = iota // HTTP/2
-	Long              // HTTP/2, for watches and streams, which would use up Short's streams
-	Plain             // HTTP/1.1, for upgrades, heavy LISTs, and strangers, whom the apiserver sends GOAWAY
+	Short     Lane = iota
+	Long           // watches and streams, which would use up Short's streams
+	Bulk           // heavy LISTs
+	Tunnel         // upgrades, and bodies that could not be sent again after a GOAWAY
+	Strangers      // unverified callers, whom the apiserver sends GOAWAY
 
-	lanes = iota
+	forwarding = iota
+	own        = Lane(iota)
+	probes
 )
 
-// transports are the connections made with one version of the credentials.
+// A dialError proves that a request was not sent.
+type dialError struct{ error }
+
+func (e dialError) Unwrap() error { return e.error }
+
+var errNoHTTP2 = errors.New("the upstream does not speak HTTP/2")
+
+// transports are the connections to one upstream that were made with one version
+// of the credentials.
 type transports struct {
 	kubeconfig  *Kubeconfig
 	certificate *tls.Certificate
+	onlyHTTP1   atomic.Bool
 
-	bare, frontProxy [lanes]*http.Transport
+	bare, frontProxy [forwarding]*http.Transport
+	own, probes      http.RoundTripper
 }
 
-func newTransports(kubeconfig *Kubeconfig, certificate *tls.Certificate) *transports {
-	t := &transports{kubeconfig: kubeconfig, certificate: certificate}
-	for lane := range Lane(lanes) {
-		t.bare[lane] = newTransport(kubeconfig.tlsConfig(nil), lane)
-		t.frontProxy[lane] = newTransport(kubeconfig.tlsConfig(certificate), lane)
+// transportsOf returns those for today's credentials. The apiserver checks a
+// connection's certificate on each request, so new ones need new connections.
+func (s *Set) transportsOf(u *Upstream) *transports {
+	for {
+		old := u.transports.Load()
+		kubeconfig, certificate := s.config.Kubeconfig(), s.config.FrontProxy()
+		if old != nil && old.kubeconfig == kubeconfig && old.certificate == certificate {
+			return old
+		}
+		t := &transports{kubeconfig: kubeconfig, certificate: certificate, own: u.ownTransport(kubeconfig, own), probes: u.ownTransport(kubeconfig, probes)}
+		for lane := range Lane(forwarding) {
+			t.bare[lane] = u.newTransport(kubeconfig.tlsConfig(u.name, nil), lane)
+			t.frontProxy[lane] = u.newTransport(kubeconfig.tlsConfig(u.name, certificate), lane)
+		}
+		if u.transports.CompareAndSwap(old, t) && old != nil {
+			old.closeIdle()
+		}
+	}
+}
+
+func (t *transports) roundTrip(r *http.Request, route *Route) (*http.Response, error) {
+	lanes, lane := &t.bare, route.Lane
+	switch {
+	case lane == own:
+		return t.own.RoundTrip(r)
+	case route.FrontProxy:
+		lanes = &t.frontProxy
+	}
+	if lane <= Long && t.onlyHTTP1.Load() {
+		lane = [...]Lane{Short: Bulk, Long: Tunnel}[lane]
+	}
+	response, err := lanes[lane].RoundTrip(r)
+	if errors.Is(err, errNoHTTP2) {
+		t.onlyHTTP1.Store(true)
+	}
+	return response, err
+}
+
+func (u *Upstream) newTransport(config *tls.Config, lane Lane) *http.Transport {
+	t := &http.Transport{
+		DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			conn, err := u.dialTLS(ctx, config, lane)
+			if err != nil {
+				return nil, dialError{err}
+			}
+			return conn, nil
+		},
+		DisableCompression:  true, // encodings pass through
+		MaxIdleConnsPerHost: 64,
+		IdleConnTimeout:     80 * time.Second, // before the apiserver's 90
+	}
+	if lane > Long {
+		return t
+	}
+	config.NextProtos = []string{"h2", "http/1.1"}
+	t.ForceAttemptHTTP2 = true
+	// Only a connection with free streams counts, so this makes all who wait share
+	// one dial, and does not bound the streams.
+	t.MaxConnsPerHost = 1
+	t.HTTP2 = &http.HTTP2Config{
+		SendPingTimeout: 10 * time.Second,
+		PingTimeout:     15 * time.Second,
+		// Bounds what a stalled reader leaves in memory. The connection's window stays
+		// large, or a few of them would stall their neighbours.
+		MaxReceiveBufferPerStream: 256 << 10,
 	}
 	return t
 }
 
-func newTransport(config *tls.Config, lane Lane) *http.Transport {
-	protocols := new(http.Protocols)
-	protocols.SetHTTP1(true)
-	protocols.SetHTTP2(lane != Plain)
-	return &http.Transport{
-		DialContext:         dialer.DialContext,
-		TLSClientConfig:     config,
-		TLSHandshakeTimeout: 10 * time.Second,
-		Protocols:           protocols,
-		DisableCompression:  true, // encodings pass through
-		MaxIdleConnsPerHost: 64,
-		IdleConnTimeout:     80 * time.Second, // before the apiserver's 90
-		HTTP2: &http.HTTP2Config{
-			SendPingTimeout: 30 * time.Second,
-			PingTimeout:     15 * time.Second,
-			// Bounds what a stalled reader leaves in memory. The connection's
-			// window stays large, or a few of them would stall their neighbours.
-			MaxReceiveBufferPerStream: 1 << 20,
-		},
+func (u *Upstream) dialTLS(ctx context.Context, config *tls.Config, lane Lane) (*tls.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	socket, err := u.sockets.dial(ctx, u.Host, lane)
+	if err != nil {
+		return nil, err
 	}
+	conn := tls.Client(socket, config)
+	if err = conn.HandshakeContext(ctx); err == nil && lane <= Long && conn.ConnectionState().NegotiatedProtocol != "h2" {
+		err = errNoHTTP2
+	}
+	if err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (u *Upstream) ownTransport(kubeconfig *Kubeconfig, lane Lane) http.RoundTripper {
+	config := rest.CopyConfig(kubeconfig.own)
+	config.ServerName = cmp.Or(config.ServerName, u.name)
+	config.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) {
+		conn, err := u.sockets.dial(ctx, u.Host, lane)
+		if err != nil {
+			return nil, dialError{err}
+		}
+		return conn, nil
+	}
+	transport, err := rest.TransportFor(config)
+	if err != nil { // it worked when the kubeconfig was loaded, but may read files
+		return roundTripper(func(*http.Request) (*http.Response, error) { return nil, err })
+	}
+	return transport
 }
 
 // closeIdle leaves busy connections to finish; they close once idle for long.
 func (t *transports) closeIdle() {
-	for lane := range lanes {
+	for lane := range forwarding {
 		t.bare[lane].CloseIdleConnections()
 		t.frontProxy[lane].CloseIdleConnections()
 	}
-	utilnet.CloseIdleConnectionsFor(t.kubeconfig.own)
-}
-
-// current returns the transports for today's credentials. The apiserver checks
-// a connection's certificate on each request, so new credentials need new
-// connections.
-func (s *Set) current() *transports {
-	for {
-		old := s.transports.Load()
-		kubeconfig, certificate := s.kubeconfig(), s.certificate()
-		if old != nil && old.kubeconfig == kubeconfig && old.certificate == certificate {
-			return old
-		}
-		if s.transports.CompareAndSwap(old, newTransports(kubeconfig, certificate)) && old != nil {
-			old.closeIdle()
-		}
-	}
+	utilnet.CloseIdleConnectionsFor(t.own)
+	utilnet.CloseIdleConnectionsFor(t.probes)
 }

@@ -48,7 +48,7 @@ func (r *row) tallyAt(now time.Time) *tally {
 }
 
 // arrive returns nil for a client that there is no room for.
-func (r *row) arrive(req *exchange.Request, sightings *atomic.Int64) *sighting {
+func (r *row) arrive(req *exchange.Request, room *atomic.Int64) *sighting {
 	cost := req.Cost()
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -60,8 +60,8 @@ func (r *row) arrive(req *exchange.Request, sightings *atomic.Int64) *sighting {
 	r.open++
 
 	seen := r.clients[req.Client]
-	if seen == nil && (sightings.Load() < maxSightings || len(r.clients) < freeSightings) {
-		sightings.Add(1)
+	if seen == nil && (room.Load() > 0 || len(r.clients) < freeSightings) {
+		room.Add(-1)
 		seen = new(sighting)
 		r.clients[req.Client] = seen
 	}

@@ -20,9 +20,8 @@ import (
 )
 
 const (
-	maxRows            = 1 << 14
+	sightingsPerRow    = 8
 	maxRowsPerWorkload = 256
-	maxSightings       = 1 << 17
 	// Each row has a few regardless, so that no workload is missing from a preview.
 	freeSightings = 2
 	sweepInterval = 5 * time.Second
@@ -40,7 +39,8 @@ type key struct {
 
 // A Table is the stage that counts.
 type Table struct {
-	sightings atomic.Int64
+	maxRows int
+	room    atomic.Int64 // for sightings
 
 	mu         sync.RWMutex
 	rows       map[key]*row
@@ -48,7 +48,11 @@ type Table struct {
 }
 
 // New returns an empty table.
-func New() *Table { return &Table{rows: map[key]*row{}, byWorkload: map[string]int{}} }
+func New(maxSightings int) *Table {
+	t := &Table{maxRows: maxSightings / sightingsPerRow, rows: map[key]*row{}, byWorkload: map[string]int{}}
+	t.room.Store(int64(maxSightings))
+	return t
+}
 
 // Wrap puts the stage before next.
 func (t *Table) Wrap(next exchange.Handler) exchange.Handler {
@@ -75,7 +79,7 @@ func (t *Table) arrive(req *exchange.Request) (*row, *sighting) {
 	t.mu.RLock()
 	if r := t.rows[k]; r != nil {
 		defer t.mu.RUnlock()
-		return r, r.arrive(req, &t.sightings)
+		return r, r.arrive(req, &t.room)
 	}
 	t.mu.RUnlock()
 
@@ -83,9 +87,9 @@ func (t *Table) arrive(req *exchange.Request) (*row, *sighting) {
 	defer t.mu.Unlock()
 	switch known := t.byWorkload[k.workload]; {
 	case t.rows[k] != nil:
-	case len(t.rows) >= maxRows && known == 0:
+	case len(t.rows) >= t.maxRows && known == 0:
 		k = key{otherWorkloads, otherShapes}
-	case len(t.rows) >= maxRows, known >= maxRowsPerWorkload:
+	case len(t.rows) >= t.maxRows, known >= maxRowsPerWorkload:
 		k.shape = otherShapes
 	}
 	r := t.rows[k]
@@ -98,7 +102,7 @@ func (t *Table) arrive(req *exchange.Request) (*row, *sighting) {
 		t.rows[k] = r
 		t.byWorkload[k.workload]++
 	}
-	return r, r.arrive(req, &t.sightings)
+	return r, r.arrive(req, &t.room)
 }
 
 func (r *row) responded(response *http.Response) {
@@ -124,7 +128,7 @@ func (b *countedBody) Read(p []byte) (int, error) {
 func (t *Table) Run(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(context.Context) {
 		for k, r := range t.snapshot() {
-			if t.sightings.Add(-r.sweep()); r.idle() {
+			if t.room.Add(r.sweep()); r.idle() {
 				t.remove(k, r)
 			}
 		}

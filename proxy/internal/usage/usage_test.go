@@ -14,11 +14,13 @@ import (
 	"seawall.dev/seawall/proxy/internal/status"
 )
 
+const sightings = 1 << 14
+
 func pod(i int) *exchange.Caller { return stagetest.Pod("telemetry", "agent", fmt.Sprint(i)) }
 
 func TestRatesAreThoseOfTheLastSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table := New()
+		table := New(sightings)
 		for i := range 300 {
 			stagetest.Serve(table.Wrap(func(w http.ResponseWriter, req *exchange.Request) {
 				if i%2 == 0 {
@@ -39,7 +41,7 @@ func TestRatesAreThoseOfTheLastSeconds(t *testing.T) {
 
 func TestOpenWatchesCountAndIdleRowsGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table, end := New(), make(chan struct{})
+		table, end := New(sightings), make(chan struct{})
 		go table.Run(t.Context())
 		go stagetest.Serve(table.Wrap(func(http.ResponseWriter, *exchange.Request) { <-end }), stagetest.Request(pod(0), "GET /api/v1/pods?watch=1&resourceVersion=5"))
 		stagetest.Serve(table.Wrap(stagetest.Answer(http.StatusOK)), stagetest.Request(pod(1), "GET /version"))
@@ -48,14 +50,14 @@ func TestOpenWatchesCountAndIdleRowsGo(t *testing.T) {
 			t.Errorf("rows %+v, sightings %+v", rows, seen)
 		}
 		close(end)
-		if time.Sleep(2 * sweepInterval); len(table.Rows()) != 0 || len(table.byWorkload) != 0 || table.sightings.Load() != 0 {
+		if time.Sleep(2 * sweepInterval); len(table.Rows()) != 0 || len(table.byWorkload) != 0 || table.room.Load() != sightings {
 			t.Errorf("left: %+v", table.Rows())
 		}
 	})
 }
 
 func TestInventedShapesCrowdNobodyOut(t *testing.T) {
-	table := New()
+	table := New(sightings)
 	handler := table.Wrap(stagetest.Answer(http.StatusOK))
 	for i := range 4 * maxRowsPerWorkload {
 		stagetest.Serve(handler, stagetest.Request(pod(0), fmt.Sprint("GET /invented-", i, "/more")))

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
@@ -26,9 +28,9 @@ func (r *Registry) start(user string, answered bool) *int {
 
 func TestEndedWatchesAreNeverReset(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var r Registry
+		r := New(10, prometheus.NewRegistry())
 		open, unanswered, other := r.start("a", true), r.start("a", false), r.start("b", true)
-		r.End(func(w *Watch) bool { return w.Caller.User.Name == "a" })
+		r.End("test", All, func(w *Watch) bool { return w.Caller.User.Name == "a" })
 		if synctest.Wait(); *open != http.StatusOK || *unanswered != http.StatusTooManyRequests || *other != 0 {
 			t.Errorf("open: %d, unanswered: %d, another's: %d", *open, *unanswered, *other)
 		}

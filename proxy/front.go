@@ -1,0 +1,58 @@
+package proxy
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"seawall.dev/seawall/proxy/internal/door"
+	"seawall.dev/seawall/proxy/internal/identity"
+)
+
+// maxUnsent bounds what the kernel holds for a client that has stopped reading.
+// It counts against a cgroup, and would otherwise grow to megabytes.
+const maxUnsent = 128 << 10
+
+func (s *Server) listen(ctx context.Context) (*door.Door, error) {
+	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
+		return socket.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) // a sandbox may lack it
+		})
+	}}
+	config.SetMultipathTCP(false)
+	listener, err := config.Listen(ctx, "tcp", s.config.Listen)
+	if err != nil {
+		return nil, blame("--listen", err)
+	}
+	return door.New(listener, door.Config{
+		MaxConnections: s.limits.connections, MaxHandshakes: s.limits.handshakes, Balancers: s.balancers,
+	}, s.registry), nil
+}
+
+// frontServer has the apiserver's own timeouts, so that clients behave the same.
+func (s *Server) frontServer(chain http.Handler) *http.Server {
+	secure := s.files.servingTLS()
+	s.door.PaceHandshakes(secure)
+	return &http.Server{
+		Handler:   chain,
+		TLSConfig: secure,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return identity.ConnContext(door.ConnContext(ctx, conn), conn)
+		},
+		ReadHeaderTimeout: 32 * time.Second,
+		IdleTimeout:       90 * time.Second,
+		MaxHeaderBytes:    s.limits.headerBytes,
+		ErrorLog:          s.serverLog(),
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams:          s.config.MaxStreamsPerConnection,
+			MaxReadFrameSize:              16 << 10, // each connection keeps a buffer of this size
+			MaxReceiveBufferPerStream:     256 << 10,
+			MaxReceiveBufferPerConnection: 4 << 20,
+			WriteByteTimeout:              time.Minute,
+		},
+	}
+}

@@ -1,0 +1,40 @@
+package proxy
+
+import (
+	"cmp"
+	"runtime"
+	"syscall"
+)
+
+// unlimitedMemory stands in for a missing limit. It gives every budget its most.
+const unlimitedMemory = 16 << 30
+
+// limits are the bounds that follow from the memory limit, or from a flag.
+type limits struct {
+	connections, handshakes int
+	headerBytes             int
+	// queued is per level and pool, and tracked per table of clients.
+	queued, tracked        int
+	bodyBytes, sharedBytes int64
+}
+
+func (c *Config) limits() limits {
+	memory := cmp.Or(c.MemoryLimit, unlimitedMemory)
+	onePer := func(bytes, least, most int64) int { return int(min(max(memory/bytes, least), most)) }
+	return limits{
+		connections: cmp.Or(c.MaxConnections, min(onePer(96<<10, 512, 100_000), spareFiles())),
+		handshakes:  cmp.Or(c.MaxTLSHandshakes, max(1, runtime.GOMAXPROCS(0)/2)),
+		headerBytes: cmp.Or(c.MaxHeaderBytes, onePer(4<<10, 64<<10, 1<<20)), // up to the apiserver's own
+		queued:      onePer(256<<10, 512, 8192),                             // up to one from each node of the largest cluster
+		tracked:     onePer(16<<10, 8192, 1<<17),
+		bodyBytes:   int64(onePer(8, 16<<20, 128<<20)),
+		sharedBytes: int64(onePer(8, 16<<20, 256<<20)),
+	}
+}
+
+// spareFiles leaves a quarter of the descriptors for upstreams and the store.
+func spareFiles() int {
+	files := syscall.Rlimit{Cur: 1 << 20}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) // fails only for an unknown resource
+	return int(min(files.Cur, 1<<20)) * 3 / 4
+}

@@ -1,0 +1,70 @@
+package proxy
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/pressure"
+	"seawall.dev/seawall/proxy/internal/watches"
+)
+
+const (
+	// overloadedAfter is how many seconds in a row it takes to shed connections.
+	overloadedAfter = 5
+
+	drainStep     = 250 * time.Millisecond
+	leastPerStep  = 25
+	shutdownLimit = 10 * time.Second
+)
+
+// keepBalance moves watches between upstreams, and clients between replicas.
+func (s *Server) keepBalance(ctx context.Context) {
+	p := s.parts
+	var processors pressure.Processors
+	overloaded := 0
+	wait.UntilWithContext(ctx, func(context.Context) {
+		p.watches.Drift(s.upstreams, s.config.RebalanceWatchesAfter)
+		if s.config.Observe {
+			return
+		}
+		if p.memory.Stage() >= pressure.Severe {
+			p.watches.End("memory", 4*p.watches.Pace(), func(w *watches.Watch) bool { return w.Level >= exchange.Workloads })
+		}
+		if overloaded++; !processors.Busy() && p.memory.Stage() == pressure.Calm && !s.door.Crowded() {
+			overloaded = 0
+		}
+		if overloaded >= overloadedAfter && s.config.GoawayRate > 0 {
+			s.door.Shed(s.config.GoawayRate, "overload")
+			p.watches.End("overload", p.watches.Pace(), func(w *watches.Watch) bool {
+				return w.Resumable && w.Placement() != nil && w.Connection.Leaving.Load()
+			})
+		}
+	}, time.Second)
+}
+
+// drain gives balancers time to notice, then sends clients away a few at a time,
+// so that the other replicas do not get them all at once.
+func (s *Server) drain(front *http.Server) error {
+	s.ready.Store(false)
+	s.log.Info("shutting down", "delay", s.config.ShutdownDelay.String(), "connections", s.door.Open())
+	time.Sleep(s.config.ShutdownDelay)
+	s.door.Close()
+	perStep := max(leastPerStep, s.door.Open()/max(int(s.config.ShutdownDrain/drainStep), 1)+1)
+	for s.door.Shed(perStep, "shutdown") > 0 {
+		s.parts.watches.End("shutdown", watches.All, func(w *watches.Watch) bool { return w.Connection.Leaving.Load() })
+		time.Sleep(drainStep)
+	}
+
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownLimit)
+	defer cancel()
+	front.RegisterOnShutdown(s.parts.watches.Close)
+	if _ = front.Shutdown(ctx); ctx.Err() != nil { // it may also find the door closed
+		s.log.Warn("closing requests that are still open", "after", shutdownLimit.String())
+		return front.Close()
+	}
+	return nil
+}

@@ -1,0 +1,52 @@
+package proxy
+
+import (
+	"context"
+	"maps"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"seawall.dev/seawall/proxy/internal/admission"
+	"seawall.dev/seawall/proxy/internal/capacity"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/fairqueue"
+	"seawall.dev/seawall/proxy/internal/frontproxy"
+	"seawall.dev/seawall/proxy/internal/seating"
+	"seawall.dev/seawall/proxy/internal/upstream"
+)
+
+func (s *Server) queue() seating.Queue {
+	return seating.Queue{MaxWait: s.config.QueueTimeout, MaxLength: s.limits.queued}
+}
+
+// addAdmission gives each upstream group its pools, which follow its capacity.
+func (s *Server) addAdmission(p *parts) {
+	for _, group := range s.upstreams.Groups() {
+		tracker := capacity.New(s.config.MaxAddedDelay)
+		queues := admission.New(admission.Config{
+			Group: group, ReadSeats: s.config.MaxRequestsInflight, WriteSeats: s.config.MaxMutatingRequestsInflight,
+			Queue: s.queue(), Capacity: tracker,
+		}, s.registry)
+		tracker.OnResize(func(size capacity.Size) {
+			if queues.Resize(size.Upstreams, size.HeavySeats); group == exchange.DefaultGroup {
+				p.reviewSeats.SetLimits(fairqueue.SpareQuarter(s.config.MaxReviewsInflight * size.Upstreams))
+			}
+		})
+		p.capacity[group], p.queues[group] = tracker, queues
+	}
+	s.registry.MustRegister(capacity.Collector(maps.Values(p.capacity)))
+	s.upstreams.Tasks = append(s.upstreams.Tasks, func(ctx context.Context, u *upstream.Upstream) {
+		configMaps := corev1.NewForConfigOrDie(s.upstreams.OwnAt(u)).ConfigMaps(frontproxy.Namespace)
+		p.capacity[u.Group].Follow(ctx, capacity.Upstream{
+			Name:  u.Host,
+			Ready: u.Ready,
+			Cores: func() int { return p.apis.Cores(u.Host) },
+			// Every cluster has this object, and seawall may already read it.
+			Probe: func(ctx context.Context) error {
+				_, err := configMaps.Get(ctx, frontproxy.ConfigMapName, metav1.GetOptions{})
+				return err
+			},
+		})
+	})
+}
