@@ -33,7 +33,7 @@ func SeawallBinary(ctx context.Context) (string, error) {
 	}
 	path := filepath.Join(root, toolsDir, "seawall")
 	args := []string{"build"}
-	if raceDetectorEnabled() {
+	if RaceDetectorEnabled() {
 		path += "-race"
 		args = append(args, "-race")
 	}
@@ -46,7 +46,8 @@ func SeawallBinary(ctx context.Context) (string, error) {
 	return path, nil
 }
 
-func raceDetectorEnabled() bool {
+// RaceDetectorEnabled reports whether this process was built with -race.
+func RaceDetectorEnabled() bool {
 	info, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }

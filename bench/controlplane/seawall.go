@@ -130,6 +130,9 @@ func (s *Seawall) WaitReady(ctx context.Context) error {
 // status 0, or reported a data race. Stopping a stopped seawall does nothing.
 func (s *Seawall) Stop() error { return s.process.stop() }
 
+// Kill ends seawall at once, as a crash would.
+func (s *Seawall) Kill() { s.process.kill() }
+
 // Restart is Stop and then Start.
 func (s *Seawall) Restart(ctx context.Context) error {
 	if err := s.Stop(); err != nil {
@@ -137,6 +140,12 @@ func (s *Seawall) Restart(ctx context.Context) error {
 	}
 	return s.Start(ctx)
 }
+
+// Program returns the path of the binary, which is also the command line.
+func (s *Seawall) Program() string { return s.process.program }
+
+// AdminServer returns the admin socket as --server and SEAWALL_SERVER take it.
+func (s *Seawall) AdminServer() string { return "unix://" + s.Files.AdminSocket }
 
 // Log returns the output of all its runs so far.
 func (s *Seawall) Log() string { return s.process.logFrom(0) }

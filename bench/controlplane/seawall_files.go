@@ -22,7 +22,7 @@ type SeawallFiles struct {
 	ServingCert, ServingKey string
 	ProxyCert, ProxyKey     string
 	ClientCA                string
-	DataDir                 string
+	DataDir, AdminSocket    string
 
 	// Kubeconfig refers to the next three by path.
 	Kubeconfig                string
@@ -38,6 +38,7 @@ func (cp *ControlPlane) writeSeawallFiles(dir, upstream string) (SeawallFiles, e
 		ProxyKey:     filepath.Join(dir, "front-proxy-client.key"),
 		ClientCA:     filepath.Join(dir, "client-ca.crt"),
 		DataDir:      filepath.Join(dir, "data"),
+		AdminSocket:  filepath.Join(dir, "data", "admin.sock"),
 		Kubeconfig:   filepath.Join(dir, "kubeconfig"),
 		IdentityCert: filepath.Join(dir, "identity.crt"),
 		IdentityKey:  filepath.Join(dir, "identity.key"),

@@ -103,8 +103,11 @@ In another terminal:
   %[4]s create -f %[3]s/tokenreview.json -o jsonpath='{.status.user.username}{"\n"}'
   curl -s %[5]s/metrics | grep ^seawall_
 
+  export SEAWALL_SERVER=%[6]s
+  %[7]s top
+
 %[3]s also holds the logs, and direct.kubeconfig, which bypasses seawall.
 Ctrl-C stops everything and removes it.
-`, l.seawall.URL, l.cp.Direct().URL, l.cp.Dir, l.cp.Tools.Kubectl, l.seawall.MetricsURL)
+`, l.seawall.URL, l.cp.Direct().URL, l.cp.Dir, l.cp.Tools.Kubectl, l.seawall.MetricsURL, l.seawall.AdminServer(), l.seawall.Program())
 	return nil
 }
