@@ -27,21 +27,10 @@ func (k kubectl) command(t *testing.T, args string) *exec.Cmd {
 	return cmd
 }
 
-type kubectlResult struct {
-	stdout, stderr string
-	status         int
-}
-
 // run splits args at spaces.
-func (k kubectl) run(t *testing.T, args, stdin string) kubectlResult {
+func (k kubectl) run(t *testing.T, args, stdin string) outcome {
 	t.Helper()
-	var stdout, stderr strings.Builder
-	cmd := k.command(t, args)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil || !cmd.ProcessState.Exited() {
-		t.Fatalf("kubectl %s: %v\n%s", args, err, &stderr)
-	}
-	return kubectlResult{stdout: stdout.String(), stderr: stderr.String(), status: cmd.ProcessState.ExitCode()}
+	return runToEnd(t, k.command(t, args), stdin)
 }
 
 // A runningKubectl lasts until its test ends.

@@ -27,7 +27,7 @@ func TestKubectlVerbs(t *testing.T) {
 		{args: "delete --raw " + configMapsPath(namespace), want: "ConfigMapList"},
 		{args: "get configmaps", want: "No resources found"},
 	}
-	play := func(k kubectl) (results []kubectlResult) {
+	play := func(k kubectl) (results []outcome) {
 		for _, step := range script {
 			result := k.run(t, "-n "+namespace+" "+step.args, step.stdin)
 			if !strings.Contains(result.stdout+result.stderr, step.want) {

@@ -14,8 +14,6 @@ import (
 	"seawall.dev/seawall/bench/pki"
 )
 
-const policyHeader = "apiVersion: seawall.dev/v1alpha1\nkind: Policy\n"
-
 func TestPolicyFileIsReloadedAndABadOneChangesNothing(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "policy.yaml")
 	write := func(rules string) { check(t, pki.ReplaceFile(file, []byte(policyHeader+rules))) }

@@ -115,6 +115,9 @@ func TestStormIsNamedAndOthersAreServed(t *testing.T) {
 	s := startSeawall(t, shared)
 	list := get(configMapsPath(heavyCollection(t)))
 	workload, fleet := newFleet(t, s)
+	// Until it is measured, a small load of the storm's shape waits with the storm.
+	small := get(configMapsPath(workload.namespace))
+	fleet[0].expect(t, http.StatusOK, small)
 	pollUntilDone(t, fleet, list)
 
 	if named := waitForLog(t, s, "a storm", func(e logEntry) bool { return e.Msg == "storm started" }); named.Workload != workload.user {
@@ -123,7 +126,7 @@ func TestStormIsNamedAndOthersAreServed(t *testing.T) {
 	waitForMetric(t, s, "seawall_storm_clients", labels{"workload": workload.user}, agents)
 	wantAbove(t, s, "seawall_proxy_requests_total", labels{"level": "lowest", "kind": "list", "code": "200"}, 0)
 	connect(t, s.Endpoint, shared.Admin).expect(t, http.StatusOK, list)
-	fleet[0].expect(t, http.StatusOK, get(configMapsPath(workload.namespace)))
+	fleet[0].expect(t, http.StatusOK, small)
 	wantAbove(t, s, "seawall_proxy_requests_total", labels{"level": "people", "kind": "list", "code": "200"}, 0)
 }
 
