@@ -95,13 +95,18 @@ func randomPolicy(rng *rand.Rand, rules, n int) *Policy {
 			return nil
 		case 3:
 			return []string{fmt.Sprintf(format, fmt.Sprint(rng.IntN(n), "*"))}
+		case 4:
+			return []string{"*" + fmt.Sprintf(format, rng.IntN(n))[1:]}
 		default:
 			return []string{fmt.Sprintf(format, rng.IntN(n)), fmt.Sprintf(format, rng.IntN(n))}
 		}
 	}
 	p := &Policy{APIVersion: APIVersion, Kind: Kind}
 	for i := range rules {
-		match := &Match{Resources: some("r%v"), Namespaces: some("n%v")}
+		match := &Match{Resources: some("r%v"), Namespaces: some("n%v"), UserAgents: some("agent/%v")}
+		if rng.IntN(4) == 0 {
+			match.SourceCIDRs = []string{fmt.Sprintf("192.0.2.%d/%d", rng.IntN(n), 24+rng.IntN(9)), "2001:db8::/64"}
+		}
 		switch rng.IntN(3) {
 		case 0:
 			match.Users = some("system:serviceaccount:n%v:a")
@@ -121,6 +126,7 @@ func randomPolicy(rng *rand.Rand, rules, n int) *Policy {
 func randomRequest(rng *rand.Rand, n int) *Request {
 	return &Request{
 		User: fmt.Sprintf("system:serviceaccount:n%d:a", rng.IntN(n)), Groups: []string{"all", fmt.Sprint("g", rng.IntN(n))},
+		UserAgent: fmt.Sprint("agent/", rng.IntN(n)), Source: netip.AddrFrom4([4]byte{192, 0, 2, byte(rng.IntN(n))}),
 		Verb: verbs[rng.IntN(len(verbs)-1)], Replays: rng.IntN(8) == 0,
 		Resource: fmt.Sprint("r", rng.IntN(n)), Namespace: fmt.Sprint("n", rng.IntN(n)),
 	}

@@ -3,7 +3,6 @@ package policy
 import (
 	"math/bits"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
@@ -14,54 +13,15 @@ import (
 // the rest are checked in full.
 type Matcher struct {
 	rules []compiledRule
-	// A caller may be named in any of three ways, so these indexes are united.
-	users, groups, accountNamespaces index
-	verbs, resources, namespaces     index
+	// A caller may be named in either, so these two indexes are united.
+	users, groups                            index
+	verbs, resources, namespaces, userAgents index
+	sources                                  sourceIndex
 }
 
 type compiledRule struct {
 	match  condition
 	except []condition
-}
-
-type ruleSet [maxRules / 64]uint64
-
-func (s *ruleSet) add(rule int) { s[rule/64] |= 1 << (rule % 64) }
-
-// An index has the rules that might fit each value of one field.
-type index struct {
-	anyValue ruleSet
-	byValue  map[string]*ruleSet
-}
-
-func (x *index) add(rule int, patterns []string) {
-	for _, pattern := range patterns {
-		if strings.Contains(pattern, "*") {
-			x.anyValue.add(rule)
-			continue
-		}
-		if x.byValue[pattern] == nil {
-			if x.byValue == nil {
-				x.byValue = map[string]*ruleSet{}
-			}
-			x.byValue[pattern] = new(ruleSet)
-		}
-		x.byValue[pattern].add(rule)
-	}
-}
-
-// collect adds the rules that might fit any of values.
-func (x *index) collect(into *ruleSet, values ...string) {
-	for i := range into {
-		into[i] |= x.anyValue[i]
-	}
-	for _, value := range values {
-		if rules := x.byValue[value]; rules != nil {
-			for i := range into {
-				into[i] |= rules[i]
-			}
-		}
-	}
 }
 
 // NewMatcher validates p, which must not change afterwards.
@@ -100,14 +60,18 @@ func compile(rules []Rule) *Matcher {
 
 		c := &compiled.match
 		if c.Users == nil && c.Groups == nil && c.accounts == nil {
-			m.users.anyValue.add(i)
+			m.users.add(i, orAny(nil))
 		}
 		m.users.add(i, c.Users)
 		m.groups.add(i, c.Groups)
-		m.accountNamespaces.add(i, firsts(c.accounts))
+		for _, account := range c.accounts {
+			m.users.add(i, []string{serviceAccountPrefix + account.first + ":" + account.second})
+		}
 		m.verbs.add(i, orAny(c.Verbs))
 		m.resources.add(i, orAny(firsts(c.resources)))
 		m.namespaces.add(i, orAny(c.Namespaces))
+		m.userAgents.add(i, orAny(c.UserAgents))
+		m.sources.add(i, c.sources)
 	}
 	return m
 }
@@ -128,16 +92,16 @@ func orAny(patterns []string) []string {
 
 // AppendMatches appends the positions of the rules that fit r, in order.
 func (m *Matcher) AppendMatches(positions []int, r *Request) []int {
-	var callers, verbs, resources, namespaces ruleSet
-	accountNamespace, _ := r.serviceAccount()
+	var callers, verbs, resources, namespaces, userAgents, sources ruleSet
 	m.users.collect(&callers, r.User)
 	m.groups.collect(&callers, r.Groups...)
-	m.accountNamespaces.collect(&callers, accountNamespace)
+	m.userAgents.collect(&userAgents, r.UserAgent)
+	m.sources.collect(&sources, r.Source)
 	m.verbs.collect(&verbs, r.Verb, r.impliedVerb())
 	m.resources.collect(&resources, r.Resource)
 	m.namespaces.collect(&namespaces, r.Namespace)
 	for word := range callers {
-		for left := callers[word] & verbs[word] & resources[word] & namespaces[word]; left != 0; left &= left - 1 {
+		for left := callers[word] & verbs[word] & resources[word] & namespaces[word] & userAgents[word] & sources[word]; left != 0; left &= left - 1 {
 			if position := 64*word + bits.TrailingZeros64(left); m.rules[position].fits(r) {
 				positions = append(positions, position)
 			}

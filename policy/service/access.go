@@ -44,19 +44,21 @@ func openToWorkloads(method string) bool {
 		strings.HasPrefix(method, "/grpc.health.") || strings.HasPrefix(method, "/grpc.reflection.")
 }
 
-// guard comes before every method, and before its message is read.
-func (a *api) guard(server any, stream grpc.ServerStream, call *grpc.StreamServerInfo, serve grpc.StreamHandler) error {
-	who, err := a.admit(stream.Context(), call.FullMethod)
-	if err != nil {
-		return err
-	}
-	if who.workload != nil {
-		defer a.calls.add(who.workload.GetName(), -1)
-		if a.calls.add(who.workload.GetName(), 1) > maxWorkloadCalls {
-			return status.Errorf(codes.ResourceExhausted, "this workload already has %d calls in progress", maxWorkloadCalls)
+// guard admits the caller before serve reads any message.
+func (a *api) guard(method string, serve grpc.StreamHandler) grpc.StreamHandler {
+	return func(server any, stream grpc.ServerStream) error {
+		who, err := a.admit(stream.Context(), method)
+		if err != nil {
+			return err
 		}
+		if who.workload != nil {
+			defer a.calls.add(who.workload.GetName(), -1)
+			if a.calls.add(who.workload.GetName(), 1) > maxWorkloadCalls {
+				return status.Errorf(codes.ResourceExhausted, "this workload already has %d calls in progress", maxWorkloadCalls)
+			}
+		}
+		return serve(server, &admittedStream{stream, context.WithValue(stream.Context(), principalKey{}, who)})
 	}
-	return serve(server, &admittedStream{stream, context.WithValue(stream.Context(), principalKey{}, who)})
 }
 
 type admittedStream struct {
@@ -80,9 +82,13 @@ func (c *callCounts) add(workload string, change int) int {
 	return c.byWorkload[workload]
 }
 
-// A guardedServer registers unary methods as streams, which are the same on the
-// wire. gRPC would read a stranger's whole message before a unary interceptor.
-type guardedServer struct{ *grpc.Server }
+// A guardedServer puts the guard before every method. Unary ones become streams,
+// which are the same on the wire, since gRPC would read a stranger's whole message
+// before a unary interceptor.
+type guardedServer struct {
+	*grpc.Server
+	api *api
+}
 
 func (g guardedServer) RegisterService(service *grpc.ServiceDesc, implementation any) {
 	streams := *service
@@ -98,6 +104,9 @@ func (g guardedServer) RegisterService(service *grpc.ServiceDesc, implementation
 				return stream.SendMsg(response)
 			},
 		})
+	}
+	for i, stream := range streams.Streams {
+		streams.Streams[i].Handler = g.api.guard("/"+service.ServiceName+"/"+stream.StreamName, stream.Handler)
 	}
 	g.Server.RegisterService(&streams, implementation)
 }

@@ -86,9 +86,8 @@ func (s *Service) NetworkServer(config *tls.Config) *grpc.Server {
 }
 
 func (s *Service) server(transport credentials.TransportCredentials) *grpc.Server {
-	server := guardedServer{grpc.NewServer(
+	server := guardedServer{api: s.api, Server: grpc.NewServer(
 		grpc.Creds(transport),
-		grpc.StreamInterceptor(s.api.guard),
 		grpc.MaxRecvMsgSize(policy.MaxSize+64<<10),
 		grpc.WaitForHandlers(true),
 		grpc.MaxHeaderListSize(64<<10),
