@@ -10,7 +10,7 @@ import (
 )
 
 // SeawallOptions shape one seawall. The zero value fronts every apiserver and
-// leaves all tuning flags at their defaults.
+// leaves all tuning flags but the shutdown delay at their defaults.
 type SeawallOptions struct {
 	// Flags have the form --name=value. Each replaces the default flag of that name.
 	Flags []string
@@ -86,6 +86,7 @@ func (cp *ControlPlane) NewSeawall(ctx context.Context, opts SeawallOptions) (*S
 		"--tls-private-key-file=" + files.ServingKey,
 		"--client-ca-file=" + files.ClientCA,
 		"--data-dir=" + files.DataDir,
+		"--shutdown-delay-duration=0", // no balancer has to notice
 	}
 	if !opts.TokensOnly {
 		flags = append(flags, "--proxy-client-cert-file="+files.ProxyCert, "--proxy-client-key-file="+files.ProxyKey)
