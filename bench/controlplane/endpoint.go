@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -40,6 +41,9 @@ type Endpoint struct {
 	URL   string
 	CAPEM []byte
 }
+
+// Address returns the host and port, by which seawall's metrics name an upstream.
+func (e Endpoint) Address() string { return strings.TrimPrefix(e.URL, "https://") }
 
 // Config returns a configuration with no client-side rate limit. Every client
 // made from it has a connection of its own.

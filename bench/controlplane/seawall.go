@@ -142,6 +142,9 @@ func (s *Seawall) Restart(ctx context.Context) error {
 	return s.Start(ctx)
 }
 
+// PeakMemory returns the most bytes that this run has had resident. It needs Linux.
+func (s *Seawall) PeakMemory() (int64, error) { return s.process.peakMemory() }
+
 // Program returns the path of the binary, which is also the command line.
 func (s *Seawall) Program() string { return s.process.program }
 

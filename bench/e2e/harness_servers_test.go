@@ -159,6 +159,7 @@ type logEntry struct {
 	Method, Path       string
 	Code               int
 	Workload, Priority string
+	Source             string
 }
 
 // logEntries fails on any line that is not JSON.
