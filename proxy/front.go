@@ -29,7 +29,7 @@ func (s *Server) listen(ctx context.Context) (*door.Door, error) {
 		return nil, blame("--listen", err)
 	}
 	return door.New(listener, door.Config{
-		MaxConnections: s.limits.connections, MaxHandshakes: s.limits.handshakes, Balancers: s.balancers,
+		MaxConnections: s.limits.connections, MaxHandshakes: s.limits.handshakes, MaxUnknownBytes: s.limits.bodyBytes, Balancers: s.balancers,
 	}, s.registry), nil
 }
 

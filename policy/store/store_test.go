@@ -159,7 +159,7 @@ func TestBlocksAndLockdownsEnd(t *testing.T) {
 		if time.Sleep(time.Minute - 1); len(s.Blocks()) != 1 || !s.State().Lockdown.On() {
 			t.Errorf("just before the end: %+v", s.State())
 		}
-		if time.Sleep(1); len(s.Blocks()) != 0 || !errors.Is(s.LiftLockdown(operator), ErrNotFound) {
+		if time.Sleep(time.Nanosecond); len(s.Blocks()) != 0 || !errors.Is(s.LiftLockdown(operator), ErrNotFound) {
 			t.Errorf("at the end: %+v", s.State())
 		}
 	})

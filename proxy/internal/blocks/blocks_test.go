@@ -76,7 +76,7 @@ func TestABlockSparesBreakGlassProbesAndObservedRequestsAndExpires(t *testing.T)
 		if time.Sleep(time.Hour - 1); !e.refuses(stagetest.Request(agent, list)) {
 			t.Error("it ended early")
 		}
-		if time.Sleep(1); e.refuses(stagetest.Request(agent, list)) || e.About(agent) != nil {
+		if time.Sleep(time.Nanosecond); e.refuses(stagetest.Request(agent, list)) || e.About(agent) != nil {
 			t.Error("it outlasts its expiry")
 		}
 	})

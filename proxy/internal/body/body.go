@@ -55,7 +55,7 @@ func New(budget int64) *Buffer {
 // Wrap puts the stage before next.
 func (b *Buffer) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.ContentLength == 0 || req.Kind == exchange.Stream || req.Kind == exchange.Watch {
+		if req.ContentLength == 0 || req.Kind == exchange.Stream {
 			next(w, req)
 			return
 		}

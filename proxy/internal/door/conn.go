@@ -2,31 +2,60 @@ package door
 
 import (
 	"container/list"
+	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/fairqueue"
 )
 
-// handshakeWait is as long as client-go gives a handshake.
-const handshakeWait = 10 * time.Second
+const (
+	// handshakeWait is short of the 10 s after which client-go has given up.
+	handshakeWait = 8 * time.Second
+	// usualBytes has room for a handshake and a request.
+	usualBytes = 16 << 10
+)
+
+var errUnknownBytes = errors.New("unidentified connections have sent too much")
 
 type conn struct {
 	net.Conn
 	exchange.Connection
-	raw   net.Conn
-	door  *Door
-	place *list.Element // among the unknown
-	// computing says that it holds a turn for its handshake.
-	computing atomic.Bool
+	raw  net.Conn
+	door *Door
+	peer netip.Addr // a balancer's own, if it comes through one
+	open context.Context
+	end  context.CancelFunc
+
+	turn      atomic.Pointer[fairqueue.Seat]
+	unsettled atomic.Int64 // bytes read since its last request
+
+	// Guarded by the door's mutex.
+	amongAll, amongPeers *list.Element
+	client               exchange.Client
+}
+
+func newConn(raw net.Conn, door *Door) *conn {
+	c := &conn{Conn: raw, raw: raw, door: door, peer: addressOf(raw)}
+	c.open, c.end = context.WithCancel(context.Background())
+	return c
+}
+
+func addressOf(c net.Conn) netip.Addr {
+	from, _ := c.RemoteAddr().(*net.TCPAddr)
+	return from.AddrPort().Addr().Unmap().WithZone("")
 }
 
 // PaceHandshakes has config's handshakes take turns, so that a mass reconnect
 // leaves processors for the clients who are connected. A turn lasts from a hello
-// until its answer is ready, so a slow client holds none.
+// until its answer is ready, so a slow client holds none. Turns are shared fairly
+// between addresses.
 func (d *Door) PaceHandshakes(config *tls.Config) {
 	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) { return nil, d.awaitTurn(hello) }
 	certificate := config.GetCertificate
@@ -40,29 +69,43 @@ func (d *Door) PaceHandshakes(config *tls.Config) {
 
 func (d *Door) awaitTurn(hello *tls.ClientHelloInfo) error {
 	c := hello.Conn.(*conn)
-	if c.computing.Load() {
+	if c.turn.Load() != nil {
 		return nil
 	}
-	select {
-	case d.handshakes <- struct{}{}:
-		c.computing.Store(true)
-		return nil
-	case <-time.After(handshakeWait):
+	turn, err := d.handshakes.Acquire(c.open, fairqueue.Claim{Workload: addressOf(c).String()})
+	if err != nil {
 		d.closed.WithLabelValues("handshake-wait").Inc()
-		return errors.New("too many handshakes are waiting")
+		return fmt.Errorf("the handshake got no turn: %w", err)
 	}
+	c.turn.Store(turn)
+	return nil
 }
 
 func (c *conn) endTurn() {
-	if c.computing.Load() && c.computing.Swap(false) {
-		<-c.door.handshakes
+	if c.turn.Load() != nil {
+		c.turn.Swap(nil).Release()
 	}
 }
 
 func (c *conn) Read(p []byte) (int, error) {
 	c.endTurn()
-	return c.Conn.Read(p)
+	n, err := c.Conn.Read(p)
+	if c.Admitted.Load() {
+		return n, err
+	}
+	total := c.unsettled.Add(int64(n))
+	held := c.door.unknownBytes.Add(min(max(total-usualBytes, 0), int64(n)))
+	if c.Admitted.Load() || c.open.Err() != nil { // meanwhile
+		c.settle()
+	} else if total > usualBytes && held > c.door.config.MaxUnknownBytes {
+		c.door.closed.WithLabelValues("unknown-bytes").Inc()
+		return 0, errUnknownBytes
+	}
+	return n, err
 }
+
+// settle stops counting what it has sent so far.
+func (c *conn) settle() { c.door.unknownBytes.Add(-max(c.unsettled.Swap(0)-usualBytes, 0)) }
 
 func (c *conn) Write(p []byte) (int, error) {
 	c.endTurn()
@@ -70,7 +113,9 @@ func (c *conn) Write(p []byte) (int, error) {
 }
 
 func (c *conn) Close() error {
+	c.end()
 	c.endTurn()
+	c.settle()
 	c.door.mu.Lock()
 	c.door.forget(c)
 	c.door.mu.Unlock()

@@ -1,12 +1,12 @@
 // Package door admits client connections, and sends them away again.
 //
 // Nobody is known until the first request, so a full door makes room by closing
-// its oldest unknown connection. Known callers never fill it: each level stops
-// short of the limit, the lowest first. An operator therefore always gets in.
+// an unknown connection: one of the newcomer's own address if that has many, or else
+// the oldest. Known callers never fill it: each level stops short of the limit,
+// the lowest first.
 package door
 
 import (
-	"container/list"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -15,6 +15,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pires/go-proxyproto"
@@ -22,18 +23,17 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/fairqueue"
 	"seawall.dev/seawall/proxy/internal/status"
 )
-
-// percentFor is how full known callers may make the door, by the newcomer's level.
-var percentFor = [exchange.Levels]int{
-	exchange.BreakGlass: 100, exchange.Heartbeats: 97, exchange.ControlPlane: 97, exchange.People: 90, exchange.Workloads: 80, exchange.Lowest: 80,
-}
 
 // Config sets up a Door.
 type Config struct {
 	MaxConnections int
 	MaxHandshakes  int
+	// MaxUnknownBytes bounds what all unknown connections have sent beyond a usual
+	// request, since net/http holds unfinished headers in memory.
+	MaxUnknownBytes int64
 	// Balancers must begin each connection with a PROXY header. Nobody else may.
 	Balancers []netip.Prefix
 }
@@ -41,18 +41,23 @@ type Config struct {
 // A Door is the clients' listener, and the stage that acts on their connections.
 type Door struct {
 	net.Listener
-	config     Config
-	handshakes chan struct{}
-	closed     *prometheus.CounterVec
+	config       Config
+	handshakes   *fairqueue.Pool
+	unknownBytes atomic.Int64
+	closed       *prometheus.CounterVec
 
-	mu      sync.Mutex
-	open    map[*exchange.Connection]*conn
-	unknown list.List // of *conn, oldest first
+	mu     sync.Mutex
+	open   map[*exchange.Connection]*conn
+	places places
 }
 
 // New returns a door on listener.
 func New(listener net.Listener, config Config, registry prometheus.Registerer) *Door {
-	d := &Door{Listener: listener, config: config, handshakes: make(chan struct{}, config.MaxHandshakes), open: map[*exchange.Connection]*conn{}}
+	d := &Door{Listener: listener, config: config, open: map[*exchange.Connection]*conn{}, places: newPlaces(config.MaxConnections)}
+	d.handshakes = fairqueue.New(fairqueue.Config{
+		Shares: []int{1}, MaxQueued: config.MaxConnections, MaxWait: handshakeWait,
+		Limits: fairqueue.Limits{Seats: config.MaxHandshakes, PerWorkload: config.MaxHandshakes},
+	})
 	metrics := promauto.With(registry)
 	d.closed = metrics.NewCounterVec(prometheus.CounterOpts{
 		Name: "seawall_connections_dropped_total", Help: "Client connections that seawall closed or sent elsewhere.",
@@ -70,10 +75,8 @@ func (d *Door) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := &conn{Conn: raw, raw: raw, door: d}
-		if from, ok := raw.RemoteAddr().(*net.TCPAddr); ok && slices.ContainsFunc(d.config.Balancers, func(cidr netip.Prefix) bool {
-			return cidr.Contains(from.AddrPort().Addr().Unmap().WithZone(""))
-		}) {
+		c := newConn(raw, d)
+		if slices.ContainsFunc(d.config.Balancers, func(cidr netip.Prefix) bool { return cidr.Contains(c.peer) }) {
 			c.Conn = proxyproto.NewConn(raw, proxyproto.WithPolicy(proxyproto.REQUIRE))
 		}
 		dropped := d.enter(c)
@@ -91,17 +94,19 @@ func (d *Door) Accept() (net.Conn, error) {
 func (d *Door) enter(c *conn) (dropped *conn) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.open[&c.Connection], c.place = c, d.unknown.PushBack(c)
-	if len(d.open) > d.config.MaxConnections {
-		dropped = d.unknown.Front().Value.(*conn)
+	d.open[&c.Connection] = c
+	if d.places.arrive(c); len(d.open) > d.config.MaxConnections {
+		dropped = d.places.victim(c)
 		d.forget(dropped)
 	}
 	return dropped
 }
 
 func (d *Door) forget(c *conn) {
-	delete(d.open, &c.Connection)
-	d.unknown.Remove(c.place) // does nothing the second time
+	if d.open[&c.Connection] != nil {
+		delete(d.open, &c.Connection)
+		d.places.leave(c)
+	}
 }
 
 // Open counts the connections.
@@ -115,11 +120,7 @@ func (d *Door) Open() int {
 func (d *Door) Crowded() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return !d.hasRoom(exchange.Workloads)
-}
-
-func (d *Door) hasRoom(level exchange.Level) bool {
-	return 100*(len(d.open)-d.unknown.Len()) < percentFor[level]*d.config.MaxConnections
+	return !d.places.hasRoom(exchange.Workloads)
 }
 
 // ConnContext suits an http.Server that serves TLS on a Door.
@@ -132,7 +133,7 @@ var moving = status.TooManyRequests("moving", "seawall is moving this connection
 // Wrap puts the stage before next.
 func (d *Door) Wrap(next exchange.Handler) exchange.Handler {
 	full := status.TooManyRequests("connection-limit", fmt.Sprintf(
-		"seawall is near its limit of %d connections, and keeps the rest for higher levels. Share one connection among your requests.", d.config.MaxConnections))
+		"seawall is near its limit of %d connections, and keeps the rest for higher levels and for clients with fewer. Share one connection among your requests.", d.config.MaxConnections))
 	full.RetryAfter = 5 * time.Second
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		switch leaving := req.Connection.Leaving.Load(); {
@@ -155,19 +156,18 @@ func (d *Door) Wrap(next exchange.Handler) exchange.Handler {
 func Dismiss(w http.ResponseWriter) { w.Header().Set("Connection", "close") }
 
 func (d *Door) admit(req *exchange.Request) bool {
-	if req.Connection.Admitted.Load() || req.Caller.By == exchange.Anonymous {
+	if req.Connection.Admitted.Load() {
 		return true
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if c := d.open[req.Connection]; c != nil && !c.Admitted.Load() {
-		if !d.hasRoom(req.CallerLevel) {
-			return false
-		}
-		c.Admitted.Store(true)
-		d.unknown.Remove(c.place)
+	c := d.open[req.Connection]
+	if c == nil || c.Admitted.Load() {
+		return true
 	}
-	return true
+	admitted := req.Caller.By == exchange.Anonymous || d.places.admit(c, req)
+	c.settle()
+	return admitted
 }
 
 // Shed marks up to n connections as leaving, and returns how many are not.

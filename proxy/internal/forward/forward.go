@@ -139,6 +139,8 @@ func routeOf(req *exchange.Request) upstream.Route {
 
 func laneOf(req *exchange.Request) upstream.Lane {
 	switch {
+	case req.Caller.By == exchange.Anonymous && req.Kind == exchange.Stream:
+		return upstream.Tunnel
 	case req.Caller.By == exchange.Anonymous:
 		return upstream.Strangers
 	case req.Upgrades(), req.ContentLength != 0 && req.Payload == nil:

@@ -143,3 +143,12 @@ func TestDeadlineRunsOnlyWhileTheClientIsWrittenTo(t *testing.T) {
 		}
 	})
 }
+
+func TestAWatchThatBreaksAtOnceStillLastsASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		body := &endsCleanly{ReadCloser: io.NopCloser(iotest.ErrReader(errors.New("reset"))), began: time.Now()}
+		if _, err := io.ReadAll(body); err != nil || time.Since(body.began) <= time.Second {
+			t.Errorf("it ended after %v with %v", time.Since(body.began), err)
+		}
+	})
+}

@@ -31,6 +31,8 @@ var (
 	// A refused probe may mean that seawall's credentials are bad, or that the
 	// apiserver has yet to load RBAC.
 	errNoVerdict = errors.New("it refused seawall's health probe")
+	errForbidden = fmt.Errorf("%w as forbidden", errNoVerdict)
+	errFailing   = errors.New("/readyz failed")
 )
 
 func (s *Set) watchHealth(ctx context.Context, u *Upstream) {
@@ -74,10 +76,12 @@ func (s *Set) probe(ctx context.Context, u *Upstream) error {
 		return nil
 	case response.StatusCode == http.StatusLoopDetected:
 		return errLoop
+	case response.StatusCode == http.StatusForbidden:
+		return errForbidden
 	case response.StatusCode < http.StatusInternalServerError:
 		return errNoVerdict
 	default:
-		return fmt.Errorf("/readyz answered %s", response.Status)
+		return fmt.Errorf("%w with %d", errFailing, response.StatusCode)
 	}
 }
 
@@ -90,6 +94,8 @@ func (h *health) after(failure error) state {
 		return looped
 	case errors.Is(failure, syscall.ECONNREFUSED), errors.Is(failure, syscall.EHOSTUNREACH), errors.Is(failure, syscall.ENETUNREACH):
 		return down
+	case h.unprobed && (errors.Is(failure, errForbidden) || errors.Is(failure, errFailing)):
+		return starting
 	// One check that never passes must not keep everyone out for good.
 	case h.state == down, h.state == starting && time.Since(h.since) < longestStart:
 		return starting
@@ -136,10 +142,13 @@ func (s *Set) cutIfSilent(u *Upstream, failure error) {
 	}
 	shunned := silence >= probeTimeout && s.hasStandIn(u)
 	u.sockets.shunned.Store(shunned)
-	switch {
-	case shunned && silence >= silentWithStandIn, silence >= silentAlone:
-		u.sockets.sever(func(Lane) bool { return true })
-	case shunned:
-		u.sockets.sever(func(lane Lane) bool { return lane != Long && lane != Tunnel })
+	if !shunned && silence < silentAlone {
+		return
 	}
+	u.sockets.sever(func(c *socket) bool {
+		if c.lane == probes || !shunned {
+			return time.Since(c.dialled) > handshakeTimeout // or a slow upstream could never be heard again
+		}
+		return silence >= silentWithStandIn || c.lane != Long && c.lane != Tunnel
+	})
 }

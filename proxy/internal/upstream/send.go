@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
@@ -87,7 +88,9 @@ func (s *Set) Forward(r *http.Request, route Route) (*http.Response, error) {
 // failed takes a failed dial as a verdict, and anything else as a hint, since a
 // caller may be able to break its own request.
 func (s *Set) failed(u *Upstream, err error) {
-	if _, undialled := errors.AsType[dialError](err); undialled && !errors.Is(err, errSilent) && u.health.Load().state <= unwell {
+	_, undialled := errors.AsType[dialError](err)
+	local := errors.Is(err, errSilent) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.EADDRNOTAVAIL)
+	if undialled && !local && u.health.Load().state <= unwell {
 		s.judge(u, err)
 	}
 	u.probeNow()

@@ -70,7 +70,7 @@ type resolution struct {
 func NewSet(config Config, registry prometheus.Registerer) (*Set, error) {
 	s := &Set{config: config, OnHealth: func(*Upstream) {}, resolved: map[string]resolution{}}
 	s.members.Store(new(members))
-	s.replaceMembers(s.wanted(), health{})
+	s.replaceMembers(s.wanted(), health{unprobed: true})
 	s.metrics = newMetrics(s, registry)
 	return s, checkDistinct(config.Groups)
 }
@@ -138,7 +138,7 @@ func (s *Set) Run(ctx context.Context) {
 		}
 	}
 	start(s.All())
-	initial := health{} // those of the first lookup have been there all along
+	initial := health{unprobed: true} // those of the first lookup have been there all along
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		s.resolve(ctx)
 		if added, changed := s.replaceMembers(s.wanted(), initial); changed {
@@ -156,7 +156,7 @@ func (u *Upstream) retire(ctx context.Context) {
 	case <-ctx.Done():
 	case <-time.After(retireAfter):
 	}
-	u.sockets.sever(func(Lane) bool { return true })
+	u.sockets.sever(func(*socket) bool { return true })
 }
 
 // resolve keeps a name's last addresses if it fails: the cluster's own DNS may

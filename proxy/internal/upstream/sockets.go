@@ -24,12 +24,14 @@ type sockets struct {
 	shunned atomic.Bool
 
 	mu   sync.Mutex
-	open map[*socket]Lane
+	open map[*socket]struct{}
 }
 
 type socket struct {
 	net.Conn
-	owner *sockets
+	owner   *sockets
+	lane    Lane
+	dialled time.Time
 }
 
 func (s *sockets) heard() { s.lastHeard.Store(int64(time.Since(epoch))) }
@@ -45,22 +47,22 @@ func (s *sockets) dial(ctx context.Context, host string, lane Lane) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	tracked := &socket{conn, s}
+	tracked := &socket{conn, s, lane, time.Now()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open == nil {
-		s.open = map[*socket]Lane{}
+		s.open = map[*socket]struct{}{}
 	}
-	s.open[tracked] = lane
+	s.open[tracked] = struct{}{}
 	return tracked, nil
 }
 
 // sever closes connections, which fails whatever is in flight on them.
-func (s *sockets) sever(chosen func(Lane) bool) {
+func (s *sockets) sever(chosen func(*socket) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for tracked, lane := range s.open {
-		if chosen(lane) {
+	for tracked := range s.open {
+		if chosen(tracked) {
 			tracked.Conn.Close()
 			delete(s.open, tracked)
 		}

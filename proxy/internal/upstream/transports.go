@@ -99,9 +99,13 @@ func (u *Upstream) newTransport(config *tls.Config, lane Lane) *http.Transport {
 		},
 		DisableCompression:  true, // encodings pass through
 		MaxIdleConnsPerHost: 64,
-		IdleConnTimeout:     80 * time.Second, // before the apiserver's 90
+		// On a reused connection net/http repeats a GET by itself, and a GET can exec.
+		DisableKeepAlives: lane == Tunnel,
 	}
 	if lane > Long {
+		// Before the apiserver's 90 s. HTTP/2 leaves it to that GOAWAY, since a timeout
+		// here could lose the one place of MaxConnsPerHost.
+		t.IdleConnTimeout = 80 * time.Second
 		return t
 	}
 	config.NextProtos = []string{"h2", "http/1.1"}

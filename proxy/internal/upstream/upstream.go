@@ -54,7 +54,8 @@ type health struct {
 	problem string
 	since   time.Time
 	// missed says that its traffic has gone elsewhere, or nowhere.
-	missed bool
+	missed   bool
+	unprobed bool
 }
 
 func newUpstream(m member, initial health) *Upstream {

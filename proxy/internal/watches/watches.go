@@ -51,16 +51,16 @@ type Registry struct {
 	tooMany      *status.Refusal
 	endings      *prometheus.CounterVec
 
-	mu       sync.Mutex
-	open     map[*Watch]struct{}
-	byClient map[exchange.Client]int
-	closed   bool
+	mu                sync.Mutex
+	open              map[*Watch]struct{}
+	byClient, streams map[exchange.Client]int
+	closed            bool
 }
 
 // New returns a registry that lets a client have maxPerClient watches.
 func New(maxPerClient int, registry prometheus.Registerer) *Registry {
 	return &Registry{
-		maxPerClient: maxPerClient, open: map[*Watch]struct{}{}, byClient: map[exchange.Client]int{},
+		maxPerClient: maxPerClient, open: map[*Watch]struct{}{}, byClient: map[exchange.Client]int{}, streams: map[exchange.Client]int{},
 		tooMany: &status.Refusal{Code: http.StatusTooManyRequests, Reason: "watch-limit", RetryAfter: 5 * time.Second, Message: fmt.Sprintf(
 			"seawall: this client already has %d watches open. Close those that it no longer reads, or share informers.", maxPerClient)},
 		endings: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
@@ -74,6 +74,10 @@ var ended = status.TooManyRequests("watch-ended", "seawall ended this watch befo
 // Wrap puts the stage before next.
 func (r *Registry) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
+		if req.Kind == exchange.Stream && req.Level != exchange.BreakGlass {
+			r.serveStream(w, req, next)
+			return
+		}
 		if req.Kind != exchange.Watch {
 			next(w, req)
 			return
