@@ -31,6 +31,13 @@ type Config struct {
 	AdminCAFile string   // --admin-ca-file
 	AdminGroups []string // --admin-groups
 
+	EtcdServers          []string // --etcd-servers
+	EtcdCAFile           string   // --etcd-cafile
+	EtcdCertFile         string   // --etcd-certfile
+	EtcdKeyFile          string   // --etcd-keyfile
+	EtcdPrefix           string   // --etcd-prefix
+	GRPCAdvertiseAddress string   // --grpc-advertise-address
+
 	UpstreamRamp          time.Duration // --upstream-ramp
 	RebalanceWatchesAfter time.Duration // --rebalance-watches-after
 	GoawayChance          float64       // --goaway-chance
@@ -79,6 +86,7 @@ func DefaultConfig() Config {
 		Listen:                      ":8443",
 		MetricsListen:               "127.0.0.1:8080",
 		DataDir:                     "/var/lib/seawall",
+		EtcdPrefix:                  "/seawall",
 		UpstreamRamp:                30 * time.Second,
 		RebalanceWatchesAfter:       65 * time.Second, // bookmarks come each minute
 		GoawayRate:                  5,

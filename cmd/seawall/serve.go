@@ -1,6 +1,8 @@
 package main
 
 import (
+	"io"
+
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -9,8 +11,7 @@ import (
 )
 
 func newServeCommand() *cobra.Command {
-	config := proxy.DefaultConfig()
-	var logFormat, logLevel, memory string
+	var options serveOptions
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the proxy",
@@ -22,11 +23,9 @@ func newServeCommand() *cobra.Command {
     --client-ca-file ca.crt --proxy-client-cert-file front-proxy.crt --proxy-client-key-file front-proxy.key \
     --upstream https://cp-1.example:6443,https://cp-2.example:6443`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if config.Logger, err = newLogger(cmd.ErrOrStderr(), logFormat, logLevel); err != nil {
-				return err
-			}
-			if config.MemoryLimit, err = memoryLimit(memory, memlimit.FromCgroup, config.Logger); err != nil {
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := options.config(cmd.ErrOrStderr())
+			if err != nil {
 				return err
 			}
 			tellCollector(config.MemoryLimit)
@@ -37,19 +36,38 @@ func newServeCommand() *cobra.Command {
 			return server.Run(cmd.Context())
 		},
 	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	addConnectionFlags(flags, &config)
-	addReviewFlags(flags, &config)
-	addAdmissionFlags(flags, &config)
-	addShieldFlags(flags, &config)
-	addPolicyFlags(flags, &config)
-	addBalanceFlags(flags, &config)
-	flags.StringVar(&memory, "memory-limit", "", "`size` such as 512Mi from which budgets are sized, or 0 for none (default: the cgroup's limit)")
-	addLimitFlags(flags, &config)
-	flags.StringVar(&logLevel, "log-level", "info", "debug (a line per request), info, warn or error")
-	flags.StringVar(&logFormat, "log-format", "json", "json or text")
+	options.addFlags(cmd.Flags())
 	return cmd
+}
+
+type serveOptions struct {
+	given                       proxy.Config
+	logFormat, logLevel, memory string
+}
+
+func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
+	o.given = proxy.DefaultConfig()
+	flags.SortFlags = false
+	addConnectionFlags(flags, &o.given)
+	addReviewFlags(flags, &o.given)
+	addAdmissionFlags(flags, &o.given)
+	addShieldFlags(flags, &o.given)
+	addPolicyFlags(flags, &o.given)
+	addReplicaFlags(flags, &o.given)
+	addBalanceFlags(flags, &o.given)
+	flags.StringVar(&o.memory, "memory-limit", "", "`size` such as 512Mi from which budgets are sized, or 0 for none (default: the cgroup's limit)")
+	addLimitFlags(flags, &o.given)
+	flags.StringVar(&o.logLevel, "log-level", "info", "debug (a line per request), info, warn or error")
+	flags.StringVar(&o.logFormat, "log-format", "json", "json or text")
+}
+
+func (o *serveOptions) config(stderr io.Writer) (config proxy.Config, err error) {
+	config = o.given
+	if config.Logger, err = newLogger(stderr, o.logFormat, o.logLevel); err != nil {
+		return config, err
+	}
+	config.MemoryLimit, err = memoryLimit(o.memory, memlimit.FromCgroup, config.Logger)
+	return config, err
 }
 
 func addConnectionFlags(flags *pflag.FlagSet, c *proxy.Config) {
@@ -95,6 +113,15 @@ func addPolicyFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.StringVar(&c.GRPCListen, "grpc-listen", "", "`address` for the policy API over mutual TLS (default: only the admin socket)")
 	flags.StringVar(&c.AdminCAFile, "admin-ca-file", "", "`file` with the CAs of administrators' certificates, for --grpc-listen")
 	flags.StringSliceVar(&c.AdminGroups, "admin-groups", c.AdminGroups, "`groups`, one of which an administrator's certificate must name")
+}
+
+func addReplicaFlags(flags *pflag.FlagSet, c *proxy.Config) {
+	flags.StringSliceVar(&c.EtcdServers, "etcd-servers", nil, "`URLs` of an etcd through which replicas share policy, blocks and demand")
+	flags.StringVar(&c.EtcdCAFile, "etcd-cafile", "", "`file` with the CAs of etcd's certificate (default: the system's)")
+	flags.StringVar(&c.EtcdCertFile, "etcd-certfile", "", "`file` with the certificate shown to etcd")
+	flags.StringVar(&c.EtcdKeyFile, "etcd-keyfile", "", "`file` with the key of --etcd-certfile")
+	flags.StringVar(&c.EtcdPrefix, "etcd-prefix", c.EtcdPrefix, "`prefix` of seawall's keys in etcd; replicas with the same one are a fleet")
+	flags.StringVar(&c.GRPCAdvertiseAddress, "grpc-advertise-address", "", "`HOST:PORT` at which commands reach this replica (default: --grpc-listen, with the host's name if it has none)")
 }
 
 func addBalanceFlags(flags *pflag.FlagSet, c *proxy.Config) {
