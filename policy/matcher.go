@@ -52,6 +52,10 @@ func NewListMatcher(matches []Match) (*Matcher, error) {
 func compile(rules []Rule) *Matcher {
 	m := new(Matcher)
 	for i, rule := range rules {
+		if rule.Match == nil { // in no index, so it fits nothing
+			m.rules = append(m.rules, compiledRule{})
+			continue
+		}
 		compiled := compiledRule{match: newCondition(rule.Match)}
 		for j := range rule.Except {
 			compiled.except = append(compiled.except, newCondition(&rule.Except[j]))

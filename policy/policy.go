@@ -38,7 +38,7 @@ type Metadata struct {
 // matching Deny, Level and Route win; every matching Limit applies.
 type Rule struct {
 	Name   string  `json:"name"`
-	Match  *Match  `json:"match"`
+	Match  *Match  `json:"match,omitempty"`
 	Except []Match `json:"except,omitempty"`
 
 	Deny  *Deny  `json:"deny,omitempty"`
@@ -95,6 +95,21 @@ type Limit struct {
 	Requests *int     `json:"requests,omitempty"`
 	Cost     Duration `json:"cost,omitempty"`
 	Every    Duration `json:"every"`
+	// Spenders may also spend it through the rate limit service. A rule that is
+	// spent only in that way needs no Match.
+	Spenders *Callers `json:"spenders,omitempty"`
+}
+
+// Callers are those in any one of the lists. In names, * stands for any text.
+type Callers struct {
+	Users           []string `json:"users,omitempty"`
+	Groups          []string `json:"groups,omitempty"`
+	ServiceAccounts []string `json:"serviceAccounts,omitempty"` // NAMESPACE/NAME
+}
+
+// Match returns the condition that their requests fit.
+func (c *Callers) Match() Match {
+	return Match{Users: c.Users, Groups: c.Groups, ServiceAccounts: c.ServiceAccounts}
 }
 
 // Per says who shares one budget.

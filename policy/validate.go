@@ -89,10 +89,10 @@ func (p *Policy) Validate() error {
 
 func (p *problems) rule(path *field.Path, rule *Rule) {
 	p.name(path.Child("name"), rule.Name)
-	if rule.Match == nil {
-		p.add(field.Required(path.Child("match"), "to match every request, write match: {}"))
-	} else {
+	if rule.Match != nil {
 		p.match(path.Child("match"), rule.Match)
+	} else if rule.Limit == nil || rule.Limit.Spenders == nil || rule.Level != "" || rule.Route != "" || rule.Except != nil {
+		p.add(field.Required(path.Child("match"), "to match every request, write match: {}"))
 	}
 	p.exceptions(path.Child("except"), rule.Except)
 	switch acts := rule.Limit != nil || rule.Level != "" || rule.Route != ""; {
@@ -117,6 +117,12 @@ func (p *problems) rule(path *field.Path, rule *Rule) {
 func (p *problems) limit(path *field.Path, limit *Limit) {
 	p.oneOf(path.Child("per"), string(limit.Per), pers)
 	p.duration(path.Child("every"), limit.Every)
+	if limit.Spenders != nil {
+		if reflect.ValueOf(*limit.Spenders).IsZero() {
+			p.add(field.Required(path.Child("spenders"), "list users, groups or serviceAccounts"))
+		}
+		p.match(path.Child("spenders"), new(limit.Spenders.Match()))
+	}
 	switch {
 	case (limit.Requests == nil) == (limit.Cost == ""):
 		p.add(field.Required(path, "give either requests or cost"))

@@ -141,6 +141,7 @@ const (
 func (c *Config) validate() error {
 	frontProxy := c.ProxyClientCertFile != ""
 	return errors.Join(
+		c.validateEtcd(),
 		require(c.Kubeconfig != "", "--kubeconfig is required: it holds seawall's own identity and the apiservers' CA"),
 		require(c.TLSCertFile != "" && c.TLSPrivateKeyFile != "", "--tls-cert-file and --tls-private-key-file are required"),
 		require(c.Listen != "", "--listen may not be empty"),

@@ -17,6 +17,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"seawall.dev/seawall/proxy/internal/door"
@@ -36,6 +37,7 @@ type Server struct {
 	balancers []netip.Prefix
 	log       *slog.Logger
 	registry  *prometheus.Registry
+	etcd      *clientv3.Config // nil without replicas
 	watcher   *reload.Watcher
 	files     *files
 	upstreams *upstream.Set
@@ -64,6 +66,9 @@ func New(config Config) (*Server, error) {
 	if s.upstreams, err = s.newUpstreams(); err != nil {
 		return nil, err
 	}
+	if s.etcd, err = s.etcdConfig(); err != nil {
+		return nil, err
+	}
 	if s.balancers, err = config.balancers(); err != nil {
 		return nil, err
 	}
@@ -73,15 +78,27 @@ func New(config Config) (*Server, error) {
 
 // Run serves until ctx ends, then drains: it ends watches cleanly and lets other
 // requests finish. Call it once.
-func (s *Server) Run(ctx context.Context) error {
-	// First, since its lock is what tells of another seawall on the same data.
-	state, err := s.openStore()
+func (s *Server) Run(ctx context.Context) (err error) {
+	var etcd *clientv3.Client
+	if s.etcd != nil {
+		if etcd, err = clientv3.New(*s.etcd); err != nil { // it does not wait for a connection
+			return blame("--etcd-servers", err)
+		}
+		defer etcd.Close()
+	}
+	// Before any listener, since its lock is what tells of another seawall on the same data.
+	state, err := s.openStore(etcd)
 	if err != nil {
 		return err
 	}
 	defer state.Close()
 	s.parts = s.newParts()
 	state.Follow(s.enforce)
+	if etcd != nil {
+		if err := s.joinFleet(etcd, state); err != nil {
+			return err
+		}
+	}
 
 	failed := make(chan error, 4)
 	stopAdmin, err := s.serveAdmin(ctx, state, failed)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/sets"
 	authenticationv1 "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	authorizationv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
@@ -66,6 +68,8 @@ func (s *Server) newParts() *parts {
 		ControlPlaneUsers: sets.New(s.config.ControlPlaneUsers...),
 		Assigned:          func() map[string]exchange.Level { return p.policy.Load().Assigned },
 	}
+	promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_policy_revision", Help: "The revision in force."},
+		func() float64 { return float64(p.policy.Load().Revision) })
 	s.addAdmission(p)
 	p.pricer = price.New(p.apis.Size, p.capacity[exchange.DefaultGroup].LightTime, s.limits.tracked/2)
 	p.blocks = blocks.New(p.levels.OfCaller, s.registry)

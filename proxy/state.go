@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/policy/store"
 	"seawall.dev/seawall/proxy/internal/reload"
@@ -11,8 +13,12 @@ import (
 )
 
 // openStore also makes the --policy file a revision, now and when it changes.
-func (s *Server) openStore() (*store.Store, error) {
-	state, err := store.Open(store.Config{Dir: s.config.DataDir, Groups: s.upstreams.Groups()})
+func (s *Server) openStore(etcd *clientv3.Client) (*store.Store, error) {
+	config := store.Config{Dir: s.config.DataDir, Groups: s.upstreams.Groups()}
+	if etcd != nil {
+		config.Etcd = &store.Etcd{Client: etcd, Prefix: s.config.EtcdPrefix, Log: s.log}
+	}
+	state, err := store.Open(config)
 	if err != nil || s.config.PolicyFile == "" {
 		return state, blame("--data-dir", err)
 	}
@@ -29,7 +35,7 @@ func (s *Server) openStore() (*store.Store, error) {
 // enforce puts a state of the store in force. The store has validated it.
 func (s *Server) enforce(state *store.State, _ []store.Change) {
 	p := s.parts
-	if current := p.policy.Load(); current == nil || current.Revision != state.Revision.Number {
+	if current := p.policy.Load(); current == nil || current.Revision != state.Revision.Number || current.Policy != state.Policy {
 		s.enforcePolicy(state.Policy, state.Revision.Number)
 	}
 	if err := p.blocks.Set(state); err != nil {

@@ -61,12 +61,12 @@ func (o *blockOptions) run(c call) error {
 	if err != nil {
 		return err
 	}
-	add := func(dryRun bool) (*policyv1.AddBlockResponse, error) {
-		return c.api.AddBlock(c.Context(), &policyv1.AddBlockRequest{
+	add := func(api *client.Client, dryRun bool) (*policyv1.AddBlockResponse, error) {
+		return api.AddBlock(c.Context(), &policyv1.AddBlockRequest{
 			Target: target, Duration: durationpb.New(o.duration), Reason: reason, Force: o.force, DryRun: dryRun,
 		})
 	}
-	trial, err := add(true)
+	trial, err := add(c.api, true)
 	if err != nil {
 		return err
 	}
@@ -78,11 +78,14 @@ func (o *blockOptions) run(c call) error {
 	if o.dryRun {
 		return c.print(trial, dryRunNote)
 	}
-	added, err := add(false)
+	added, err := add(c.api, false)
 	if err != nil {
 		return err
 	}
-	return c.print(added, view.Blocked(added.GetBlock(), o.duration))
+	return errors.Join(c.print(added, view.Blocked(added.GetBlock(), o.duration)), c.relay(added.GetFleet(), func(api *client.Client) error {
+		_, err := add(api, false)
+		return err
+	}))
 }
 
 func activeAccounts(ctx context.Context, api *client.Client) (targets []*policyv1.Target) {

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"seawall.dev/seawall/cmd/seawall/internal/client"
 	"seawall.dev/seawall/cmd/seawall/internal/view"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
@@ -50,10 +52,10 @@ func (o *lockdownOptions) run(c call) error {
 		}
 		duration = durationpb.New(o.duration)
 	}
-	start := func(dryRun bool) (*policyv1.StartLockdownResponse, error) {
-		return c.api.StartLockdown(c.Context(), &policyv1.StartLockdownRequest{Reason: reason, Duration: duration, DryRun: dryRun})
+	start := func(api *client.Client, dryRun bool) (*policyv1.StartLockdownResponse, error) {
+		return api.StartLockdown(c.Context(), &policyv1.StartLockdownRequest{Reason: reason, Duration: duration, DryRun: dryRun})
 	}
-	trial, err := start(true)
+	trial, err := start(c.api, true)
 	if err != nil {
 		return err
 	}
@@ -61,12 +63,15 @@ func (o *lockdownOptions) run(c call) error {
 	if o.dryRun {
 		return c.print(trial, dryRunNote)
 	}
-	started, err := start(false)
+	started, err := start(c.api, false)
 	if err != nil {
 		return err
 	}
-	return c.print(started, append(view.Lockdown(started.GetLockdown(), time.Now()),
-		"Open watches stay open. End it with 'seawall lockdown lift'."))
+	return errors.Join(c.print(started, append(view.Lockdown(started.GetLockdown(), time.Now()),
+		"Open watches stay open. End it with 'seawall lockdown lift'.")), c.relay(started.GetFleet(), func(api *client.Client) error {
+		_, err := start(api, false)
+		return err
+	}))
 }
 
 func newLockdownLiftCommand() *cobra.Command {
@@ -78,11 +83,15 @@ func newLockdownLiftCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", reasonUsage)
 	return new(remote).attach(cmd, func(c call) error {
-		lifted, err := c.api.LiftLockdown(c.Context(), &policyv1.LiftLockdownRequest{Reason: reason})
+		request := &policyv1.LiftLockdownRequest{Reason: reason}
+		lifted, err := c.api.LiftLockdown(c.Context(), request)
 		if err != nil {
 			return err
 		}
-		return c.print(lifted, view.Lockdown(lifted.GetLockdown(), time.Now()))
+		return errors.Join(c.print(lifted, view.Lockdown(lifted.GetLockdown(), time.Now())), c.relay(lifted.GetFleet(), func(api *client.Client) error {
+			_, err := api.LiftLockdown(c.Context(), request)
+			return err
+		}))
 	})
 }
 

@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"os"
 	"strings"
 	"time"
@@ -11,6 +13,7 @@ import (
 
 	"seawall.dev/seawall/cmd/seawall/internal/client"
 	"seawall.dev/seawall/cmd/seawall/internal/text"
+	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
 
 const defaultServer = "unix:///var/lib/seawall/admin.sock"
@@ -27,6 +30,7 @@ type call struct {
 	args   []string
 	api    *client.Client
 	output format
+	remote *remote
 }
 
 // attach makes cmd connect and then run. Call it after adding the command's own
@@ -35,7 +39,7 @@ func (r *remote) attach(cmd *cobra.Command, run func(call) error) *cobra.Command
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	addOutputFlag(cmd, &r.output)
-	flags.StringVar(&r.config.Server, "server", "", "`address` of seawall: unix://PATH or HOST:PORT (default: $SEAWALL_SERVER, or else "+defaultServer+")")
+	flags.StringVar(&r.config.Server, "server", "", "`address` of seawall: unix://PATH or HOST:PORT, or several with commas (default: $SEAWALL_SERVER, or else "+defaultServer+")")
 	flags.DurationVar(&r.config.Timeout, "timeout", 10*time.Second, "how long to wait for each answer")
 	for _, setting := range credentialSettings(&r.config.Credentials) {
 		flags.StringVar(setting.value, setting.flag, "", setting.usage+" ($"+setting.variable()+")")
@@ -49,19 +53,41 @@ func (r *remote) attach(cmd *cobra.Command, run func(call) error) *cobra.Command
 			return err
 		}
 		defer api.Close()
-		return run(call{cmd, args, api, r.output})
+		return run(call{cmd, args, api, r.output, r})
 	}
 	return cmd
 }
 
-func (r *remote) connect() (*client.Client, error) {
-	config := r.config
-	config.Server = cmp.Or(config.Server, os.Getenv("SEAWALL_SERVER"), defaultServer)
-	// A shell set up for a remote seawall can still use the local socket.
-	if !config.IsSocket() {
-		for _, setting := range credentialSettings(&config.Credentials) {
-			*setting.value = cmp.Or(*setting.value, os.Getenv(setting.variable()))
+// servers returns those that --server names.
+func (r *remote) servers() []string {
+	return strings.Split(cmp.Or(r.config.Server, os.Getenv("SEAWALL_SERVER"), defaultServer), ",")
+}
+
+// connect takes the first of several servers that answers.
+func (r *remote) connect() (api *client.Client, err error) {
+	servers := r.servers()
+	for i, server := range servers {
+		if api, err = r.connectTo(server); err != nil || i == len(servers)-1 {
+			break
 		}
+		if _, err = api.GetLockdown(context.Background(), new(policyv1.GetLockdownRequest)); !errors.Is(err, client.ErrAway) {
+			return api, nil
+		}
+		api.Close()
+	}
+	return api, err
+}
+
+func (r *remote) connectTo(server string) (*client.Client, error) {
+	config := r.config
+	config.Server = server
+	for _, setting := range credentialSettings(&config.Credentials) {
+		*setting.value = cmp.Or(*setting.value, os.Getenv(setting.variable()))
+	}
+	if config.IsSocket() {
+		// An administrator's certificate is then for the other replicas. A token would be
+		// ignored in silence, so the flag for one stays an error.
+		config.Credentials = client.Credentials{TokenFile: r.config.TokenFile}
 	}
 	return client.New(config)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -28,13 +29,17 @@ func newUnblockCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		removed, err := c.api.RemoveBlock(c.Context(), &policyv1.RemoveBlockRequest{Target: target, Reason: reason})
+		request := &policyv1.RemoveBlockRequest{Target: target, Reason: reason}
+		removed, err := c.api.RemoveBlock(c.Context(), request)
 		if err != nil {
 			return err
 		}
 		var plain text.Page
 		plain.Addf("Unblocked %s.", view.Target(target))
-		return c.print(removed, plain)
+		return errors.Join(c.print(removed, plain), c.relay(removed.GetFleet(), func(api *client.Client) error {
+			_, err := api.RemoveBlock(c.Context(), request)
+			return err
+		}))
 	})
 }
 

@@ -3,12 +3,15 @@ package service
 import (
 	"context"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 	"sync"
 
+	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -22,7 +25,7 @@ import (
 )
 
 // maxWorkloadCalls bounds one workload's calls in progress.
-const maxWorkloadCalls = 32
+const maxWorkloadCalls = 128
 
 // A principal is an administrator or a workload.
 type principal struct {
@@ -38,9 +41,20 @@ func authorOf(ctx context.Context, reason string) store.Author {
 	return store.Author{Who: principalOf(ctx).administrator, Reason: reason}
 }
 
+// CallerOf returns who makes a call to one of the service's servers.
+func CallerOf(ctx context.Context) (_ user.Info, source netip.Addr, administrator bool) {
+	who := principalOf(ctx)
+	if who.workload == nil {
+		return &user.DefaultInfo{Name: who.administrator}, sourceOf(ctx).Addr(), true
+	}
+	return who.workload, sourceOf(ctx).Addr(), false
+}
+
+const rateLimitMethod = ratelimitv3.RateLimitService_ShouldRateLimit_FullMethodName
+
 // openToWorkloads includes what grpcurl needs to call Explain.
 func openToWorkloads(method string) bool {
-	return method == policyv1.PolicyService_Explain_FullMethodName ||
+	return method == policyv1.PolicyService_Explain_FullMethodName || method == rateLimitMethod ||
 		strings.HasPrefix(method, "/grpc.health.") || strings.HasPrefix(method, "/grpc.reflection.")
 }
 
@@ -115,6 +129,9 @@ func (a *api) admit(ctx context.Context, method string) (who principal, err erro
 	if who.administrator, err = a.administrator(ctx); err == nil {
 		return who, nil
 	}
+	if known, ok := errors.AsType[outsider](err); ok && method == rateLimitMethod {
+		return principal{workload: &user.DefaultInfo{Name: known.CommonName, Groups: known.Organization}}, nil
+	}
 	header, _ := metadata.FromIncomingContext(ctx)
 	if token := bearerToken(header); token != "" && openToWorkloads(method) {
 		who.workload, err = a.Proxy.Authenticate(ctx, token, sourceOf(ctx))
@@ -167,7 +184,16 @@ func (a *api) verify(chain []*x509.Certificate) (string, error) {
 	case subject.CommonName == "":
 		return "", status.Error(codes.Unauthenticated, "the client certificate has no common name to record changes under")
 	case !slices.ContainsFunc(subject.Organization, func(group string) bool { return slices.Contains(a.AdminGroups, group) }):
-		return "", status.Errorf(codes.PermissionDenied, "%q is in none of seawall's --admin-groups", subject.CommonName)
+		return "", outsider(subject)
 	}
 	return fmt.Sprintf("%s (certificate)", subject.CommonName), nil
 }
+
+// An outsider has a good certificate, but is no administrator.
+type outsider pkix.Name
+
+func (o outsider) Error() string {
+	return fmt.Sprintf("%q is in none of seawall's --admin-groups", o.CommonName)
+}
+
+func (o outsider) GRPCStatus() *status.Status { return status.New(codes.PermissionDenied, o.Error()) }

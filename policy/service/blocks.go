@@ -29,7 +29,8 @@ func (a *api) AddBlock(ctx context.Context, r *policyv1.AddBlockRequest) (*polic
 		return nil, status.Errorf(codes.FailedPrecondition,
 			"%s takes in nodes or control-plane identities, which the cluster needs; narrow it, or use force", target)
 	}
-	return response, statusOf(a.Store.AddBlock(block))
+	response.Fleet, err = a.spread(ctx, a.Store.AddBlock(block))
+	return response, err
 }
 
 func (a *api) ListBlocks(context.Context, *policyv1.ListBlocksRequest) (*policyv1.ListBlocksResponse, error) {
@@ -42,7 +43,8 @@ func (a *api) RemoveBlock(ctx context.Context, r *policyv1.RemoveBlockRequest) (
 		return nil, statusOf(err)
 	}
 	block, err := a.Store.RemoveBlock(target, authorOf(ctx, r.GetReason()))
-	return &policyv1.RemoveBlockResponse{Block: blockMessage(block)}, statusOf(err)
+	fleet, err := a.spread(ctx, err)
+	return &policyv1.RemoveBlockResponse{Block: blockMessage(block), Fleet: fleet}, err
 }
 
 func (a *api) GetLockdown(context.Context, *policyv1.GetLockdownRequest) (*policyv1.GetLockdownResponse, error) {
@@ -61,12 +63,21 @@ func (a *api) StartLockdown(ctx context.Context, r *policyv1.StartLockdownReques
 	}
 	response := &policyv1.StartLockdownResponse{Lockdown: lockdownMessage(&state), Impact: a.Proxy.LockdownImpact()}
 	if !r.GetDryRun() {
-		err = a.Store.StartLockdown(state.Lockdown)
+		response.Fleet, err = a.spread(ctx, a.Store.StartLockdown(state.Lockdown))
 	}
-	return response, statusOf(err)
+	return response, err
 }
 
 func (a *api) LiftLockdown(ctx context.Context, r *policyv1.LiftLockdownRequest) (*policyv1.LiftLockdownResponse, error) {
-	err := a.Store.LiftLockdown(authorOf(ctx, r.GetReason()))
-	return &policyv1.LiftLockdownResponse{Lockdown: lockdownMessage(a.Store.State())}, statusOf(err)
+	fleet, err := a.spread(ctx, a.Store.LiftLockdown(authorOf(ctx, r.GetReason())))
+	return &policyv1.LiftLockdownResponse{Lockdown: lockdownMessage(a.Store.State()), Fleet: fleet}, err
+}
+
+// spread takes the outcome of a change, and says how far the change has come.
+func (a *api) spread(ctx context.Context, outcome error) (*policyv1.Fleet, error) {
+	fleet := a.Proxy.Replicas()
+	if fleet != nil && outcome == nil {
+		fleet.Shared = a.Store.Spread(ctx)
+	}
+	return fleet, statusOf(outcome)
 }

@@ -18,6 +18,7 @@ const (
 func (a *api) Top(_ context.Context, r *policyv1.TopRequest) (*policyv1.TopResponse, error) {
 	top := a.Proxy.Top(int(min(cmp.Or(r.GetLimit(), defaultTopRows), maxTopRows)))
 	state := a.Store.State()
+	top.Fleet = a.Proxy.Replicas()
 	top.Revision, top.Lockdown, top.Blocks = state.Revision.Number, lockdownMessage(state), messages(a.Store.Blocks(), blockMessage)
 	return top, nil
 }

@@ -17,13 +17,13 @@ func (a *api) GetPolicy(_ context.Context, r *policyv1.GetPolicyRequest) (*polic
 }
 
 func (a *api) ApplyPolicy(ctx context.Context, r *policyv1.ApplyPolicyRequest) (*policyv1.ApplyPolicyResponse, error) {
-	revision, changed, err := a.Store.Apply(r.GetDocument(), authorOf(ctx, r.GetReason()),
+	revision, changed, err := a.Store.Apply(ctx, r.GetDocument(), authorOf(ctx, r.GetReason()),
 		store.ApplyOptions{DryRun: r.GetDryRun(), Expected: r.ExpectedRevision})
 	return &policyv1.ApplyPolicyResponse{Revision: revisionMessage(revision), Changed: changed}, statusOf(err)
 }
 
 func (a *api) RollbackPolicy(ctx context.Context, r *policyv1.RollbackPolicyRequest) (*policyv1.RollbackPolicyResponse, error) {
-	revision, changed, err := a.Store.Rollback(r.Revision, authorOf(ctx, r.GetReason()),
+	revision, changed, err := a.Store.Rollback(ctx, r.Revision, authorOf(ctx, r.GetReason()),
 		store.ApplyOptions{DryRun: r.GetDryRun(), Expected: r.ExpectedRevision})
 	return &policyv1.RollbackPolicyResponse{Revision: revisionMessage(revision), Changed: changed}, statusOf(err)
 }

@@ -1,8 +1,8 @@
 // Package service serves seawall.policy.v1.
 //
 // Who may call is decided here, from the admin socket's peer or a client
-// certificate, so that no command waits for an apiserver. The one exception is a
-// workload that explains its own request with its bearer token.
+// certificate, so that no command waits for an apiserver. A workload's bearer token
+// is good only for explaining its own requests and for the rate limit service.
 package service
 
 import (
@@ -14,6 +14,7 @@ import (
 	"net/netip"
 	"time"
 
+	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -42,6 +43,8 @@ type Proxy interface {
 	// Authenticate says whose a token is. Its error is a gRPC status.
 	Authenticate(ctx context.Context, token string, source netip.AddrPort) (user.Info, error)
 	FlushCache()
+	// Replicas returns nil if there are none.
+	Replicas() *policyv1.Fleet
 }
 
 // Config sets up a Service.
@@ -49,6 +52,8 @@ type Config struct {
 	Store  *store.Store
 	Proxy  Proxy
 	Events *Events
+	// RateLimits is served beside the policy API. It learns its caller from CallerOf.
+	RateLimits ratelimitv3.RateLimitServiceServer
 	// An administrator's certificate is from AdminCAs and in one of AdminGroups.
 	// AdminCAs is needed only by NetworkServer.
 	AdminCAs    func() *x509.CertPool
@@ -97,6 +102,7 @@ func (s *Service) server(transport credentials.TransportCredentials) *grpc.Serve
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second, PermitWithoutStream: true}),
 	)}
 	policyv1.RegisterPolicyServiceServer(server, s.api)
+	ratelimitv3.RegisterRateLimitServiceServer(server, s.api.RateLimits)
 	healthy := health.NewServer()
 	healthy.SetServingStatus(policyv1.PolicyService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
 	healthv1.RegisterHealthServer(server, healthy)
@@ -116,6 +122,8 @@ func statusOf(err error) error {
 		code = codes.NotFound
 	case errors.Is(err, store.ErrConflict):
 		code = codes.Aborted
+	case errors.Is(err, store.ErrUnavailable):
+		code = codes.Unavailable
 	}
 	return status.Error(code, err.Error())
 }

@@ -99,6 +99,8 @@ type Block struct {
 	// Force has it refuse nodes and control-plane identities too.
 	Force  bool   `json:"force,omitempty"`
 	Change Change `json:"change"`
+	// Order is set by the store. Of two versions, replicas keep the higher.
+	Order int64 `json:"order"`
 }
 
 // NewBlock returns a block that starts now, for AddBlock.
@@ -137,6 +139,7 @@ func (s *Store) AddBlock(block Block) error {
 	if len(others) >= maxBlocks {
 		return refusal{ErrInvalid, fmt.Errorf("there are already %d blocks; remove one, or use a wider target or a rule", maxBlocks)}
 	}
+	block.Order = s.nextOrder(block.Target.key())
 	return s.commit(block.Change, records{block.Target.key(): encode(&block)})
 }
 
@@ -154,7 +157,7 @@ func (s *Store) RemoveBlock(target Target, by Author) (Block, error) {
 		return Block{}, err
 	}
 	// With no expiry at all, a clock that is set back cannot revive it.
-	return blocks[i], s.commit(change, records{target.key(): encode(&Block{Target: target, Change: change})})
+	return blocks[i], s.commit(change, records{target.key(): encode(&Block{Target: target, Change: change, Order: s.nextOrder(target.key())})})
 }
 
 // surplusBlocks keeps as many ended blocks as there may be blocks in force.

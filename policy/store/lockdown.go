@@ -17,6 +17,8 @@ type Lockdown struct {
 	Ends time.Time `json:"ends,omitzero"`
 	// Change is its start, or its lifting.
 	Change Change `json:"change"`
+	// Order is set by the store. Of two versions, replicas keep the higher.
+	Order int64 `json:"order"`
 }
 
 // NewLockdown returns a lockdown that starts now, for StartLockdown. With no
@@ -44,6 +46,7 @@ func (s *State) ReadmitOver() time.Duration {
 func (s *Store) StartLockdown(l Lockdown) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	l.Order = s.nextOrder(lockdownKey)
 	return s.commit(l.Change, records{lockdownKey: encode(&l)})
 }
 
@@ -59,6 +62,6 @@ func (s *Store) LiftLockdown(by Author) error {
 	if err != nil {
 		return err
 	}
-	l.Ends, l.Change = change.Time, change
+	l.Ends, l.Change, l.Order = change.Time, change, s.nextOrder(lockdownKey)
 	return s.commit(change, records{lockdownKey: encode(&l)})
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -32,17 +33,23 @@ type ApplyOptions struct {
 }
 
 // Apply makes document the policy, unless it says the same as the current one.
-func (s *Store) Apply(document string, by Author, options ApplyOptions) (_ Revision, changed bool, _ error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.apply(document, by, "apply", options)
+func (s *Store) Apply(ctx context.Context, document string, by Author, options ApplyOptions) (_ Revision, changed bool, _ error) {
+	s.revising.Lock()
+	defer s.revising.Unlock()
+	if err := s.catchUp(ctx); err != nil {
+		return Revision{}, false, err
+	}
+	return s.apply(ctx, document, by, "apply", options)
 }
 
 // Rollback applies an earlier revision's policy. With no number, it takes the
 // one before the current one.
-func (s *Store) Rollback(number *uint64, by Author, options ApplyOptions) (_ Revision, changed bool, _ error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (s *Store) Rollback(ctx context.Context, number *uint64, by Author, options ApplyOptions) (_ Revision, changed bool, _ error) {
+	s.revising.Lock()
+	defer s.revising.Unlock()
+	if err := s.catchUp(ctx); err != nil {
+		return Revision{}, false, err
+	}
 	if number == nil {
 		current := s.State().Revision.Number
 		if current == 0 {
@@ -54,16 +61,16 @@ func (s *Store) Rollback(number *uint64, by Author, options ApplyOptions) (_ Rev
 	if err != nil {
 		return Revision{}, false, err
 	}
-	return s.apply(earlier.Document, by, fmt.Sprintf("roll back to revision %d as", *number), options)
+	return s.apply(ctx, earlier.Document, by, fmt.Sprintf("roll back to revision %d as", *number), options)
 }
 
-func (s *Store) apply(document string, by Author, verb string, options ApplyOptions) (Revision, bool, error) {
+func (s *Store) apply(ctx context.Context, document string, by Author, verb string, options ApplyOptions) (Revision, bool, error) {
 	current := s.State()
 	if expected := options.Expected; expected != nil && *expected != current.Revision.Number {
 		return Revision{}, false, refusal{ErrConflict, fmt.Errorf(
 			"the policy is at revision %d, not %d; look at what changed, and try again", current.Revision.Number, *expected)}
 	}
-	next, digest, err := s.draft(document, by, verb)
+	next, digest, err := s.draft(current, document, by, verb)
 	switch {
 	case err != nil:
 		return Revision{}, false, err
@@ -72,24 +79,11 @@ func (s *Store) apply(document string, by Author, verb string, options ApplyOpti
 	case options.DryRun:
 		return next, true, nil
 	}
-	return next, true, s.commitRevision(next)
-}
-
-// ApplyFile applies a file's policy if it differs from the last one that came
-// from a file. Comments and layout make no difference.
-func (s *Store) ApplyFile(document string, by Author) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	next, digest, err := s.draft(document, by, "apply")
-	if err != nil || digest == next.FileDigest {
-		return err
-	}
-	next.FileDigest = digest
-	return s.commitRevision(next)
+	return next, true, s.publishRevision(ctx, next)
 }
 
 // draft validates document, and returns the revision that it would be.
-func (s *Store) draft(document string, by Author, verb string) (_ Revision, digest string, _ error) {
+func (s *Store) draft(on *State, document string, by Author, verb string) (_ Revision, digest string, _ error) {
 	p, err := policy.Decode([]byte(document))
 	if err == nil && !utf8.ValidString(document) {
 		err = errors.New("the policy is not UTF-8")
@@ -100,13 +94,24 @@ func (s *Store) draft(document string, by Author, verb string) (_ Revision, dige
 	if err != nil {
 		return Revision{}, "", refusal{ErrInvalid, err}
 	}
-	current := s.State().Revision
+	current := on.Revision
 	next := Revision{Number: current.Number + 1, Document: document, Rules: len(p.Rules), FileDigest: current.FileDigest}
 	next.Change, err = by.change(fmt.Sprintf("%s policy revision %d", verb, next.Number))
 	return next, digestOf(p), err
 }
 
+func (s *Store) publishRevision(ctx context.Context, r Revision) error {
+	if s.shared != nil {
+		if err := s.shared.claim(ctx, &r); err != nil {
+			return err
+		}
+	}
+	return s.commitRevision(r)
+}
+
 func (s *Store) commitRevision(r Revision) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return s.commit(r.Change, records{revisionKey(r.Number): encode(&r)})
 }
 

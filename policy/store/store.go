@@ -6,11 +6,13 @@
 package store
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,13 +30,15 @@ const (
 	blockPrefix    = "block/"
 	changePrefix   = "change/"
 	lockdownKey    = "lockdown"
+	localPrefix    = "local/" // never shared with other replicas
 )
 
 // The kinds of error that are the caller's to mend. Test with errors.Is.
 var (
-	ErrInvalid  = errors.New("invalid")
-	ErrNotFound = errors.New("not found")
-	ErrConflict = errors.New("conflict")
+	ErrInvalid     = errors.New("invalid")
+	ErrNotFound    = errors.New("not found")
+	ErrConflict    = errors.New("conflict")
+	ErrUnavailable = errors.New("unavailable")
 )
 
 // A refusal is of one of those kinds, and reads as its cause alone.
@@ -85,6 +89,8 @@ type Config struct {
 	Dir string
 	// Groups are the upstream groups that a new policy may route to.
 	Groups []string
+	// Etcd is nil for a seawall with no replicas.
+	Etcd *Etcd
 }
 
 // A Store is safe for concurrent use.
@@ -93,7 +99,12 @@ type Store struct {
 	disk   *disk
 	state  atomic.Pointer[State]
 
-	mu        sync.Mutex // held across each change
+	shared *shared
+
+	revising sync.Mutex // held while a revision is made, which may wait for etcd
+	pending  *pendingFile
+
+	mu        sync.Mutex // held across each write
 	listeners []func(*State, []Change)
 }
 
@@ -106,6 +117,9 @@ func Open(config Config) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{config: config, disk: disk}
+	if config.Etcd != nil {
+		s.shared = newShared(*config.Etcd)
+	}
 	if err := disk.read(func(v view) error {
 		state, err := loadState(v, nil)
 		s.state.Store(state)
@@ -148,11 +162,26 @@ func (s *Store) Record(by Author, action string) error {
 // commit stores a change with its records. The caller holds the mutex.
 func (s *Store) commit(change Change, changed records) error {
 	changed[fmt.Sprintf("%s%020d-%.8s", changePrefix, change.Time.UnixNano(), rand.Text())] = encode(&change)
+	err := s.commitRecords(changed)
+	if err == nil && s.shared != nil {
+		s.shared.unsynced.Add(1)
+		s.shared.touch()
+	}
+	return err
+}
+
+func (s *Store) commitRecords(changed records) error {
 	var state *State
+	var changes []Change
 	err := s.disk.write(
 		func(view) (records, error) { return changed, nil },
 		surplus,
 		func(v view) (_ records, err error) {
+			for _, key := range changed.under(changePrefix) {
+				if change := new(Change); json.Unmarshal(v.get(key), change) == nil { // unless too old to keep
+					changes = append(changes, *change)
+				}
+			}
 			state, err = loadState(v, s.State())
 			return nil, err
 		})
@@ -161,7 +190,7 @@ func (s *Store) commit(change Change, changed records) error {
 	}
 	s.state.Store(state)
 	for _, listen := range s.listeners {
-		listen(state, []Change{change})
+		listen(state, changes)
 	}
 	return nil
 }
@@ -187,7 +216,10 @@ func loadState(v view, previous *State) (*State, error) {
 		state.Policy, revisionErr = policy.Decode([]byte(state.Revision.Document))
 	}
 	blocks, blockErr := decodeAll[Block](v, blockPrefix)
-	state.Blocks = inForce(blocks)
+	if state.Blocks = inForce(blocks); len(state.Blocks) > 2*maxBlocks { // merged from replicas that were apart
+		slices.SortFunc(state.Blocks, func(a, b Block) int { return cmp.Compare(b.Order, a.Order) })
+		state.Blocks = state.Blocks[:2*maxBlocks]
+	}
 	if value := v.get(lockdownKey); value != nil {
 		lockdownErr = json.Unmarshal(value, &state.Lockdown)
 	}
@@ -195,7 +227,7 @@ func loadState(v view, previous *State) (*State, error) {
 }
 
 type record interface {
-	Change | Revision | Block | Lockdown
+	Change | Revision | Block | Lockdown | []Peer
 }
 
 func encode[T record](value *T) []byte {

@@ -48,7 +48,7 @@ func reopen(t *testing.T, s *Store) *Store {
 
 func apply(t *testing.T, s *Store, rule string) {
 	t.Helper()
-	_, _, err := s.Apply(document(rule), operator, ApplyOptions{})
+	_, _, err := s.Apply(t.Context(), document(rule), operator, ApplyOptions{})
 	check(t, err)
 }
 
@@ -92,10 +92,10 @@ func TestWhatIsRefusedChangesNothing(t *testing.T) {
 	s := filled(t)
 	before := s.State()
 	applying := func(document string, by Author, options ApplyOptions) error {
-		_, _, err := s.Apply(document, by, options)
+		_, _, err := s.Apply(t.Context(), document, by, options)
 		return err
 	}
-	_, _, noSuchRevision := s.Rollback(new(uint64(7)), operator, ApplyOptions{})
+	_, _, noSuchRevision := s.Rollback(t.Context(), new(uint64(7)), operator, ApplyOptions{})
 	_, noSuchBlock := s.RemoveBlock(Target{User, "nobody"}, operator)
 	_, noReason := NewBlock(agent, time.Hour, false, Author{Reason: " "})
 	_, forever := NewBlock(agent, 0, false, operator)
@@ -126,7 +126,7 @@ func TestAFileCountsOnlyWhenItsContentChanges(t *testing.T) {
 	wantPolicy(t, s, 2, "api")
 	check(t, s.ApplyFile(document("edited"), operator))
 	wantPolicy(t, s, 3, "edited")
-	_, _, err := s.Rollback(nil, operator, ApplyOptions{})
+	_, _, err := s.Rollback(t.Context(), nil, operator, ApplyOptions{})
 	check(t, errors.Join(err, s.ApplyFile(document("edited"), operator)))
 	wantPolicy(t, s, 4, "api")
 }

@@ -11,6 +11,7 @@ package admission
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -32,6 +33,7 @@ const (
 type Capacity interface {
 	Place() (upstream string, done func())
 	Calm() bool
+	Rest(worked time.Duration) time.Duration
 }
 
 // Config sizes the pools. Seats are per upstream.
@@ -83,6 +85,15 @@ func (c *Controller) SetShares(shares []int) {
 	for _, pool := range []*seating.Pool{c.reads, c.writes, c.streams, c.aggregated, c.probes, c.lightLoads, c.heavyLoads} {
 		pool.SetShares(shares)
 	}
+}
+
+// HeavyDemand counts the heavy loads that run or wait.
+func (c *Controller) HeavyDemand() (loads int) {
+	_, levels := c.heavyLoads.Usage()
+	for _, use := range levels {
+		loads += use.Held + use.Queued
+	}
+	return loads
 }
 
 // HeavyLoadsWait reports whether a heavy load would have to wait at present.

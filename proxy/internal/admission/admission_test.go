@@ -245,3 +245,5 @@ func TestSlowReadersOfManyAccountsBlockNeitherTheirFleetNorTheirLevel(t *testing
 		}
 	})
 }
+
+func (oneSeat) Rest(time.Duration) time.Duration { return 0 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/fairqueue"
@@ -30,6 +31,9 @@ func (c *Controller) serveLoad(w http.ResponseWriter, req *exchange.Request, nex
 	if heavy {
 		s.pool = c.heavyLoads
 		req.Upstream, s.leave = c.config.Capacity.Place()
+		if began := time.Now(); !req.Observing {
+			s.rest = func() time.Duration { return c.config.Capacity.Rest(time.Since(began)) }
+		}
 	}
 	defer s.release()
 	req.Load.OnDelivered(func(exchange.Delivery) { s.release() })

@@ -49,6 +49,7 @@ type seatedLoad struct {
 	own     fairqueue.Claim
 	leave   func()
 	cutOff  func()
+	rest    func() time.Duration // nil unless its seat may have to idle afterwards
 
 	// Written under the parking's mutex.
 	seat             *fairqueue.Seat
@@ -62,9 +63,19 @@ func (s *seatedLoad) release() {
 }
 
 func (s *seatedLoad) releaseLocked() {
-	s.released.Store(true)
+	if s.released.Swap(true) {
+		return
+	}
 	s.leave()
-	s.seat.Release()
+	var rest time.Duration
+	if s.rest != nil && !s.parked.Load() {
+		rest = s.rest()
+	}
+	if rest > 0 {
+		time.AfterFunc(rest, s.seat.Release)
+	} else {
+		s.seat.Release()
+	}
 	if s.parked.Load() {
 		lot := &s.parking.levels[s.own.Level]
 		*lot = slices.DeleteFunc(*lot, func(other *seatedLoad) bool { return other == s })

@@ -41,6 +41,9 @@ type Tracker struct {
 	upstreams []*tracked
 	resized   func(Size)
 	size      Size
+	// share is this replica's part of the limits, and duty the part of the time for
+	// which its seats may be busy.
+	demand, share, duty float64
 }
 
 // A Size sums up the upstreams that are ready. Neither number is ever zero.
@@ -54,7 +57,7 @@ type tracked struct {
 }
 
 // New returns a tracker that lets light requests be delayed by tolerance.
-func New(tolerance time.Duration) *Tracker { return &Tracker{tolerance: tolerance} }
+func New(tolerance time.Duration) *Tracker { return &Tracker{tolerance: tolerance, share: 1, duty: 1} }
 
 // Collector exports the limits of every tracker's upstreams.
 func Collector(trackers iter.Seq[*Tracker]) prometheus.Collector {
@@ -92,7 +95,9 @@ func (t *Tracker) resize() {
 			u.limit.seats = 1 // it comes back cold
 		}
 	}
-	if size = (Size{max(size.Upstreams, 1), max(size.HeavySeats, 1)}); size != t.size && t.resized != nil {
+	whole := max(size.HeavySeats, 1)
+	size = Size{max(size.Upstreams, 1), t.portion(whole)}
+	if t.duty = min(1, float64(whole)*t.share/float64(size.HeavySeats)); size != t.size && t.resized != nil {
 		t.size = size
 		t.resized(size)
 	}
@@ -205,7 +210,8 @@ func (t *Tracker) probe(ctx context.Context, u *tracked) (pause time.Duration) {
 	// A quick failure measures nothing, and must not open the limit.
 	measured := err == nil || latency >= probeTimeout
 	if measured {
-		u.limit.observe(latency, inFlight, cores)
+		// The other replicas are taken to use their shares as fully.
+		u.limit.observe(latency, inFlight*u.limit.seats/t.portion(u.limit.seats), cores)
 	}
 	t.resize()
 	switch {

@@ -18,6 +18,7 @@ import (
 	"seawall.dev/seawall/policy/service"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 	"seawall.dev/seawall/proxy/internal/blocks"
+	"seawall.dev/seawall/proxy/internal/fleet"
 	"seawall.dev/seawall/proxy/internal/identity"
 	"seawall.dev/seawall/proxy/internal/parse"
 	"seawall.dev/seawall/proxy/internal/price"
@@ -47,10 +48,11 @@ type Inspector struct {
 	Reviews    *review.Cache
 	Upstreams  *upstream.Set
 	HeavySeats func(*upstream.Upstream) int
+	// Fleet is nil without replicas.
+	Fleet *fleet.Member
 }
 
-// Top implements service.Proxy.
-func (i *Inspector) Top(limit int) *policyv1.TopResponse {
+func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
 	top := &policyv1.TopResponse{Observing: i.Observing, Total: new(policyv1.Usage)}
 	storms, rows := i.Storms.Storms(), i.Usage.Rows()
 	slices.SortFunc(rows, func(a, b usage.Row) int {

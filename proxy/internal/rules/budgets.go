@@ -5,9 +5,8 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"seawall.dev/seawall/cache"
 	"seawall.dev/seawall/policy"
@@ -24,84 +23,107 @@ const (
 type budgets struct {
 	// Apart, so that no number of clients can push a shared budget out.
 	perRule, perWorkload, perClient *budgetTable
-	creating                        sync.Mutex
+	fleet                           atomic.Pointer[fleet]
+
+	mu      sync.Mutex
+	tracked map[bool]map[*bucket]struct{} // by whether they are shared
 }
 
-type budgetTable = cache.Cache[budgetKey, *rate.Limiter]
+type budgetTable = cache.Cache[Budget, *bucket]
 
-type budgetKey struct {
-	rule   string
-	who    exchange.Client
-	size   int
-	byCost bool
-	every  policy.Duration
+// A Budget names one bucket, the same way in every replica.
+type Budget struct {
+	Rule   string
+	Per    policy.Per
+	Who    exchange.Client `json:",omitzero"`
+	Size   int             // in requests, or microseconds of cost
+	ByCost bool            `json:",omitzero"`
+	Every  time.Duration
 }
 
 func newBudgets(maxClients int) *budgets {
-	return &budgets{
-		perRule:     cache.New[budgetKey, *rate.Limiter](maxRuleBudgets),
-		perWorkload: cache.New[budgetKey, *rate.Limiter](maxClients / 4),
-		perClient:   cache.New[budgetKey, *rate.Limiter](maxClients),
+	b := &budgets{
+		perRule:     cache.New[Budget, *bucket](maxRuleBudgets),
+		perWorkload: cache.New[Budget, *bucket](maxClients / 4),
+		perClient:   cache.New[Budget, *bucket](maxClients),
+		tracked:     map[bool]map[*bucket]struct{}{true: {}, false: {}},
+	}
+	b.fleet.Store(new(fleet))
+	return b
+}
+
+func (b *budgets) tableOf(per policy.Per) *budgetTable {
+	switch per {
+	case policy.PerRule:
+		return b.perRule
+	case policy.PerWorkload:
+		return b.perWorkload
+	default:
+		return b.perClient
 	}
 }
 
-type charge struct {
-	bucket *rate.Limiter
-	amount int
-	rule   *policy.Rule
-}
-
-// spend takes from the rule's budget, or returns how long until it could.
-func (b *budgets) spend(rule *policy.Rule, client exchange.Client, cost time.Duration) (_ charge, wait time.Duration) {
-	table, key, amount := b.locate(rule, client, cost)
-	if key.size == 0 {
-		return charge{}, longestWait
-	}
-	bucket, now := b.bucket(table, key), time.Now()
-	if bucket.AllowN(now, amount) {
-		return charge{bucket, amount, rule}, 0
-	}
-	seconds := (float64(amount) - bucket.TokensAt(now)) / float64(bucket.Limit())
-	return charge{}, min(max(time.Duration(seconds*float64(time.Second)), time.Second), longestWait)
-}
-
-// affords reports whether spend would succeed, and changes nothing.
-func (b *budgets) affords(rule *policy.Rule, client exchange.Client, cost time.Duration) bool {
-	table, key, amount := b.locate(rule, client, cost)
-	bucket, used := table.Get(key)
-	return key.size > 0 && (!used || bucket.Tokens() >= float64(amount))
-}
-
-func (b *budgets) locate(rule *policy.Rule, client exchange.Client, cost time.Duration) (table *budgetTable, key budgetKey, amount int) {
+func budgetOf(rule *policy.Rule, client exchange.Client) Budget {
 	limit := rule.Limit
-	key, table, amount = budgetKey{rule: rule.Name, every: limit.Every, byCost: limit.Requests == nil}, b.perClient, 1
-	if key.byCost {
-		// One request dearer than the whole budget takes all of it, or it would never pass.
-		key.size = int(limit.Cost.Value().Microseconds())
-		amount = min(int(cost.Microseconds()), key.size)
+	key := Budget{Rule: rule.Name, Per: limit.Per, Every: limit.Every.Value(), ByCost: limit.Requests == nil}
+	if key.ByCost {
+		key.Size = int(limit.Cost.Value().Microseconds())
 	} else {
-		key.size = *limit.Requests
+		key.Size = *limit.Requests
 	}
 	switch limit.Per {
 	case policy.PerClient:
-		key.who = client
+		key.Who = client
 	case policy.PerWorkload:
-		table, key.who.Workload = b.perWorkload, client.Workload
-	case policy.PerRule:
-		table = b.perRule
+		key.Who.Workload = client.Workload
 	}
-	return table, key, amount
+	return key
 }
 
-func (b *budgets) bucket(table *budgetTable, key budgetKey) *rate.Limiter {
+// price lets one request dearer than the whole budget take all of it, or it would
+// never pass.
+func (k *Budget) price(cost time.Duration) int {
+	if k.ByCost {
+		return min(int(cost.Microseconds()), k.Size)
+	}
+	return 1
+}
+
+type charge struct {
+	bucket         *bucket
+	amount, weight float64
+	rule           *policy.Rule
+}
+
+// spend takes from a budget, or returns how long until it could.
+func (b *budgets) spend(rule *policy.Rule, key Budget, amount int) (_ charge, wait time.Duration) {
+	if key.Size == 0 {
+		return charge{}, longestWait
+	}
+	fleet := b.fleet.Load()
+	paid := charge{b.bucket(key), float64(amount), fleet.weight(), rule}
+	if fleet.heard > 0 {
+		b.track(paid.bucket, 1+fleet.heard)
+	}
+	return paid, paid.bucket.take(paid.amount, paid.weight)
+}
+
+// affords reports whether the budget has enough, and changes nothing.
+func (b *budgets) affords(key Budget, amount int) bool {
+	bucket, used := b.tableOf(key.Per).Get(key)
+	return key.Size > 0 && (!used || bucket.level() >= float64(amount))
+}
+
+func (b *budgets) bucket(key Budget) *bucket {
+	table := b.tableOf(key.Per)
 	if bucket, ok := table.Get(key); ok {
 		return bucket
 	}
-	b.creating.Lock()
-	defer b.creating.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	bucket, ok := table.Get(key)
 	if !ok {
-		bucket = rate.NewLimiter(rate.Limit(float64(key.size)/key.every.Value().Seconds()), key.size)
+		bucket = newBucket(key)
 		table.Set(key, bucket, math.MaxInt64) // expiring would refill it
 	}
 	return bucket
@@ -110,14 +132,12 @@ func (b *budgets) bucket(table *budgetTable, key budgetKey) *rate.Limiter {
 type charges []charge
 
 func (c charges) shared() charges {
-	return slices.DeleteFunc(c, func(paid charge) bool { return paid.rule.Limit.Per == policy.PerClient })
+	return slices.DeleteFunc(c, func(paid charge) bool { return !paid.bucket.key.shared() })
 }
 
-// refund takes negative amounts, since a reservation cannot be cancelled once
-// its time has come.
 func (c charges) refund() {
 	for _, paid := range c {
-		paid.bucket.AllowN(time.Now(), -paid.amount)
+		paid.bucket.giveBack(paid.amount, paid.weight)
 	}
 }
 

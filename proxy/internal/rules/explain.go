@@ -34,8 +34,10 @@ func (e *Enforcer) Explain(req *exchange.Request) Explanation {
 		case rule.Observe:
 		case rule.Deny != nil:
 			denied = cmp.Or(denied, denial(rule))
-		case rule.Limit != nil && !e.budgets.affords(rule, req.Client, req.Cost()):
-			limited = cmp.Or(limited, usedUp(rule, 0))
+		case rule.Limit != nil:
+			if key := budgetOf(rule, req.Client); !e.budgets.affords(key, key.price(req.Cost())) {
+				limited = cmp.Or(limited, usedUp(rule, 0))
+			}
 		}
 	}
 	x.Refusal = cmp.Or(denied, limited)

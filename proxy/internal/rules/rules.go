@@ -63,9 +63,17 @@ func (e *Enforcer) Wrap(next exchange.Handler) exchange.Handler {
 
 // acts counts an action, and reports whether to take it.
 func (e *Enforcer) acts(req *exchange.Request, rule *policy.Rule, action exchange.Reason) bool {
+	enforced := e.count(rule, action, req.Observing)
+	if !enforced {
+		req.Spared = append(req.Spared, "rule-"+action)
+	}
+	return enforced
+}
+
+func (e *Enforcer) count(rule *policy.Rule, action exchange.Reason, observing bool) (enforced bool) {
 	mode := "enforce"
-	if rule.Observe || req.Observing {
-		mode, req.Spared = "observe", append(req.Spared, "rule-"+action)
+	if rule.Observe || observing {
+		mode = "observe"
 	}
 	e.actions.WithLabelValues(rule.Name, string(action), mode).Inc()
 	return mode == "enforce"
@@ -87,7 +95,7 @@ func denial(rule *policy.Rule) *status.Refusal {
 
 func usedUp(rule *policy.Rule, wait time.Duration) *status.Refusal {
 	refusal := status.TooManyRequests("rule-limit", fmt.Sprintf("seawall: rule %q allows %s, and that is used up.", rule.Name, allowance(rule.Limit)))
-	refusal.RetryAfter = wait
+	refusal.RetryAfter = min(max(wait, time.Second), longestWait)
 	return refusal
 }
 
@@ -98,7 +106,8 @@ func (e *Enforcer) limit(req *exchange.Request, set *Set, matches []int, seen *p
 		if rule.Limit == nil {
 			continue
 		}
-		charge, wait := e.budgets.spend(rule, req.Client, seen.Cost)
+		key := budgetOf(rule, req.Client)
+		charge, wait := e.budgets.spend(rule, key, key.price(seen.Cost))
 		if wait == 0 {
 			paid = append(paid, charge)
 		} else if e.acts(req, rule, "limit") {

@@ -9,16 +9,23 @@ import (
 
 // A Set is one revision of a policy, ready to apply. It is read only.
 type Set struct {
+	Policy   *policy.Policy
 	Revision uint64
 	// Assigned has the users whom the policy gives a level.
 	Assigned map[string]exchange.Level
 	// Shares is indexed by level.
 	Shares []int
 
-	rules   []policy.Rule
-	matcher *policy.Matcher
-	groups  map[string]bool
-	routes  [exchange.Levels]string
+	rules     []policy.Rule
+	matcher   *policy.Matcher
+	groups    map[string]bool
+	routes    [exchange.Levels]string
+	spendable map[string]spendable
+}
+
+type spendable struct {
+	rule     *policy.Rule
+	spenders *policy.Matcher
 }
 
 // NewSet ignores routes that name none of groups.
@@ -28,8 +35,17 @@ func NewSet(p *policy.Policy, revision uint64, groups []string) (*Set, error) {
 		return nil, err
 	}
 	s := &Set{
-		Revision: revision, Assigned: map[string]exchange.Level{}, Shares: exchange.Shares(),
-		rules: p.Rules, matcher: matcher, groups: map[string]bool{},
+		Policy: p, Revision: revision, Assigned: map[string]exchange.Level{}, Shares: exchange.Shares(),
+		rules: p.Rules, matcher: matcher, groups: map[string]bool{}, spendable: map[string]spendable{},
+	}
+	for i := range p.Rules {
+		if rule := &p.Rules[i]; rule.Limit != nil && rule.Limit.Spenders != nil {
+			spenders, err := policy.NewListMatcher([]policy.Match{rule.Limit.Spenders.Match()})
+			if err != nil {
+				return nil, err
+			}
+			s.spendable[rule.Name] = spendable{rule, spenders}
+		}
 	}
 	for _, group := range groups {
 		s.groups[group] = true

@@ -57,7 +57,10 @@ type crowd struct {
 	members    map[memberID]*member
 	sizes      map[fleet]int
 	costly     map[fleet]time.Time // since when its demand has been a storm's
-	storms     map[fleet]bool
+	// tallied is for the other replicas, and elsewhere is from them.
+	tallied   []Tally
+	elsewhere map[fleet]Tally
+	storms    map[fleet]bool
 }
 
 func newCrowd(shape exchange.Shape, thresholds *Thresholds) *crowd {
@@ -93,7 +96,7 @@ func (c *crowd) remove(m *member) {
 
 func (c *crowd) fleetOf(m *member) fleet {
 	for _, f := range m.fleets {
-		if c.sizes[f] >= c.thresholds.Clients {
+		if c.sizes[f]+c.elsewhere[f].Size >= c.thresholds.Clients {
 			return f
 		}
 	}
@@ -145,14 +148,16 @@ func (c *crowd) judge(now time.Time, watching func(*member) bool) (storms []Stor
 	tallies := map[fleet]*tally{}
 	for _, m := range c.members {
 		demand += m.demand.at(now)
-		if len(c.members) < c.thresholds.Clients {
-			continue
-		}
 		f := c.fleetOf(m)
 		if tallies[f] == nil {
 			tallies[f] = &tally{addresses: map[exchange.Client]bool{}}
 		}
 		tallies[f].count(m, now, c.thresholds.QuietTime, watching(m))
+	}
+
+	c.pool(tallies, now)
+	for f := range tallies {
+		demand += c.elsewhere[f].Demand
 	}
 
 	wasCostly, wasStorm := c.costly, c.storms

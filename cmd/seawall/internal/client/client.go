@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
@@ -72,6 +73,9 @@ func New(config Config) (*Client, error) {
 	return c, nil
 }
 
+// Server returns the address that it calls.
+func (c *Client) Server() string { return c.config.Server }
+
 // Close ends the connection.
 func (c *Client) Close() error { return c.conn.Close() }
 
@@ -107,7 +111,7 @@ func (c *Client) call(ctx context.Context, method string, request, reply any, co
 	ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
 	if err := invoke(ctx, method, request, reply, conn, options...); err != nil {
-		return c.describe(err, isChange(request.(proto.Message)))
+		return described{c.describe(err, isChange(request.(proto.Message))), kinds[status.Code(err)]}
 	}
 	return nil
 }

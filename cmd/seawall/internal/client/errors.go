@@ -13,6 +13,21 @@ import (
 	"google.golang.org/grpc/status"
 )
 
+// The failures that a caller may act on. Test with errors.Is.
+var (
+	ErrAway     = errors.New("no answer")
+	ErrNotFound = errors.New("not found")
+)
+
+var kinds = map[codes.Code]error{codes.Unavailable: ErrAway, codes.DeadlineExceeded: ErrAway, codes.NotFound: ErrNotFound}
+
+type described struct {
+	error
+	kind error
+}
+
+func (d described) Unwrap() error { return d.kind }
+
 // describe turns a call's failure into its cause and remedy.
 func (c *Client) describe(err error, change bool) error {
 	failure := status.Convert(err)

@@ -67,6 +67,9 @@ func (t Top) summary(height int) (page text.Page) {
 		state += ", OBSERVING: nothing is enforced"
 	}
 	add("Seawall", state)
+	if fleet := report.GetFleet(); fleet != nil {
+		add("Replicas", describeFleet(fleet))
+	}
 	add("Total", fmt.Sprintf("cost %s s/s, %s requests/s, %s refused/s, %s bytes/s", figure(total.GetCost()),
 		figure(total.GetRequestsPerSecond()), figure(total.GetRefusalsPerSecond()), figure(total.GetBytesPerSecond())))
 
@@ -92,4 +95,18 @@ func (t Top) summary(height int) (page text.Page) {
 	}
 	addList("Block", blocks)
 	return page
+}
+
+func describeFleet(fleet *policyv1.Fleet) string {
+	shown := 1
+	for _, peer := range fleet.GetPeers() {
+		if peer.GetHeard() {
+			shown++
+		}
+	}
+	line := fmt.Sprintf("showing %d of %d", shown, 1+len(fleet.GetPeers()))
+	if !fleet.GetShared() {
+		line += "; ETCD CANNOT BE REACHED"
+	}
+	return line
 }

@@ -262,7 +262,7 @@ func (x *Block) GetChange() *Change {
 	return nil
 }
 
-// An Impact is whom a measure hits, among the clients seen in the last minute
+// An Impact is whom a measure hits, among the clients this replica saw in the last minute
 // or with an open watch.
 type Impact struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -496,7 +496,8 @@ type AddBlockResponse struct {
 	Block  *Block                 `protobuf:"bytes,1,opt,name=block,proto3" json:"block,omitempty"`
 	Impact *Impact                `protobuf:"bytes,2,opt,name=impact,proto3" json:"impact,omitempty"`
 	// The target takes in nodes or control-plane identities.
-	NeedsForce    bool `protobuf:"varint,3,opt,name=needs_force,json=needsForce,proto3" json:"needs_force,omitempty"`
+	NeedsForce    bool   `protobuf:"varint,3,opt,name=needs_force,json=needsForce,proto3" json:"needs_force,omitempty"`
+	Fleet         *Fleet `protobuf:"bytes,4,opt,name=fleet,proto3" json:"fleet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -550,6 +551,13 @@ func (x *AddBlockResponse) GetNeedsForce() bool {
 		return x.NeedsForce
 	}
 	return false
+}
+
+func (x *AddBlockResponse) GetFleet() *Fleet {
+	if x != nil {
+		return x.Fleet
+	}
+	return nil
 }
 
 type ListBlocksRequest struct {
@@ -687,6 +695,7 @@ func (x *RemoveBlockRequest) GetReason() string {
 type RemoveBlockResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Block         *Block                 `protobuf:"bytes,1,opt,name=block,proto3" json:"block,omitempty"`
+	Fleet         *Fleet                 `protobuf:"bytes,2,opt,name=fleet,proto3" json:"fleet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -724,6 +733,13 @@ func (*RemoveBlockResponse) Descriptor() ([]byte, []int) {
 func (x *RemoveBlockResponse) GetBlock() *Block {
 	if x != nil {
 		return x.Block
+	}
+	return nil
+}
+
+func (x *RemoveBlockResponse) GetFleet() *Fleet {
+	if x != nil {
+		return x.Fleet
 	}
 	return nil
 }
@@ -947,6 +963,7 @@ type StartLockdownResponse struct {
 	Lockdown *Lockdown              `protobuf:"bytes,1,opt,name=lockdown,proto3" json:"lockdown,omitempty"`
 	// Its watches stay open.
 	Impact        *Impact `protobuf:"bytes,2,opt,name=impact,proto3" json:"impact,omitempty"`
+	Fleet         *Fleet  `protobuf:"bytes,3,opt,name=fleet,proto3" json:"fleet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -991,6 +1008,13 @@ func (x *StartLockdownResponse) GetLockdown() *Lockdown {
 func (x *StartLockdownResponse) GetImpact() *Impact {
 	if x != nil {
 		return x.Impact
+	}
+	return nil
+}
+
+func (x *StartLockdownResponse) GetFleet() *Fleet {
+	if x != nil {
+		return x.Fleet
 	}
 	return nil
 }
@@ -1042,6 +1066,7 @@ func (x *LiftLockdownRequest) GetReason() string {
 type LiftLockdownResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Lockdown      *Lockdown              `protobuf:"bytes,1,opt,name=lockdown,proto3" json:"lockdown,omitempty"`
+	Fleet         *Fleet                 `protobuf:"bytes,2,opt,name=fleet,proto3" json:"fleet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1083,11 +1108,18 @@ func (x *LiftLockdownResponse) GetLockdown() *Lockdown {
 	return nil
 }
 
+func (x *LiftLockdownResponse) GetFleet() *Fleet {
+	if x != nil {
+		return x.Fleet
+	}
+	return nil
+}
+
 var File_seawall_policy_v1_block_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_block_proto_rawDesc = "" +
 	"\n" +
-	"\x1dseawall/policy/v1/block.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eseawall/policy/v1/change.proto\"O\n" +
+	"\x1dseawall/policy/v1/block.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1dseawall/policy/v1/fleet.proto\"O\n" +
 	"\x06Target\x121\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1d.seawall.policy.v1.TargetKindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\xc0\x01\n" +
@@ -1113,20 +1145,22 @@ const file_seawall_policy_v1_block_proto_rawDesc = "" +
 	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05force\x18\x04 \x01(\bR\x05force\x12\x17\n" +
-	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\x96\x01\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\xc6\x01\n" +
 	"\x10AddBlockResponse\x12.\n" +
 	"\x05block\x18\x01 \x01(\v2\x18.seawall.policy.v1.BlockR\x05block\x121\n" +
 	"\x06impact\x18\x02 \x01(\v2\x19.seawall.policy.v1.ImpactR\x06impact\x12\x1f\n" +
 	"\vneeds_force\x18\x03 \x01(\bR\n" +
-	"needsForce\"\x13\n" +
+	"needsForce\x12.\n" +
+	"\x05fleet\x18\x04 \x01(\v2\x18.seawall.policy.v1.FleetR\x05fleet\"\x13\n" +
 	"\x11ListBlocksRequest\"F\n" +
 	"\x12ListBlocksResponse\x120\n" +
 	"\x06blocks\x18\x01 \x03(\v2\x18.seawall.policy.v1.BlockR\x06blocks\"_\n" +
 	"\x12RemoveBlockRequest\x121\n" +
 	"\x06target\x18\x01 \x01(\v2\x19.seawall.policy.v1.TargetR\x06target\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"E\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"u\n" +
 	"\x13RemoveBlockResponse\x12.\n" +
-	"\x05block\x18\x01 \x01(\v2\x18.seawall.policy.v1.BlockR\x05block\"\xeb\x01\n" +
+	"\x05block\x18\x01 \x01(\v2\x18.seawall.policy.v1.BlockR\x05block\x12.\n" +
+	"\x05fleet\x18\x02 \x01(\v2\x18.seawall.policy.v1.FleetR\x05fleet\"\xeb\x01\n" +
 	"\bLockdown\x126\n" +
 	"\x05state\x18\x01 \x01(\x0e2 .seawall.policy.v1.LockdownStateR\x05state\x125\n" +
 	"\bend_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12=\n" +
@@ -1138,14 +1172,16 @@ const file_seawall_policy_v1_block_proto_rawDesc = "" +
 	"\x14StartLockdownRequest\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x125\n" +
 	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x17\n" +
-	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"\x83\x01\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"\xb3\x01\n" +
 	"\x15StartLockdownResponse\x127\n" +
 	"\blockdown\x18\x01 \x01(\v2\x1b.seawall.policy.v1.LockdownR\blockdown\x121\n" +
-	"\x06impact\x18\x02 \x01(\v2\x19.seawall.policy.v1.ImpactR\x06impact\"-\n" +
+	"\x06impact\x18\x02 \x01(\v2\x19.seawall.policy.v1.ImpactR\x06impact\x12.\n" +
+	"\x05fleet\x18\x03 \x01(\v2\x18.seawall.policy.v1.FleetR\x05fleet\"-\n" +
 	"\x13LiftLockdownRequest\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"O\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x7f\n" +
 	"\x14LiftLockdownResponse\x127\n" +
-	"\blockdown\x18\x01 \x01(\v2\x1b.seawall.policy.v1.LockdownR\blockdown*\xc6\x01\n" +
+	"\blockdown\x18\x01 \x01(\v2\x1b.seawall.policy.v1.LockdownR\blockdown\x12.\n" +
+	"\x05fleet\x18\x02 \x01(\v2\x18.seawall.policy.v1.FleetR\x05fleet*\xc6\x01\n" +
 	"\n" +
 	"TargetKind\x12\x1b\n" +
 	"\x17TARGET_KIND_UNSPECIFIED\x10\x00\x12\x1f\n" +
@@ -1198,6 +1234,7 @@ var file_seawall_policy_v1_block_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
 	(*Change)(nil),                // 20: seawall.policy.v1.Change
 	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(*Fleet)(nil),                 // 22: seawall.policy.v1.Fleet
 }
 var file_seawall_policy_v1_block_proto_depIdxs = []int32{
 	0,  // 0: seawall.policy.v1.Target.kind:type_name -> seawall.policy.v1.TargetKind
@@ -1209,23 +1246,27 @@ var file_seawall_policy_v1_block_proto_depIdxs = []int32{
 	21, // 6: seawall.policy.v1.AddBlockRequest.duration:type_name -> google.protobuf.Duration
 	3,  // 7: seawall.policy.v1.AddBlockResponse.block:type_name -> seawall.policy.v1.Block
 	4,  // 8: seawall.policy.v1.AddBlockResponse.impact:type_name -> seawall.policy.v1.Impact
-	3,  // 9: seawall.policy.v1.ListBlocksResponse.blocks:type_name -> seawall.policy.v1.Block
-	2,  // 10: seawall.policy.v1.RemoveBlockRequest.target:type_name -> seawall.policy.v1.Target
-	3,  // 11: seawall.policy.v1.RemoveBlockResponse.block:type_name -> seawall.policy.v1.Block
-	1,  // 12: seawall.policy.v1.Lockdown.state:type_name -> seawall.policy.v1.LockdownState
-	19, // 13: seawall.policy.v1.Lockdown.end_time:type_name -> google.protobuf.Timestamp
-	19, // 14: seawall.policy.v1.Lockdown.readmit_time:type_name -> google.protobuf.Timestamp
-	20, // 15: seawall.policy.v1.Lockdown.change:type_name -> seawall.policy.v1.Change
-	12, // 16: seawall.policy.v1.GetLockdownResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
-	21, // 17: seawall.policy.v1.StartLockdownRequest.duration:type_name -> google.protobuf.Duration
-	12, // 18: seawall.policy.v1.StartLockdownResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
-	4,  // 19: seawall.policy.v1.StartLockdownResponse.impact:type_name -> seawall.policy.v1.Impact
-	12, // 20: seawall.policy.v1.LiftLockdownResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	22, // 9: seawall.policy.v1.AddBlockResponse.fleet:type_name -> seawall.policy.v1.Fleet
+	3,  // 10: seawall.policy.v1.ListBlocksResponse.blocks:type_name -> seawall.policy.v1.Block
+	2,  // 11: seawall.policy.v1.RemoveBlockRequest.target:type_name -> seawall.policy.v1.Target
+	3,  // 12: seawall.policy.v1.RemoveBlockResponse.block:type_name -> seawall.policy.v1.Block
+	22, // 13: seawall.policy.v1.RemoveBlockResponse.fleet:type_name -> seawall.policy.v1.Fleet
+	1,  // 14: seawall.policy.v1.Lockdown.state:type_name -> seawall.policy.v1.LockdownState
+	19, // 15: seawall.policy.v1.Lockdown.end_time:type_name -> google.protobuf.Timestamp
+	19, // 16: seawall.policy.v1.Lockdown.readmit_time:type_name -> google.protobuf.Timestamp
+	20, // 17: seawall.policy.v1.Lockdown.change:type_name -> seawall.policy.v1.Change
+	12, // 18: seawall.policy.v1.GetLockdownResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
+	21, // 19: seawall.policy.v1.StartLockdownRequest.duration:type_name -> google.protobuf.Duration
+	12, // 20: seawall.policy.v1.StartLockdownResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
+	4,  // 21: seawall.policy.v1.StartLockdownResponse.impact:type_name -> seawall.policy.v1.Impact
+	22, // 22: seawall.policy.v1.StartLockdownResponse.fleet:type_name -> seawall.policy.v1.Fleet
+	12, // 23: seawall.policy.v1.LiftLockdownResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
+	22, // 24: seawall.policy.v1.LiftLockdownResponse.fleet:type_name -> seawall.policy.v1.Fleet
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_block_proto_init() }
@@ -1234,6 +1275,7 @@ func file_seawall_policy_v1_block_proto_init() {
 		return
 	}
 	file_seawall_policy_v1_change_proto_init()
+	file_seawall_policy_v1_fleet_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

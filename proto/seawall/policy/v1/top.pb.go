@@ -78,7 +78,9 @@ type TopResponse struct {
 	Lockdown  *Lockdown   `protobuf:"bytes,6,opt,name=lockdown,proto3" json:"lockdown,omitempty"`
 	Revision  uint64      `protobuf:"varint,7,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Seawall runs with --observe.
-	Observing     bool `protobuf:"varint,8,opt,name=observing,proto3" json:"observing,omitempty"`
+	Observing bool `protobuf:"varint,8,opt,name=observing,proto3" json:"observing,omitempty"`
+	// Usage and storms include those of the peers that are heard.
+	Fleet         *Fleet `protobuf:"bytes,9,opt,name=fleet,proto3" json:"fleet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -167,6 +169,13 @@ func (x *TopResponse) GetObserving() bool {
 		return x.Observing
 	}
 	return false
+}
+
+func (x *TopResponse) GetFleet() *Fleet {
+	if x != nil {
+		return x.Fleet
+	}
+	return nil
 }
 
 // Usage is what one workload asked of one shape. Rates are averages over the
@@ -453,10 +462,10 @@ var File_seawall_policy_v1_top_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\n" +
-	"\x1bseawall/policy/v1/top.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\"\"\n" +
+	"\x1bseawall/policy/v1/top.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\x1a\x1dseawall/policy/v1/fleet.proto\"\"\n" +
 	"\n" +
 	"TopRequest\x12\x14\n" +
-	"\x05limit\x18\x01 \x01(\rR\x05limit\"\xff\x02\n" +
+	"\x05limit\x18\x01 \x01(\rR\x05limit\"\xaf\x03\n" +
 	"\vTopResponse\x12.\n" +
 	"\x05usage\x18\x01 \x03(\v2\x18.seawall.policy.v1.UsageR\x05usage\x12.\n" +
 	"\x05total\x18\x02 \x01(\v2\x18.seawall.policy.v1.UsageR\x05total\x120\n" +
@@ -465,7 +474,8 @@ const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\x06blocks\x18\x05 \x03(\v2\x18.seawall.policy.v1.BlockR\x06blocks\x127\n" +
 	"\blockdown\x18\x06 \x01(\v2\x1b.seawall.policy.v1.LockdownR\blockdown\x12\x1a\n" +
 	"\brevision\x18\a \x01(\x04R\brevision\x12\x1c\n" +
-	"\tobserving\x18\b \x01(\bR\tobserving\"\xb7\x02\n" +
+	"\tobserving\x18\b \x01(\bR\tobserving\x12.\n" +
+	"\x05fleet\x18\t \x01(\v2\x18.seawall.policy.v1.FleetR\x05fleet\"\xb7\x02\n" +
 	"\x05Usage\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\tR\x05level\x12\x14\n" +
@@ -513,6 +523,7 @@ var file_seawall_policy_v1_top_proto_goTypes = []any{
 	(*Upstream)(nil),    // 4: seawall.policy.v1.Upstream
 	(*Block)(nil),       // 5: seawall.policy.v1.Block
 	(*Lockdown)(nil),    // 6: seawall.policy.v1.Lockdown
+	(*Fleet)(nil),       // 7: seawall.policy.v1.Fleet
 }
 var file_seawall_policy_v1_top_proto_depIdxs = []int32{
 	2, // 0: seawall.policy.v1.TopResponse.usage:type_name -> seawall.policy.v1.Usage
@@ -521,11 +532,12 @@ var file_seawall_policy_v1_top_proto_depIdxs = []int32{
 	4, // 3: seawall.policy.v1.TopResponse.upstreams:type_name -> seawall.policy.v1.Upstream
 	5, // 4: seawall.policy.v1.TopResponse.blocks:type_name -> seawall.policy.v1.Block
 	6, // 5: seawall.policy.v1.TopResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	7, // 6: seawall.policy.v1.TopResponse.fleet:type_name -> seawall.policy.v1.Fleet
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_top_proto_init() }
@@ -534,6 +546,7 @@ func file_seawall_policy_v1_top_proto_init() {
 		return
 	}
 	file_seawall_policy_v1_block_proto_init()
+	file_seawall_policy_v1_fleet_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

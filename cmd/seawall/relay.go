@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"seawall.dev/seawall/cmd/seawall/internal/client"
+	"seawall.dev/seawall/cmd/seawall/internal/text"
+	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+)
+
+type replica struct {
+	name, address string
+	outcome       string
+	missed        bool
+}
+
+// relay sends an emergency measure, which the first server has taken, to each
+// replica that etcd will not bring it to, and reports on every one.
+func (c call) relay(fleet *policyv1.Fleet, send func(*client.Client) error) error {
+	replicas := c.replicas(fleet)
+	if len(replicas) == 1 && (fleet == nil || fleet.GetShared()) {
+		return nil
+	}
+	var sending sync.WaitGroup
+	for _, r := range replicas {
+		if r.outcome == "" {
+			sending.Go(func() { c.relayTo(r, send) })
+		}
+	}
+	sending.Wait()
+
+	var report text.Page
+	if fleet != nil && !fleet.GetShared() {
+		report.Addf("etcd cannot be reached. The change is merged when it returns.")
+	}
+	missed := 0
+	for _, r := range replicas {
+		if report.Addf("  %s: %s", r.name, r.outcome); r.missed {
+			missed++
+		}
+	}
+	if c.output == plainFormat {
+		fmt.Fprint(c.OutOrStdout(), report)
+	} else {
+		c.PrintErr(report)
+	}
+	// With etcd there, a replica that is silent both ways is most likely gone.
+	if missed > 0 && !fleet.GetShared() {
+		return fmt.Errorf("%d of %d replicas did not get the change; run the command there", missed, len(replicas))
+	}
+	return nil
+}
+
+func (c call) replicas(fleet *policyv1.Fleet) []*replica {
+	replicas := []*replica{{name: c.api.Server(), address: c.api.Server(), outcome: "done"}}
+	add := func(r *replica) {
+		if r.address == "" || !slices.ContainsFunc(replicas, func(other *replica) bool { return other.address == r.address }) {
+			replicas = append(replicas, r)
+		}
+	}
+	for _, peer := range fleet.GetPeers() {
+		r := &replica{name: cmp.Or(peer.GetAddress(), peer.GetName()), address: peer.GetAddress()}
+		if fleet.GetShared() && peer.GetHeard() {
+			r.outcome = "through etcd"
+		} else if r.address == "" || (client.Config{Server: r.address}).IsSocket() {
+			r.outcome, r.missed = "NOT REACHED: it has no --grpc-listen", true
+		}
+		add(r)
+	}
+	for _, server := range c.remote.servers() {
+		add(&replica{name: server, address: server})
+	}
+	return replicas
+}
+
+func (c call) relayTo(r *replica, send func(*client.Client) error) {
+	api, err := c.remote.connectTo(r.address)
+	if err == nil {
+		defer api.Close()
+		err = send(api)
+	}
+	switch {
+	case err == nil:
+		r.outcome = "done"
+	case errors.Is(err, client.ErrNotFound):
+		r.outcome = err.Error()
+	default:
+		r.outcome, r.missed = "NOT REACHED: "+strings.ReplaceAll(err.Error(), "\n", ". "), true
+	}
+}

@@ -1,0 +1,260 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const (
+	etcdTimeout  = 2 * time.Second
+	loadTimeout  = 10 * time.Second
+	reconnectGap = 250 * time.Millisecond
+	// spreadWait is how long an emergency measure waits to reach etcd.
+	spreadWait = time.Second
+	// maxPushes bounds one round, so that an upload holds up no new block.
+	maxPushes = 32
+)
+
+// Etcd is where replicas share a store. Each keeps a whole copy on its disk.
+//
+// Revisions are made by transaction, so they need etcd. Blocks, the lockdown and
+// the record of changes are written locally first and merged: of two versions of
+// one, the later wins.
+type Etcd struct {
+	Client *clientv3.Client
+	Prefix string
+	Log    *slog.Logger
+}
+
+type shared struct {
+	Etcd
+	complaints rate.Sometimes
+	dirty      chan struct{}
+	connected  atomic.Bool
+	// commits counts local ones, and sent those known to be in etcd.
+	commits, sent atomic.Uint64
+	unsynced      atomic.Int64
+}
+
+func newShared(etcd Etcd) *shared {
+	etcd.Prefix = strings.TrimRight(etcd.Prefix, "/") + "/state/" + format + "/"
+	return &shared{Etcd: etcd, dirty: make(chan struct{}, 1), complaints: rate.Sometimes{Interval: time.Minute}}
+}
+
+func (s *shared) complain(message string, err error) {
+	s.complaints.Do(func() { s.Log.Error(message, "error", err) })
+}
+
+func (s *shared) touch() {
+	s.commits.Add(1)
+	select {
+	case s.dirty <- struct{}{}:
+	default:
+	}
+}
+
+// Connected reports whether the store is following etcd.
+func (s *Store) Connected() bool { return s.shared != nil && s.shared.connected.Load() }
+
+// Unsynced counts, roughly, the records that etcd has yet to get.
+func (s *Store) Unsynced() int {
+	if s.shared == nil {
+		return 0
+	}
+	return int(s.shared.unsynced.Load())
+}
+
+// Spread waits briefly for the changes so far to reach etcd, and reports whether
+// they did.
+func (s *Store) Spread(ctx context.Context) bool {
+	if !s.Connected() {
+		return false
+	}
+	commits := s.shared.commits.Load()
+	return wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, spreadWait, true, func(context.Context) (bool, error) {
+		return s.shared.sent.Load() >= commits, nil
+	}) == nil
+}
+
+// Run keeps the store and etcd the same until ctx ends. Without etcd it does nothing.
+func (s *Store) Run(ctx context.Context) {
+	if s.shared == nil {
+		return
+	}
+	reported := false
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		err := s.followEtcd(ctx)
+		if (s.shared.connected.Swap(false) || !reported) && ctx.Err() == nil {
+			reported = true
+			s.shared.Log.Warn("not following etcd; serving from the local copy", "error", err)
+		}
+	}, reconnectGap)
+}
+
+// A mirror is what etcd is known to hold.
+type mirror struct {
+	records  records
+	modified map[string]int64
+}
+
+func (s *shared) note(m *mirror, kv *mvccpb.KeyValue, deleted bool) {
+	switch key := strings.TrimPrefix(string(kv.Key), s.Prefix); {
+	case kv.ModRevision < m.modified[key]: // seawall's own later write is noted already
+	case deleted:
+		delete(m.records, key)
+		delete(m.modified, key)
+	default:
+		m.records[key], m.modified[key] = kv.Value, kv.ModRevision
+	}
+}
+
+func (s *shared) load(ctx context.Context, prefix string) (m *mirror, revision int64, _ error) {
+	response, err := s.Client.Get(ctx, s.Prefix+prefix, clientv3.WithPrefix())
+	if err != nil {
+		return nil, 0, err
+	}
+	m = &mirror{records{}, map[string]int64{}}
+	for _, kv := range response.Kvs {
+		s.note(m, kv, false)
+	}
+	return m, response.Header.Revision, nil
+}
+
+func (s *Store) followEtcd(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	loading, loaded := context.WithTimeout(ctx, loadTimeout)
+	m, revision, err := s.shared.load(loading, "")
+	if loaded(); err != nil {
+		return err
+	}
+	events := s.shared.Client.Watch(clientv3.WithRequireLeader(ctx), s.shared.Prefix, clientv3.WithPrefix(), clientv3.WithRev(revision+1))
+	checks := time.NewTicker(time.Second)
+	defer checks.Stop()
+	for changed := true; ; {
+		if changed {
+			if err := s.reconcile(ctx, m); err != nil {
+				return err
+			}
+			if !s.shared.connected.Swap(true) {
+				s.shared.Log.Info("following etcd", "revision", s.State().Revision.Number)
+			}
+		}
+		select {
+		case <-s.shared.dirty:
+			changed = true
+		case response, open := <-events:
+			if changed = true; !open || response.Err() != nil {
+				return errors.Join(errors.New("the watch ended"), response.Err())
+			}
+			for _, event := range response.Events {
+				s.shared.note(m, event.Kv, event.Type == mvccpb.DELETE)
+			}
+		case <-checks.C:
+			changed = false
+			if revision, err = s.shared.check(ctx, revision); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// check notices what a watch is silent about: a frozen etcd, or a restored one.
+func (s *shared) check(ctx context.Context, last int64) (revision int64, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
+	defer cancel()
+	response, err := s.Client.Get(ctx, s.Prefix, clientv3.WithCountOnly())
+	if err != nil {
+		return 0, err
+	}
+	if revision = response.Header.Revision; revision < last {
+		return 0, fmt.Errorf("etcd went back from revision %d to %d", last, revision)
+	}
+	return revision, nil
+}
+
+func (s *Store) reconcile(ctx context.Context, m *mirror) error {
+	if err := s.absorb(m.records); err != nil {
+		return err
+	}
+	commits := s.shared.commits.Load()
+	local, err := s.shareable()
+	if err != nil {
+		return err
+	}
+	keys := owed(local, m.records)
+	s.shared.unsynced.Store(int64(len(keys)))
+	for _, key := range keys[:min(len(keys), maxPushes)] {
+		// The watch then brings either this write or the one that beat it, and another round.
+		if won, err := s.shared.push(ctx, m, key, local[key]); err != nil || !won {
+			return err
+		}
+	}
+	if len(keys) <= maxPushes {
+		s.shared.sent.Store(commits)
+	}
+	if len(keys) > 0 {
+		return nil
+	}
+	return s.applyPendingFile(ctx)
+}
+
+// push writes, or for nil deletes, a record that nobody has changed meanwhile.
+func (s *shared) push(ctx context.Context, m *mirror, key string, value []byte) (won bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
+	defer cancel()
+	full := s.Prefix + key
+	operation := clientv3.OpPut(full, string(value))
+	if value == nil {
+		operation = clientv3.OpDelete(full)
+	}
+	response, err := s.Client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(full), "=", m.modified[key])).Then(operation).Commit()
+	if err != nil || !response.Succeeded {
+		return false, err
+	}
+	s.note(m, &mvccpb.KeyValue{Key: []byte(full), Value: value, ModRevision: response.Header.Revision}, value == nil)
+	return true, nil
+}
+
+// catchUp reads etcd's history, so that a new revision builds on the latest.
+func (s *Store) catchUp(ctx context.Context) error {
+	if s.shared == nil {
+		return nil
+	}
+	if !s.Connected() {
+		return unavailable(errors.New("seawall is not following it"))
+	}
+	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
+	defer cancel()
+	m, _, err := s.shared.load(ctx, revisionPrefix)
+	if err != nil {
+		return unavailable(err)
+	}
+	return s.absorb(m.records)
+}
+
+// claim makes r the fleet's next revision.
+func (s *shared) claim(ctx context.Context, r *Revision) error {
+	won, err := s.push(ctx, &mirror{records{}, map[string]int64{}}, revisionKey(r.Number), encode(r))
+	switch {
+	case err != nil:
+		return unavailable(fmt.Errorf("%w; see in the history whether revision %d was made", err, r.Number))
+	case !won:
+		return refusal{ErrConflict, fmt.Errorf("another replica has made revision %d; look at what changed, and try again", r.Number)}
+	}
+	return nil
+}
+
+func unavailable(cause error) error {
+	return refusal{ErrUnavailable, fmt.Errorf("changing the policy needs etcd, though blocks and lockdown do not: %w", cause)}
+}

@@ -1,0 +1,73 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// fileKey has the digest of the last file that this replica dealt with.
+const fileKey = localPrefix + "file"
+
+type pendingFile struct {
+	document, digest string
+	by               Author
+}
+
+// ApplyFile applies a file's policy if it differs from the last one that came
+// from a file. Comments and layout make no difference. With etcd, it is applied
+// once that can be reached, or at once if there is no policy at all yet.
+func (s *Store) ApplyFile(document string, by Author) error {
+	s.revising.Lock()
+	defer s.revising.Unlock()
+	_, digest, err := s.draft(s.State(), document, by, "apply")
+	if err != nil {
+		return err
+	}
+	file, known := &pendingFile{document, digest, by}, false
+	if err := s.disk.read(func(v view) error { known = string(v.get(fileKey)) == digest; return nil }); err != nil || known {
+		s.pending = nil
+		return err
+	}
+	if s.shared == nil {
+		if err := s.applyFile(file, s.commitRevision); err != nil {
+			return err
+		}
+		return s.putLocal(fileKey, []byte(digest))
+	}
+	s.pending = file
+	defer s.shared.touch()
+	if s.State().Revision.Number == 0 && !s.Connected() {
+		return s.applyFile(file, s.commitRevision)
+	}
+	return nil
+}
+
+func (s *Store) applyFile(file *pendingFile, commit func(Revision) error) error {
+	next, _, err := s.draft(s.State(), file.document, file.by, "apply")
+	if err != nil || next.FileDigest == file.digest {
+		return err
+	}
+	next.FileDigest = file.digest
+	return commit(next)
+}
+
+func (s *Store) applyPendingFile(ctx context.Context) error {
+	if !s.revising.TryLock() { // whoever has it may be waiting for etcd, and blocks must not
+		time.AfterFunc(reconnectGap, s.shared.touch)
+		return nil
+	}
+	defer s.revising.Unlock()
+	file := s.pending
+	if file == nil {
+		return nil
+	}
+	switch err := s.applyFile(file, func(r Revision) error { return s.publishRevision(ctx, r) }); {
+	case errors.Is(err, ErrConflict):
+		return nil // the watch brings the winner, and another round
+	case err != nil:
+		return err
+	}
+	s.pending = nil
+	return s.putLocal(fileKey, []byte(file.digest))
+}

@@ -1,0 +1,154 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"seawall.dev/seawall/policy"
+)
+
+// SetAsideName is the file in which a policy is left when the fleet's replaces it.
+const SetAsideName = "policy-before-joining.yaml"
+
+// nextOrder ranks a record after the one that it replaces, whatever the clocks say.
+func (s *Store) nextOrder(key string) (order int64) {
+	_ = s.disk.read(func(v view) error { // a store that cannot be read fails the write next
+		order = orderOf(v.get(key)) + 1
+		return nil
+	})
+	return max(order, time.Now().UnixNano())
+}
+
+func orderOf(value []byte) int64 {
+	var ranked struct{ Order int64 }
+	_ = json.Unmarshal(value, &ranked) // what has none comes first
+	return ranked.Order
+}
+
+// supersedes decides between two versions of a record, the same way everywhere.
+func supersedes(a, b []byte) bool {
+	return a != nil && !bytes.Equal(a, b) && (b == nil || cmp.Or(cmp.Compare(orderOf(a), orderOf(b)), bytes.Compare(a, b)) > 0)
+}
+
+// mergeable reports whether a record is a block, a lockdown or a change that this
+// version understands. Any other is left alone.
+func mergeable(key string, value []byte) bool {
+	switch {
+	case strings.HasPrefix(key, blockPrefix):
+		var b Block
+		if json.Unmarshal(value, &b) != nil {
+			return false
+		}
+		target, err := NewTarget(b.Target.Kind, b.Target.Name)
+		return err == nil && target == b.Target && target.key() == key
+	case strings.HasPrefix(key, changePrefix):
+		return json.Unmarshal(value, new(Change)) == nil
+	default:
+		return key == lockdownKey && json.Unmarshal(value, new(Lockdown)) == nil
+	}
+}
+
+func (r records) under(prefix string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r)), func(key string) bool { return !strings.HasPrefix(key, prefix) })
+}
+
+// shareable returns a copy of the records that belong in etcd.
+func (s *Store) shareable() (records, error) {
+	all := records{}
+	return all, s.disk.read(func(v view) error {
+		for key, value := range scan(v.bucket, "") {
+			if !strings.HasPrefix(key, localPrefix) {
+				all[key] = bytes.Clone(value)
+			}
+		}
+		return nil
+	})
+}
+
+// extends reports whether local's history goes on from the end of remote's.
+func extends(local, remote records) bool {
+	keys := remote.under(revisionPrefix)
+	return len(keys) == 0 || bytes.Equal(local[keys[len(keys)-1]], remote[keys[len(keys)-1]])
+}
+
+// absorb takes in what etcd has and this store lacks. Where the histories of the
+// policy differ, etcd's wins.
+func (s *Store) absorb(remote records) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	local, err := s.shareable()
+	if err != nil {
+		return err
+	}
+	changed := records{}
+	for key, value := range remote {
+		if supersedes(value, local[key]) && mergeable(key, value) {
+			changed[key] = value
+		}
+	}
+	if !extends(local, remote) {
+		if err := s.adoptHistory(local, remote, changed); err != nil {
+			s.shared.complain("keeping this replica's policy", err)
+		}
+	}
+	if len(changed) == 0 {
+		return nil
+	}
+	return s.commitRecords(changed)
+}
+
+func (s *Store) adoptHistory(local, remote, changed records) error {
+	keys := remote.under(revisionPrefix)
+	var head Revision
+	for _, key := range keys {
+		if head = (Revision{}); json.Unmarshal(remote[key], &head) != nil || revisionKey(head.Number) != key {
+			return fmt.Errorf("etcd's record %q is damaged", key)
+		}
+	}
+	if _, err := policy.Decode([]byte(head.Document)); err != nil {
+		return fmt.Errorf("revision %d may be from a later version of seawall: %w", head.Number, err)
+	}
+	own := s.State()
+	key := revisionKey(own.Revision.Number)
+	if own.Revision.Number > 0 && !bytes.Equal(local[key], remote[key]) && digestOf(own.Policy) != own.Revision.FileDigest {
+		path := filepath.Join(s.config.Dir, SetAsideName)
+		if err := renameio.WriteFile(path, []byte(own.Revision.Document), 0o600); err != nil {
+			return err
+		}
+		s.shared.Log.Warn("the fleet has another policy, which replaces this replica's", "savedAs", path)
+	}
+	for _, key := range local.under(revisionPrefix) {
+		changed[key] = nil
+	}
+	for _, key := range keys {
+		changed[key] = remote[key]
+	}
+	return nil
+}
+
+// owed returns the keys that etcd should get from this store, measures first, and
+// then those to delete because they are past their bounds.
+func owed(local, remote records) (keys []string) {
+	history, head := extends(local, remote), slices.Max(append(remote.under(revisionPrefix), ""))
+	for _, key := range slices.Concat(local.under(blockPrefix), local.under(lockdownKey), local.under(revisionPrefix), local.under(changePrefix)) {
+		if isRevision := strings.HasPrefix(key, revisionPrefix); isRevision && history && key > head ||
+			!isRevision && supersedes(local[key], remote[key]) && (remote[key] == nil || mergeable(key, remote[key])) {
+			keys = append(keys, key)
+		}
+	}
+	for _, key := range remote.under("") {
+		if local[key] == nil && (mergeable(key, remote[key]) || history && strings.HasPrefix(key, revisionPrefix)) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}

@@ -1,0 +1,39 @@
+package capacity
+
+import (
+	"math"
+	"time"
+)
+
+// longestRest keeps one very slow load from idling a seat for minutes.
+const longestRest = 10 * time.Second
+
+// Divide gives this replica its part of the limits, which are the whole fleet's.
+// wanted counts its loads that run or wait, others is the sum of what the other
+// replicas' calls returned, and each unheard replica is taken to want as much.
+func (t *Tracker) Divide(wanted int, others float64, unheard int) (demand float64) {
+	t.change(func() {
+		seats := 0
+		for _, u := range t.upstreams {
+			seats += u.limit.seats
+		}
+		// It falls slowly, since a replica is often between two loads.
+		if t.demand = max(float64(min(wanted, seats)), t.demand*0.7); t.demand < 0.2 {
+			t.demand = 0
+		}
+		own := max(t.demand, 1) // an idle replica's next load must not starve
+		t.share, demand = own/(own*float64(1+unheard)+others), t.demand
+	})
+	return demand
+}
+
+// portion returns the whole seats that carry this replica's share of a limit.
+func (t *Tracker) portion(seats int) int { return max(1, int(math.Ceil(float64(seats)*t.share-1e-9))) }
+
+// Rest returns how long a seat must stay idle after a load, to bring whole seats
+// down to the share. Three replicas with one seat each would sink a small apiserver.
+func (t *Tracker) Rest(worked time.Duration) time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return min(time.Duration(float64(worked)*(1/t.duty-1)), longestRest)
+}

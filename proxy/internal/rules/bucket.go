@@ -1,0 +1,80 @@
+package rules
+
+import (
+	"sync"
+	"time"
+)
+
+// A bucket is one budget. In a fleet each replica keeps the whole budget, and takes
+// from it what the others report having spent, so it can fall below zero.
+type bucket struct {
+	key  Budget
+	rate float64 // per second
+
+	mu     sync.Mutex
+	tokens float64
+	at     time.Time
+	turn   *turn // nil unless it is being reported to a fleet
+}
+
+// A turn is a bucket's state between two reports.
+type turn struct {
+	spent, asked float64
+	demand       float64 // a moving average of asked
+	// Others hear of spending late, so until the next report a shared budget gives
+	// this replica only its allowance, and if entitled at least one request.
+	allowance float64
+	entitled  bool
+}
+
+func newBucket(key Budget) *bucket {
+	return &bucket{key: key, rate: float64(key.Size) / key.Every.Seconds(), tokens: float64(key.Size), at: time.Now()}
+}
+
+// add refills the bucket, and then changes it. The caller holds the mutex.
+func (b *bucket) add(change float64) {
+	now, size := time.Now(), float64(b.key.Size)
+	b.tokens = min(b.tokens+now.Sub(b.at).Seconds()*b.rate, size)
+	b.tokens, b.at = min(max(b.tokens+change, -2*size), size), now
+}
+
+// take returns how long to wait if there is not enough. weight is how many
+// replicas are assumed to spend as much unheard.
+func (b *bucket) take(amount, weight float64) (wait time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.add(0)
+	t := b.turn
+	if t != nil {
+		t.asked += amount
+	}
+	if b.tokens < amount {
+		return time.Duration(min((amount-b.tokens)/b.rate, maxWaitSeconds)*float64(time.Second)) + 1
+	}
+	if t != nil {
+		if b.key.shared() && t.allowance < amount && !t.entitled {
+			return ReportInterval
+		}
+		t.spent, t.allowance, t.entitled = t.spent+amount, t.allowance-amount, false
+	}
+	b.add(-amount * weight)
+	return 0
+}
+
+const maxWaitSeconds = 365 * 24 * 3600
+
+func (b *bucket) giveBack(amount, weight float64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.add(amount * weight); b.turn != nil {
+		b.turn.spent -= amount
+		b.turn.allowance += amount
+	}
+}
+
+func (b *bucket) level() float64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.add(0)
+	return b.tokens
+}

@@ -1,0 +1,136 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"seawall.dev/seawall/policy"
+)
+
+// ReportInterval is how often replicas tell each other what they spent.
+const ReportInterval = 500 * time.Millisecond
+
+const (
+	// Past these bounds on each of shared and per-client budgets, some hold only
+	// for each replica.
+	maxTracked  = 2048
+	maxReported = 512
+	// evenPart of an allowance is split evenly, for a replica whose demand is new.
+	evenPart = 0.2
+)
+
+// A Spending is one replica's use of a budget since its last report.
+type Spending struct {
+	Budget        Budget
+	Spent, Demand float64 `json:",omitzero"`
+	// Left lets a replica that has just started catch up.
+	Left float64
+}
+
+// A Peer is another replica's last report.
+type Peer struct {
+	Spendings []Spending
+	// First says that it goes before this one when there is too little to split.
+	First bool
+}
+
+// A fleet is how many replicas share the budgets, and how many of them are heard.
+type fleet struct{ heard, unheard int }
+
+func (f *fleet) weight() float64 { return float64(1+f.heard+f.unheard) / float64(1+f.heard) }
+
+// track has a bucket's use reported.
+func (b *budgets) track(used *bucket, replicas int) {
+	used.mu.Lock()
+	tracked := used.turn != nil
+	used.mu.Unlock()
+	if tracked {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	used.mu.Lock()
+	defer used.mu.Unlock()
+	if set := b.tracked[used.key.shared()]; used.turn == nil && len(set) < maxTracked {
+		used.add(0)
+		used.turn, set[used] = &turn{allowance: used.tokens / float64(replicas), entitled: true}, struct{}{}
+	}
+}
+
+// Report ends a turn: it returns what was spent, and splits what is left by demand.
+// Each replica that is unheard is assumed to spend as much as the others.
+func (e *Enforcer) Report(peers []Peer, unheard int) (report []Spending) {
+	b := e.budgets
+	b.fleet.Store(&fleet{len(peers), unheard})
+	demands, contested := map[Budget]float64{}, map[Budget]bool{}
+	for _, peer := range peers {
+		for _, s := range peer.Spendings {
+			demands[s.Budget] += s.Demand
+			contested[s.Budget] = contested[s.Budget] || peer.First && s.Demand > 0
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, shared := range []bool{true, false} {
+		var part []Spending
+		for used := range b.tracked[shared] {
+			spending, over := used.endTurn(demands[used.key], 1+len(peers), !contested[used.key])
+			if part = append(part, spending); over {
+				delete(b.tracked[shared], used)
+			}
+		}
+		slices.SortFunc(part, func(a, b Spending) int {
+			return cmp.Compare(b.Spent/float64(b.Budget.Size), a.Spent/float64(a.Budget.Size))
+		})
+		report = append(report, part[:min(len(part), maxReported)]...)
+	}
+	return report
+}
+
+func (b *bucket) endTurn(peersDemand float64, replicas int, first bool) (s Spending, over bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.add(0)
+	t := b.turn
+	s = Spending{Budget: b.key, Spent: t.spent, Demand: (t.demand + t.asked) / 2, Left: b.tokens}
+	if s.Demand < 0.05 {
+		s.Demand = 0
+	}
+	// A shared one is reported until it is full, for replicas that restart.
+	if s.Demand == 0 && (!b.key.shared() || peersDemand == 0 && b.tokens == float64(b.key.Size)) {
+		b.turn = nil
+		return s, true
+	}
+	share := 1 / float64(replicas)
+	if total := s.Demand + peersDemand; total > 0 {
+		share = evenPart*share + (1-evenPart)*s.Demand/total
+	}
+	*t = turn{demand: s.Demand, allowance: share * (b.tokens + b.rate*ReportInterval.Seconds()), entitled: first && (s.Demand > 0 || peersDemand == 0)}
+	return s, false
+}
+
+// Hear takes one report of a peer. After a gap in them, it believes what is left.
+func (e *Enforcer) Hear(spendings []Spending, afterGap bool) {
+	b := e.budgets
+	for _, s := range spendings {
+		table := b.tableOf(s.Budget.Per)
+		used, known := table.Get(s.Budget)
+		if s.Budget.Size <= 0 || s.Budget.Every <= 0 || !known && !s.Budget.shared() {
+			continue
+		}
+		if !known {
+			used = b.bucket(s.Budget)
+		}
+		used.mu.Lock()
+		if used.add(-s.Spent); afterGap || !known {
+			used.tokens = min(used.tokens, s.Left)
+		}
+		used.mu.Unlock()
+		if s.Budget.shared() && s.Demand > 0 {
+			b.track(used, 1+b.fleet.Load().heard)
+		}
+	}
+}
+
+func (k *Budget) shared() bool { return k.Per != policy.PerClient }

@@ -1,0 +1,79 @@
+package proxy
+
+import (
+	"cmp"
+	"net"
+	"os"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"seawall.dev/seawall/policy/store"
+	"seawall.dev/seawall/proxy/internal/fleet"
+	"seawall.dev/seawall/proxy/internal/rules"
+	"seawall.dev/seawall/proxy/internal/storm"
+)
+
+func (s *Server) joinFleet(client *clientv3.Client, state *store.Store) error {
+	self := s.config.self()
+	member, err := fleet.New(fleet.Config{
+		Client: client, Prefix: s.config.EtcdPrefix, Self: self, Store: state, Log: s.log,
+		Turn: func(view fleet.View) fleet.Report { return s.takeTurn(self, view) },
+		Hear: func(report fleet.Report, afterGap bool) { s.parts.rules.Hear(report.Spendings, afterGap) },
+	})
+	if err != nil {
+		return blame("--data-dir", err)
+	}
+	s.parts.inspector.Fleet = member
+	s.background = append(s.background, state.Run, member.Run)
+
+	gauge := func(name, help string, value func() int) {
+		promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
+	}
+	gauge("seawall_replicas_peers", "Other replicas that are heard through etcd.", func() int { return len(member.View().Heard) })
+	gauge("seawall_replicas_unsynced_records", "Changes made here that etcd has yet to get.", state.Unsynced)
+	gauge("seawall_replicas_etcd_connected", "1 while the store follows etcd.", func() int {
+		if state.Connected() {
+			return 1
+		}
+		return 0
+	})
+	return nil
+}
+
+func (c *Config) self() store.Peer {
+	hostname, _ := os.Hostname() // an address can do without
+	reachable := func(address string) string {
+		if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+			return net.JoinHostPort(hostname, port)
+		}
+		return address
+	}
+	_, port, _ := net.SplitHostPort(c.Listen)
+	address := cmp.Or(c.GRPCAdvertiseAddress, reachable(c.GRPCListen))
+	return store.Peer{Name: cmp.Or(c.GRPCAdvertiseAddress, net.JoinHostPort(hostname, port)), Address: address}
+}
+
+// takeTurn gives each stage the other replicas' demand, and collects its own.
+func (s *Server) takeTurn(self store.Peer, view fleet.View) fleet.Report {
+	p := s.parts
+	var peers []rules.Peer
+	var tallies []storm.Tally
+	heavy := map[string]float64{}
+	for _, report := range view.Heard {
+		peers = append(peers, rules.Peer{Spendings: report.Spendings, First: report.Name < self.Name})
+		tallies = append(tallies, report.Tallies...)
+		for group, demand := range report.Heavy {
+			heavy[group] += demand
+		}
+	}
+	report := fleet.Report{
+		Spendings: p.rules.Report(peers, view.Unheard), Tallies: p.storms.Exchange(tallies),
+		Top: p.inspector.SharedTop(), Heavy: map[string]float64{},
+	}
+	for group, tracker := range p.capacity {
+		report.Heavy[group] = tracker.Divide(p.queues[group].HeavyDemand(), heavy[group], view.Unheard)
+	}
+	return report
+}
