@@ -1,8 +1,10 @@
 .DEFAULT_GOAL := help
-.PHONY: help build tools test lint generate demo bench up clean bin/seawall-bench
+.PHONY: help build dist tools test lint generate demo bench up clean bin/seawall-bench
 
 BENCH := SEAWALL_BIN="$${SEAWALL_BIN:-$(CURDIR)/bin/seawall}" exec bin/seawall-bench
 INSTALL := bench/install-tool.sh
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TOOLS := .tools/etcd
 ifndef KUBEBUILDER_ASSETS
 TOOLS += .tools/kube-apiserver .tools/kubectl
@@ -14,10 +16,13 @@ help: ## List these targets
 build: ## Build bin/seawall
 	go build -o bin/seawall ./cmd/seawall
 
+dist: ## Build release archives into dist, as in VERSION=v1.2.3 PLATFORMS=linux/amd64
+	deploy/dist.sh '$(VERSION)' $(PLATFORMS)
+
 tools: $(TOOLS) ## Install etcd, kube-apiserver and kubectl into .tools
 
 # One bench package at a time, because each may start a control plane.
-test: tools ## Run the unit and end-to-end tests with the race detector
+test: tools .tools/helm .tools/promtool ## Run the unit and end-to-end tests with the race detector
 	go test -race -count=1 ./...
 	go -C bench test -race -count=1 -p 1 ./...
 
@@ -40,8 +45,8 @@ bench: tools build bin/seawall-bench ## Run a scenario by name, as in ARGS="revi
 up: tools build bin/seawall-bench ## Leave a control plane and seawall running until Ctrl-C
 	@$(BENCH) up $(ARGS)
 
-clean: ## Remove built programs, installed tools and the files of "make up"
-	rm -rf bin .tools .run
+clean: ## Remove built programs and archives, installed tools and the files of "make up"
+	rm -rf bin dist .tools .run
 
 bin/seawall-bench:
 	go -C bench build -o ../$@ ./cmd/seawall-bench
@@ -61,3 +66,9 @@ bin/seawall-bench:
 
 .tools/buf: $(INSTALL)
 	@$(INSTALL) buf
+
+.tools/helm: $(INSTALL)
+	@$(INSTALL) helm
+
+.tools/promtool: $(INSTALL)
+	@$(INSTALL) promtool

@@ -8,6 +8,8 @@ setup_envtest_version=v0.25.3
 golangci_lint_version=2.12.2
 buf_version=1.66.0
 protoc_gen_go_grpc_version=v1.6.2
+helm_version=4.2.0
+prometheus_module_version=v0.42.0
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 tools=$root/.tools
@@ -21,6 +23,19 @@ have_micromamba() { command -v micromamba >/dev/null; }
 from_conda_forge() {
 	micromamba create --yes --quiet --prefix "$staging/env" --override-channels --channel conda-forge "$@"
 }
+
+# from_apt unpacks the first of these packages that exists. With lists of its
+# own, it needs no root and installs nothing on the system.
+from_apt() (
+	cd "$staging" && mkdir -p lists/partial || exit
+	apt="apt-get -qq -o Dir::State::Lists=$staging/lists -o Dir::Cache=$staging -o APT::Sandbox::User=$(id -un)"
+	echo "Fetching $1 with apt-get"
+	$apt update || exit
+	for package; do
+		$apt download "$package" 2>/dev/null && dpkg-deb --extract ./*.deb . && exit
+	done
+	exit 1
+)
 
 # publish ends with a rename, so an interrupted install leaves no broken
 # program. The copy is newer than this script, which is what make looks at.
@@ -79,8 +94,33 @@ buf)
 	GOBIN=$staging go install "google.golang.org/grpc/cmd/protoc-gen-go-grpc@$protoc_gen_go_grpc_version"
 	publish "$staging/protoc-gen-go" "$staging/protoc-gen-go-grpc" "$staging/buf"
 	;;
+helm)
+	if have_micromamba; then
+		echo "Installing helm $helm_version from conda-forge"
+		from_conda_forge "kubernetes-helm=$helm_version"
+		publish "$staging/env/bin/helm"
+	else
+		echo "Building helm $helm_version; the first build takes a few minutes"
+		GOBIN=$staging go install "helm.sh/helm/v4/cmd/helm@v$helm_version"
+		publish "$staging/helm"
+	fi
+	;;
+promtool)
+	# conda-forge's prometheus holds only the server. Later releases of Debian
+	# give promtool a package of its own.
+	if command -v apt-get >/dev/null && from_apt promtool prometheus; then
+		publish "$staging/usr/bin/promtool"
+	else
+		echo "Building promtool $prometheus_module_version; the first build takes a few minutes"
+		# "go install" refuses a module with replace lines, so build inside it.
+		module=github.com/prometheus/prometheus@$prometheus_module_version
+		go -C "$staging" mod download "$module"
+		go -C "$(go env GOMODCACHE)/$module" build -o "$staging/promtool" ./cmd/promtool
+		publish "$staging/promtool"
+	fi
+	;;
 *)
-	echo "usage: $0 kubernetes|etcd|golangci-lint|buf" >&2
+	echo "usage: $0 kubernetes|etcd|golangci-lint|buf|helm|promtool" >&2
 	exit 2
 	;;
 esac

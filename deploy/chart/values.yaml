@@ -1,0 +1,56 @@
+# Required. The image built from deploy/Dockerfile, with its tag or digest.
+image: ""
+imagePullSecrets: []
+
+# Required. The apiservers, as --upstream takes them. They must not lead back to seawall.
+upstreams: []
+
+# Required. A kubernetes.io/tls Secret with the certificate shown to clients.
+tlsSecret: ""
+
+# A Secret with the front-proxy pair (tls.crt, tls.key) and the apiserver's
+# client CA (client-ca.crt). Its key can act as any user. Without it, only
+# tokens are accepted.
+frontProxySecret: ""
+
+# A Secret with the CA of administrators' certificates (ca.crt). It opens the
+# policy API on port 8444.
+adminCASecret: ""
+
+# Report what seawall would do, and enforce nothing.
+observe: true
+
+# The text of a policy, as with --set-file policy=FILE.
+policy: ""
+
+# Further flags of "seawall serve", each as --name or --name=value.
+extraArgs: []
+
+# More than one needs etcd.servers and adminCASecret; see docs/replicas.md.
+replicas: 1
+etcd:
+  servers: []
+  prefix: /seawall
+  # A Secret with etcd's CA (ca.crt) and a client pair (tls.crt, tls.key).
+  secret: ""
+
+# Seawall sizes its budgets from the memory limit; see docs/limits.md. A CPU
+# limit would delay heartbeats.
+resources:
+  requests: {cpu: 250m, memory: 512Mi}
+  limits: {memory: 512Mi}
+
+# Each replica has its own volume, so that blocks outlive a restart with etcd down.
+storage:
+  size: 1Gi
+  className: "" # the cluster's default
+
+service:
+  type: ClusterIP
+  port: 443
+  annotations: {}
+
+priorityClassName: system-cluster-critical
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []

@@ -1,0 +1,240 @@
+# For "promtool test rules". Each alert waits, and then fires for only the series that are at fault.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="seawall",instance="a"}', values: 0x40}
+      - {series: 'up{job="seawall",instance="b"}', values: 1x40}
+      - {series: 'up{job="other",instance="c"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: SeawallDown, eval_time: 1m}
+      - alertname: SeawallDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: seawall, instance: a}
+            exp_annotations:
+              summary: "Seawall a does not answer scrapes."
+              runbook: docs/alerts.md#seawalldown
+
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="other",instance="c"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: SeawallNotScraped, eval_time: 9m}
+      - alertname: SeawallNotScraped
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall}
+            exp_annotations:
+              summary: "Prometheus has no target in the job seawall, so no other alert can fire."
+              runbook: docs/alerts.md#seawallnotscraped
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_upstream_ready{job="seawall",instance="a",group="default",upstream="cp-1"}', values: 0x40}
+      - {series: 'seawall_upstream_ready{job="seawall",instance="b",group="default",upstream="cp-1"}', values: 0x40}
+      - {series: 'seawall_upstream_ready{job="seawall",instance="b",group="default",upstream="cp-2"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: SeawallNoReadyUpstream, eval_time: 0m}
+      - alertname: SeawallNoReadyUpstream
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: seawall, instance: a, group: default}
+            exp_annotations:
+              summary: "Seawall a has no ready apiserver in group default."
+              runbook: docs/alerts.md#seawallnoreadyupstream
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_upstream_ready{job="seawall",instance="a",upstream="cp-1"}', values: 0x40}
+      - {series: 'seawall_upstream_ready{job="seawall",instance="b",upstream="cp-1"}', values: 1x40}
+      - {series: 'seawall_upstream_ready{job="seawall",instance="a",upstream="cp-2"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: SeawallUpstreamNotReady, eval_time: 9m}
+      - alertname: SeawallUpstreamNotReady
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, upstream: cp-1}
+            exp_annotations:
+              summary: "Apiserver cp-1 fails its health probe."
+              runbook: docs/alerts.md#seawallupstreamnotready
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_storm_clients{job="seawall",instance="a",workload="agent",shape="list pods"}', values: 300x40}
+      - {series: 'seawall_storm_clients{job="seawall",instance="b",workload="agent",shape="list pods"}', values: 200x40}
+    alert_rule_test:
+      - {alertname: SeawallStorm, eval_time: 1m}
+      - alertname: SeawallStorm
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, workload: agent, shape: list pods}
+            exp_annotations:
+              summary: "agent is storming: list pods."
+              runbook: docs/alerts.md#seawallstorm
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_observe_spared_requests_total{job="seawall",instance="a",measure="demote-storm"}', values: 0+600x40}
+      - {series: 'seawall_observe_spared_requests_total{job="other",instance="c",measure="cache-review"}', values: 0+600x40}
+    alert_rule_test:
+      - {alertname: SeawallStormNotPaced, eval_time: 1m}
+      - alertname: SeawallStormNotPaced
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: seawall}
+            exp_annotations:
+              summary: "A storm reaches the apiservers, because seawall only observes."
+              runbook: docs/alerts.md#seawallstormnotpaced
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_admission_rejected_requests_total{job="seawall",instance="a",level="heartbeats",reason="queue-timeout"}', values: 0+600x40}
+      - {series: 'seawall_admission_rejected_requests_total{job="seawall",instance="a",level="control-plane",reason="moving"}', values: 0+6x40}
+      - {series: 'seawall_admission_rejected_requests_total{job="seawall",instance="a",level="lowest",reason="storm"}', values: 0+6000x40}
+    alert_rule_test:
+      - {alertname: SeawallRefusingControlPlane, eval_time: 4m}
+      - alertname: SeawallRefusingControlPlane
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: seawall, level: heartbeats, reason: queue-timeout}
+            exp_annotations:
+              summary: "Seawall refuses heartbeats requests: queue-timeout."
+              runbook: docs/alerts.md#seawallrefusingcontrolplane
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_proxy_request_duration_seconds_bucket{job="seawall",instance="a",level="heartbeats",le="1"}', values: 0+900x40}
+      - {series: 'seawall_proxy_request_duration_seconds_bucket{job="seawall",instance="a",level="heartbeats",le="5"}', values: 0+1000x40}
+      - {series: 'seawall_proxy_request_duration_seconds_bucket{job="seawall",instance="a",level="heartbeats",le="+Inf"}', values: 0+1000x40}
+      - {series: 'seawall_proxy_request_duration_seconds_bucket{job="seawall",instance="b",level="heartbeats",le="1"}', values: 0+995x40}
+      - {series: 'seawall_proxy_request_duration_seconds_bucket{job="seawall",instance="b",level="heartbeats",le="5"}', values: 0+1000x40}
+      - {series: 'seawall_proxy_request_duration_seconds_bucket{job="seawall",instance="b",level="heartbeats",le="+Inf"}', values: 0+1000x40}
+    alert_rule_test:
+      - {alertname: SeawallSlowHeartbeats, eval_time: 4m}
+      - alertname: SeawallSlowHeartbeats
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, instance: a}
+            exp_annotations:
+              summary: "Over 1% of heartbeats through a take more than a second."
+              runbook: docs/alerts.md#seawallslowheartbeats
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_admission_rejected_requests_total{job="seawall",instance="a",reason="front-proxy"}', values: 0+6x40}
+      - {series: 'seawall_admission_rejected_requests_total{job="seawall",instance="b",reason="front-proxy"}', values: 5x40}
+    alert_rule_test:
+      - {alertname: SeawallRefusingCertificates, eval_time: 2m}
+      - alertname: SeawallRefusingCertificates
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: seawall, instance: a}
+            exp_annotations:
+              summary: "Seawall a cannot forward certificate users."
+              runbook: docs/alerts.md#seawallrefusingcertificates
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_memory_shedding_stage{job="seawall",instance="a"}', values: 1 0 1 0 1 0 1 0 1 0}
+      - {series: 'seawall_memory_shedding_stage{job="seawall",instance="b"}', values: 1 0x40}
+    alert_rule_test:
+      - {alertname: SeawallSheddingForMemory, eval_time: 4m}
+      - alertname: SeawallSheddingForMemory
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, instance: a}
+            exp_annotations:
+              summary: "Seawall a refuses requests for lack of memory."
+              runbook: docs/alerts.md#seawallsheddingformemory
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_connections_open{job="seawall",instance="a"}', values: 710x40}
+      - {series: 'seawall_connections_limit{job="seawall",instance="a"}', values: 1000x40}
+      - {series: 'seawall_connections_open{job="seawall",instance="b"}', values: 690x40}
+      - {series: 'seawall_connections_limit{job="seawall",instance="b"}', values: 1000x40}
+    alert_rule_test:
+      - {alertname: SeawallConnectionsNearLimit, eval_time: 9m}
+      - alertname: SeawallConnectionsNearLimit
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, instance: a}
+            exp_annotations:
+              summary: "Seawall a uses over 70% of its connections."
+              runbook: docs/alerts.md#seawallconnectionsnearlimit
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_config_reload_failing{job="seawall",instance="a",file="policy"}', values: 1x40}
+      - {series: 'seawall_config_reload_failing{job="seawall",instance="a",file="kubeconfig"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: SeawallReloadFailing, eval_time: 4m}
+      - alertname: SeawallReloadFailing
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, instance: a, file: policy}
+            exp_annotations:
+              summary: "Seawall a cannot load its changed policy."
+              runbook: docs/alerts.md#seawallreloadfailing
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_policy_lockdown_ratio{job="seawall",instance="a"}', values: 1x40}
+      - {series: 'seawall_policy_lockdown_ratio{job="other",instance="c"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: SeawallLockdownInForce, eval_time: 29m}
+      - alertname: SeawallLockdownInForce
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall}
+            exp_annotations:
+              summary: "A lockdown has refused workloads for half an hour."
+              runbook: docs/alerts.md#seawalllockdowninforce
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_replicas_etcd_connected{job="seawall",instance="a"}', values: 0x40}
+      - {series: 'seawall_replicas_etcd_connected{job="seawall",instance="b"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: SeawallEtcdDisconnected, eval_time: 4m}
+      - alertname: SeawallEtcdDisconnected
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, instance: a}
+            exp_annotations:
+              summary: "Seawall a has lost its etcd, and serves from its own copy."
+              runbook: docs/alerts.md#seawalletcddisconnected
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_replicas_unsynced_records{job="seawall",instance="a"}', values: 2x40}
+      - {series: 'seawall_replicas_unsynced_records{job="seawall",instance="b"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: SeawallChangesNotShared, eval_time: 9m}
+      - alertname: SeawallChangesNotShared
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, instance: a}
+            exp_annotations:
+              summary: "Seawall a holds changes that are not in etcd."
+              runbook: docs/alerts.md#seawallchangesnotshared
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_policy_revision{job="seawall",instance="a"}', values: 7x40}
+      - {series: 'seawall_policy_revision{job="seawall",instance="b"}', values: 8x40}
+      - {series: 'seawall_replicas_etcd_connected{job="seawall",instance="a"}', values: 0x40}
+      - {series: 'seawall_replicas_etcd_connected{job="seawall",instance="b"}', values: 1x40}
+      - {series: 'seawall_policy_revision{job="unshared",instance="c"}', values: 1x40}
+      - {series: 'seawall_policy_revision{job="unshared",instance="d"}', values: 2x40}
+    alert_rule_test:
+      - {alertname: SeawallPolicyDiverged, eval_time: 4m}
+      - alertname: SeawallPolicyDiverged
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall}
+            exp_annotations:
+              summary: "Replicas enforce different revisions of the policy."
+              runbook: docs/alerts.md#seawallpolicydiverged
