@@ -25,6 +25,8 @@ type turn struct {
 	// this replica only its allowance, and if entitled at least one request.
 	allowance float64
 	entitled  bool
+	// opening says that the others may have begun to spend too, unheard so far.
+	opening bool
 }
 
 func newBucket(key Budget) *bucket {

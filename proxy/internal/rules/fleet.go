@@ -54,7 +54,7 @@ func (b *budgets) track(used *bucket, replicas int) {
 	defer used.mu.Unlock()
 	if set := b.tracked[used.key.shared()]; used.turn == nil && len(set) < maxTracked {
 		used.add(0)
-		used.turn, set[used] = &turn{allowance: used.tokens / float64(replicas), entitled: true}, struct{}{}
+		used.turn, set[used] = &turn{allowance: used.tokens / float64(replicas), entitled: true, opening: true}, struct{}{}
 	}
 }
 
@@ -102,11 +102,15 @@ func (b *bucket) endTurn(peersDemand float64, replicas int, first bool) (s Spend
 		b.turn = nil
 		return s, true
 	}
-	share := 1 / float64(replicas)
+	share, refill := 1/float64(replicas), b.rate*ReportInterval.Seconds()
+	if t.opening {
+		*t = turn{demand: s.Demand, allowance: t.allowance + share*refill}
+		return s, false
+	}
 	if total := s.Demand + peersDemand; total > 0 {
 		share = evenPart*share + (1-evenPart)*s.Demand/total
 	}
-	*t = turn{demand: s.Demand, allowance: share * (b.tokens + b.rate*ReportInterval.Seconds()), entitled: first && (s.Demand > 0 || peersDemand == 0)}
+	*t = turn{demand: s.Demand, allowance: share * (b.tokens + refill), entitled: first && (s.Demand > 0 || peersDemand == 0)}
 	return s, false
 }
 
