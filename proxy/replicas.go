@@ -2,8 +2,12 @@ package proxy
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"net"
 	"os"
+	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -62,7 +66,7 @@ func (s *Server) takeTurn(self store.Peer, view fleet.View) fleet.Report {
 	var tallies []storm.Tally
 	heavy := map[string]float64{}
 	for _, report := range view.Heard {
-		peers = append(peers, rules.Peer{Spendings: report.Spendings, First: report.Name < self.Name})
+		peers = append(peers, rules.Peer{Spendings: report.Spendings, First: goesFirst(report.Name, self.Name)})
 		tallies = append(tallies, report.Tallies...)
 		for group, demand := range report.Heavy {
 			heavy[group] += demand
@@ -76,4 +80,12 @@ func (s *Server) takeTurn(self store.Peer, view fleet.View) fleet.Report {
 		report.Heavy[group] = tracker.Divide(p.queues[group].HeavyDemand(), heavy[group], view.Unheard)
 	}
 	return report
+}
+
+// goesFirst orders replicas the same way everywhere, and differently from time to
+// time, so that none is always last.
+func goesFirst(a, b string) bool {
+	period := time.Now().Unix() / 20
+	rankA, rankB := sha256.Sum256(fmt.Append(nil, period, a)), sha256.Sum256(fmt.Append(nil, period, b))
+	return slices.Compare(rankA[:], rankB[:]) < 0
 }

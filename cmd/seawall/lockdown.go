@@ -84,14 +84,15 @@ func newLockdownLiftCommand() *cobra.Command {
 	cmd.Flags().StringVar(&reason, "reason", "", reasonUsage)
 	return new(remote).attach(cmd, func(c call) error {
 		request := &policyv1.LiftLockdownRequest{Reason: reason}
-		lifted, err := c.api.LiftLockdown(c.Context(), request)
-		if err != nil {
-			return err
-		}
-		return errors.Join(c.print(lifted, view.Lockdown(lifted.GetLockdown(), time.Now())), c.relay(lifted.GetFleet(), func(api *client.Client) error {
+		again := func(api *client.Client) error {
 			_, err := api.LiftLockdown(c.Context(), request)
 			return err
-		}))
+		}
+		lifted, err := c.api.LiftLockdown(c.Context(), request)
+		if err != nil {
+			return c.relayUndo(err, again)
+		}
+		return errors.Join(c.print(lifted, view.Lockdown(lifted.GetLockdown(), time.Now())), c.relay(lifted.GetFleet(), again))
 	})
 }
 

@@ -22,7 +22,25 @@ type replica struct {
 // relay sends an emergency measure, which the first server has taken, to each
 // replica that etcd will not bring it to, and reports on every one.
 func (c call) relay(fleet *policyv1.Fleet, send func(*client.Client) error) error {
+	return c.relayAfter("done", fleet, send)
+}
+
+// relayUndo takes the first server's failure to end a measure. If it only never got
+// the measure, others may still have it.
+func (c call) relayUndo(failure error, send func(*client.Client) error) error {
+	if !errors.Is(failure, client.ErrNotFound) {
+		return failure
+	}
+	top, _ := c.api.Top(c.Context(), &policyv1.TopRequest{Limit: 1})
+	if top.GetFleet().GetShared() {
+		return failure
+	}
+	return errors.Join(failure, c.relayAfter(failure.Error(), top.GetFleet(), send))
+}
+
+func (c call) relayAfter(outcome string, fleet *policyv1.Fleet, send func(*client.Client) error) error {
 	replicas := c.replicas(fleet)
+	replicas[0].outcome = outcome
 	if len(replicas) == 1 && (fleet == nil || fleet.GetShared()) {
 		return nil
 	}
@@ -57,7 +75,7 @@ func (c call) relay(fleet *policyv1.Fleet, send func(*client.Client) error) erro
 }
 
 func (c call) replicas(fleet *policyv1.Fleet) []*replica {
-	replicas := []*replica{{name: c.api.Server(), address: c.api.Server(), outcome: "done"}}
+	replicas := []*replica{{name: c.api.Server(), address: c.api.Server()}}
 	add := func(r *replica) {
 		if r.address == "" || !slices.ContainsFunc(replicas, func(other *replica) bool { return other.address == r.address }) {
 			replicas = append(replicas, r)
@@ -68,7 +86,7 @@ func (c call) replicas(fleet *policyv1.Fleet) []*replica {
 		if fleet.GetShared() && peer.GetHeard() {
 			r.outcome = "through etcd"
 		} else if r.address == "" || (client.Config{Server: r.address}).IsSocket() {
-			r.outcome, r.missed = "NOT REACHED: it has no --grpc-listen", true
+			r.outcome, r.missed = "NOT REACHED: it has no --grpc-listen with an address of its own", true
 		}
 		add(r)
 	}

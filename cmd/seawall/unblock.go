@@ -30,16 +30,17 @@ func newUnblockCommand() *cobra.Command {
 			return err
 		}
 		request := &policyv1.RemoveBlockRequest{Target: target, Reason: reason}
+		again := func(api *client.Client) error {
+			_, err := api.RemoveBlock(c.Context(), request)
+			return err
+		}
 		removed, err := c.api.RemoveBlock(c.Context(), request)
 		if err != nil {
-			return err
+			return c.relayUndo(err, again)
 		}
 		var plain text.Page
 		plain.Addf("Unblocked %s.", view.Target(target))
-		return errors.Join(c.print(removed, plain), c.relay(removed.GetFleet(), func(api *client.Client) error {
-			_, err := api.RemoveBlock(c.Context(), request)
-			return err
-		}))
+		return errors.Join(c.print(removed, plain), c.relay(removed.GetFleet(), again))
 	})
 }
 

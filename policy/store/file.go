@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -12,6 +13,8 @@ const fileKey = localPrefix + "file"
 type pendingFile struct {
 	document, digest string
 	by               Author
+	// first says that this replica has seen no file before.
+	first bool
 }
 
 // ApplyFile applies a file's policy if it differs from the last one that came
@@ -24,11 +27,12 @@ func (s *Store) ApplyFile(document string, by Author) error {
 	if err != nil {
 		return err
 	}
-	file, known := &pendingFile{document, digest, by}, false
-	if err := s.disk.read(func(v view) error { known = string(v.get(fileKey)) == digest; return nil }); err != nil || known {
+	var last string
+	if err := s.disk.read(func(v view) error { last = string(v.get(fileKey)); return nil }); err != nil || last == digest {
 		s.pending = nil
 		return err
 	}
+	file := &pendingFile{document, digest, by, last == ""}
 	if s.shared == nil {
 		if err := s.applyFile(file, s.commitRevision); err != nil {
 			return err
@@ -47,6 +51,12 @@ func (s *Store) applyFile(file *pendingFile, commit func(Revision) error) error 
 	next, _, err := s.draft(s.State(), file.document, file.by, "apply")
 	if err != nil || next.FileDigest == file.digest {
 		return err
+	}
+	if file.first { // a new replica may come with a file that the fleet has left behind
+		earlier, err := s.Revisions()
+		if err != nil || slices.ContainsFunc(earlier, func(r Revision) bool { return r.FileDigest == file.digest }) {
+			return err
+		}
 	}
 	next.FileDigest = file.digest
 	return commit(next)

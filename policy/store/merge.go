@@ -95,13 +95,19 @@ func (s *Store) absorb(remote records) error {
 			changed[key] = value
 		}
 	}
-	if !extends(local, remote) {
-		if err := s.adoptHistory(local, remote, changed); err != nil {
-			s.shared.complain("keeping this replica's policy", err)
+	if extends(local, remote) {
+		for _, key := range remote.under(revisionPrefix) {
+			if local[key] == nil && json.Unmarshal(remote[key], new(Revision)) == nil {
+				changed[key] = remote[key] // an older one, which was uploaded later
+			}
 		}
+	} else if err := s.adoptHistory(local, remote, changed); err != nil {
+		s.shared.complain("keeping this replica's policy", err)
 	}
-	if len(changed) == 0 {
-		return nil
+	// Blocks also become surplus by expiring, and must not be put back in etcd.
+	var gone records
+	if err := s.disk.read(func(v view) (err error) { gone, err = surplus(v); return err }); err != nil || len(changed)+len(gone) == 0 {
+		return err
 	}
 	return s.commitRecords(changed)
 }
@@ -138,9 +144,10 @@ func (s *Store) adoptHistory(local, remote, changed records) error {
 // owed returns the keys that etcd should get from this store, measures first, and
 // then those to delete because they are past their bounds.
 func owed(local, remote records) (keys []string) {
-	history, head := extends(local, remote), slices.Max(append(remote.under(revisionPrefix), ""))
-	for _, key := range slices.Concat(local.under(blockPrefix), local.under(lockdownKey), local.under(revisionPrefix), local.under(changePrefix)) {
-		if isRevision := strings.HasPrefix(key, revisionPrefix); isRevision && history && key > head ||
+	history, revisions := extends(local, remote), local.under(revisionPrefix)
+	slices.Reverse(revisions) // or others would take a part of the history for all of it
+	for _, key := range slices.Concat(local.under(blockPrefix), local.under(lockdownKey), revisions, local.under(changePrefix)) {
+		if isRevision := strings.HasPrefix(key, revisionPrefix); isRevision && history && remote[key] == nil ||
 			!isRevision && supersedes(local[key], remote[key]) && (remote[key] == nil || mergeable(key, remote[key])) {
 			keys = append(keys, key)
 		}

@@ -97,3 +97,36 @@ func TestRecordsThatAreNotUnderstoodAreLeftAlone(t *testing.T) {
 		t.Errorf("blocks here: %v; in etcd: %s", s.Blocks(), etcd[agent.key()])
 	}
 }
+
+func TestAnUploadThatIsCutShortLosesNoRevision(t *testing.T) {
+	ahead, behind, etcd := replica(t), replica(t), records{}
+	apply(t, ahead, "a")
+	apply(t, ahead, "b")
+	meet(t, ahead, etcd)
+	meet(t, behind, etcd)
+	apply(t, ahead, "c")
+	local, err := behind.shareable()
+	check(t, err)
+	first := owed(local, records{})[0]
+	emptied := records{first: local[first]}
+	fresh := replica(t)
+	meet(t, fresh, emptied)
+	wantPolicy(t, fresh, 2, "b")
+	meet(t, ahead, emptied)
+	meet(t, fresh, emptied)
+	if revisions, _ := fresh.Revisions(); len(revisions) != 3 {
+		t.Errorf("%d revisions came through", len(revisions))
+	}
+}
+
+func TestANewReplicasOldFileUndoesNothing(t *testing.T) {
+	old, fresh, etcd := replica(t), replica(t), records{}
+	check(t, old.ApplyFile(document("first"), operator))
+	check(t, old.ApplyFile(document("second"), operator))
+	meet(t, old, etcd)
+	meet(t, fresh, etcd)
+	check(t, fresh.ApplyFile(document("first"), operator))
+	wantPolicy(t, fresh, 2, "second")
+	check(t, old.ApplyFile(document("first"), operator))
+	wantPolicy(t, old, 3, "first")
+}

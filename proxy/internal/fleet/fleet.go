@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -29,7 +31,7 @@ const (
 // A Report is what one replica tells the others.
 type Report struct {
 	store.Peer
-	// Leaving has it forgotten at once.
+	// Leaving says that it has stopped serving.
 	Leaving bool `json:",omitzero"`
 
 	// Heavy is the demand for heavy seats, by upstream group.
@@ -43,8 +45,7 @@ type Report struct {
 // A View is the other replicas at one moment.
 type View struct {
 	Heard []Report
-	// Unheard counts those that were there when etcd was last reached, if it cannot
-	// be now.
+	// Unheard counts those that may still be serving, though etcd brings no word.
 	Unheard int
 }
 
@@ -72,7 +73,6 @@ type Member struct {
 	mu        sync.Mutex
 	connected bool
 	reports   map[string]Report // by key
-	lastHeard int
 }
 
 // New returns a member that knows the peers that the store remembers.
@@ -81,7 +81,6 @@ func New(config Config) (*Member, error) {
 	m := &Member{config: config, prefix: prefix, key: prefix + rand.Text(), outbox: make(chan Report, 1)}
 	peers, err := config.Store.Peers()
 	m.roster.restore(peers)
-	m.lastHeard = len(peers)
 	return m, err
 }
 
@@ -89,13 +88,10 @@ func New(config Config) (*Member, error) {
 func (m *Member) View() (view View) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.connected {
-		return View{Unheard: m.lastHeard}
+	if m.connected {
+		view.Heard = slices.Collect(maps.Values(m.reports))
 	}
-	for _, report := range m.reports {
-		view.Heard = append(view.Heard, report)
-	}
-	m.lastHeard = len(view.Heard)
+	view.Unheard = m.roster.unheard(view.Heard)
 	return view
 }
 
@@ -204,7 +200,7 @@ func (m *Member) hear(kv *mvccpb.KeyValue) {
 	var report Report
 	present := json.Unmarshal(kv.Value, &report) == nil && !report.Leaving
 	if report.Leaving {
-		m.roster.forget(report.Name)
+		m.roster.left(report.Name)
 	}
 	m.mu.Lock()
 	_, known := m.reports[key]

@@ -12,7 +12,11 @@ import (
 const (
 	// A replica that vanishes may only be cut off from etcd, and still be serving.
 	rememberFor = time.Hour
-	maxPeers    = 64
+	// One that left may be restarting just as etcd fails.
+	rememberLeaver = 5 * time.Minute
+	// For so long a replica that vanished is assumed to be spending.
+	suspectFor = 30 * time.Second
+	maxPeers   = 64
 )
 
 // A roster is every other replica that commands should reach.
@@ -28,15 +32,27 @@ type roster struct {
 func (r *roster) restore(peers []store.Peer) {
 	r.peers, r.absent, r.saved, r.updated = map[string]store.Peer{}, map[string]time.Duration{}, peers, time.Now()
 	for _, peer := range peers {
-		r.peers[peer.Name] = peer
+		r.peers[peer.Name], r.absent[peer.Name] = peer, suspectFor-2*time.Second // it may be long gone
 	}
 }
 
-func (r *roster) forget(name string) {
+func (r *roster) left(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.peers, name)
-	delete(r.absent, name)
+	if _, known := r.peers[name]; known {
+		r.absent[name] = rememberFor - rememberLeaver
+	}
+}
+
+func (r *roster) unheard(heard []Report) (n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for name := range r.peers {
+		if r.absent[name] < suspectFor && !slices.ContainsFunc(heard, func(report Report) bool { return report.Name == name }) {
+			n++
+		}
+	}
+	return n
 }
 
 func (r *roster) update(view View, connected bool, self store.Peer) (peers []store.Peer, changed bool) {
@@ -54,6 +70,9 @@ func (r *roster) update(view View, connected bool, self store.Peer) (peers []sto
 	r.updated = time.Now()
 	for _, report := range view.Heard {
 		if _, known := r.peers[report.Name]; report.Name != self.Name && (known || len(r.peers) < maxPeers) {
+			if report.Address == self.Address { // as with loopback on each machine
+				report.Address = ""
+			}
 			r.peers[report.Name], r.absent[report.Name] = report.Peer, 0
 		}
 	}

@@ -70,6 +70,7 @@ func (b *bucket) giveBack(amount, weight float64) {
 	defer b.mu.Unlock()
 	if b.add(amount * weight); b.turn != nil {
 		b.turn.spent -= amount
+		b.turn.asked = max(b.turn.asked-amount, 0) // or free requests would win it a larger share
 		b.turn.allowance += amount
 	}
 }

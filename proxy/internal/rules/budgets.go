@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,14 +20,18 @@ const (
 	longestWait = time.Minute
 )
 
+// NamedPrefix starts the name of a client that a spender made up. There may be any
+// number of those, so they are kept apart from real ones.
+const NamedPrefix = "#"
+
 // budgets outlive a policy, so that editing one rule refills no other.
 type budgets struct {
 	// Apart, so that no number of clients can push a shared budget out.
-	perRule, perWorkload, perClient *budgetTable
-	fleet                           atomic.Pointer[fleet]
+	perRule, perWorkload, perClient, perNamed *budgetTable
+	fleet                                     atomic.Pointer[fleet]
 
 	mu      sync.Mutex
-	tracked map[bool]map[*bucket]struct{} // by whether they are shared
+	tracked map[*budgetTable]map[*bucket]struct{}
 }
 
 type budgetTable = cache.Cache[Budget, *bucket]
@@ -46,18 +51,21 @@ func newBudgets(maxClients int) *budgets {
 		perRule:     cache.New[Budget, *bucket](maxRuleBudgets),
 		perWorkload: cache.New[Budget, *bucket](maxClients / 4),
 		perClient:   cache.New[Budget, *bucket](maxClients),
-		tracked:     map[bool]map[*bucket]struct{}{true: {}, false: {}},
+		perNamed:    cache.New[Budget, *bucket](maxClients / 4),
 	}
+	b.tracked = map[*budgetTable]map[*bucket]struct{}{b.perRule: {}, b.perWorkload: {}, b.perClient: {}, b.perNamed: {}}
 	b.fleet.Store(new(fleet))
 	return b
 }
 
-func (b *budgets) tableOf(per policy.Per) *budgetTable {
-	switch per {
-	case policy.PerRule:
+func (b *budgets) tableOf(key Budget) *budgetTable {
+	switch {
+	case key.Per == policy.PerRule:
 		return b.perRule
-	case policy.PerWorkload:
+	case key.Per == policy.PerWorkload:
 		return b.perWorkload
+	case strings.HasPrefix(key.Who.Name, NamedPrefix):
+		return b.perNamed
 	default:
 		return b.perClient
 	}
@@ -110,12 +118,12 @@ func (b *budgets) spend(rule *policy.Rule, key Budget, amount int) (_ charge, wa
 
 // affords reports whether the budget has enough, and changes nothing.
 func (b *budgets) affords(key Budget, amount int) bool {
-	bucket, used := b.tableOf(key.Per).Get(key)
+	bucket, used := b.tableOf(key).Get(key)
 	return key.Size > 0 && (!used || bucket.level() >= float64(amount))
 }
 
 func (b *budgets) bucket(key Budget) *bucket {
-	table := b.tableOf(key.Per)
+	table := b.tableOf(key)
 	if bucket, ok := table.Get(key); ok {
 		return bucket
 	}

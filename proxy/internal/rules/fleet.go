@@ -12,10 +12,10 @@ import (
 const ReportInterval = 500 * time.Millisecond
 
 const (
-	// Past these bounds on each of shared and per-client budgets, some hold only
+	// Past these bounds on each kind of budget, some hold only
 	// for each replica.
 	maxTracked  = 2048
-	maxReported = 512
+	maxReported = 128
 	// evenPart of an allowance is split evenly, for a replica whose demand is new.
 	evenPart = 0.2
 )
@@ -52,7 +52,7 @@ func (b *budgets) track(used *bucket, replicas int) {
 	defer b.mu.Unlock()
 	used.mu.Lock()
 	defer used.mu.Unlock()
-	if set := b.tracked[used.key.shared()]; used.turn == nil && len(set) < maxTracked {
+	if set := b.tracked[b.tableOf(used.key)]; used.turn == nil && len(set) < maxTracked {
 		used.add(0)
 		used.turn, set[used] = &turn{allowance: used.tokens / float64(replicas), entitled: true, opening: true}, struct{}{}
 	}
@@ -72,12 +72,12 @@ func (e *Enforcer) Report(peers []Peer, unheard int) (report []Spending) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, shared := range []bool{true, false} {
+	for _, set := range b.tracked {
 		var part []Spending
-		for used := range b.tracked[shared] {
+		for used := range set {
 			spending, over := used.endTurn(demands[used.key], 1+len(peers), !contested[used.key])
 			if part = append(part, spending); over {
-				delete(b.tracked[shared], used)
+				delete(set, used)
 			}
 		}
 		slices.SortFunc(part, func(a, b Spending) int {
@@ -118,7 +118,7 @@ func (b *bucket) endTurn(peersDemand float64, replicas int, first bool) (s Spend
 func (e *Enforcer) Hear(spendings []Spending, afterGap bool) {
 	b := e.budgets
 	for _, s := range spendings {
-		table := b.tableOf(s.Budget.Per)
+		table := b.tableOf(s.Budget)
 		used, known := table.Get(s.Budget)
 		if s.Budget.Size <= 0 || s.Budget.Every <= 0 || !known && !s.Budget.shared() {
 			continue
@@ -127,7 +127,7 @@ func (e *Enforcer) Hear(spendings []Spending, afterGap bool) {
 			used = b.bucket(s.Budget)
 		}
 		used.mu.Lock()
-		if used.add(-s.Spent); afterGap || !known {
+		if used.add(-s.Spent * b.fleet.Load().weight()); afterGap || !known {
 			used.tokens = min(used.tokens, s.Left)
 		}
 		used.mu.Unlock()
