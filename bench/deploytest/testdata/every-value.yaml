@@ -1,0 +1,20 @@
+# The test adds the required values, policy and etcd.servers.
+imagePullSecrets: [pull]
+frontProxySecret: front-proxy
+adminCASecret: admins
+observe: false
+extraArgs: [--share-lists, "--break-glass-users=oncall,pager"]
+replicas: 3
+etcd: {prefix: /fleet, secret: etcd-client}
+resources:
+  requests: {cpu: 1, memory: 1Gi}
+  limits: {memory: 1Gi}
+storage: {size: 2Gi, className: fast}
+service:
+  type: LoadBalancer
+  port: 6443
+  annotations: {internal: "true"}
+priorityClassName: ""
+podAnnotations: {scrape: "true"}
+nodeSelector: {node-role.kubernetes.io/control-plane: ""}
+tolerations: [{key: node-role.kubernetes.io/control-plane, effect: NoSchedule}]
