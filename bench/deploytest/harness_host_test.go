@@ -25,8 +25,7 @@ type host struct{ root string }
 
 func newHost(t *testing.T) host {
 	t.Helper()
-	// t.TempDir's long names leave no room for the admin socket's.
-	root, err := os.MkdirTemp(cluster.Dir, "")
+	root, err := os.MkdirTemp(cluster.Dir, "") //nolint:usetesting // t.TempDir's long names leave no room for the admin socket's
 	check(t, err)
 	return host{root}
 }
