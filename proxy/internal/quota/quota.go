@@ -4,7 +4,9 @@ package quota
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -77,17 +79,22 @@ func orderOf(descriptor *descriptorv3.RateLimitDescriptor, client exchange.Clien
 		return rules.Order{}, errors.New("a descriptor may not override its limit or give hits back")
 	}
 	if len(entries) > 1 {
-		name := ""
-		for _, entry := range entries[1:min(len(entries), maxDescriptors)] {
-			name += strconv.Quote(exchange.Clip(entry.GetKey())) + "=" + strconv.Quote(exchange.Clip(entry.GetValue()))
-		}
-		client = exchange.Client{Workload: client.Workload, Name: exchange.Clip(name)}
+		client = exchange.Client{Workload: client.Workload, Name: nameOf(entries[1:])}
 	}
 	order := rules.Order{Rule: entries[0].GetValue(), Client: client, Amount: uint64(cmp.Or(hits, 1))}
 	if own := descriptor.GetHitsAddend(); own != nil {
 		order.Amount = own.GetValue()
 	}
 	return order, nil
+}
+
+// nameOf is a digest, since clipping would give long names one budget.
+func nameOf(entries []*descriptorv3.RateLimitDescriptor_Entry) string {
+	digest := sha256.New()
+	for _, entry := range entries {
+		fmt.Fprintf(digest, "%q=%q", entry.GetKey(), entry.GetValue())
+	}
+	return fmt.Sprintf("descriptor:%x", digest.Sum(nil)[:16])
 }
 
 func responseOf(receipts []rules.Receipt) *ratelimitv3.RateLimitResponse {

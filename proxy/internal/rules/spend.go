@@ -3,6 +3,7 @@ package rules
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"seawall.dev/seawall/policy"
@@ -22,7 +23,7 @@ type Order struct {
 
 // A Receipt answers an Order.
 type Receipt struct {
-	// Wait is zero if there was enough.
+	// Wait is zero if there was enough, and at most longestWait.
 	Wait time.Duration
 	// Left is in the order's unit.
 	Left uint32
@@ -31,34 +32,63 @@ type Receipt struct {
 // Spend pays for all the orders or for none. spender is nil for an administrator,
 // who may spend any limit that has spenders.
 func (e *Enforcer) Spend(spender *policy.Request, orders []Order, observing bool) ([]Receipt, error) {
-	set, receipts, refused := e.current(), make([]Receipt, len(orders)), false
+	bills, err := e.current().bill(spender, orders, observing)
+	if err != nil {
+		return nil, err
+	}
+	receipts, buckets, refused := make([]Receipt, len(bills)), make([]*bucket, len(bills)), false
 	var paid charges
-	for i, order := range orders {
-		limit, known := set.spendable[order.Rule]
-		if !known || spender != nil && len(limit.spenders.AppendMatches(nil, spender)) == 0 {
-			paid.refund()
-			return nil, fmt.Errorf("rule %.63q: %w", order.Rule, ErrNotSpender)
-		}
-		key, unit := budgetOf(limit.rule, order.Client), 1
-		if key.ByCost {
-			unit = int(time.Millisecond / time.Microsecond)
-		}
-		if key.Size > 0 && order.Amount > uint64(key.Size/unit) {
-			paid.refund()
-			return nil, fmt.Errorf("rule %q allows %s, so %d can never be had at once; ask for less", order.Rule, allowance(limit.rule.Limit), order.Amount)
-		}
-		charge, wait := e.budgets.spend(limit.rule, key, int(order.Amount)*unit)
+	for i, bill := range bills {
+		charge, wait := e.budgets.spend(bill.rule, bill.key, bill.amount)
+		buckets[i] = charge.bucket
 		if wait == 0 {
 			paid = append(paid, charge)
-		} else if e.count(limit.rule, "limit", observing) {
-			receipts[i].Wait, refused = wait, true
-		}
-		if charge.bucket != nil {
-			receipts[i].Left = uint32(max(charge.bucket.level(), 0) / float64(unit))
+		} else if e.count(bill.rule, "limit", observing) {
+			receipts[i].Wait, refused = min(wait, longestWait), true
 		}
 	}
 	if refused {
 		paid.refund()
 	}
+	for i, bucket := range buckets {
+		if bucket != nil {
+			receipts[i].Left = uint32(min(max(bucket.level(), 0)/float64(bucket.key.orderUnit()), math.MaxUint32))
+		}
+	}
 	return receipts, nil
+}
+
+// A bill is an order in its budget's terms.
+type bill struct {
+	rule   *policy.Rule
+	key    Budget
+	amount int
+}
+
+// bill checks every order before any is paid, so that a bad call touches no budget.
+func (s *Set) bill(spender *policy.Request, orders []Order, observing bool) ([]bill, error) {
+	bills, totals := make([]bill, len(orders)), map[Budget]int{}
+	for i, order := range orders {
+		limit, known := s.spendable[order.Rule]
+		if !known || spender != nil && len(limit.spenders.AppendMatches(nil, spender)) == 0 {
+			return nil, fmt.Errorf("rule %.63q: %w", order.Rule, ErrNotSpender)
+		}
+		key := budgetOf(limit.rule, order.Client)
+		// One unit more than the budget is as hopeless as any more, and cannot overflow.
+		amount := int(min(order.Amount, uint64(key.Size/key.orderUnit())+1)) * key.orderUnit()
+		totals[key] += amount
+		if key.Size > 0 && totals[key] > key.Size && !observing && !limit.rule.Observe {
+			return nil, fmt.Errorf("rule %q allows %s, so this much can never be had at once; ask for less", order.Rule, allowance(limit.rule.Limit))
+		}
+		bills[i] = bill{limit.rule, key, amount}
+	}
+	return bills, nil
+}
+
+// orderUnit is how much of Size an Amount of one takes.
+func (k *Budget) orderUnit() int {
+	if k.ByCost {
+		return int(time.Millisecond / time.Microsecond)
+	}
+	return 1
 }
