@@ -168,7 +168,7 @@ func (a *api) administrator(ctx context.Context) (string, error) {
 		}
 	}
 	return "", status.Error(codes.Unauthenticated,
-		"this needs a client certificate from --admin-ca-file, or the admin socket; a bearer token can only explain its own requests")
+		"this needs a client certificate from --admin-ca-file, or the admin socket; a bearer token can only explain its own requests and spend limits")
 }
 
 func (a *api) verify(chain []*x509.Certificate) (string, error) {

@@ -79,7 +79,7 @@ func orderOf(descriptor *descriptorv3.RateLimitDescriptor, client exchange.Clien
 		return rules.Order{}, errors.New("a descriptor may not override its limit or give hits back")
 	}
 	if len(entries) > 1 {
-		client = exchange.Client{Workload: client.Workload, Name: nameOf(entries[1:])}
+		client = exchange.Client{Workload: client.Workload, Name: rules.NamedPrefix + nameOf(entries[1:])}
 	}
 	order := rules.Order{Rule: entries[0].GetValue(), Client: client, Amount: uint64(cmp.Or(hits, 1))}
 	if own := descriptor.GetHitsAddend(); own != nil {
