@@ -91,7 +91,8 @@ func (l *lab) freshSeawall(ctx context.Context, flags ...string) (*controlplane.
 type route struct {
 	controlplane.Endpoint
 	name    string
-	seawall *controlplane.Seawall // nil for the direct route
+	seawall *controlplane.Seawall   // nil for the direct route
+	peers   []*controlplane.Seawall // its other replicas
 }
 
 func (l *lab) directRoute() route { return route{Endpoint: l.cp.Direct(), name: direct} }
@@ -118,7 +119,7 @@ func bothWays[Result any](ctx context.Context, l *lab, run func(route) (Result, 
 
 // connectKubelets returns every node's client, and their heartbeats ready to run.
 func (l *lab) connectKubelets(ctx context.Context, via route) (load.Fleet, *load.Heartbeats, error) {
-	kubelets, err := load.Connect(ctx, via.Endpoint, l.cluster.Kubelets)
+	kubelets, err := via.connect(ctx, l.cluster.Kubelets)
 	if err != nil {
 		return nil, nil, err
 	}

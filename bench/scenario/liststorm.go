@@ -24,7 +24,7 @@ const healthySlowdown = 5
 // has two open.
 type ListStorm struct {
 	Setup
-	Pods                         int
+	Pods, Replicas               int
 	Interval, Duration, Baseline time.Duration
 	Variants, Routes             []string
 }
@@ -56,7 +56,7 @@ func (s ListStorm) Run(ctx context.Context, out io.Writer) error {
 		}
 		var problems []error
 		for _, v := range chosen {
-			plans := v.plans(s.Routes)
+			plans := withReplicas(v.plans(s.Routes), s.Replicas)
 			if v.credentials == mastersCertificate && slices.Contains(s.Routes, "tuned") {
 				l.progress.Step("Skipping tuned APF, which cannot reach system:masters")
 			}
@@ -90,7 +90,7 @@ func (s ListStorm) storm(ctx context.Context, l *lab, via route, v variant, who 
 		return listResult{}, err
 	}
 	defer probes.close()
-	agents, err := load.Connect(ctx, via.Endpoint, ids)
+	agents, err := via.connect(ctx, ids)
 	if err != nil {
 		return listResult{}, err
 	}

@@ -87,7 +87,7 @@ func (l *lab) connectProbes(ctx context.Context, via route, who probers, length 
 		}
 	}()
 	ids := slices.Concat([]controlplane.Identity{who.leader, who.operator}, who.bystanders)
-	if set.others, err = load.Connect(ctx, via.Endpoint, ids); err != nil {
+	if set.others, err = via.connect(ctx, ids); err != nil {
 		return nil, err
 	}
 	leader, operator, bystanders := set.others[0], set.others[1], set.others[2:]

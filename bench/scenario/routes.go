@@ -20,6 +20,7 @@ type routePlan struct {
 	name         string
 	viaSeawall   bool
 	seawallFlags []string
+	replicas     int        // zero for a seawall without etcd
 	tuning       *apfTuning // nil for stock Priority and Fairness
 }
 
@@ -59,6 +60,9 @@ func onEachRoute[Result any](ctx context.Context, l *lab, plans []routePlan, run
 func (l *lab) onRoute(ctx context.Context, plan routePlan, run func(route) error) (err error) {
 	if err := l.waitUntilCalm(ctx); err != nil {
 		return err
+	}
+	if plan.replicas > 0 {
+		return l.onReplicas(ctx, plan, run)
 	}
 	via := route{Endpoint: l.cp.Direct(), name: plan.name}
 	if plan.tuning != nil {

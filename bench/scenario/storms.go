@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,10 +15,10 @@ import (
 
 const stormPollInterval = 250 * time.Millisecond
 
-// A stormRecord is what one seawall said about storms.
+// A stormRecord is what the seawalls of a route said about storms.
 type stormRecord struct {
 	started    int
-	namedAfter time.Duration // zero if no poll saw an active storm
+	namedAfter time.Duration // by the last replica; zero if one never showed an active storm
 	logged     []loggedStorm
 }
 
@@ -32,24 +33,35 @@ func (s loggedStorm) String() string {
 	return fmt.Sprintf("workload %s, shape %q, %s clients", s.Workload, s.Shape, report.Count(s.Clients))
 }
 
-// stormsDuring watches seawall, if there is one, while work runs.
-func stormsDuring(ctx context.Context, seawall *controlplane.Seawall, work func()) (stormRecord, error) {
+// stormsDuring watches the seawalls, if there are any, while work runs.
+func stormsDuring(ctx context.Context, seawalls []*controlplane.Seawall, work func()) (stormRecord, error) {
 	var record stormRecord
-	if seawall == nil {
+	if len(seawalls) == 0 {
 		work()
 		return record, nil
 	}
 	polling, stop := context.WithCancel(ctx)
 	var poller sync.WaitGroup
-	poller.Go(func() { record.namedAfter = timeUntilStorm(polling, seawall) })
+	named := make([]time.Duration, len(seawalls))
+	for i, seawall := range seawalls {
+		poller.Go(func() { named[i] = timeUntilStorm(polling, seawall) })
+	}
 	work()
 	stop()
 	poller.Wait()
 
-	metrics, err := seawall.Metrics(ctx)
-	record.started = int(metrics.Sum("seawall_storm_started_total", nil))
-	record.logged = stormsInLog(seawall.Log())
-	return record, err
+	if slices.Min(named) > 0 {
+		record.namedAfter = slices.Max(named)
+	}
+	for _, seawall := range seawalls {
+		metrics, err := seawall.Metrics(ctx)
+		if err != nil {
+			return record, err
+		}
+		record.started += int(metrics.Sum("seawall_storm_started_total", nil))
+		record.logged = append(record.logged, stormsInLog(seawall.Log())...)
+	}
+	return record, nil
 }
 
 func timeUntilStorm(ctx context.Context, seawall *controlplane.Seawall) time.Duration {

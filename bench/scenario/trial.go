@@ -44,7 +44,7 @@ func (l *lab) runTrial(ctx context.Context, via route, set *probeSet, baseline t
 	})
 	var stormsErr error
 	t.usage, err = l.usageDuring(ctx, via, func() {
-		t.storms, stormsErr = stormsDuring(ctx, via.seawall, func() { t.disturbed = l.probeDuring(ctx, set, d) })
+		t.storms, stormsErr = stormsDuring(ctx, via.seawalls(), func() { t.disturbed = l.probeDuring(ctx, set, d) })
 	})
 	for _, storm := range t.storms.logged {
 		l.progress.Step("  seawall named a storm: " + storm.String())

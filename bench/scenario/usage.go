@@ -43,11 +43,11 @@ func (l *lab) usageSoFar(ctx context.Context, via route) (usage, error) {
 	for _, group := range []string{"authentication.k8s.io", "authorization.k8s.io"} {
 		u.reviews += int(metrics.Sum("apiserver_request_total", controlplane.Labels{"group": group}))
 	}
-	if via.seawall != nil {
-		if metrics, err = via.seawall.Metrics(ctx); err != nil {
+	for _, seawall := range via.seawalls() {
+		if metrics, err = seawall.Metrics(ctx); err != nil {
 			return usage{}, err
 		}
-		u.seawallCPU = cpuTime(metrics)
+		u.seawallCPU += cpuTime(metrics)
 	}
 	return u, nil
 }

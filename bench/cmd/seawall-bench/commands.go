@@ -37,6 +37,7 @@ func listStormCommand() *cobra.Command {
 	durationFlag(cmd, &s.Interval, "interval", 10*time.Second, time.Second, time.Minute,
 		"time between one agent's LISTs, after which an unanswered one fails")
 	durationFlag(cmd, &s.Duration, "duration", 15*time.Second, time.Second, 10*time.Minute, "how long agents start new LISTs")
+	countFlag(cmd, &s.Replicas, "replicas", 1, 1, 5, "seawalls that share an etcd, with the clients spread among them")
 	listFlag(cmd, &s.Variants, "variant", []string{"plain"}, scenario.VariantNames(), "forms of the storm")
 	listFlag(cmd, &s.Routes, "routes", []string{"direct", "seawall"}, scenario.RouteNames(),
 		"stock APF, APF tuned for the culprit, seawall, or seawall with --share-lists")
