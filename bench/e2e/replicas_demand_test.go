@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -22,7 +23,9 @@ func TestStormIsSeenAcrossReplicas(t *testing.T) {
 	for i := range clients {
 		fleet = append(fleet, connect(t, set.members[i%len(set.members)].Endpoint, workload.newPodToken(t)))
 	}
-	pollUntilDone(t, fleet, get(configMapsPath(heavyCollection(t))))
+	// Just heavy, and paced, since three seawalls with the race detector are slow.
+	createConfigMap(t, shared, workload.namespace, "large", strings.Repeat("x", 800<<10))
+	pollEvery(t, time.Second, fleet, get(configMapsPath(workload.namespace)))
 
 	for _, r := range set.members {
 		waitForMetric(t, r.Seawall, "seawall_storm_clients", labels{"workload": workload.user}, clients)

@@ -52,6 +52,10 @@ func newFleet(t *testing.T, s *controlplane.Seawall) (workload account, fleet []
 
 // pollUntilDone has every client repeat r until the test ends.
 func pollUntilDone(t *testing.T, fleet []*client, r request) {
+	pollEvery(t, 100*time.Millisecond, fleet, r)
+}
+
+func pollEvery(t *testing.T, pause time.Duration, fleet []*client, r request) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
 	var polling sync.WaitGroup
 	t.Cleanup(func() { cancel(); polling.Wait() })
@@ -66,7 +70,7 @@ func pollUntilDone(t *testing.T, fleet []*client, r request) {
 					t.Error(err)
 					return
 				}
-				time.Sleep(100 * time.Millisecond)
+				time.Sleep(pause)
 			}
 		})
 	}
