@@ -50,6 +50,7 @@ type Config struct {
 type Controller struct {
 	config  Config
 	parking parking
+	rests   rests
 
 	reads, writes, streams, aggregated, probes *seating.Pool
 	lightLoads, heavyLoads                     *seating.Pool

@@ -247,3 +247,28 @@ func TestSlowReadersOfManyAccountsBlockNeitherTheirFleetNorTheirLevel(t *testing
 }
 
 func (oneSeat) Rest(time.Duration) time.Duration { return 0 }
+
+type thirdOfASeat struct{ oneSeat }
+
+func (thirdOfASeat) Rest(worked time.Duration) time.Duration { return 2 * worked }
+
+func TestARestKeepsToTheShareButHoldsUpNoHigherLevel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const load = 300 * time.Millisecond
+		c, start := newController(oneSeat{}), time.Now()
+		c.config.Capacity = thirdOfASeat{}
+		served := func(caller *exchange.Caller) time.Duration {
+			stagetest.Serve(c.Wrap(taking(load)), stagetest.Priced(caller, "GET /api/v1/pods", load))
+			return time.Since(start)
+		}
+		served(agent(0))
+		if got := served(stagetest.User("operator")); got != 2*load {
+			t.Errorf("the operator was served at %v, want at once after the first load", got)
+		}
+		served(agent(0))
+		if got := served(agent(0)); got != 10*load {
+			t.Errorf("the fourth load ended at %v, want after three loads and all their rests", got)
+		}
+		time.Sleep(longestRest)
+	})
+}

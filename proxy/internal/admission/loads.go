@@ -32,7 +32,9 @@ func (c *Controller) serveLoad(w http.ResponseWriter, req *exchange.Request, nex
 		s.pool = c.heavyLoads
 		req.Upstream, s.leave = c.config.Capacity.Place()
 		if began := time.Now(); !req.Observing {
-			s.rest = func() time.Duration { return c.config.Capacity.Rest(time.Since(began)) }
+			s.rest = func(seat *fairqueue.Seat) {
+				c.rests.release(c.heavyLoads, seat, s.own.Level, c.config.Capacity.Rest(time.Since(began)))
+			}
 		}
 	}
 	defer s.release()
@@ -69,6 +71,11 @@ func (c *Controller) seatLoad(req *exchange.Request) (seat *fairqueue.Seat, heav
 			// A workload with loads parked waits alone, where they count against it.
 			if fleet := req.Load.Fleet; fleet != "" && fleet != claim.Workload && !c.parking.holds(claim) {
 				claim.Workload, claim.Client = fleet, claim.Workload+" "+claim.Client
+			}
+			if req.Level != exchange.BreakGlass && !c.parking.holds(claim) {
+				if seat = c.rests.takeOver(pool, claim); seat != nil {
+					return
+				}
 			}
 		}
 		seat, refusal = pool.Take(req, claim)

@@ -49,7 +49,8 @@ type seatedLoad struct {
 	own     fairqueue.Claim
 	leave   func()
 	cutOff  func()
-	rest    func() time.Duration // nil unless its seat may have to idle afterwards
+	// rest releases its seat, which may have to idle first. It is nil if it need not.
+	rest func(*fairqueue.Seat)
 
 	// Written under the parking's mutex.
 	seat             *fairqueue.Seat
@@ -67,12 +68,8 @@ func (s *seatedLoad) releaseLocked() {
 		return
 	}
 	s.leave()
-	var rest time.Duration
 	if s.rest != nil && !s.parked.Load() {
-		rest = s.rest()
-	}
-	if rest > 0 {
-		time.AfterFunc(rest, s.seat.Release)
+		s.rest(s.seat)
 	} else {
 		s.seat.Release()
 	}

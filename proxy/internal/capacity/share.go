@@ -5,9 +5,6 @@ import (
 	"time"
 )
 
-// longestRest keeps one very slow load from idling a seat for minutes.
-const longestRest = 10 * time.Second
-
 // Divide gives this replica its part of the limits, which are the whole fleet's.
 // wanted counts its loads that run or wait, others is the sum of what the other
 // replicas' calls returned, and each unheard replica is taken to want as much.
@@ -35,5 +32,5 @@ func (t *Tracker) portion(seats int) int { return max(1, int(math.Ceil(float64(s
 func (t *Tracker) Rest(worked time.Duration) time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return min(time.Duration(float64(worked)*(1/t.duty-1)), longestRest)
+	return time.Duration(float64(worked) * (1/t.duty - 1))
 }
