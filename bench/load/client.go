@@ -17,7 +17,7 @@ import (
 
 // A Client is one credential on its own HTTP/2 connection. It speaks protobuf,
 // as kubelets and controllers do, and retries only the loads of
-// collections, so every other refusal is seen.
+// collections and a [Ledger]'s writes, so every other refusal is seen.
 type Client struct {
 	url  string
 	http *http.Client
@@ -42,6 +42,17 @@ func Connect(ctx context.Context, to controlplane.Endpoint, ids []controlplane.I
 	if err != nil {
 		fleet.Close()
 		return nil, fmt.Errorf("connect %d clients to %s: %w", len(ids), to.URL, err)
+	}
+	return fleet, nil
+}
+
+// NewFleet returns clients that each connect with their first request.
+func NewFleet(to controlplane.Endpoint, ids []controlplane.Identity) (fleet Fleet, err error) {
+	fleet = make(Fleet, len(ids))
+	for i, id := range ids {
+		if fleet[i], err = newClient(to.Config(id)); err != nil {
+			return nil, err
+		}
 	}
 	return fleet, nil
 }

@@ -3,8 +3,8 @@
 // A [Schedule] is an open loop: it keeps its pace however slow the server is,
 // and latency counts from when a request was due, so a stall cannot hide the
 // requests that it held up. A [Loop] is a closed one, as a buggy client is.
-// Only loads of collections are retried. A request fails after [Timeout] unless its
-// caller sets another limit.
+// Only loads of collections and a [Ledger]'s writes are retried. A request fails
+// after [Timeout] unless its caller sets another limit.
 package load
 
 import (

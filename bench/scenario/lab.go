@@ -1,6 +1,6 @@
 // Package scenario holds the benchmarks that need a control plane. Each starts
-// its own, sends the same traffic directly and then through seawall, and prints
-// what it measured.
+// its own, sends traffic through seawall and mostly also directly, and prints what
+// it measured.
 package scenario
 
 import (
@@ -51,14 +51,18 @@ type lab struct {
 }
 
 // inLab runs experiment and then stops every server. An empty dir is temporary.
-func (s Setup) inLab(ctx context.Context, out io.Writer, dir string, experiment func(*lab) error) (err error) {
+func (s Setup) inLab(ctx context.Context, out io.Writer, dir string, experiment func(*lab) error) error {
+	return s.inLabWith(ctx, out, controlplane.Options{Dir: dir}, experiment)
+}
+
+func (s Setup) inLabWith(ctx context.Context, out io.Writer, opts controlplane.Options, experiment func(*lab) error) (err error) {
 	l := &lab{seawallFlags: s.SeawallFlags, out: out, progress: report.NewProgress(out)}
 	// A missing or broken seawall is better found before the seeding than after.
 	if _, err := controlplane.SeawallBinary(ctx); err != nil {
 		return err
 	}
 	l.progress.Step("Starting etcd and kube-apiserver on loopback")
-	if l.cp, err = controlplane.Start(ctx, controlplane.Options{Dir: dir}); err != nil {
+	if l.cp, err = controlplane.Start(ctx, opts); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, l.cp.Stop()) }()

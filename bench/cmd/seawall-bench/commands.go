@@ -25,7 +25,8 @@ func newRootCommand() *cobra.Command {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(listStormCommand(), coldReviewsCommand(), informersCommand(),
-		reviewStormCommand(), correctnessCommand(), fairnessCommand(), upCommand())
+		reviewStormCommand(), correctnessCommand(), fairnessCommand(),
+		failoverCommand(), reconnectCommand(), soakCommand(), upCommand())
 	return root
 }
 
@@ -83,6 +84,36 @@ func fairnessCommand() *cobra.Command {
 	return cmd
 }
 
+func failoverCommand() *cobra.Command {
+	var s scenario.Failover
+	cmd := scenarioCommand("failover", "Kill, freeze and restart two apiservers, and seawall, under informers, writes and reads", &s, &s.Setup, 10)
+	countFlag(cmd, &s.Informers, "informers", 200, 20, 2000, "informers, each with its own token and connection")
+	countFlag(cmd, &s.Rate, "rate", 20, 1, 100, "writes a second; there are five times as many reads")
+	countFlag(cmd, &s.Rounds, "rounds", 2, 1, 4, "rounds of a kill, a freeze and a restart; two do each to each apiserver")
+	durationFlag(cmd, &s.Hold, "hold", 5*time.Second, time.Second, time.Minute, "usual time that a fault lasts once the watches have moved, and between faults")
+	addSeedFlag(cmd, &s.Seed)
+	return cmd
+}
+
+func reconnectCommand() *cobra.Command {
+	var s scenario.Reconnect
+	cmd := scenarioCommand("reconnect", "Thousands of kubelets connect at once, beside the leases of those already connected", &s, &s.Setup, defaultNodes)
+	countFlag(cmd, &s.Clients, "clients", maxNodes, 1, maxNodes, "further nodes, which all connect at the same instant")
+	addBaselineFlag(cmd, &s.Baseline)
+	addSeedFlag(cmd, &s.Seed)
+	return cmd
+}
+
+func soakCommand() *cobra.Command {
+	var s scenario.Soak
+	cmd := scenarioCommand("soak", "Churning clients, bad tokens and stalled readers press on a memory limit", &s, &s.Setup, defaultNodes)
+	countFlag(cmd, &s.LimitMiB, "memory-limit-mib", 512, 64, 2048, "seawall's --memory-limit")
+	countFlag(cmd, &s.Rate, "rate", 50, 1, 200, "new connections a second of each of the three kinds")
+	durationFlag(cmd, &s.Duration, "duration", 3*time.Minute, 10*time.Second, time.Hour, "how long new ones arrive")
+	addSeedFlag(cmd, &s.Seed)
+	return cmd
+}
+
 func upCommand() *cobra.Command {
 	var s scenario.Up
 	return scenarioCommand("up", "Leave a seeded control plane and seawall running until Ctrl-C", &s, &s.Setup, defaultNodes)
@@ -109,6 +140,10 @@ func addScrapeFlags(cmd *cobra.Command, s *scenario.Scrapes) {
 	durationFlag(cmd, &s.Interval, "interval", time.Second, 250*time.Millisecond, time.Minute, "time between scrapes of one kubelet")
 	cmd.Flags().BoolVar(&s.Synchronized, "synchronized", false, "scrape all kubelets at once, not evenly across the interval")
 	addDurationFlag(cmd, &s.Duration)
+}
+
+func addSeedFlag(cmd *cobra.Command, target *uint64) {
+	cmd.Flags().Uint64Var(target, "seed", 1, "seed of the scenario's random choices")
 }
 
 func addPodsFlag(cmd *cobra.Command, target *int) {

@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"k8s.io/klog/v2"
+
+	"seawall.dev/seawall/bench/load"
 )
 
 const exitInterrupted = 130
@@ -19,6 +21,7 @@ const exitInterrupted = 130
 func main() {
 	// client-go would log requests that the scenarios already count as failed.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+	load.BeHeartbeatsIfAsked()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// A second Ctrl-C does not wait for the clean-up.
