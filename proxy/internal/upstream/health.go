@@ -117,7 +117,7 @@ func (s *Set) judge(u *Upstream, failure error) {
 	if next.state != ready {
 		next.problem, next.missed = failure.Error(), old.missed || next.state != unwell || s.hasStandIn(u)
 	} else if old.missed {
-		u.ramp.begin(s.config.Ramp)
+		u.ramp.begin(s.config.Ramp, old.state != unwell && !s.anySettled(u))
 	}
 	u.health.Store(next)
 	switch {

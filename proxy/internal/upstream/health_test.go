@@ -115,3 +115,17 @@ func TestWatchesAreSurplusOnlyOnceThereIsABetterPlace(t *testing.T) {
 		}
 	})
 }
+
+func TestLosingAnUpstreamFailsNothingWhileTheOtherRamps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := setOf(t, nil, group(t, exchange.DefaultGroup, "", "https://a", "https://b"))
+		a, b := s.All()[0], s.All()[1]
+		s.judge(a, syscall.ECONNREFUSED)
+		if s.judge(a, nil); s.picks100(at(exchange.Workloads))["a"] != 25 {
+			t.Error("it is not paced beside another")
+		}
+		if s.judge(b, syscall.ECONNREFUSED); s.picks100(at(exchange.Workloads))["a"] != 100 {
+			t.Error("it refuses once the other is lost")
+		}
+	})
+}

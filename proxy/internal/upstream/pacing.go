@@ -19,6 +19,9 @@ var firstRates = [exchange.Levels]float64{exchange.ControlPlane: 100, exchange.W
 // not shares, so that a quiet cluster does not notice it.
 type ramp struct {
 	running atomic.Bool
+	// strict refuses what no other upstream can take. That suits the rush after an
+	// outage, but would turn the loss of a second upstream into one.
+	strict atomic.Bool
 
 	mu       sync.Mutex
 	start    time.Time
@@ -27,11 +30,18 @@ type ramp struct {
 	sent     [exchange.Levels]int
 }
 
-func (r *ramp) begin(duration time.Duration) {
+func (r *ramp) begin(duration time.Duration, strict bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.start, r.duration, r.second, r.sent = time.Now(), duration, 0, [exchange.Levels]int{}
+	r.strict.Store(strict)
 	r.running.Store(true)
+}
+
+func (r *ramp) refusing() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.strict.Load() && time.Since(r.start) < r.duration
 }
 
 // admits reports whether there is room for a request, and then counts n.

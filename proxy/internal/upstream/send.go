@@ -173,18 +173,21 @@ func (s *Set) pick(route *Route, tried []*Upstream) (*Upstream, error) {
 
 // pickAmong returns neither if no candidate is in an allowed state.
 func (s *Set) pickAmong(candidates []*Upstream, allowed state, route *Route, tried []*Upstream) (best *Upstream, refusal error) {
+	var overflow *Upstream
 	for _, u := range candidates {
 		switch {
 		case u.health.Load().state > allowed || slices.Contains(tried, u):
 		case u.Host == route.Upstream: // it has a heavy seat there
 			return u, nil
 		case !route.Unhindered && !u.ramp.admits(route.Level, 0):
-			refusal = ErrRamping
+			if refusal = ErrRamping; !u.ramp.strict.Load() && (overflow == nil || u.lessBusy(overflow, route)) {
+				overflow = u
+			}
 		case best == nil || u.lessBusy(best, route):
 			best = u
 		}
 	}
-	if best == nil {
+	if best = cmp.Or(best, overflow); best == nil {
 		return nil, refusal
 	}
 	best.ramp.admits(route.Level, 1)

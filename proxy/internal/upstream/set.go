@@ -120,6 +120,13 @@ func (s *Set) hasStandIn(u *Upstream) bool {
 		anyReady(s.In(s.fallbackOf(u.Group)))
 }
 
+// anySettled reports whether u's traffic has a stand-in that refuses none of it.
+func (s *Set) anySettled(u *Upstream) bool {
+	return slices.ContainsFunc(slices.Concat(s.In(u.Group), s.In(s.fallbackOf(u.Group))), func(other *Upstream) bool {
+		return other != u && other.health.Load().state <= unwell && !other.ramp.refusing()
+	})
+}
+
 // Run follows the upstreams' sources and health until ctx ends.
 func (s *Set) Run(ctx context.Context) {
 	var running sync.WaitGroup
