@@ -55,18 +55,23 @@ func TestConnectionLimitKeepsRoomForBreakGlass(t *testing.T) {
 	t.Parallel()
 	// A crowded seawall would otherwise send some of these connections away.
 	s := startSeawall(t, shared, "--max-connections=40", "--goaway-rate=0")
-	pod := newAccount(t, shared).newPodToken(t)
 	var connected []*client
 	for _, level := range []struct {
-		id   controlplane.Identity
-		upTo int
-	}{{pod, 32}, {sam, 36}, {newKubelet(t, shared, unique("node")), 39}} {
+		newcomer func() controlplane.Identity
+		upTo     int
+	}{
+		{func() controlplane.Identity {
+			return newUser(t, shared, "system:serviceaccount:default:"+unique("account"))
+		}, 32},
+		{func() controlplane.Identity { return newUser(t, shared, unique("user")) }, 36},
+		{func() controlplane.Identity { return newKubelet(t, shared, unique("node")) }, 39},
+	} {
 		for len(connected) < level.upTo {
-			c := connect(t, s.Endpoint, level.id)
+			c := connect(t, s.Endpoint, level.newcomer())
 			c.expect(t, http.StatusOK, discovery)
 			connected = append(connected, c)
 		}
-		check(t, connect(t, s.Endpoint, level.id).do(t, discovery).isToldToWait("limit of 40 connections"))
+		check(t, connect(t, s.Endpoint, level.newcomer()).do(t, discovery).isToldToWait("limit of 40 connections"))
 	}
 	// Connections that never say who they are take the last place in turn.
 	const silent = 10

@@ -140,3 +140,12 @@ func (l *lab) showFailures(what string, s load.Summary) {
 		l.progress.Step(fmt.Sprintf("  first failed %s (%s): %v", what, cause, s.Failures[cause].First))
 	}
 }
+
+// showWarnings prints what seawall has logged above the level of information.
+func (l *lab) showWarnings() {
+	for line := range strings.Lines(l.seawall.Log()) {
+		if strings.Contains(line, `"level":"WARN"`) || strings.Contains(line, `"level":"ERROR"`) {
+			l.progress.Step("  seawall logged " + strings.TrimSpace(line))
+		}
+	}
+}

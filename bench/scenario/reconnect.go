@@ -43,6 +43,9 @@ func (r Reconnect) Run(ctx context.Context, out io.Writer) error {
 	return all.inLab(ctx, out, "", func(l *lab) error {
 		nodes, kubelets := l.cluster.Nodes[r.Nodes:], l.cluster.Kubelets[r.Nodes:]
 		l.cluster.Nodes, l.cluster.Kubelets = l.cluster.Nodes[:r.Nodes], l.cluster.Kubelets[:r.Nodes]
+		for i := range kubelets {
+			kubelets[i].Source = controlplane.SourceAddress(i)
+		}
 		runs, err := onEachRoute(ctx, l, []routePlan{stockPlan, seawallPlan}, func(via route) (reconnectResult, error) {
 			return r.stampede(ctx, l, via, nodes, kubelets)
 		})
