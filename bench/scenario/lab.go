@@ -1,6 +1,6 @@
 // Package scenario holds the benchmarks that need a control plane. Each starts
-// its own, sends the same traffic directly and then through seawall, and prints
-// what it measured.
+// its own, sends traffic through seawall and mostly also directly, and prints what
+// it measured.
 package scenario
 
 import (
@@ -51,14 +51,18 @@ type lab struct {
 }
 
 // inLab runs experiment and then stops every server. An empty dir is temporary.
-func (s Setup) inLab(ctx context.Context, out io.Writer, dir string, experiment func(*lab) error) (err error) {
+func (s Setup) inLab(ctx context.Context, out io.Writer, dir string, experiment func(*lab) error) error {
+	return s.inLabWith(ctx, out, controlplane.Options{Dir: dir}, experiment)
+}
+
+func (s Setup) inLabWith(ctx context.Context, out io.Writer, opts controlplane.Options, experiment func(*lab) error) (err error) {
 	l := &lab{seawallFlags: s.SeawallFlags, out: out, progress: report.NewProgress(out)}
 	// A missing or broken seawall is better found before the seeding than after.
 	if _, err := controlplane.SeawallBinary(ctx); err != nil {
 		return err
 	}
 	l.progress.Step("Starting etcd and kube-apiserver on loopback")
-	if l.cp, err = controlplane.Start(ctx, controlplane.Options{Dir: dir}); err != nil {
+	if l.cp, err = controlplane.Start(ctx, opts); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, l.cp.Stop()) }()
@@ -135,5 +139,14 @@ func (l *lab) connectKubelets(ctx context.Context, via route) (load.Fleet, *load
 func (l *lab) showFailures(what string, s load.Summary) {
 	for _, cause := range slices.Sorted(maps.Keys(s.Failures)) {
 		l.progress.Step(fmt.Sprintf("  first failed %s (%s): %v", what, cause, s.Failures[cause].First))
+	}
+}
+
+// showWarnings prints what seawall has logged above the level of information.
+func (l *lab) showWarnings() {
+	for line := range strings.Lines(l.seawall.Log()) {
+		if strings.Contains(line, `"level":"WARN"`) || strings.Contains(line, `"level":"ERROR"`) {
+			l.progress.Step("  seawall logged " + strings.TrimSpace(line))
+		}
 	}
 }
