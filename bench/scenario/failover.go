@@ -33,8 +33,6 @@ type Failover struct {
 	// Hold is the usual time that a fault lasts after seawall has dealt with it, and
 	// that passes before the next.
 	Hold time.Duration
-	// Ramp is seawall's --upstream-ramp, which is waited out before a kill.
-	Ramp time.Duration
 	Seed uint64
 	// Untimed reports how long seawall took without judging it.
 	Untimed bool
@@ -59,7 +57,7 @@ func (f Failover) Run(ctx context.Context, out io.Writer) error {
 		if err := t.start(ctx, f.Rate); err != nil {
 			return err
 		}
-		result, err := f.sabotage(ctx, &saboteur{lab: l, traffic: t, usual: f.Hold, ramp: f.Ramp, choices: rand.New(rand.NewPCG(f.Seed, 0))})
+		result, err := f.sabotage(ctx, &saboteur{lab: l, traffic: t, usual: f.Hold, choices: rand.New(rand.NewPCG(f.Seed, 0))})
 		if err != nil {
 			return err
 		}

@@ -44,10 +44,10 @@ type fault struct {
 // A saboteur causes faults under traffic.
 type saboteur struct {
 	*lab
-	traffic     *traffic
-	usual, ramp time.Duration
-	choices     *rand.Rand
-	faults      []fault
+	traffic *traffic
+	usual   time.Duration
+	choices *rand.Rand
+	faults  []fault
 	// returned is when an apiserver last became ready.
 	returned time.Time
 }
@@ -93,10 +93,6 @@ func (s *saboteur) cause(ctx context.Context, kind faultKind, server int) error 
 	f := fault{kind: kind, name: string(kind)}
 	if kind != restartSeawall {
 		f.name += fmt.Sprint(" apiserver ", server)
-	}
-	if kind == kill {
-		// The survivor of a kill must take everything, which a ramp rightly refuses.
-		pause(ctx, s.ramp-time.Since(s.returned))
 	}
 	s.hold(ctx)
 	s.progress.Step(f.name)

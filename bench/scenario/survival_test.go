@@ -22,7 +22,7 @@ func TestFailover(t *testing.T) {
 	flags := []string{"--rebalance-watches-after=2s", "--shutdown-delay-duration=500ms"}
 	short := Failover{
 		Setup:     Setup{Nodes: 1, SeawallFlags: flags},
-		Informers: 40, Rate: 5, Rounds: 1, Hold: time.Second, Ramp: 2 * time.Second, Seed: 1, Untimed: true,
+		Informers: 40, Rate: 5, Rounds: 1, Hold: time.Second, Seed: 1, Untimed: true,
 	}
 	if err := short.Run(t.Context(), t.Output()); err != nil {
 		t.Error(err)

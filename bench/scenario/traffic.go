@@ -63,7 +63,7 @@ func (f Failover) newTraffic(ctx context.Context, l *lab) (*traffic, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.seawall, err = l.freshSeawall(ctx, defaultShutdownDelay, "--upstream-ramp="+f.Ramp.String()); err != nil {
+	if l.seawall, err = l.freshSeawall(ctx, defaultShutdownDelay); err != nil {
 		return nil, err
 	}
 	t := &traffic{seed: f.Seed}

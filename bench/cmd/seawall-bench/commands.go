@@ -92,7 +92,6 @@ func failoverCommand() *cobra.Command {
 	countFlag(cmd, &s.Rate, "rate", 20, 1, 100, "writes a second; there are five times as many reads")
 	countFlag(cmd, &s.Rounds, "rounds", 2, 1, 4, "rounds of a kill, a freeze and a restart; two do each to each apiserver")
 	durationFlag(cmd, &s.Hold, "hold", 5*time.Second, time.Second, time.Minute, "usual time that a fault lasts once the watches have moved, and between faults")
-	durationFlag(cmd, &s.Ramp, "ramp", 30*time.Second, 0, 2*time.Minute, "seawall's --upstream-ramp, which is waited out before a kill")
 	addSeedFlag(cmd, &s.Seed)
 	return cmd
 }
