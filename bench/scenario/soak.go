@@ -67,6 +67,9 @@ func (s Soak) Run(ctx context.Context, out io.Writer) error {
 			}
 			return r.after.backTo(r.before, s.Brief)
 		})
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
 		r.peakResident = peakOf(r.thirds[:]).resident
 		if exact, err := l.seawall.PeakMemory(); err == nil { // elsewhere the samples must do
 			r.peakResident = max(r.peakResident, exact)

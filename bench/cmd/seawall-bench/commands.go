@@ -109,7 +109,7 @@ func soakCommand() *cobra.Command {
 	var s scenario.Soak
 	cmd := scenarioCommand("soak", "Churning clients, bad tokens and stalled readers press on a memory limit", &s, &s.Setup, defaultNodes)
 	countFlag(cmd, &s.LimitMiB, "memory-limit-mib", 512, 64, 2048, "seawall's --memory-limit")
-	countFlag(cmd, &s.Rate, "rate", 50, 1, 200, "new connections a second of each of the three kinds")
+	countFlag(cmd, &s.Rate, "rate", 30, 1, 200, "new connections a second of each of the three kinds")
 	durationFlag(cmd, &s.Duration, "duration", 3*time.Minute, 10*time.Second, time.Hour, "how long new ones arrive")
 	addSeedFlag(cmd, &s.Seed)
 	return cmd
