@@ -39,14 +39,15 @@ generate: .tools/buf ## Generate Go code from the protos
 demo: tools build bin/seawall-bench ## Run a LIST storm, directly and through seawall
 	@$(BENCH) list-storm $(ARGS)
 
-bench: tools build bin/seawall-bench ## Run a scenario by name, as in ARGS="review-storm --nodes=100"
+bench: ARGS ?= all
+bench: tools $(if $(filter-out all,$(firstword $(ARGS))),,.tools/haproxy) build bin/seawall-bench ## Measure seawall beside its peers, or run one scenario, as in ARGS=fairness
 	@$(BENCH) $(ARGS)
 
 up: tools build bin/seawall-bench ## Leave a control plane and seawall running until Ctrl-C
 	@$(BENCH) up $(ARGS)
 
-clean: ## Remove built programs and archives, installed tools and the files of "make up"
-	rm -rf bin dist .tools .run
+clean: ## Remove built programs and archives, installed tools, and the files of "make up" and "make bench"
+	rm -rf bin dist .tools .run .report
 
 bin/seawall-bench:
 	go -C bench build -o ../$@ ./cmd/seawall-bench
@@ -72,3 +73,6 @@ bin/seawall-bench:
 
 .tools/promtool: $(INSTALL)
 	@$(INSTALL) promtool
+
+.tools/haproxy: $(INSTALL)
+	@$(INSTALL) haproxy

@@ -24,15 +24,18 @@ from_conda_forge() {
 	micromamba create --yes --quiet --prefix "$staging/env" --override-channels --channel conda-forge "$@"
 }
 
-# from_apt unpacks the first of these packages that exists. With lists of its
-# own, it needs no root and installs nothing on the system.
+# With lists of its own, apt-get needs no root and installs nothing on the system.
+private_apt() {
+	mkdir -p "$staging/lists/partial" "$staging/archives/partial"
+	apt-get -qq -o Dir::State::Lists="$staging/lists" -o Dir::Cache="$staging" -o APT::Sandbox::User="$(id -un)" -o Debug::NoLocking=1 "$@"
+}
+
+# from_apt unpacks the first of these packages that exists.
 from_apt() (
-	cd "$staging" && mkdir -p lists/partial || exit
-	apt="apt-get -qq -o Dir::State::Lists=$staging/lists -o Dir::Cache=$staging -o APT::Sandbox::User=$(id -un)"
 	echo "Fetching $1 with apt-get"
-	$apt update || exit
+	cd "$staging" && private_apt update || exit
 	for package; do
-		$apt download "$package" 2>/dev/null && dpkg-deb --extract ./*.deb . && exit
+		private_apt download "$package" 2>/dev/null && dpkg-deb --extract ./*.deb . && exit
 	done
 	exit 1
 )
@@ -119,8 +122,27 @@ promtool)
 		publish "$staging/promtool"
 	fi
 	;;
+haproxy)
+	if installed=$(PATH=$PATH:/usr/sbin command -v haproxy); then
+		publish "$installed"
+	elif command -v apt-get >/dev/null; then
+		echo "Fetching haproxy, and the libraries that it lacks here, with apt-get"
+		private_apt update
+		private_apt install --download-only --no-install-recommends haproxy
+		for package in "$staging"/archives/*.deb; do
+			dpkg-deb --extract "$package" "$staging/root"
+		done
+		rm -rf "$tools/haproxy.d" && mkdir "$tools/haproxy.d"
+		find "$staging/root" \( -name 'lib*.so*' -o -path '*/sbin/haproxy' \) -exec cp -P {} "$tools/haproxy.d" \;
+		printf '#!/bin/sh\nLD_LIBRARY_PATH="$0.d" exec "$0.d/haproxy" "$@"\n' >"$staging/haproxy"
+		publish "$staging/haproxy"
+	else
+		echo "Install haproxy, and run this again." >&2
+		exit 1
+	fi
+	;;
 *)
-	echo "usage: $0 kubernetes|etcd|golangci-lint|buf|helm|promtool" >&2
+	echo "usage: $0 kubernetes|etcd|golangci-lint|buf|helm|promtool|haproxy" >&2
 	exit 2
 	;;
 esac

@@ -66,7 +66,7 @@ func compare[K comparable](b *testing.B, key func(int) K, size, writeEvery int) 
 		}
 		b.ReportMetric(median(ratios), "x-"+contenders[i].name)
 	}
-	b.ReportMetric(testing.AllocsPerRun(batch, func() { contenders[0].get(w.trace[0].key) }), "allocs/get")
+	b.ReportMetric(testing.AllocsPerRun(batch, func() { contenders[0].get(w.trace[0].key) }), "allocs/call")
 }
 
 type request[K comparable] struct {

@@ -15,6 +15,7 @@ const Audience = "https://kubernetes.default.svc"
 // An APIServer is one kube-apiserver. It keeps its address across restarts.
 type APIServer struct {
 	Endpoint
+	Meter
 
 	process   *process
 	adminHTTP *http.Client
@@ -77,6 +78,7 @@ func (cp *ControlPlane) newAPIServer(name, etcdURL string, opts Options) (*APISe
 			args:    overrideFlags(flags, opts.APIServerFlags),
 		},
 	}
+	s.Meter = Meter{s.process}
 	if s.adminHTTP, err = s.HTTPClient(cp.Admin); err != nil {
 		return nil, err
 	}

@@ -11,10 +11,10 @@ import (
 	"sync"
 )
 
-var seawallBuild struct {
+var built = struct {
 	sync.Mutex
-	path string
-}
+	programs map[string]string
+}{programs: map[string]string{}}
 
 // SeawallBinary returns $SEAWALL_BIN, or else builds the checkout once per
 // process, with the race detector if this process has it.
@@ -22,27 +22,32 @@ func SeawallBinary(ctx context.Context) (string, error) {
 	if path := os.Getenv("SEAWALL_BIN"); path != "" {
 		return path, requireProgram(path, "correct SEAWALL_BIN, or unset it to build the checkout")
 	}
-	seawallBuild.Lock()
-	defer seawallBuild.Unlock()
-	if seawallBuild.path != "" {
-		return seawallBuild.path, nil
+	return buildOnce(ctx, "cmd/seawall")
+}
+
+// buildOnce returns the program of a directory of the checkout.
+func buildOnce(ctx context.Context, dir string) (string, error) {
+	built.Lock()
+	defer built.Unlock()
+	if path, ok := built.programs[dir]; ok {
+		return path, nil
 	}
 	root, err := Checkout()
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(root, toolsDir, "seawall")
+	path := filepath.Join(root, toolsDir, filepath.Base(dir))
 	args := []string{"build"}
 	if RaceDetectorEnabled() {
 		path += "-race"
 		args = append(args, "-race")
 	}
-	build := exec.CommandContext(ctx, "go", append(args, "-o", path, "./cmd/seawall")...)
-	build.Dir = root
+	build := exec.CommandContext(ctx, "go", append(args, "-o", path, ".")...)
+	build.Dir = filepath.Join(root, dir)
 	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build seawall: %w\n%s", err, output)
+		return "", fmt.Errorf("build %s: %w\n%s", dir, err, output)
 	}
-	seawallBuild.path = path
+	built.programs[dir] = path
 	return path, nil
 }
 

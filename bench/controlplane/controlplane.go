@@ -72,6 +72,7 @@ type ControlPlane struct {
 
 	mu       sync.Mutex
 	seawalls []*Seawall
+	peers    []*Peer
 }
 
 // Start returns a control plane that is ready for requests. ctx bounds only
@@ -132,6 +133,9 @@ func (cp *ControlPlane) Stop() error {
 	var errs []error
 	for _, seawall := range cp.seawalls {
 		errs = append(errs, seawall.Stop())
+	}
+	for _, peer := range cp.peers {
+		peer.Stop()
 	}
 	// Nothing they store is needed again, so a graceful end would only be slow.
 	for _, server := range cp.APIServers {

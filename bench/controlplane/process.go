@@ -105,20 +105,13 @@ func (p *process) signal(sig syscall.Signal) error {
 	return p.current.cmd.Process.Signal(sig)
 }
 
-func (p *process) peakMemory() (int64, error) {
+func (p *process) pid() (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.current == nil {
 		return 0, fmt.Errorf("%s is not running", p.name)
 	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.current.cmd.Process.Pid))
-	if err != nil {
-		return 0, err
-	}
-	_, field, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes int64
-	_, err = fmt.Sscan(field, &kibibytes)
-	return kibibytes << 10, err
+	return p.current.cmd.Process.Pid, nil
 }
 
 // takeRun hands the current run, if any, to the one caller that will end it.

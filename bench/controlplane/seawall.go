@@ -24,6 +24,7 @@ type SeawallOptions struct {
 // restarts.
 type Seawall struct {
 	Endpoint
+	Meter
 	// MetricsURL is the base of /metrics, /livez and /readyz.
 	MetricsURL string
 	Files      SeawallFiles
@@ -102,6 +103,7 @@ func (cp *ControlPlane) NewSeawall(ctx context.Context, opts SeawallOptions) (*S
 			args:    append([]string{"serve"}, overrideFlags(flags, opts.Flags)...),
 		},
 	}
+	s.Meter = Meter{s.process}
 	cp.seawalls = append(cp.seawalls, s)
 	return s, nil
 }
@@ -141,9 +143,6 @@ func (s *Seawall) Restart(ctx context.Context) error {
 	}
 	return s.Start(ctx)
 }
-
-// PeakMemory returns the most bytes that this run has had resident. It needs Linux.
-func (s *Seawall) PeakMemory() (int64, error) { return s.process.peakMemory() }
 
 // Program returns the path of the binary, which is also the command line.
 func (s *Seawall) Program() string { return s.process.program }

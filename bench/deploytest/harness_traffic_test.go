@@ -66,7 +66,7 @@ func scrapeAfterRefusals(t *testing.T) string {
 
 func scrapeDuringStorm(t *testing.T) (text string) {
 	t.Helper()
-	s := startSeawall(t, "--observe")
+	s := startSeawall(t, "--observe", "--policy="+filepath.Join(checkout, "bench", "deploytest", "testdata", "small-storms.yaml"))
 	namespace := newNamespace(t)
 	for i := range 6 {
 		large := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("large-", i)}, Data: map[string]string{"x": strings.Repeat("x", 500<<10)}}

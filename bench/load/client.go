@@ -3,7 +3,9 @@ package load
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
+	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -30,9 +32,18 @@ type Fleet []*Client
 // Connect opens a connection for each identity, which keeps handshakes out of
 // the measurement that follows.
 func Connect(ctx context.Context, to controlplane.Endpoint, ids []controlplane.Identity) (Fleet, error) {
-	fleet := make(Fleet, len(ids))
-	err := ForEach(ctx, len(ids), func(ctx context.Context, i int) (err error) {
-		if fleet[i], err = newClient(to.Config(ids[i])); err != nil {
+	configs := make([]*rest.Config, len(ids))
+	for i, id := range ids {
+		configs[i] = to.Config(id)
+	}
+	return ConnectWith(ctx, configs)
+}
+
+// ConnectWith is Connect for any cluster.
+func ConnectWith(ctx context.Context, configs []*rest.Config) (Fleet, error) {
+	fleet := make(Fleet, len(configs))
+	err := ForEach(ctx, len(configs), func(ctx context.Context, i int) (err error) {
+		if fleet[i], err = newClient(rest.CopyConfig(configs[i])); err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, Timeout)
@@ -41,7 +52,7 @@ func Connect(ctx context.Context, to controlplane.Endpoint, ids []controlplane.I
 	})
 	if err != nil {
 		fleet.Close()
-		return nil, fmt.Errorf("connect %d clients to %s: %w", len(ids), to.URL, err)
+		return nil, fmt.Errorf("connect %d clients: %w", len(configs), err)
 	}
 	return fleet, nil
 }
@@ -69,12 +80,18 @@ func (f Fleet) Close() {
 func newClient(config *rest.Config) (*Client, error) {
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.UserAgent = "seawall-bench"
+	if config.Dial == nil {
+		config.Dial = new(net.Dialer).DialContext // or client-go would share one connection
+	}
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
 	}
 	api, err := kubernetes.NewForConfigAndClient(config, httpClient)
-	return &Client{url: config.Host, http: httpClient, api: api}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Client{url: strings.TrimSuffix(api.CoreV1().RESTClient().Get().AbsPath().URL().String(), "/"), http: httpClient, api: api}, nil
 }
 
 // Get reads path and discards the answer.
@@ -98,6 +115,13 @@ func (c *Client) ReviewToken(ctx context.Context, token string) (*authentication
 // ReviewNodeAccess asks, as a kubelet does, whether user may get a subresource
 // of a node.
 func (c *Client) ReviewNodeAccess(ctx context.Context, user authenticationv1.UserInfo, node, subresource string) (*authorizationv1.SubjectAccessReview, error) {
+	answer := &authorizationv1.SubjectAccessReview{}
+	return answer, c.api.AuthorizationV1().RESTClient().Post().Resource("subjectaccessreviews").
+		MaxRetries(0).Body(NodeAccessReview(user, node, subresource)).Do(ctx).Into(answer)
+}
+
+// NodeAccessReview is the question of [Client.ReviewNodeAccess].
+func NodeAccessReview(user authenticationv1.UserInfo, node, subresource string) *authorizationv1.SubjectAccessReview {
 	question := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 		User:   user.Username,
 		UID:    user.UID,
@@ -110,7 +134,5 @@ func (c *Client) ReviewNodeAccess(ctx context.Context, user authenticationv1.Use
 	for key, values := range user.Extra {
 		question.Spec.Extra[key] = authorizationv1.ExtraValue(values)
 	}
-	answer := &authorizationv1.SubjectAccessReview{}
-	return answer, c.api.AuthorizationV1().RESTClient().Post().Resource("subjectaccessreviews").
-		MaxRetries(0).Body(question).Do(ctx).Into(answer)
+	return question
 }

@@ -29,9 +29,15 @@ const (
 // A Recorder collects the outcomes of one kind of request. The zero value is
 // ready for concurrent use.
 type Recorder struct {
-	mu        sync.Mutex
-	latencies []time.Duration
-	failures  map[Cause]Failures
+	mu       sync.Mutex
+	samples  []Sample
+	failures map[Cause]Failures
+}
+
+// A Sample is one request, whether or not it succeeded.
+type Sample struct {
+	Due     time.Time
+	Latency time.Duration
 }
 
 // Failures counts the requests that failed for one cause.
@@ -55,7 +61,7 @@ func (r *Recorder) MeasureWithin(ctx context.Context, due time.Time, timeout tim
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.latencies = append(r.latencies, latency)
+	r.samples = append(r.samples, Sample{due, latency})
 	if err == nil {
 		return true
 	}
@@ -89,10 +95,23 @@ type Summary struct {
 	P50, P99, Max time.Duration
 }
 
+// FailedPart is from 0 to 1.
+func (s Summary) FailedPart() float64 { return float64(s.Failed) / float64(max(s.Sent, 1)) }
+
+// Samples returns the requests that have finished.
+func (r *Recorder) Samples() []Sample {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.samples)
+}
+
 // Summary may be called while requests are still being measured.
 func (r *Recorder) Summary() Summary {
 	r.mu.Lock()
-	latencies, failures := slices.Clone(r.latencies), maps.Clone(r.failures)
+	latencies, failures := make([]time.Duration, len(r.samples)), maps.Clone(r.failures)
+	for i, sample := range r.samples {
+		latencies[i] = sample.Latency
+	}
 	r.mu.Unlock()
 
 	slices.Sort(latencies)

@@ -1,4 +1,4 @@
-// Package load sends bounded, measured traffic to a local control plane.
+// Package load sends bounded, measured traffic to a control plane.
 //
 // A [Schedule] is an open loop: it keeps its pace however slow the server is,
 // and latency counts from when a request was due, so a stall cannot hide the

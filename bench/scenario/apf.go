@@ -38,8 +38,11 @@ type apfTuning struct {
 var tunedPlans = []routePlan{
 	{name: "tuned APF, no queue", tuning: &apfTuning{}},
 	{name: "tuned APF, queue", tuning: &apfTuning{queueLength: culpritQueueLength}},
-	{name: "tuned APF, one seat", tuning: &apfTuning{queueLength: culpritQueueLength, oneSeat: true}},
+	{name: "tuned APF, one seat", tuning: &oneSeatTuning},
 }
+
+// oneSeatTuning is the kindest to the leases.
+var oneSeatTuning = apfTuning{queueLength: culpritQueueLength, oneSeat: true}
 
 // ballast is a level of unused shares, which it lends to all but the culprit.
 func (t apfTuning) ballast() *flowcontrolv1.PriorityLevelConfiguration {

@@ -42,15 +42,8 @@ func (r listResult) served() int { return r.lists.Sent - r.lists.Failed }
 // Run prints a table for each variant, and fails if a probe failed through seawall.
 func (s ListStorm) Run(ctx context.Context, out io.Writer) error {
 	return s.inLab(ctx, out, "", func(l *lab) error {
-		who, err := l.seedProbers(ctx)
-		if err != nil {
-			return err
-		}
-		if err := l.seedPods(ctx, s.Pods); err != nil {
-			return err
-		}
 		chosen := variantsNamed(s.Variants)
-		agents, err := l.seedAgents(ctx, chosen, s.Nodes)
+		who, agents, err := s.seed(ctx, l, chosen)
 		if err != nil {
 			return err
 		}
@@ -76,6 +69,17 @@ func (s ListStorm) Run(ctx context.Context, out io.Writer) error {
 		}
 		return errors.Join(problems...)
 	})
+}
+
+func (s ListStorm) seed(ctx context.Context, l *lab, chosen []variant) (who probers, agents map[credentials][]controlplane.Identity, err error) {
+	if who, err = l.seedProbers(ctx); err != nil {
+		return who, nil, err
+	}
+	if err := l.seedPods(ctx, s.Pods); err != nil {
+		return who, nil, err
+	}
+	agents, err = l.seedAgents(ctx, chosen, s.Nodes)
+	return who, agents, err
 }
 
 func (l *lab) seedPods(ctx context.Context, count int) error {

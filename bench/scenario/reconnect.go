@@ -108,7 +108,7 @@ func (r Reconnect) stampede(ctx context.Context, l *lab, via route, nodes []stri
 	})
 	result := reconnectResult{arrivals: arrivals.Summary(), retries: int(retries.Load()), trial: trial{
 		route: via.name, protected: via.seawall != nil, usage: used,
-		quiet: []probeResult{{"Node leases", quiet}}, disturbed: []probeResult{{"Node leases", disturbed}},
+		quiet: []probeResult{{name: "Node leases", Summary: quiet}}, disturbed: []probeResult{{name: "Node leases", Summary: disturbed}},
 	}}
 	l.showFailures("newcomer", result.arrivals)
 	return result, errors.Join(quietErr, disturbedErr, err)

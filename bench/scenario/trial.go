@@ -25,6 +25,7 @@ type trial struct {
 	protected bool // by seawall
 	// Both begin with the node leases.
 	quiet, disturbed []probeResult
+	began            time.Time // the disturbance
 	usage
 	storms stormRecord
 }
@@ -32,6 +33,7 @@ type trial struct {
 type probeResult struct {
 	name string
 	load.Summary
+	samples []load.Sample
 }
 
 func (l *lab) runTrial(ctx context.Context, via route, set *probeSet, baseline time.Duration, d disturbance) (t trial, err error) {
@@ -44,7 +46,10 @@ func (l *lab) runTrial(ctx context.Context, via route, set *probeSet, baseline t
 	})
 	var stormsErr error
 	t.usage, err = l.usageDuring(ctx, via, func() {
-		t.storms, stormsErr = stormsDuring(ctx, via.seawalls(), func() { t.disturbed = l.probeDuring(ctx, set, d) })
+		t.storms, stormsErr = stormsDuring(ctx, via.seawalls(), func() {
+			t.began = time.Now()
+			t.disturbed = l.probeDuring(ctx, set, d)
+		})
 	})
 	for _, storm := range t.storms.logged {
 		l.progress.Step("  seawall named a storm: " + storm.String())
@@ -70,7 +75,7 @@ func (l *lab) probeDuring(ctx context.Context, set *probeSet, d disturbance) []p
 
 	results := make([]probeResult, len(set.probes))
 	for i, probe := range set.probes {
-		results[i] = probeResult{probe.Name, recorders[i].Summary()}
+		results[i] = probeResult{probe.Name, recorders[i].Summary(), recorders[i].Samples()}
 	}
 	return results
 }

@@ -14,17 +14,21 @@ const (
 	defaultNodes    = 500
 	maxNodes        = 5000
 	defaultDuration = 20 * time.Second
+	defaultPods     = 5000
+	defaultBaseline = 10 * time.Second
+	stormInterval   = 10 * time.Second
+	stormDuration   = 15 * time.Second
 )
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:               "seawall-bench",
-		Short:             "Measure seawall in front of a real kube-apiserver on loopback",
+		Short:             "Measure seawall in front of a real kube-apiserver",
 		SilenceUsage:      true,
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(listStormCommand(), coldReviewsCommand(), informersCommand(),
+	root.AddCommand(allCommand(), stormCommand(), listStormCommand(), coldReviewsCommand(), informersCommand(),
 		reviewStormCommand(), correctnessCommand(), fairnessCommand(),
 		failoverCommand(), reconnectCommand(), soakCommand(), upCommand())
 	return root
@@ -35,9 +39,7 @@ func listStormCommand() *cobra.Command {
 	cmd := scenarioCommand("list-storm", "An agent on every node keeps listing all pods, beside leases and other probes", &s, &s.Setup, defaultNodes)
 	addPodsFlag(cmd, &s.Pods)
 	addBaselineFlag(cmd, &s.Baseline)
-	durationFlag(cmd, &s.Interval, "interval", 10*time.Second, time.Second, time.Minute,
-		"time between one agent's LISTs, after which an unanswered one fails")
-	durationFlag(cmd, &s.Duration, "duration", 15*time.Second, time.Second, 10*time.Minute, "how long agents start new LISTs")
+	addStormFlags(cmd, &s.Interval, &s.Duration)
 	countFlag(cmd, &s.Replicas, "replicas", 1, 1, 5, "seawalls that share an etcd, with the clients spread among them")
 	listFlag(cmd, &s.Variants, "variant", []string{"plain"}, scenario.VariantNames(), "forms of the storm")
 	listFlag(cmd, &s.Routes, "routes", []string{"direct", "seawall"}, scenario.RouteNames(),
@@ -137,6 +139,12 @@ func scenarioCommand(name, summary string, s runner, setup *scenario.Setup, node
 	return cmd
 }
 
+func addStormFlags(cmd *cobra.Command, interval, duration *time.Duration) {
+	durationFlag(cmd, interval, "interval", stormInterval, time.Second, time.Minute,
+		"time between one agent's LISTs, after which an unanswered one fails")
+	durationFlag(cmd, duration, "duration", stormDuration, time.Second, 10*time.Minute, "how long agents start new LISTs")
+}
+
 func addScrapeFlags(cmd *cobra.Command, s *scenario.Scrapes) {
 	durationFlag(cmd, &s.Interval, "interval", time.Second, 250*time.Millisecond, time.Minute, "time between scrapes of one kubelet")
 	cmd.Flags().BoolVar(&s.Synchronized, "synchronized", false, "scrape all kubelets at once, not evenly across the interval")
@@ -148,11 +156,11 @@ func addSeedFlag(cmd *cobra.Command, target *uint64) {
 }
 
 func addPodsFlag(cmd *cobra.Command, target *int) {
-	countFlag(cmd, target, "pods", 5000, 1, 50_000, "application pods of 4 KB")
+	countFlag(cmd, target, "pods", defaultPods, 1, 50_000, "application pods of 4 KB")
 }
 
 func addBaselineFlag(cmd *cobra.Command, target *time.Duration) {
-	durationFlag(cmd, target, "baseline", 10*time.Second, time.Second, time.Minute, "how long the probes first run alone on each route")
+	durationFlag(cmd, target, "baseline", defaultBaseline, time.Second, time.Minute, "how long the probes first run alone")
 }
 
 func addDurationFlag(cmd *cobra.Command, target *time.Duration) {

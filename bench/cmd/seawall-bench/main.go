@@ -1,5 +1,5 @@
 // Command seawall-bench runs scenarios against a control plane that it starts
-// on loopback. It cannot be pointed at any other cluster.
+// on loopback. Only its storm command can be pointed at another cluster.
 package main
 
 import (

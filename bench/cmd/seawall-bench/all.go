@@ -1,0 +1,29 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"seawall.dev/seawall/bench/scenario"
+	"seawall.dev/seawall/bench/suite"
+)
+
+func allCommand() *cobra.Command {
+	s := suite.Suite{SteadyRate: 1000, Storm: scenario.ListStorm{
+		Setup: scenario.Setup{Nodes: defaultNodes}, Pods: defaultPods, Interval: stormInterval, Duration: stormDuration, Baseline: defaultBaseline,
+	}}
+	cmd := &cobra.Command{
+		Use:   "all",
+		Short: "Measure seawall beside its peers, and write one report",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return s.Run(cmd.Context(), cmd.OutOrStdout()) },
+	}
+	listFlag(cmd, &s.Parts, "parts", suite.PartNames(), suite.PartNames(), "what to measure")
+	cmd.Flags().StringVar(&s.Out, "out", ".report", "`directory` for the report and its plot")
+	countFlag(cmd, &s.Rounds, "rounds", 3, 1, 20, "repeats of each measurement; quick ones get three times as many")
+	durationFlag(cmd, &s.Turn, "turn", 2*time.Second, 100*time.Millisecond, time.Minute, "how long a contender is measured at a time")
+	countFlag(cmd, &s.Nodes, "most-nodes", maxNodes, 100, maxNodes, "nodes that growth ends with")
+	countFlag(cmd, &s.Watches, "most-watches", 50_000, 100, 100_000, "watches that memory and growth are measured with")
+	return cmd
+}

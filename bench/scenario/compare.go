@@ -1,0 +1,65 @@
+package scenario
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"seawall.dev/seawall/bench/load"
+)
+
+// A StormRun is one plain LIST storm on one route.
+type StormRun struct {
+	Route string
+	Began time.Time
+	// Timeline has every node lease, from before the storm too.
+	Timeline []load.Sample
+	// Others only counts: it adds up all the probes but the node leases.
+	QuietLeases, Leases, Others, Lists load.Summary
+}
+
+// Compare repeats the plain storm directly, with tuned APF and through seawall, and
+// returns the runs of each route. Every round starts with another route.
+func (s ListStorm) Compare(ctx context.Context, out io.Writer, rounds int) ([][]StormRun, error) {
+	plans := []routePlan{{name: "Direct"}, {name: "Tuned APF", tuning: &oneSeatTuning}, {name: "Seawall", viaSeawall: true}}
+	routes := make([][]StormRun, len(plans))
+	return routes, s.inLab(ctx, out, "", func(l *lab) error {
+		who, agents, err := s.seed(ctx, l, variants[:1])
+		if err != nil {
+			return err
+		}
+		for n := range rounds * len(plans) {
+			i := (n + n/len(plans)) % len(plans)
+			// APF remembers past demand, which would carry one run into the next.
+			l.cp.APIServers[0].Kill()
+			if err := l.cp.APIServers[0].Start(ctx); err != nil {
+				return err
+			}
+			if err := l.onRoute(ctx, plans[i], func(via route) error {
+				result, err := s.storm(ctx, l, via, variants[0], who, agents[variants[0].credentials])
+				if err == nil {
+					routes[i] = append(routes[i], result.asRun())
+				}
+				return err
+			}); err != nil {
+				return fmt.Errorf("%s: %w", plans[i].name, err)
+			}
+		}
+		return nil
+	})
+}
+
+func (r listResult) asRun() StormRun {
+	quiet, leases := r.quiet[0], r.disturbed[0]
+	run := StormRun{
+		Route: r.route, Began: r.began, Timeline: slices.Concat(quiet.samples, leases.samples),
+		QuietLeases: quiet.Summary, Leases: leases.Summary, Lists: r.lists,
+	}
+	for _, probe := range r.disturbed[1:] {
+		run.Others.Sent += probe.Sent
+		run.Others.Failed += probe.Failed
+	}
+	return run
+}

@@ -1,0 +1,137 @@
+package suite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/bench/seed"
+	"seawall.dev/seawall/bench/standin"
+)
+
+const (
+	podCount     = 20
+	podNamespace = "readers"
+)
+
+// The contenders.
+const (
+	seawall = iota
+	haproxy
+	reverseProxy
+	noProxy
+)
+
+var names = [...]string{seawall: "seawall", haproxy: "haproxy", reverseProxy: "ReverseProxy", noProxy: "direct"}
+
+// A few clients stand in for many here, so their limit is raised. It is still checked.
+var seawallFlags = []string{"--client-qps=1000000", "--client-burst=1000000"}
+
+// A lab is a control plane with some nodes and pods, and a stand-in beside it.
+type lab struct {
+	cp      *controlplane.ControlPlane
+	cluster *seed.Cluster
+	pods    []controlplane.Identity
+	standIn *standin.Server
+}
+
+func inLab(ctx context.Context, experiment func(*lab) error) (err error) {
+	l := new(lab)
+	if l.cp, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, l.cp.Stop()) }()
+	if l.cluster, err = seed.Nodes(ctx, l.cp, podCount); err != nil {
+		return err
+	}
+	readers := seed.Workload{Namespace: podNamespace, Name: "reader", Pods: podCount, Grant: &seed.Grant{Verb: "get", Resource: "configmaps"}}
+	if l.pods, err = l.cluster.Workload(ctx, readers); err != nil {
+		return err
+	}
+	if l.standIn, err = standin.Start(l.cp); err != nil {
+		return err
+	}
+	defer l.standIn.Stop()
+	return experiment(l)
+}
+
+// A contender is a proxy, or the upstream itself, with clients connected.
+type contender struct {
+	controlplane.Endpoint
+	controlplane.Meter
+	*clients
+	seawall *controlplane.Seawall // if it is one
+	stop    func()
+}
+
+func (l *lab) start(ctx context.Context, which int, upstream controlplane.Endpoint, ids []controlplane.Identity) (*contender, error) {
+	c := &contender{Endpoint: upstream, stop: func() {}}
+	var peer *controlplane.Peer
+	var err error
+	switch which {
+	case seawall:
+		if c.seawall, err = l.cp.StartSeawall(ctx, controlplane.SeawallOptions{Upstreams: []string{upstream.URL}, Flags: seawallFlags}); err == nil {
+			c.Endpoint, c.Meter, c.stop = c.seawall.Endpoint, c.seawall.Meter, c.seawall.Kill
+		}
+	case haproxy:
+		peer, err = l.cp.StartHAProxy(ctx, upstream)
+	case reverseProxy:
+		peer, err = l.cp.StartReverseProxy(ctx, upstream)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if peer != nil {
+		c.Endpoint, c.Meter, c.stop = peer.Endpoint, peer.Meter, peer.Stop
+	}
+	c.clients, err = connect(ctx, c.Endpoint, ids)
+	return c, err
+}
+
+// startAll leaves their stopping to the lab's end.
+func (l *lab) startAll(ctx context.Context, upstream controlplane.Endpoint, ids []controlplane.Identity) (all [len(names)]*contender, err error) {
+	for which := range all {
+		if all[which], err = l.start(ctx, which, upstream, ids); err != nil {
+			return all, fmt.Errorf("%s: %w", names[which], err)
+		}
+	}
+	return all, nil
+}
+
+// kubelets returns the identities of nodes that need not exist.
+func (l *lab) kubelets(count int) (ids []controlplane.Identity, err error) {
+	ids = make([]controlplane.Identity, count)
+	for i := 0; i < count && err == nil; i++ {
+		ids[i], err = l.cp.Kubelet(nodeName(i))
+	}
+	return ids, err
+}
+
+func nodeName(i int) string { return fmt.Sprintf("worker-%04d", i) }
+
+// inTurns measures each contender once per repeat, and starts each repeat with
+// another. The result has the samples of each.
+func inTurns(repeats int, contenders []int, measure func(which int) (float64, error)) (results [len(names)]samples, err error) {
+	for repeat := range repeats {
+		for i := range contenders {
+			which := contenders[(repeat+i)%len(contenders)]
+			value, err := measure(which)
+			if err != nil {
+				return results, fmt.Errorf("%s: %w", names[which], err)
+			}
+			results[which] = append(results[which], value)
+		}
+	}
+	return results, nil
+}
+
+var everyProxy = []int{seawall, haproxy, reverseProxy}
+
+// againstPeers makes a row for each of the other proxies.
+func againstPeers(measure string, u unit, results [len(names)]samples, ofHAProxy, ofReverseProxy target) []figure {
+	return []figure{
+		{measure, u, results[seawall], results[haproxy], names[haproxy], ofHAProxy},
+		{measure, u, results[seawall], results[reverseProxy], names[reverseProxy], ofReverseProxy},
+	}
+}

@@ -1,0 +1,46 @@
+package suite
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"runtime"
+
+	"github.com/prometheus/procfs"
+
+	"seawall.dev/seawall/bench/controlplane"
+)
+
+// describeMachine also finds what is missing, before anything is measured.
+func describeMachine(ctx context.Context) (string, error) {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return "", fmt.Errorf("measuring CPU time and memory needs Linux: %w", err)
+	}
+	processors, processorsErr := proc.CPUInfo()
+	memory, memoryErr := proc.Meminfo()
+	tools, toolsErr := controlplane.FindTools()
+	haproxy, haproxyErr := controlplane.HAProxyBinary()
+	if err := errors.Join(processorsErr, memoryErr, toolsErr, haproxyErr); err != nil {
+		return "", err
+	}
+	apiserverVersion, apiserverErr := versionOf(ctx, tools.APIServer, "--version")
+	etcdVersion, etcdErr := versionOf(ctx, tools.Etcd, "--version")
+	haproxyVersion, haproxyErr := versionOf(ctx, haproxy, "-v")
+	return fmt.Sprintf("The machine has %d cores (%s) and %.0f GiB, and runs %s/%s, %s, kube-apiserver %s, etcd %s without fsync, and haproxy %s.",
+		runtime.NumCPU(), cmp.Or(processors[0].ModelName, "model unknown"), float64(*memory.MemTotalBytes)/(1<<30), runtime.GOOS, runtime.GOARCH, runtime.Version(),
+		apiserverVersion, etcdVersion, haproxyVersion), errors.Join(apiserverErr, etcdErr, haproxyErr)
+}
+
+var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+`)
+
+func versionOf(ctx context.Context, program, flag string) ([]byte, error) {
+	output, err := exec.CommandContext(ctx, program, flag).CombinedOutput()
+	if err != nil {
+		return nil, fmt.Errorf("run %s: %w: %s", program, err, output)
+	}
+	return versionNumber.Find(output), nil
+}

@@ -1,0 +1,92 @@
+package suite
+
+import (
+	"errors"
+	"image/color"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+
+	"seawall.dev/seawall/bench/scenario"
+)
+
+const plotFile = "storm.png"
+
+// These stay apart for readers who confuse red and green.
+var routeColors = []color.NRGBA{{213, 94, 0, 255}, {110, 110, 110, 255}, {0, 114, 178, 255}}
+
+// slowestEachSecond has a sample from each run that sent a lease in that second.
+func slowestEachSecond(runs []scenario.StormRun) map[int]samples {
+	seconds := map[int]samples{}
+	for _, run := range runs {
+		slowest := map[int]time.Duration{}
+		for _, lease := range run.Timeline {
+			second := int(math.Floor(lease.Due.Sub(run.Began).Seconds()))
+			slowest[second] = max(slowest[second], lease.Latency)
+		}
+		for second, latency := range slowest {
+			seconds[second] = append(seconds[second], latency.Seconds())
+		}
+	}
+	maps.DeleteFunc(seconds, func(_ int, s samples) bool { return len(s) < len(runs) })
+	return seconds
+}
+
+func plotLeases(file string, routes [][]scenario.StormRun, storm time.Duration) error {
+	const bottom, top = 0.001, 10
+	p := plot.New()
+	p.Title.Text = "Node leases during a LIST storm"
+	p.X.Label.Text, p.Y.Label.Text = "Seconds since the storm began (shaded: agents start new LISTs)", "Slowest renewal of each second"
+	p.Y.Scale = plot.LogScale{}
+	p.Y.Tick.Marker = plot.ConstantTicks{
+		{Value: 0.001, Label: "1 ms"}, {Value: 0.01, Label: "10 ms"}, {Value: 0.1, Label: "100 ms"}, {Value: 1, Label: "1 s"}, {Value: 5, Label: "fails: 5 s"},
+	}
+	p.Legend.Top, p.Legend.Left, p.Legend.XOffs, p.Legend.YOffs = true, true, vg.Points(10), vg.Points(-24)
+	shade, err := area(plotter.XYs{{Y: bottom}, {Y: top}, {X: storm.Seconds(), Y: top}, {X: storm.Seconds(), Y: bottom}}, color.Gray{245})
+	if err != nil {
+		return err
+	}
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{215}
+	p.Add(shade, grid)
+	for i, runs := range routes {
+		if err := addRoute(p, runs, routeColors[i%len(routeColors)]); err != nil {
+			return err
+		}
+	}
+	p.Y.Min, p.Y.Max = bottom, top
+	return p.Save(9*vg.Inch, 4*vg.Inch, file)
+}
+
+func addRoute(p *plot.Plot, runs []scenario.StormRun, ink color.NRGBA) error {
+	seconds := slowestEachSecond(runs)
+	var medians, least, most plotter.XYs
+	for _, second := range slices.Sorted(maps.Keys(seconds)) {
+		x, s := float64(second)+0.5, seconds[second]
+		medians = append(medians, plotter.XY{X: x, Y: s.median()})
+		least, most = append(least, plotter.XY{X: x, Y: slices.Min(s)}), append(most, plotter.XY{X: x, Y: slices.Max(s)})
+	}
+	slices.Reverse(most)
+	band, bandErr := area(append(least, most...), color.NRGBA{ink.R, ink.G, ink.B, 40})
+	line, lineErr := plotter.NewLine(medians)
+	if err := errors.Join(bandErr, lineErr); err != nil {
+		return err
+	}
+	line.Color, line.Width = ink, vg.Points(2)
+	p.Add(band, line)
+	p.Legend.Add(runs[0].Route, line)
+	return nil
+}
+
+func area(outline plotter.XYs, fill color.Color) (*plotter.Polygon, error) {
+	polygon, err := plotter.NewPolygon(outline)
+	if err == nil {
+		polygon.Color, polygon.Width = fill, 0
+	}
+	return polygon, err
+}

@@ -1,0 +1,49 @@
+package suite
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/bench/scenario"
+)
+
+func (r *run) storm(ctx context.Context) ([]section, error) {
+	routes, err := r.Storm.Compare(ctx, r.out, r.Rounds)
+	if err != nil {
+		return nil, err
+	}
+	rows := [][]string{{""}}
+	for _, runs := range routes {
+		rows[0] = append(rows[0], runs[0].Route)
+	}
+	row := func(label string, u unit, value func(scenario.StormRun) float64) {
+		cells := []string{label}
+		for _, runs := range routes {
+			var values samples
+			for _, run := range runs {
+				values = append(values, value(run))
+			}
+			cells = append(cells, values.format(u))
+		}
+		rows = append(rows, cells)
+	}
+	percent := unit{"%", 0.01}
+	row("Node leases failed", percent, func(run scenario.StormRun) float64 { return run.Leases.FailedPart() })
+	row("Other probes failed", percent, func(run scenario.StormRun) float64 { return run.Others.FailedPart() })
+	row("Node lease p99, before the storm", milliseconds, func(run scenario.StormRun) float64 { return float64(run.QuietLeases.P99) })
+	row("Node lease p99, in the storm", milliseconds, func(run scenario.StormRun) float64 { return float64(run.Leases.P99) })
+	row("The storm's LISTs served, of "+report.Count(routes[0][0].Lists.Sent), plain, func(run scenario.StormRun) float64 { return float64(run.Lists.Sent - run.Lists.Failed) })
+
+	s := r.Storm
+	return []section{{
+		title: "A LIST storm",
+		method: fmt.Sprintf("%s agents each list all %s pods every %g s, for %g s, while every node renews its lease and a leader, an operator and bystanders send probes. "+
+			"Tuned APF is the apiserver's Priority and Fairness, told the culprit in advance and giving it one seat and a queue. Seawall is told nothing. "+
+			"Each route runs %d times, on a restarted apiserver. The lines are medians of those runs, and the bands their spread.",
+			report.Count(s.Nodes), report.Count(s.Pods), s.Interval.Seconds(), s.Duration.Seconds(), r.Rounds),
+		image: "![The slowest node lease of each second of a LIST storm: directly, with tuned APF and through seawall](" + plotFile + ")",
+		rows:  rows,
+	}}, plotLeases(filepath.Join(r.Out, plotFile), routes, s.Duration)
+}

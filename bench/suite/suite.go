@@ -1,0 +1,127 @@
+// Package suite measures seawall beside its peers in one run, and writes the report.
+// Contenders take turns, so that each target is a ratio within that run.
+package suite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/bench/scenario"
+)
+
+// turnsPerRound gives what is quick to measure more repeats than the rest.
+const turnsPerRound = 3
+
+// A Suite is the settings of a run.
+type Suite struct {
+	Parts []string
+	// Out is the directory for the report and its plot.
+	Out    string
+	Rounds int
+	// Turn is how long a contender is measured at a time.
+	Turn time.Duration
+	// Nodes and Watches are the largest sizes.
+	Nodes, Watches int
+	SteadyRate     int
+	Storm          scenario.ListStorm
+}
+
+type run struct {
+	Suite
+	out      io.Writer
+	progress *report.Progress
+	basis    basis
+}
+
+type part struct {
+	name    string
+	measure func(*run, context.Context) ([]section, error)
+}
+
+var parts = []part{
+	{"storm", (*run).storm},
+	{"proxies", withLab((*run).proxies)},
+	{"apiserver", withLab((*run).apiserver)},
+	{"hot-paths", (*run).hotPaths},
+	{"watches", withLab((*run).watches)},
+	{"growth", withLab((*run).growth)},
+}
+
+// PartNames returns the values of Suite.Parts.
+func PartNames() (names []string) {
+	for _, p := range parts {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+func withLab(measure func(*run, context.Context, *lab) ([]section, error)) func(*run, context.Context) ([]section, error) {
+	return func(r *run, ctx context.Context) (sections []section, err error) {
+		err = inLab(ctx, func(l *lab) (err error) {
+			sections, err = measure(r, ctx, l)
+			return err
+		})
+		return sections, err
+	}
+}
+
+// Run writes a report of the parts that succeed. A missed target is no error.
+func (s Suite) Run(ctx context.Context, out io.Writer) error {
+	r := &run{Suite: s, out: out, progress: report.NewProgress(out)}
+	machine, err := describeMachine(ctx)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(s.Out, 0o755); err != nil {
+		return err
+	}
+	var sections []section
+	var problems []error
+	for _, p := range parts {
+		if !slices.Contains(s.Parts, p.name) {
+			continue
+		}
+		r.progress.Step("Measuring: " + p.name)
+		measured, err := p.measure(r, ctx)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%s: %w", p.name, err))
+			measured = append(measured, section{title: "Failed: " + p.name, method: "This part ended with an error, which the run printed."})
+		}
+		sections = append(sections, measured...)
+	}
+	if r.basis.known() {
+		sections = append(sections, r.basis.sizing())
+	}
+	text, file := markdown(machine, sections), filepath.Join(s.Out, reportFile)
+	fmt.Fprintf(out, "\n%s\n", text)
+	if err := os.WriteFile(file, []byte(text), 0o644); err != nil {
+		return errors.Join(append(problems, err)...)
+	}
+	fmt.Fprintln(out, "The report is in", file)
+	return errors.Join(problems...)
+}
+
+// inWarmTurns leaves out a first turn, which fills caches and heaps.
+func (r *run) inWarmTurns(contenders []int, measure func(which int) (float64, error)) ([len(names)]samples, error) {
+	results, err := inTurns(1+r.Rounds*turnsPerRound, contenders, measure)
+	if err == nil {
+		for _, which := range contenders {
+			results[which] = results[which][1:]
+		}
+	}
+	return results, err
+}
+
+func (r *run) turns() string {
+	return fmt.Sprintf("%d turns of %g s each, after one to warm up", r.Rounds*turnsPerRound, r.Turn.Seconds())
+}
