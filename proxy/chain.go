@@ -3,6 +3,7 @@ package proxy
 import (
 	"math/rand/v2"
 	"net/http"
+	"runtime"
 	"slices"
 
 	"seawall.dev/seawall/proxy/internal/admission"
@@ -66,6 +67,21 @@ func (s *Server) buildChain() http.Handler {
 		if r.ProtoMajor == 2 && rand.Float64() < s.config.GoawayChance {
 			door.Dismiss(w)
 		}
-		chain(w, parse.Request(r))
+		req := parse.Request(r)
+		if req.Kind != exchange.Watch { // it would keep the larger stack for its life
+			growStack(false)
+		}
+		chain(w, req)
 	})
+}
+
+// growStack has a frame as deep as the chain gets. Copying the stack now, with few
+// frames on it, costs a fraction of doing so twice on the way down.
+//
+//go:noinline
+func growStack(touch bool) {
+	if touch {
+		var frame [10 << 10]byte
+		runtime.KeepAlive(frame)
+	}
 }

@@ -52,6 +52,7 @@ func (s *Server) frontServer(chain http.Handler) *http.Server {
 			MaxReadFrameSize:              16 << 10, // each connection keeps a buffer of this size
 			MaxReceiveBufferPerStream:     256 << 10,
 			MaxReceiveBufferPerConnection: 4 << 20,
+			MaxEncoderHeaderTableSize:     1, // no table, which audit IDs would churn and every connection would keep
 			WriteByteTimeout:              time.Minute,
 		},
 	}

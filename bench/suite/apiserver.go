@@ -30,7 +30,7 @@ func (r *run) apiserver(ctx context.Context, l *lab) ([]section, error) {
 	}
 	return []section{{
 		title: "Beside the apiserver",
-		method: fmt.Sprintf("The upstream is the real apiserver, and the runs are %s. For the GET, %d pods together read a 1 KB ConfigMap "+
+		method: fmt.Sprintf("The upstream is the real apiserver, and there are %s. For the GET, %d pods together read a 1 KB ConfigMap "+
 			"%s times a second, and the apiserver's CPU is that of the same turn, without etcd's. For reviews, %d kubelets keep %d in flight, "+
 			"half of them TokenReviews and half SubjectAccessReviews. Seawall's figure includes all that the apiserver spent meanwhile.",
 			r.turns(), podCount, digits(float64(r.SteadyRate)), podCount, inFlight),
@@ -50,7 +50,7 @@ func (r *run) steadyGETs(ctx context.Context, l *lab) ([]figure, error) {
 	}
 	send := steadily(r.SteadyRate, get("/api/v1/namespaces/"+podNamespace+"/configmaps/"+settings.Name, size))
 	var behind samples
-	cpu, err := r.inWarmTurns(everyProxy, func(which int) (float64, error) {
+	cpu, err := r.inShortTurns(everyProxy, func(which int) (float64, error) {
 		spent, err := cpuPerRequest(func() (int, error) { return send(ctx, all[which].clients, r.Turn) }, all[which].Meter, l.cp.APIServers[0].Meter)
 		if err != nil {
 			return 0, err
@@ -68,7 +68,7 @@ func (r *run) steadyGETs(ctx context.Context, l *lab) ([]figure, error) {
 	}
 	r.basis.cpuPerRequest = cpu[seawall].median()
 	const measure = "CPU for a GET at a steady rate"
-	return append([]figure{{measure, microseconds, cpu[seawall], behind[1:], "apiserver", costs(0.25)}},
+	return append([]figure{{measure, microseconds, cpu[seawall], averaged(behind), "apiserver", costs(0.25)}},
 		againstPeers(measure, microseconds, cpu, target{}, target{})...), nil
 }
 
@@ -84,7 +84,7 @@ func (r *run) cachedReviews(ctx context.Context, l *lab) (figure, error) {
 		}
 	}
 	send := backToBack(inFlight, reviews)
-	cpu, err := r.inWarmTurns([]int{seawall, noProxy}, func(which int) (float64, error) {
+	cpu, err := r.inShortTurns([]int{seawall, noProxy}, func(which int) (float64, error) {
 		servers := []controlplane.Meter{l.cp.APIServers[0].Meter}
 		if which == seawall {
 			servers = append(servers, both[seawall].Meter)

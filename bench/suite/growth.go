@@ -97,7 +97,7 @@ func (r *run) measureSize(ctx context.Context, c *contender, s *size) error {
 	if _, err := r.renewUntilCollected(ctx, c, 0); err != nil {
 		return err
 	}
-	cpu, err := cpuPerRequest(func() (int, error) { return r.renewUntilCollected(ctx, c, 2*r.Turn) }, c.Meter)
+	cpu, err := cpuPerRequest(func() (int, error) { return r.renewUntilCollected(ctx, c, 2*turnsPerSample*r.Turn) }, c.Meter)
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (r *run) renewUntilCollected(ctx context.Context, c *contender, atLeast tim
 		return call{method: http.MethodPut, path: standin.LeasePath + nodeName(node), protobuf: lease, answerBytes: standin.LeaseBytes}
 	})
 	first := -1.0
-	for d := atLeast; ; d = r.Turn / 2 {
+	for d := atLeast; ; d = 2 * r.Turn {
 		sent, renewErr := renew(ctx, c.clients, d)
 		metrics, metricsErr := c.seawall.Metrics(ctx)
 		if err := errors.Join(renewErr, metricsErr); err != nil {

@@ -15,7 +15,7 @@ func (r *run) proxies(ctx context.Context, l *lab) ([]section, error) {
 	}
 	small := get(standin.ObjectPath, standin.ObjectBytes)
 	cpuOf := func(send drive) ([len(names)]samples, error) {
-		return r.inWarmTurns(everyProxy, func(which int) (float64, error) {
+		return r.inShortTurns(everyProxy, func(which int) (float64, error) {
 			spent, err := cpuPerRequest(func() (int, error) { return send(ctx, all[which].clients, r.Turn) }, all[which].Meter)
 			return sum(spent), err
 		})
@@ -28,7 +28,7 @@ func (r *run) proxies(ctx context.Context, l *lab) ([]section, error) {
 	if err != nil {
 		return nil, err
 	}
-	latency, err := r.inWarmTurns(append(everyProxy, noProxy), func(which int) (float64, error) {
+	latency, err := r.inShortTurns(append(everyProxy, noProxy), func(which int) (float64, error) {
 		return all[which].medianLatency(ctx, r.Turn, small)
 	})
 	if err != nil {
@@ -41,7 +41,7 @@ func (r *run) proxies(ctx context.Context, l *lab) ([]section, error) {
 	}
 	return []section{{
 		title: "Beside other proxies",
-		method: fmt.Sprintf("%d pods, each with its token and connection, read from the stand-in in %s. "+
+		method: fmt.Sprintf("%d pods, each with its token and connection, read from the stand-in for %s. "+
 			"The small GET has %d requests in flight. The 5 MB LIST has one, which seawall fetches over HTTP/1.1, as it does every heavy LIST. "+
 			"For latency, one small GET is sent at a time, after a pause of 1 ms, and the median without a proxy, %s, is taken off.",
 			podCount, r.turns(), inFlight, latency[noProxy].format(microseconds)),

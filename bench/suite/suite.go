@@ -16,8 +16,11 @@ import (
 	"seawall.dev/seawall/bench/scenario"
 )
 
-// turnsPerRound gives what is quick to measure more repeats than the rest.
-const turnsPerRound = 3
+const (
+	// samplesPerRound gives what is quick to measure more repeats than the rest.
+	samplesPerRound = 3
+	turnsPerSample  = 8
+)
 
 // A Suite is the settings of a run.
 type Suite struct {
@@ -111,17 +114,23 @@ func (s Suite) Run(ctx context.Context, out io.Writer) error {
 	return errors.Join(problems...)
 }
 
-// inWarmTurns leaves out a first turn, which fills caches and heaps.
-func (r *run) inWarmTurns(contenders []int, measure func(which int) (float64, error)) ([len(names)]samples, error) {
-	results, err := inTurns(1+r.Rounds*turnsPerRound, contenders, measure)
-	if err == nil {
-		for _, which := range contenders {
-			results[which] = results[which][1:]
-		}
+// inShortTurns averages several turns for each sample, because a machine's speed can
+// change within a second. It leaves out a first sample, which fills caches and heaps.
+func (r *run) inShortTurns(contenders []int, measure func(which int) (float64, error)) ([len(names)]samples, error) {
+	results, err := inTurns((1+r.Rounds*samplesPerRound)*turnsPerSample, contenders, measure)
+	for which, turns := range results {
+		results[which] = averaged(turns)
 	}
 	return results, err
 }
 
+func averaged(turns samples) (all samples) {
+	for group := range slices.Chunk(turns[min(turnsPerSample, len(turns)):], turnsPerSample) {
+		all = append(all, sum(group)/turnsPerSample)
+	}
+	return all
+}
+
 func (r *run) turns() string {
-	return fmt.Sprintf("%d turns of %g s each, after one to warm up", r.Rounds*turnsPerRound, r.Turn.Seconds())
+	return fmt.Sprintf("%d samples, each the mean of %d turns of %g s", r.Rounds*samplesPerRound, turnsPerSample, r.Turn.Seconds())
 }

@@ -35,7 +35,7 @@ func (r *run) watches(ctx context.Context, l *lab) ([]section, error) {
 		if err != nil {
 			return 0, err
 		}
-		time.Sleep(r.Turn)
+		time.Sleep(turnsPerSample * r.Turn)
 		after, err := c.Resident()
 		return float64(after-before) / float64(r.Watches), errors.Join(err, stillOpen())
 	})

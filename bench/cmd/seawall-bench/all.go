@@ -22,7 +22,7 @@ func allCommand() *cobra.Command {
 	listFlag(cmd, &s.Parts, "parts", suite.PartNames(), suite.PartNames(), "what to measure")
 	cmd.Flags().StringVar(&s.Out, "out", ".report", "`directory` for the report and its plot")
 	countFlag(cmd, &s.Rounds, "rounds", 3, 1, 20, "repeats of each measurement; quick ones get three times as many")
-	durationFlag(cmd, &s.Turn, "turn", 2*time.Second, 100*time.Millisecond, time.Minute, "how long a contender is measured at a time")
+	durationFlag(cmd, &s.Turn, "turn", 250*time.Millisecond, 10*time.Millisecond, time.Minute, "how long a contender is measured at a time")
 	countFlag(cmd, &s.Nodes, "most-nodes", maxNodes, 100, maxNodes, "nodes that growth ends with")
 	countFlag(cmd, &s.Watches, "most-watches", 50_000, 100, 100_000, "watches that memory and growth are measured with")
 	return cmd

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/stall"
 	"seawall.dev/seawall/proxy/internal/status"
 )
 
@@ -75,8 +76,9 @@ func (b *Buffer) read(w http.ResponseWriter, req *exchange.Request) (reserved in
 	if req.ContentLength > maxSize {
 		return 0, tooLarge
 	}
-	controller := http.NewResponseController(w)
-	_ = controller.SetReadDeadline(time.Now().Add(readTimeout)) // both protocols support it
+	guard := stall.NewGuard(readTimeout, http.NewResponseController(w).SetReadDeadline)
+	guard.Arm()
+	defer guard.Disarm()
 
 	// Each round reads one byte more than is paid for, to learn if there is more.
 	var payload bytes.Buffer
@@ -102,7 +104,6 @@ func (b *Buffer) read(w http.ResponseWriter, req *exchange.Request) (reserved in
 	case payload.Len() > maxSize:
 		return reserved, tooLarge
 	}
-	_ = controller.SetReadDeadline(time.Time{})
 	req.Payload = payload.Bytes()
 	return reserved, nil
 }

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"strings"
 	"time"
+	"unsafe"
 )
 
 // A Digest stands for a secret or a question. It is keyed for the life of the
@@ -20,16 +21,16 @@ var key = rand.Text()
 // Sum digests a purpose and its fields. Fields are length-prefixed, so no two
 // lists share a digest.
 func Sum(purpose string, fields ...string) Digest {
-	var scratch [2048]byte // holds a service-account token without allocating
-	text := appendField(append(scratch[:0], key...), purpose)
+	hash := sha256.New()
+	var scratch [64]byte
+	head := append(binary.AppendUvarint(append(scratch[:0], key...), uint64(len(purpose))), purpose...)
 	for _, field := range fields {
-		text = appendField(text, field)
+		hash.Write(binary.AppendUvarint(head, uint64(len(field))))
+		hash.Write(unsafe.Slice(unsafe.StringData(field), len(field))) // only read, so a token is never copied
+		head = head[:0]
 	}
-	return sha256.Sum256(text)
-}
-
-func appendField(text []byte, field string) []byte {
-	return append(binary.AppendUvarint(text, uint64(len(field))), field...)
+	hash.Write(head)
+	return Digest(hash.Sum(scratch[:0]))
 }
 
 // OfToken digests a bearer token.

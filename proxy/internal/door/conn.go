@@ -13,6 +13,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/fairqueue"
+	"seawall.dev/seawall/proxy/internal/packets"
 )
 
 const (
@@ -108,7 +109,9 @@ func (c *conn) Read(p []byte) (int, error) {
 func (c *conn) settle() { c.door.unknownBytes.Add(-max(c.unsettled.Swap(0)-usualBytes, 0)) }
 
 func (c *conn) Write(p []byte) (int, error) {
-	c.endTurn()
+	if c.endTurn(); c.MoreFollows(len(p)) {
+		return packets.WriteStart(c.raw, p)
+	}
 	return c.Conn.Write(p)
 }
 

@@ -11,6 +11,24 @@ type Connection struct {
 	Leaving atomic.Bool
 	// Admitted says that it has a place among those of known callers.
 	Admitted atomic.Bool
+
+	expected atomic.Int64
+}
+
+// HeldBytes is the largest body that net/http holds until its handler returns.
+const HeldBytes = 2 << 10
+
+// Expect announces a whole body that was written and not flushed. HTTP/2 sends the
+// headers of a small one on their own, and these can then wait for it.
+func (c *Connection) Expect(bodyBytes int) {
+	if bodyBytes <= HeldBytes {
+		c.expected.Store(int64(bodyBytes))
+	}
+}
+
+// MoreFollows reports whether the next write is too short to hold what was announced.
+func (c *Connection) MoreFollows(written int) bool {
+	return c.expected.Load() > 0 && int64(written) < c.expected.Swap(0)
 }
 
 type connectionKey struct{}

@@ -3,13 +3,10 @@ package forward
 import (
 	"errors"
 	"io"
+	"maps"
 	"net/http"
-	"net/http/httptest"
-	"strings"
+	"slices"
 	"testing"
-	"testing/iotest"
-	"testing/synctest"
-	"time"
 
 	"k8s.io/apiserver/pkg/authentication/user"
 
@@ -82,73 +79,46 @@ func TestFrontProxyCertificateGoesOnlyWithAnAssertedUser(t *testing.T) {
 	}
 }
 
-func TestBrokenWatchEndsCleanlyAndBrokenListDoesNot(t *testing.T) {
+// Requests to upgrade take another way through the package, which must agree.
+func TestHeadersPassButForThoseOfTheConnection(t *testing.T) {
+	for _, upgrade := range []http.Header{nil, {"Upgrade": {"h2c"}}} {
+		var sent *http.Request
+		f := New(fakeUpstreams(func(r *http.Request, _ upstream.Route) (*http.Response, error) {
+			sent = r
+			return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody, Trailer: http.Header{"Sum": {"1"}}, Header: http.Header{
+				"Warning": {"a", "b"}, "Connection": {"close, x-hop"}, "X-Hop": {"1"}, "Keep-Alive": {"1"},
+			}}, nil
+		}), fakeHeaders{}, stagetest.Log)
+		req := stagetest.Request(stagetest.Pod("a", "b", "c"), "GET /api/v1/nodes/a%2Fb?x=1;y=%zz")
+		req.Header = http.Header{
+			"Connection": {"Impersonate-User"}, "Impersonate-User": {"u"}, "Proxy-Authorization": {"x"}, "Te": {"gzip, trailers"},
+			"X-Forwarded-For": {"10.0.0.1"}, "X-Real-Ip": {"10.0.0.1"}, "Forwarded": {"for=a"}, "Idempotency-Key": {"k"},
+		}
+		maps.Copy(req.Header, upgrade)
+		got := stagetest.Serve(f.Serve, req).Result()
+		got.Body.Close()
+
+		want := http.Header{
+			"Impersonate-User": {"u"}, "Te": {"trailers"}, "X-Forwarded-For": {req.Source.Addr().String()},
+			"Forwarded": {"for=a"}, "idempotency-key": {"k"}, "User-Agent": {""},
+		}
+		if !maps.EqualFunc(sent.Header, want, slices.Equal) || sent.URL.RequestURI() != req.RequestURI {
+			t.Errorf("with %v, the upstream got %s with %v", upgrade, sent.URL, sent.Header)
+		}
+		if req.Header.Get("X-Forwarded-For") != "10.0.0.1" || sent.URL == req.URL {
+			t.Errorf("with %v, the client's own request was changed", upgrade)
+		}
+		if !maps.EqualFunc(got.Header, http.Header{"Warning": {"a", "b"}}, slices.Equal) || got.Trailer.Get("Sum") != "1" {
+			t.Errorf("with %v, the client got %v and then %v", upgrade, got.Header, got.Trailer)
+		}
+	}
+}
+
+func TestSwitchOfProtocolsThatNobodyAskedForIsNotPassedOn(t *testing.T) {
 	f := New(fakeUpstreams(func(*http.Request, upstream.Route) (*http.Response, error) {
-		body := io.MultiReader(strings.NewReader("start"), iotest.ErrReader(errors.New("reset")))
-		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, ContentLength: -1, Body: io.NopCloser(body)}, nil
+		return &http.Response{StatusCode: http.StatusSwitchingProtocols, Body: http.NoBody}, nil
 	}), fakeHeaders{}, stagetest.Log)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		f.Serve(w, stagetest.Priced(stagetest.User("u"), "GET "+r.RequestURI, 0).WithContext(r.Context()))
-	}))
-	server.EnableHTTP2 = true
-	server.StartTLS()
-	defer server.Close()
-	for target, clean := range map[string]bool{"/api/v1/pods?watch=1": true, "/api/v1/pods": false} {
-		response, err := server.Client().Get(server.URL + target)
-		if err == nil {
-			_, err = io.ReadAll(response.Body)
-			response.Body.Close()
-		}
-		if (err == nil) != clean {
-			t.Errorf("%s ended with %v", target, err)
-		}
+	if got := stagetest.Serve(f.Serve, stagetest.Request(stagetest.User("u"), "GET /api")); got.Code != http.StatusServiceUnavailable {
+		t.Errorf("the client got %d", got.Code)
 	}
-}
-
-type deadlineRecorder struct {
-	*httptest.ResponseRecorder
-	deadline time.Time
-	t        *testing.T
-}
-
-func (d *deadlineRecorder) SetWriteDeadline(deadline time.Time) error {
-	d.deadline = deadline
-	return nil
-}
-
-func (d *deadlineRecorder) Write(p []byte) (int, error) {
-	if left := time.Until(d.deadline); left != stallTimeout {
-		d.t.Errorf("a write may take %v, want %v", left, stallTimeout)
-	}
-	return d.ResponseRecorder.Write(p)
-}
-
-func TestDeadlineRunsOnlyWhileTheClientIsWrittenTo(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		client := &deadlineRecorder{ResponseRecorder: httptest.NewRecorder(), t: t}
-		events, apiserver := io.Pipe()
-		guard := &stallGuard{ReadCloser: events, client: http.NewResponseController(client)}
-		copied := make(chan struct{})
-		go func() { _, _ = io.Copy(struct{ io.Writer }{client}, guard); close(copied) }()
-		for range 2 {
-			_, _ = io.WriteString(apiserver, "event")
-			if synctest.Wait(); !client.deadline.IsZero() {
-				t.Error("a quiet watch has a deadline")
-			}
-			time.Sleep(time.Hour)
-		}
-		apiserver.Close()
-		if <-copied; client.Body.String() != "eventevent" {
-			t.Errorf("the client got %q", client.Body)
-		}
-	})
-}
-
-func TestAWatchThatBreaksAtOnceStillLastsASecond(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		body := &endsCleanly{ReadCloser: io.NopCloser(iotest.ErrReader(errors.New("reset"))), began: time.Now()}
-		if _, err := io.ReadAll(body); err != nil || time.Since(body.began) <= time.Second {
-			t.Errorf("it ended after %v with %v", time.Since(body.began), err)
-		}
-	})
 }

@@ -13,7 +13,9 @@ import (
 func tokensOf(r *http.Request) []string {
 	var tokens tokenList
 	_, _, _ = bearertoken.New(&tokens).AuthenticateRequest(r)
-	_, _, _ = websocket.NewProtocolAuthenticator(&tokens).AuthenticateRequest(r)
+	if r.Header["Upgrade"] != nil { // it would look no further
+		_, _, _ = websocket.NewProtocolAuthenticator(&tokens).AuthenticateRequest(r)
+	}
 	return tokens
 }
 

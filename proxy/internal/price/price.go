@@ -66,16 +66,20 @@ func New(sizeOf func(schema.GroupResource) catalog.Size, lightTime func() time.D
 // Wrap puts the stage before next.
 func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if load := req.Load; load != nil {
-			k := keyOf(req)
-			load.Cost = func() time.Duration { return p.cost(k) }
-			load.OnDelivered(func(d exchange.Delivery) { p.learn(k, d) })
-			req.OnResponse(func(response *http.Response) {
-				measure(response, load, time.Since(req.Sent()), func(bytes int64) { p.learn(k, exchange.Delivery{Bytes: bytes}) })
-			})
+		if req.Load != nil {
+			p.follow(req)
 		}
 		next(w, req)
 	}
+}
+
+func (p *Pricer) follow(req *exchange.Request) {
+	k, load := keyOf(req), req.Load
+	load.Cost = func() time.Duration { return p.cost(k) }
+	load.OnDelivered(func(d exchange.Delivery) { p.learn(k, d) })
+	req.OnResponse(func(response *http.Response) {
+		measure(response, load, time.Since(req.Sent()), func(bytes int64) { p.learn(k, exchange.Delivery{Bytes: bytes}) })
+	})
 }
 
 // Estimate returns what a request would cost, and how that is known.

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,6 +26,14 @@ type Reporter struct {
 	rejected    *prometheus.CounterVec
 	durations   *prometheus.HistogramVec
 	open        [exchange.Kinds]prometheus.Gauge
+	// latest spares the search by labels while an outcome repeats.
+	latest [exchange.Levels][exchange.Kinds]atomic.Pointer[series]
+}
+
+type series struct {
+	status    int
+	requests  prometheus.Counter
+	durations prometheus.Observer // nil for watches and streams
 }
 
 // New returns a reporter. If observing, it has later stages spare every request.
@@ -75,12 +84,26 @@ func (r *Reporter) Wrap(next exchange.Handler) exchange.Handler {
 	}
 }
 
+func (r *Reporter) seriesOf(req *exchange.Request) *series {
+	latest := &r.latest[req.Level][req.Kind]
+	if s := latest.Load(); s != nil && s.status == req.Status {
+		return s
+	}
+	level, kind := req.Level.String(), req.Kind.String()
+	s := &series{status: req.Status, requests: r.requests.WithLabelValues(level, kind, strconv.Itoa(req.Status))}
+	if req.Kind != exchange.Watch && req.Kind != exchange.Stream {
+		s.durations = r.durations.WithLabelValues(level, kind)
+	}
+	latest.Store(s)
+	return s
+}
+
 func (r *Reporter) finish(req *exchange.Request) {
 	r.open[req.Kind].Dec()
-	level, kind, elapsed := req.Level.String(), req.Kind.String(), time.Since(req.Arrived)
-	r.requests.WithLabelValues(level, kind, strconv.Itoa(req.Status)).Inc()
-	if req.Kind != exchange.Watch && req.Kind != exchange.Stream {
-		r.durations.WithLabelValues(level, kind).Observe(elapsed.Seconds())
+	level, elapsed := req.Level.String(), time.Since(req.Arrived)
+	series := r.seriesOf(req)
+	if series.requests.Inc(); series.durations != nil {
+		series.durations.Observe(elapsed.Seconds())
 	}
 
 	severity, message, reason := slog.LevelDebug, "request", req.Refusal

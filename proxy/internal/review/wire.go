@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"strconv"
+	"sync"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -45,8 +46,33 @@ func decodeExactly(contentType string, data []byte, into runtime.Object) bool {
 		return true
 	}
 	// Protobuf skips unknown fields silently; only encoding again shows them.
-	again, err := runtime.Encode(input.Serializer, into)
-	return err == nil && bytes.Equal(again, data)
+	again := encodings.Get().(*encoding)
+	defer again.free()
+	return again.encode(input.Serializer, into) == nil && bytes.Equal(again.Bytes(), data)
+}
+
+// An encoding is reused, to spare a hit a quarter of its garbage. It is wiped first,
+// since it may hold a token.
+type encoding struct {
+	bytes.Buffer
+	scratch runtime.Allocator
+}
+
+var encodings = sync.Pool{New: func() any { return new(encoding) }}
+
+func (e *encoding) encode(with runtime.Encoder, review runtime.Object) error {
+	if protobuf, ok := with.(runtime.EncoderWithAllocator); ok {
+		err := protobuf.EncodeWithAllocator(review, e, &e.scratch)
+		clear(e.scratch.Allocate(uint64(e.Len())))
+		return err
+	}
+	return with.Encode(review, e)
+}
+
+func (e *encoding) free() {
+	clear(e.Bytes())
+	e.Reset()
+	encodings.Put(e)
 }
 
 // decodeAnswer takes the status alone, since the rest echoes the token.
@@ -74,18 +100,20 @@ func (q *question) reply(w http.ResponseWriter, req *exchange.Request, a *answer
 	} else {
 		q.access.Status, review = *a.access, q.access
 	}
-	body, err := runtime.Encode(q.output.Serializer, review)
-	if err != nil {
+	body := encodings.Get().(*encoding)
+	defer body.free()
+	if err := body.encode(q.output.Serializer, review); err != nil {
 		panic(err) // it was decoded a moment ago
 	}
 	header := w.Header()
-	header.Set("Content-Type", q.output.MediaType)
-	header.Set("Content-Length", strconv.Itoa(len(body)))
-	header.Set("Cache-Control", "no-cache, private")
-	header.Set("Cache-Status", "seawall; hit")
+	values := []string{q.output.MediaType, strconv.Itoa(body.Len()), "no-cache, private", "seawall; hit"}
+	for i, name := range [...]string{"Content-Type", "Content-Length", "Cache-Control", "Cache-Status"} {
+		header[name] = values[i : i+1 : i+1]
+	}
 	req.Status = http.StatusCreated
 	w.WriteHeader(http.StatusCreated)
-	_, _ = w.Write(body) // fails only if the client has gone
+	_, _ = w.Write(body.Bytes()) // fails only if the client has gone
+	req.Connection.Expect(body.Len())
 }
 
 // A recording holds a response back, so that its caller's pace delays nobody

@@ -34,31 +34,36 @@ func New(current func() *Set, maxClients int, registry prometheus.Registerer) *E
 // Wrap puts the stage before next.
 func (e *Enforcer) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		set := e.current()
-		if req.Level == exchange.BreakGlass || len(set.rules) == 0 {
-			set.place(req, nil, e.acts)
-			next(w, req)
-			return
-		}
-		seen, dryRun := facts.Of(req)
-		var room [16]int
-		matches := set.matcher.AppendMatches(room[:0], &seen)
-		if refusal := e.deny(req, set, matches); refusal != nil {
+		switch shared, dryRun, refusal := e.apply(req); {
+		case refusal != nil:
 			refusal.Write(w, req)
-			return
-		}
-		charges, refusal := e.limit(req, set, matches, &seen)
-		if refusal != nil {
-			refusal.Write(w, req)
-			return
-		}
-		set.place(req, matches, e.acts)
-		if shared := charges.shared(); len(shared) > 0 {
+		case len(shared) > 0:
 			serveShared(w, req, next, shared, dryRun)
-			return
+		default:
+			next(w, req)
 		}
-		next(w, req)
 	}
+}
+
+// apply is apart from Wrap so that a watch does not keep its large frame.
+func (e *Enforcer) apply(req *exchange.Request) (shared charges, dryRun bool, _ *status.Refusal) {
+	set := e.current()
+	if req.Level == exchange.BreakGlass || len(set.rules) == 0 {
+		set.place(req, nil, e.acts)
+		return nil, false, nil
+	}
+	seen, dryRun := facts.Of(req)
+	var room [16]int
+	matches := set.matcher.AppendMatches(room[:0], &seen)
+	if refusal := e.deny(req, set, matches); refusal != nil {
+		return nil, false, refusal
+	}
+	paid, refusal := e.limit(req, set, matches, &seen)
+	if refusal != nil {
+		return nil, false, refusal
+	}
+	set.place(req, matches, e.acts)
+	return paid.shared(), dryRun, nil
 }
 
 // acts counts an action, and reports whether to take it.

@@ -149,6 +149,7 @@ func (h *holder) spill() error {
 	h.abandoned()
 	start := h.take()
 	defer h.budget.free(start)
+	defer http.NewResponseController(h.client).SetWriteDeadline(time.Time{}) //nolint:errcheck // both protocols support it
 	return start.send(h.client)
 }
 

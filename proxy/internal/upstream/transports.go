@@ -119,6 +119,9 @@ func (u *Upstream) newTransport(config *tls.Config, lane Lane) *http.Transport {
 		// Bounds what a stalled reader leaves in memory. The connection's window stays
 		// large, or a few of them would stall their neighbours.
 		MaxReceiveBufferPerStream: 256 << 10,
+		// No table. Each caller's headers would only push out the last one's, and
+		// tokens would be kept in it.
+		MaxEncoderHeaderTableSize: 1,
 	}
 	return t
 }

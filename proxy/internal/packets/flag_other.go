@@ -1,0 +1,5 @@
+//go:build !linux
+
+package packets
+
+const moreFollows = 0
