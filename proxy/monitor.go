@@ -25,7 +25,7 @@ func (s *Server) monitorServer() *http.Server {
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	return &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: s.serverLog()}
+	return &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: s.serverLog()}
 }
 
 // serverLog takes net/http's complaints, which any stranger can cause at will.

@@ -3,10 +3,14 @@ package body
 import (
 	"bytes"
 	"io"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stagetest"
@@ -43,6 +47,32 @@ func TestBrokenBodyIsNotForwarded(t *testing.T) {
 	if got := stagetest.Serve(handler, post("u", iotest.ErrReader(io.ErrUnexpectedEOF), 10)).Code; got != http.StatusBadRequest {
 		t.Errorf("got %d, want 400", got)
 	}
+}
+
+type connectedRecorder struct {
+	*httptest.ResponseRecorder
+	connection net.Conn
+}
+
+func (r connectedRecorder) SetReadDeadline(deadline time.Time) error {
+	return r.connection.SetReadDeadline(deadline)
+}
+
+func TestTricklingBodyIsCutOffOnTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, client := net.Pipe()
+		go func() {
+			for range 4 {
+				time.Sleep(readTimeout / 5)
+				_, _ = client.Write([]byte("x"))
+			}
+		}()
+		began, response := time.Now(), connectedRecorder{httptest.NewRecorder(), server}
+		New(maxSize).Wrap(stagetest.Answer(http.StatusOK))(response, post("u", server, 10))
+		if took := time.Since(began); response.Code != http.StatusRequestTimeout || took != readTimeout {
+			t.Errorf("got %d after %v, want 408 after %v", response.Code, took, readTimeout)
+		}
+	})
 }
 
 func TestOneWorkloadCannotTakeTheBudget(t *testing.T) {

@@ -115,7 +115,7 @@ type endsCleanly struct {
 
 func (b *endsCleanly) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if err == nil || err == io.EOF { //nolint:errorlint // readers return it bare
+	if err == nil || err == io.EOF {
 		return n, err
 	}
 	time.Sleep(shortestWatch - time.Since(b.began))

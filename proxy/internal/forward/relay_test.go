@@ -108,36 +108,17 @@ func (r *watchedReader) Read(p []byte) (int, error) {
 	return r.Reader.Read(p)
 }
 
-type oneConnection struct {
-	net.Listener
-	conn chan net.Conn
-}
-
-func (l oneConnection) Close() error { return nil }
-
-func (l oneConnection) Accept() (net.Conn, error) {
-	if conn, ok := <-l.conn; ok {
-		return conn, nil
-	}
-	return nil, net.ErrClosed
-}
-
 // streamOf returns the body of a real response that carries events, over a pipe.
 func streamOf(t *testing.T, http2 bool, events <-chan string) io.Reader {
 	var protocols http.Protocols
 	protocols.SetHTTP1(!http2)
 	protocols.SetUnencryptedHTTP2(http2)
-	near, far := net.Pipe()
-	listener := oneConnection{conn: make(chan net.Conn, 1)}
-	listener.conn <- far
-	close(listener.conn)
-	server := &http.Server{Protocols: &protocols, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	near := stagetest.Connect(&http.Server{Protocols: &protocols, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		for open, event := true, ""; open; event, open = <-events {
 			_, _ = io.WriteString(w, event)
 			w.(http.Flusher).Flush()
 		}
-	})}
-	_ = server.Serve(listener) // it returns once the connection is being served
+	})})
 	client := http.Client{Transport: &http.Transport{Protocols: &protocols, DialContext: func(context.Context, string, string) (net.Conn, error) { return near, nil }}}
 	response, err := client.Get("http://apiserver/")
 	if err != nil {
@@ -191,11 +172,18 @@ func TestOnlyASmallWholeBodyIsAnnounced(t *testing.T) {
 		{"GET /api/v1/nodes/n", 0, false},
 		{"GET /api/v1/nodes?watch=1", 100, false},
 	} {
-		req := stagetest.Priced(stagetest.User("u"), tt.line, 0)
-		stagetest.Serve(answering(func() io.Reader { return strings.NewReader(strings.Repeat("x", tt.size)) }).Serve, req)
-		if first, second := req.Connection.MoreFollows(50), req.Connection.MoreFollows(50); first != tt.announced || second {
-			t.Errorf("%s, %d bytes: the next two writes are held back: %v, %v", tt.line, tt.size, first, second)
-		}
+		synctest.Test(t, func(t *testing.T) {
+			req := stagetest.Priced(stagetest.User("u"), tt.line, 0)
+			forwarder := answering(func() io.Reader { return strings.NewReader(strings.Repeat("x", tt.size)) })
+			stagetest.Serve(forwarder.Serve, req)
+			if first, second := req.Connection.MoreFollows(50), req.Connection.MoreFollows(50); first != tt.announced || second {
+				t.Errorf("%s, %d bytes: the next two writes are held back: %v, %v", tt.line, tt.size, first, second)
+			}
+			stagetest.Serve(forwarder.Serve, req)
+			if time.Sleep(time.Second); req.Connection.MoreFollows(50) {
+				t.Errorf("%s, %d bytes: a write a second later is held back", tt.line, tt.size)
+			}
+		})
 	}
 }
 

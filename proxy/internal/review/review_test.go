@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -316,5 +317,17 @@ func TestANamespacesRBACEvictsOnlyNamespacedAnswers(t *testing.T) {
 		r.wantCalls(t, 2)
 		r.ask(relay, namespaced)
 		r.wantCalls(t, 3)
+	})
+}
+
+func TestAHitKeepsToItsAllocations(t *testing.T) {
+	const most = 40
+	synctest.Test(t, func(t *testing.T) {
+		r, req := newRig(t, Config{}, false), request(relay, aboutToken(expiringIn(time.Hour)))
+		handler, client := r.Wrap(r.apiserver), httptest.NewRecorder()
+		if allocations := testing.AllocsPerRun(1000, func() { handler(client, req) }); allocations > most {
+			t.Errorf("a hit makes %v allocations, want at most %d", allocations, most)
+		}
+		r.wantCalls(t, 1)
 	})
 }

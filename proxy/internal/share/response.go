@@ -107,6 +107,8 @@ type holder struct {
 
 	held   *response // nil when passing on
 	chunks [][]byte
+
+	spilling atomic.Bool
 }
 
 func (h *holder) Header() http.Header { return h.header }
@@ -132,9 +134,8 @@ func (h *holder) Write(p []byte) (int, error) {
 		case h.budget.grow(h.held):
 			h.chunks = append(h.chunks, make([]byte, 0, chunkSize))
 		default:
-			if err := h.spill(); err != nil {
-				return written, err
-			}
+			n, err := h.spill(p[written:])
+			return written + n, err
 		}
 	}
 	if written == len(p) {
@@ -144,13 +145,18 @@ func (h *holder) Write(p []byte) (int, error) {
 	return written + n, err
 }
 
-// spill sends the leader what is held so far, on the terms of any other member.
-func (h *holder) spill() error {
+// spill sends the leader what is held so far and then next, on the terms of any other member.
+func (h *holder) spill(next []byte) (int, error) {
+	h.spilling.Store(true)
+	defer h.spilling.Store(false)
 	h.abandoned()
 	start := h.take()
 	defer h.budget.free(start)
 	defer http.NewResponseController(h.client).SetWriteDeadline(time.Time{}) //nolint:errcheck // both protocols support it
-	return start.send(h.client)
+	if err := start.send(h.client); err != nil {
+		return 0, err
+	}
+	return h.client.Write(next)
 }
 
 // Flush does nothing while the response is held back.
@@ -160,7 +166,16 @@ func (h *holder) Flush() {
 	}
 }
 
-// Unwrap lets the forwarder set deadlines on the client.
+// SetWriteDeadline lets the forwarder cut off a stalled client, except during a
+// spill, which it takes for the write of one buffer.
+func (h *holder) SetWriteDeadline(deadline time.Time) error {
+	if h.spilling.Load() {
+		return nil
+	}
+	return http.NewResponseController(h.client).SetWriteDeadline(deadline)
+}
+
+// Unwrap gives the forwarder the client's other controls.
 func (h *holder) Unwrap() http.ResponseWriter { return h.client }
 
 // take returns the whole response, or nil if none was held.

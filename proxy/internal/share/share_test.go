@@ -2,9 +2,11 @@ package share
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,6 +19,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stagetest"
+	"seawall.dev/seawall/proxy/internal/stall"
 )
 
 const (
@@ -217,4 +220,39 @@ func TestSlowWaiterHarmsNoOther(t *testing.T) {
 			t.Errorf("the slow waiter ended with %d and %d bytes, want it aborted", slow.Code, slow.Body.Len())
 		}
 	})
+}
+
+// A deadlineClient fails a write that ends past its deadline.
+type deadlineClient struct {
+	stagetest.SlowClient
+	deadline atomic.Pointer[time.Time]
+}
+
+func (c *deadlineClient) SetWriteDeadline(deadline time.Time) error {
+	c.deadline.Store(&deadline)
+	return nil
+}
+
+func (c *deadlineClient) Write(p []byte) (int, error) {
+	n, err := c.SlowClient.Write(p)
+	if deadline := c.deadline.Load(); deadline != nil && !deadline.IsZero() && time.Now().After(*deadline) {
+		return 0, os.ErrDeadlineExceeded
+	}
+	return n, err
+}
+
+func TestASpillHasAMembersTimeAndNotOneWrites(t *testing.T) {
+	const chunks = 4
+	for pause, want := range map[time.Duration]error{sendTimeout / (chunks + 2): nil, sendTimeout / chunks: os.ErrDeadlineExceeded} {
+		synctest.Test(t, func(t *testing.T) {
+			client := &deadlineClient{SlowClient: stagetest.SlowClient{ResponseRecorder: httptest.NewRecorder(), Pause: pause}}
+			h := &holder{client: client, budget: &budget{limit: chunks * chunkSize}, abandoned: func() {}, held: new(response)}
+			guard := stall.NewGuard(time.Second, http.NewResponseController(h).SetWriteDeadline)
+			guard.Arm()
+			defer guard.Disarm()
+			if _, err := h.Write(make([]byte, chunks*chunkSize+1)); !errors.Is(err, want) {
+				t.Errorf("with pauses of %v: %v, want %v", pause, err, want)
+			}
+		})
+	}
 }

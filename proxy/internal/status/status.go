@@ -45,6 +45,10 @@ var statusReasons = map[int]metav1.StatusReason{
 	http.StatusServiceUnavailable:    metav1.StatusReasonServiceUnavailable,
 }
 
+// discardTimeout bounds net/http's wait for the rest of an HTTP/1 body, which it
+// reads before it answers.
+const discardTimeout = 2 * time.Second
+
 // Write sends the refusal and records it on the request.
 func (r *Refusal) Write(w http.ResponseWriter, req *exchange.Request) {
 	code := r.Code
@@ -68,6 +72,9 @@ func (r *Refusal) Write(w http.ResponseWriter, req *exchange.Request) {
 	header.Set("Cache-Control", "no-cache, private")
 	header.Set("X-Content-Type-Options", "nosniff")
 	req.Status, req.Refusal = code, r.Reason
+	if req.ProtoMajor == 1 && req.ContentLength != 0 && req.Payload == nil {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(discardTimeout)) // every connection supports it
+	}
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(&body) // fails only if the client has gone
 }

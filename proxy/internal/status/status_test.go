@@ -2,12 +2,18 @@ package status_test
 
 import (
 	"encoding/json"
+	"fmt"
+	"io"
 	"net/http"
 	"strconv"
+	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"seawall.dev/seawall/proxy/internal/parse"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 	"seawall.dev/seawall/proxy/internal/status"
 )
@@ -40,5 +46,21 @@ func TestWatchesAreRefusedSoThatTheyResume(t *testing.T) {
 		if got := stagetest.Serve(status.Unavailable("test", "down").Write, stagetest.Request(stagetest.User("u"), line)).Code; got != want {
 			t.Errorf("%s: %d, want %d", line, got, want)
 		}
+	}
+}
+
+func TestRefusalDoesNotWaitForAStalledBody(t *testing.T) {
+	for _, start := range []string{"Content-Length: 100\r\n\r\n{", "Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\n"} {
+		synctest.Test(t, func(t *testing.T) {
+			conn := stagetest.Connect(&http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				status.TooManyRequests("test", "wait").Write(w, parse.Request(r))
+			})})
+			defer conn.Close()
+			_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
+			fmt.Fprint(conn, "POST /api HTTP/1.1\r\nHost: seawall\r\n", start)
+			if answer, err := io.ReadAll(conn); err != nil || !strings.HasPrefix(string(answer), "HTTP/1.1 429") {
+				t.Errorf("after %q: got %q and %v, want a 429 and the end of the connection", start, answer, err)
+			}
+		})
 	}
 }

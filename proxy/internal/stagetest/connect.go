@@ -1,0 +1,27 @@
+package stagetest
+
+import (
+	"net"
+	"net/http"
+)
+
+// Connect returns a connection to server that works on virtual time.
+func Connect(server *http.Server) net.Conn {
+	near, far := net.Pipe()
+	_ = server.Serve(&oneConnection{conn: far}) // it returns once the connection is being served
+	return near
+}
+
+type oneConnection struct {
+	net.Listener
+	conn net.Conn
+}
+
+func (l *oneConnection) Close() error { return nil }
+
+func (l *oneConnection) Accept() (conn net.Conn, _ error) {
+	if conn, l.conn = l.conn, nil; conn == nil {
+		return nil, net.ErrClosed
+	}
+	return conn, nil
+}
