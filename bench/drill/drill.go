@@ -53,6 +53,9 @@ func (s Storm) Run(ctx context.Context, out io.Writer) (err error) {
 	defer func() {
 		progress.Step("Cleaning up")
 		if left := f.remove(context.WithoutCancel(ctx)); left != nil {
+			if err != nil {
+				fmt.Fprintln(out, "The storm ended early:", err)
+			}
 			// On its own, so that an interrupt does not hide it.
 			err = fmt.Errorf("the clean-up failed, so run \"kubectl delete namespace %s\": %w", f.name, left)
 		}
@@ -88,6 +91,7 @@ func (s Storm) announce(out io.Writer, server, name string) {
 It will create:
   - the namespace %s, with a service account, a lease and %s pods that are never scheduled
   - a ClusterRole and a ClusterRoleBinding of the same name, which let that account list all pods
+  - a token of that account for each agent, which ends with its pod or after an hour
 
 Then %s agents will each list all pods of the cluster every %s, for %s.
 Afterwards, or on Ctrl-C, it deletes what it created.

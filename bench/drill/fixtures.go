@@ -28,6 +28,7 @@ const (
 	tokenSeconds = 60 * 60
 	// cleanUpTimeout leaves a fallen apiserver time to get up.
 	cleanUpTimeout = 10 * time.Minute
+	podsTimeout    = 2 * time.Minute
 )
 
 // fixtures are the objects of one storm. The namespace and the cluster-scoped ones
@@ -36,6 +37,8 @@ type fixtures struct {
 	client kubernetes.Interface
 	name   string
 	undo   []func(context.Context) error
+	// hasPods says that some may exist.
+	hasPods bool
 }
 
 type collection[Object metav1.Object] interface {
@@ -45,11 +48,21 @@ type collection[Object metav1.Object] interface {
 
 // add also remembers an object whose creation got no answer, since it may exist.
 func add[Object metav1.Object](ctx context.Context, f *fixtures, in collection[Object], object Object) (Object, error) {
-	created, err := in.Create(ctx, object, metav1.CreateOptions{})
+	if ctx.Err() != nil {
+		return object, context.Cause(ctx)
+	}
+	sending, cancel := awaited(ctx)
+	defer cancel()
+	created, err := in.Create(sending, object, metav1.CreateOptions{})
 	if !refused(err) {
 		f.undo = append(f.undo, func(ctx context.Context) error { return in.Delete(ctx, object.GetName(), metav1.DeleteOptions{}) })
 	}
 	return created, err
+}
+
+// awaited outlasts an interrupt, or an object could arrive after the clean-up.
+func awaited(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 }
 
 func refused(err error) bool {
@@ -93,12 +106,9 @@ func (f *fixtures) create(ctx context.Context, agents, fillers int) ([]string, e
 
 func (f *fixtures) createPods(ctx context.Context, agents, fillers int) ([]string, error) {
 	core, tokens := f.client.CoreV1(), make([]string, agents)
-	f.undo = append(f.undo, func(ctx context.Context) error {
-		return core.Pods(f.name).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
-	})
+	f.hasPods = true
 	return tokens, load.ForEach(ctx, agents+fillers, func(ctx context.Context, i int) error {
-		// Once sent it is awaited, or it could arrive after the clean-up.
-		sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+		sending, cancel := awaited(ctx)
 		defer cancel()
 		pod, err := core.Pods(f.name).Create(sending, gatedPod(i), metav1.CreateOptions{})
 		if err != nil || i >= agents {
@@ -133,19 +143,29 @@ func gatedPod(i int) *corev1.Pod {
 	}
 }
 
-// remove keeps trying each object until the apiserver gives a verdict on it.
 func (f *fixtures) remove(ctx context.Context) (left error) {
+	if f.hasPods {
+		// Pods that this leaves go with their namespace.
+		ctx, cancel := context.WithTimeout(ctx, podsTimeout)
+		defer cancel()
+		_ = untilVerdict(ctx, func(ctx context.Context) error {
+			return f.client.CoreV1().Pods(f.name).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
+		})
+	}
 	ctx, cancel := context.WithTimeout(ctx, cleanUpTimeout)
 	defer cancel()
 	for _, undo := range slices.Backward(f.undo) {
-		var last error
-		_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-			if last = undo(ctx); apierrors.IsNotFound(last) {
-				last = nil
-			}
-			return last == nil || refused(last), nil
-		})
-		left = errors.Join(left, last)
+		left = errors.Join(left, untilVerdict(ctx, undo))
 	}
 	return left
+}
+
+func untilVerdict(ctx context.Context, remove func(context.Context) error) (last error) {
+	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		if last = remove(ctx); apierrors.IsNotFound(last) {
+			last = nil
+		}
+		return last == nil || refused(last), nil
+	})
+	return last
 }

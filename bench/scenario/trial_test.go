@@ -14,7 +14,7 @@ func leasesWith(p99 time.Duration, failed int) []probeResult {
 	if failed > 0 {
 		summary.Failures = map[load.Cause]load.Failures{load.TimedOut: {Count: failed, First: errors.New("late")}}
 	}
-	return []probeResult{{"Node leases", summary}}
+	return []probeResult{{name: "Node leases", Summary: summary}}
 }
 
 func TestOnlyFailuresThroughSeawallFailATrial(t *testing.T) {

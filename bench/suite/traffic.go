@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
-
 	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
 )
@@ -56,12 +54,6 @@ func (c *clients) add(ctx context.Context, to controlplane.Endpoint, ids []contr
 		c.http = append(c.http, client)
 	}
 	return load.ForEach(ctx, len(ids), func(ctx context.Context, i int) error { return c.send(ctx, first+i, get("/version", 0)) })
-}
-
-func (c *clients) close() {
-	for _, client := range c.http {
-		utilnet.CloseIdleConnectionsFor(client.Transport)
-	}
 }
 
 // open fails unless the answer is a success, since a refusal is cheap and would

@@ -23,6 +23,8 @@ func main() {
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	load.BeHeartbeatsIfAsked()
 
+	// An interrupt also ends the reader of a pipe, which must not cost the clean-up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// A second Ctrl-C does not wait for the clean-up.
 	context.AfterFunc(ctx, stop)
