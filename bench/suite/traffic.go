@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
 	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
 )
