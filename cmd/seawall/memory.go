@@ -5,18 +5,12 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"os"
-	"runtime/debug"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-const (
-	leastMemory = 64 << 20
-	// goMemoryPercent leaves room for the program itself and the kernel's buffers.
-	goMemoryPercent = 85
-)
+const leastMemory = 64 << 20
 
 // memoryLimit returns that of --memory-limit, or else the cgroup's, or zero. The
 // host's memory is not seawall's to plan with.
@@ -33,11 +27,4 @@ func memoryLimit(flag string, cgroup memlimit.Provider, log *slog.Logger) (int64
 		log.Warn("cannot read the cgroup's memory limit; give --memory-limit", "error", err)
 	}
 	return int64(min(limit, math.MaxInt64)), nil
-}
-
-// tellCollector has garbage collected before the limit is reached.
-func tellCollector(limit int64) {
-	if limit > 0 && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(limit / 100 * goMemoryPercent)
-	}
 }

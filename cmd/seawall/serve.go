@@ -28,7 +28,7 @@ func newServeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			tellCollector(config.MemoryLimit)
+			tuneCollector(cmd.Context(), config.MemoryLimit)
 			server, err := proxy.New(config)
 			if err != nil {
 				return err

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const (
+	// goMemoryPercent leaves room for the program itself and the kernel's buffers.
+	goMemoryPercent = 85
+
+	// A small heap is mostly the caches' tables, which every collection scans whole.
+	// So garbage may reach this much, or an eighth of the limit.
+	wantedGarbage  = 96 << 20
+	usualGCPercent = 100
+	mostGCPercent  = 400
+)
+
+// tuneCollector has garbage collected before the limit is reached, and seldom while
+// the heap is small. Go's own environment variables win.
+func tuneCollector(ctx context.Context, limit int64) {
+	if limit > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(limit / 100 * goMemoryPercent)
+	}
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	current, live := usualGCPercent, []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	go wait.UntilWithContext(ctx, func(context.Context) {
+		metrics.Read(live)
+		if wanted := gcPercent(int64(live[0].Value.Uint64()), limit); wanted != current {
+			current = wanted
+			debug.SetGCPercent(wanted)
+		}
+	}, time.Second)
+}
+
+// gcPercent moves in wide steps, because each change stops the world.
+func gcPercent(liveHeap, limit int64) int {
+	garbage := int64(wantedGarbage)
+	if limit > 0 {
+		garbage = min(garbage, limit/8)
+	}
+	return int(min(max(garbage/max(liveHeap, 1)*100, usualGCPercent), mostGCPercent))
+}
