@@ -40,8 +40,8 @@ func slowestEachSecond(runs []scenario.StormRun) map[int]samples {
 func plotLeases(file string, routes [][]scenario.StormRun, storm time.Duration) error {
 	const bottom, top = 0.001, 10
 	p := plot.New()
-	p.Title.Text = "Node leases during a LIST storm"
-	p.X.Label.Text, p.Y.Label.Text = "Seconds since the storm began (shaded: agents start new LISTs)", "Slowest renewal of each second"
+	p.Title.Text = "The slowest node lease renewal of each second, in a LIST storm"
+	p.X.Label.Text = "Seconds since the storm began (shaded: agents start new LISTs)"
 	p.Y.Scale = plot.LogScale{}
 	p.Y.Tick.Marker = plot.ConstantTicks{
 		{Value: 0.001, Label: "1 ms"}, {Value: 0.01, Label: "10 ms"}, {Value: 0.1, Label: "100 ms"}, {Value: 1, Label: "1 s"}, {Value: 5, Label: "fails: 5 s"},
