@@ -133,7 +133,9 @@ func (r failoverResult) judge() error {
 	if len(r.Needless) > 0 {
 		problems = append(problems, fmt.Errorf("informers relisted %d times without a 410, one because: %w", len(r.Needless), r.Needless[0]))
 	}
+	unexplained := r.Unacknowledged
 	for _, f := range r.faults {
+		unexplained -= f.writes.Summary().Failed
 		reads := f.reads.Summary()
 		if f.kind == kill && reads.Failed > 0 {
 			problems = append(problems, fmt.Errorf("%s: later reads failed: %s", f.name, report.Failures(reads)))
@@ -141,6 +143,9 @@ func (r failoverResult) judge() error {
 		if f.watches == 0 || reads.Sent == 0 {
 			problems = append(problems, fmt.Errorf("%s: it struck %d watches and %d reads, which shows nothing", f.name, f.watches, reads.Sent))
 		}
+	}
+	if unexplained > 0 {
+		problems = append(problems, fmt.Errorf("%d writes failed before any fault", unexplained))
 	}
 	return errors.Join(problems...)
 }

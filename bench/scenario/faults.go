@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/bench/load"
 )
 
 const (
@@ -32,8 +33,9 @@ var apiserverFaults = []faultKind{kill, freeze, restart}
 type fault struct {
 	kind faultKind
 	name string
-	// outcomes are those of the requests that started between it and the next.
-	*outcomes
+	// The requests that started between it and the next, and the writes that it
+	// caught on their way.
+	reads, writes *load.Recorder
 	// For an apiserver that was killed or frozen: its watches, and how long until it
 	// got no more requests and had none of them.
 	watches                  int
@@ -116,7 +118,7 @@ func (s *saboteur) strike(ctx context.Context, f *fault, server int) error {
 	if err != nil {
 		return err
 	}
-	f.watches = states[server].watches
+	f.watches, f.writes = states[server].watches, recordAfresh(&s.traffic.writes)
 	s.traffic.burst(ctx)
 	switch f.kind {
 	case kill:
@@ -131,17 +133,17 @@ func (s *saboteur) strike(ctx context.Context, f *fault, server int) error {
 		}
 		return errors.Join(s.endure(ctx, f, server), target.Thaw())
 	case restart:
-		f.outcomes = s.traffic.record()
+		f.reads = recordAfresh(&s.traffic.reads)
 		return target.Restart(ctx)
 	default:
-		f.outcomes, f.watches = s.traffic.record(), len(s.traffic.followers)
+		f.reads, f.watches = recordAfresh(&s.traffic.reads), len(s.traffic.followers)
 		return s.seawall.Restart(ctx)
 	}
 }
 
 // endure times seawall's reaction to an apiserver that has just stopped answering.
 func (s *saboteur) endure(ctx context.Context, f *fault, server int) error {
-	f.outcomes = s.traffic.record()
+	f.reads = recordAfresh(&s.traffic.reads)
 	start, requests := time.Now(), -1
 	observe := func() error {
 		states, err := s.upstreams(ctx)

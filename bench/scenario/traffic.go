@@ -34,14 +34,12 @@ type traffic struct {
 	watchers, readers, writers load.Fleet
 
 	ledger load.Ledger
-	// into takes the outcomes of the requests that start now.
-	into atomic.Pointer[outcomes]
+	// These take the outcomes of the requests that start now.
+	reads, writes atomic.Pointer[load.Recorder]
 
 	stopSending, stopFollowing context.CancelFunc
 	sending, following         sync.WaitGroup
 }
-
-type outcomes struct{ reads, writes load.Recorder }
 
 func ledgerNamespace(n int) string { return fmt.Sprintf("ledger-%d", n) }
 
@@ -67,7 +65,8 @@ func (f Failover) newTraffic(ctx context.Context, l *lab) (*traffic, error) {
 		return nil, err
 	}
 	t := &traffic{seed: f.Seed}
-	t.into.Store(new(outcomes))
+	recordAfresh(&t.reads)
+	recordAfresh(&t.writes)
 	if t.watchers, err = load.Connect(ctx, l.seawall.Endpoint, pods); err != nil {
 		return nil, err
 	}
@@ -123,7 +122,7 @@ func choicesFor(seed uint64, turn load.Turn) *rand.Rand {
 }
 
 func (t *traffic) write(ctx context.Context, due time.Time, writer, namespace int) bool {
-	return t.into.Load().writes.Measure(ctx, due, func(ctx context.Context) error {
+	return t.writes.Load().Measure(ctx, due, func(ctx context.Context) error {
 		return t.ledger.Write(ctx, t.writers[writer%len(t.writers)], ledgerNamespace(namespace))
 	})
 }
@@ -135,7 +134,7 @@ func (t *traffic) read(ctx context.Context, turn load.Turn) {
 	if choices.IntN(5) > 0 {
 		path += "/default"
 	}
-	t.into.Load().reads.Measure(ctx, turn.Due, func(ctx context.Context) error { return t.readers[turn.Client].Get(ctx, path) })
+	t.reads.Load().Measure(ctx, turn.Due, func(ctx context.Context) error { return t.readers[turn.Client].Get(ctx, path) })
 }
 
 // burst returns when the first of many writes is done, so that a fault that
@@ -148,11 +147,11 @@ func (t *traffic) burst(ctx context.Context) {
 	<-done
 }
 
-// record sends the outcomes of later requests to a new place.
-func (t *traffic) record() *outcomes {
-	into := new(outcomes)
-	t.into.Store(into)
-	return into
+// recordAfresh sends the outcomes of later requests to a new recorder.
+func recordAfresh(current *atomic.Pointer[load.Recorder]) *load.Recorder {
+	fresh := new(load.Recorder)
+	current.Store(fresh)
+	return fresh
 }
 
 // An account is what became of the writes, and what the informers saw of them.
@@ -167,10 +166,10 @@ type account struct {
 func (t *traffic) finish(ctx context.Context, l *lab) (a account, _ error) {
 	t.stopSending()
 	t.sending.Wait()
-	last := t.record()
+	last := recordAfresh(&t.writes)
 	for n := range busyNamespaces + quietNamespaces {
 		if !t.write(ctx, time.Now(), n, n) {
-			l.showFailures("write", last.writes.Summary())
+			l.showFailures("write", last.Summary())
 			return a, errors.New("a write failed with every server up")
 		}
 	}
