@@ -1,7 +1,6 @@
 package suite
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,29 +8,22 @@ import (
 	"regexp"
 	"runtime"
 
-	"github.com/prometheus/procfs"
-
 	"seawall.dev/seawall/bench/controlplane"
 )
 
 // describeMachine also finds what is missing, before anything is measured.
 func describeMachine(ctx context.Context) (string, error) {
-	proc, err := procfs.NewDefaultFS()
-	if err != nil {
-		return "", fmt.Errorf("measuring CPU time and memory needs Linux: %w", err)
-	}
-	processors, processorsErr := proc.CPUInfo()
-	memory, memoryErr := proc.Meminfo()
+	hardware, hardwareErr := describeHardware()
 	tools, toolsErr := controlplane.FindTools()
 	haproxy, haproxyErr := controlplane.HAProxyBinary()
-	if err := errors.Join(processorsErr, memoryErr, toolsErr, haproxyErr); err != nil {
+	if err := errors.Join(hardwareErr, toolsErr, haproxyErr); err != nil {
 		return "", err
 	}
 	apiserverVersion, apiserverErr := versionOf(ctx, tools.APIServer, "--version")
 	etcdVersion, etcdErr := versionOf(ctx, tools.Etcd, "--version")
 	haproxyVersion, haproxyErr := versionOf(ctx, haproxy, "-v")
-	return fmt.Sprintf("The machine has %d cores (%s) and %.0f GiB, and runs %s/%s, %s, kube-apiserver %s, etcd %s without fsync, and haproxy %s.",
-		runtime.NumCPU(), cmp.Or(processors[0].ModelName, "model unknown"), float64(*memory.MemTotalBytes)/(1<<30), runtime.GOOS, runtime.GOARCH, runtime.Version(),
+	return fmt.Sprintf("The machine has %s, and runs %s/%s, %s, kube-apiserver %s, etcd %s without fsync, and haproxy %s.",
+		hardware, runtime.GOOS, runtime.GOARCH, runtime.Version(),
 		apiserverVersion, etcdVersion, haproxyVersion), errors.Join(apiserverErr, etcdErr, haproxyErr)
 }
 
