@@ -198,6 +198,11 @@ func (r *Request) Upgrades() bool {
 	return len(r.Header["Upgrade"]) > 0
 }
 
+// Unbuffered reports whether there is a body that is not in Payload.
+func (r *Request) Unbuffered() bool {
+	return r.ContentLength != 0 && r.Payload == nil
+}
+
 // Repeatable reports whether sending the request twice changes nothing.
 func (r *Request) Repeatable() bool {
 	if r.Kind == Stream {

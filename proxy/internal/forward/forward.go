@@ -46,7 +46,7 @@ var errUnaskedSwitch = errors.New("the upstream switched protocols unasked")
 
 // Serve forwards req.
 func (f *Forwarder) Serve(w http.ResponseWriter, req *exchange.Request) {
-	if req.Kind == exchange.Stream || req.Upgrades() || unbuffered(req) {
+	if req.Kind == exchange.Stream || req.Upgrades() || req.Unbuffered() {
 		f.tunnel(w, req)
 		return
 	}
@@ -60,8 +60,6 @@ func (f *Forwarder) Serve(w http.ResponseWriter, req *exchange.Request) {
 		relay(w, req, response)
 	}
 }
-
-func unbuffered(req *exchange.Request) bool { return req.ContentLength != 0 && req.Payload == nil }
 
 // notAsserted is why a certificate user could not be named upstream.
 type notAsserted struct{ error }
@@ -96,7 +94,7 @@ func laneOf(req *exchange.Request) upstream.Lane {
 		return upstream.Tunnel
 	case req.Caller.By == exchange.Anonymous:
 		return upstream.Strangers
-	case req.Upgrades(), unbuffered(req):
+	case req.Upgrades(), req.Unbuffered():
 		return upstream.Tunnel
 	case req.Kind == exchange.List && req.Upstream != "":
 		// Only a heavy seat fixes the upstream. Megabytes cost both ends less without

@@ -72,7 +72,7 @@ func (r *Refusal) Write(w http.ResponseWriter, req *exchange.Request) {
 	header.Set("Cache-Control", "no-cache, private")
 	header.Set("X-Content-Type-Options", "nosniff")
 	req.Status, req.Refusal = code, r.Reason
-	if req.ProtoMajor == 1 && req.ContentLength != 0 && req.Payload == nil {
+	if req.ProtoMajor == 1 && req.Unbuffered() {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(discardTimeout)) // every connection supports it
 	}
 	w.WriteHeader(code)
