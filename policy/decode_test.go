@@ -111,7 +111,7 @@ func TestErrorsNameTheFieldAndTheFix(t *testing.T) {
 }
 
 func TestPoliciesInTheManualAreValid(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join("..", "docs", "policy.md"))
+	manual, err := os.ReadFile(filepath.Join("..", "docs", "reference", "policy.md"))
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(manual, -1)
 	if err != nil || len(examples) == 0 {
 		t.Fatalf("found %d examples: %v", len(examples), err)

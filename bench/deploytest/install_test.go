@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-const installPage = "docs/install.md"
+const installPage = "docs/start/install.md"
 
 // documentedCommands returns the page's indented lines, with continuations joined.
 func documentedCommands(t *testing.T) (commands []string) {

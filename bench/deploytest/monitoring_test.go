@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	alertsPage     = "docs/alerts.md"
+	alertsPage     = "docs/guides/alerts.md"
 	alertTestsFile = "deploy/monitoring/alerts_test.yaml"
 )
 

@@ -18,7 +18,7 @@ import (
 
 const staticPodFile = "deploy/kubeadm/seawall.yaml"
 
-// newNode returns a kubeadm node on which docs/install.md has issued certificates.
+// newNode returns a kubeadm node on which docs/start/install.md has issued certificates.
 func newNode(t *testing.T) host {
 	t.Helper()
 	node := newHost(t)

@@ -26,7 +26,7 @@ policy: ""
 # Further flags of "seawall serve", each as --name or --name=value.
 extraArgs: []
 
-# More than one needs etcd.servers and adminCASecret; see docs/replicas.md.
+# More than one needs etcd.servers and adminCASecret; see docs/guides/replicas.md.
 replicas: 1
 etcd:
   servers: []
@@ -34,7 +34,7 @@ etcd:
   # A Secret with etcd's CA (ca.crt) and a client pair (tls.crt, tls.key).
   secret: ""
 
-# Seawall sizes its budgets from the memory limit; see docs/limits.md. A CPU
+# Seawall sizes its budgets from the memory limit; see docs/reference/limits.md. A CPU
 # limit would delay heartbeats.
 resources:
   requests: {cpu: 250m, memory: 512Mi}

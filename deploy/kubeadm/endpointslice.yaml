@@ -1,4 +1,4 @@
-# Sends kubernetes.default to seawall. See docs/install.md for the order of steps.
+# Sends kubernetes.default to seawall. See docs/start/install.md for the order of steps.
 apiVersion: discovery.k8s.io/v1
 kind: EndpointSlice
 metadata:

@@ -1,5 +1,5 @@
 # A static pod. It uses only the node's files and network, so the kubelet can
-# start it with no apiserver, DNS or network plugin. See docs/install.md.
+# start it with no apiserver, DNS or network plugin. See docs/start/install.md.
 apiVersion: v1
 kind: Pod
 metadata:

@@ -1,4 +1,4 @@
-# Scrape seawall as the job "seawall". docs/alerts.md says what to do about each alert.
+# Scrape seawall as the job "seawall". docs/guides/alerts.md says what to do about each alert.
 groups:
   - name: seawall
     rules:
@@ -8,109 +8,109 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Seawall {{ $labels.instance }} does not answer scrapes."
-          runbook: docs/alerts.md#seawalldown
+          runbook: docs/guides/alerts.md#seawalldown
       - alert: SeawallNotScraped
         expr: absent(up{job="seawall"})
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Prometheus has no target in the job seawall, so no other alert can fire."
-          runbook: docs/alerts.md#seawallnotscraped
+          runbook: docs/guides/alerts.md#seawallnotscraped
       - alert: SeawallNoReadyUpstream
         expr: max by (job, instance, group) (seawall_upstream_ready) == 0
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "Seawall {{ $labels.instance }} has no ready apiserver in group {{ $labels.group }}."
-          runbook: docs/alerts.md#seawallnoreadyupstream
+          runbook: docs/guides/alerts.md#seawallnoreadyupstream
       - alert: SeawallUpstreamNotReady
         expr: min by (job, upstream) (seawall_upstream_ready) == 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Apiserver {{ $labels.upstream }} fails its health probe."
-          runbook: docs/alerts.md#seawallupstreamnotready
+          runbook: docs/guides/alerts.md#seawallupstreamnotready
       - alert: SeawallStorm
         expr: max by (job, workload, shape) (seawall_storm_clients) > 0
         for: 2m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.workload }} is storming: {{ $labels.shape }}."
-          runbook: docs/alerts.md#seawallstorm
+          runbook: docs/guides/alerts.md#seawallstorm
       - alert: SeawallStormNotPaced
         expr: sum by (job) (rate(seawall_observe_spared_requests_total{measure="demote-storm"}[2m])) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "A storm reaches the apiservers, because seawall only observes."
-          runbook: docs/alerts.md#seawallstormnotpaced
+          runbook: docs/guides/alerts.md#seawallstormnotpaced
       - alert: SeawallRefusingControlPlane
         expr: sum by (job, level, reason) (rate(seawall_admission_rejected_requests_total{level=~"heartbeats|control-plane"}[5m])) > 0.5
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "Seawall refuses {{ $labels.level }} requests: {{ $labels.reason }}."
-          runbook: docs/alerts.md#seawallrefusingcontrolplane
+          runbook: docs/guides/alerts.md#seawallrefusingcontrolplane
       - alert: SeawallSlowHeartbeats
         expr: histogram_quantile(0.99, sum by (job, instance, le) (rate(seawall_proxy_request_duration_seconds_bucket{level="heartbeats"}[5m]))) > 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Over 1% of heartbeats through {{ $labels.instance }} take more than a second."
-          runbook: docs/alerts.md#seawallslowheartbeats
+          runbook: docs/guides/alerts.md#seawallslowheartbeats
       - alert: SeawallRefusingCertificates
         expr: sum by (job, instance) (rate(seawall_admission_rejected_requests_total{reason="front-proxy"}[2m])) > 0
         for: 3m
         labels: {severity: critical}
         annotations:
           summary: "Seawall {{ $labels.instance }} cannot forward certificate users."
-          runbook: docs/alerts.md#seawallrefusingcertificates
+          runbook: docs/guides/alerts.md#seawallrefusingcertificates
       - alert: SeawallSheddingForMemory
         expr: max_over_time(seawall_memory_shedding_stage[2m]) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Seawall {{ $labels.instance }} refuses requests for lack of memory."
-          runbook: docs/alerts.md#seawallsheddingformemory
+          runbook: docs/guides/alerts.md#seawallsheddingformemory
       - alert: SeawallConnectionsNearLimit
         expr: seawall_connections_open / seawall_connections_limit > 0.7
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Seawall {{ $labels.instance }} uses over 70% of its connections."
-          runbook: docs/alerts.md#seawallconnectionsnearlimit
+          runbook: docs/guides/alerts.md#seawallconnectionsnearlimit
       - alert: SeawallReloadFailing
         expr: seawall_config_reload_failing == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Seawall {{ $labels.instance }} cannot load its changed {{ $labels.file }}."
-          runbook: docs/alerts.md#seawallreloadfailing
+          runbook: docs/guides/alerts.md#seawallreloadfailing
       - alert: SeawallLockdownInForce
         expr: max by (job) (seawall_policy_lockdown_ratio) == 1
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: "A lockdown has refused workloads for half an hour."
-          runbook: docs/alerts.md#seawalllockdowninforce
+          runbook: docs/guides/alerts.md#seawalllockdowninforce
       - alert: SeawallEtcdDisconnected
         expr: seawall_replicas_etcd_connected == 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Seawall {{ $labels.instance }} has lost its etcd, and serves from its own copy."
-          runbook: docs/alerts.md#seawalletcddisconnected
+          runbook: docs/guides/alerts.md#seawalletcddisconnected
       - alert: SeawallChangesNotShared
         expr: seawall_replicas_unsynced_records > 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Seawall {{ $labels.instance }} holds changes that are not in etcd."
-          runbook: docs/alerts.md#seawallchangesnotshared
+          runbook: docs/guides/alerts.md#seawallchangesnotshared
       - alert: SeawallPolicyDiverged
         expr: stddev by (job) (seawall_policy_revision and on (job, instance) seawall_replicas_etcd_connected) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Replicas enforce different revisions of the policy."
-          runbook: docs/alerts.md#seawallpolicydiverged
+          runbook: docs/guides/alerts.md#seawallpolicydiverged

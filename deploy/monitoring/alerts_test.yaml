@@ -15,7 +15,7 @@ tests:
           - exp_labels: {severity: critical, job: seawall, instance: a}
             exp_annotations:
               summary: "Seawall a does not answer scrapes."
-              runbook: docs/alerts.md#seawalldown
+              runbook: docs/guides/alerts.md#seawalldown
 
   - interval: 1m
     input_series:
@@ -28,7 +28,7 @@ tests:
           - exp_labels: {severity: warning, job: seawall}
             exp_annotations:
               summary: "Prometheus has no target in the job seawall, so no other alert can fire."
-              runbook: docs/alerts.md#seawallnotscraped
+              runbook: docs/guides/alerts.md#seawallnotscraped
 
   - interval: 1m
     input_series:
@@ -43,7 +43,7 @@ tests:
           - exp_labels: {severity: critical, job: seawall, instance: a, group: default}
             exp_annotations:
               summary: "Seawall a has no ready apiserver in group default."
-              runbook: docs/alerts.md#seawallnoreadyupstream
+              runbook: docs/guides/alerts.md#seawallnoreadyupstream
 
   - interval: 1m
     input_series:
@@ -58,7 +58,7 @@ tests:
           - exp_labels: {severity: warning, job: seawall, upstream: cp-1}
             exp_annotations:
               summary: "Apiserver cp-1 fails its health probe."
-              runbook: docs/alerts.md#seawallupstreamnotready
+              runbook: docs/guides/alerts.md#seawallupstreamnotready
 
   - interval: 1m
     input_series:
@@ -72,7 +72,7 @@ tests:
           - exp_labels: {severity: warning, job: seawall, workload: agent, shape: list pods}
             exp_annotations:
               summary: "agent is storming: list pods."
-              runbook: docs/alerts.md#seawallstorm
+              runbook: docs/guides/alerts.md#seawallstorm
 
   - interval: 1m
     input_series:
@@ -86,7 +86,7 @@ tests:
           - exp_labels: {severity: critical, job: seawall}
             exp_annotations:
               summary: "A storm reaches the apiservers, because seawall only observes."
-              runbook: docs/alerts.md#seawallstormnotpaced
+              runbook: docs/guides/alerts.md#seawallstormnotpaced
 
   - interval: 1m
     input_series:
@@ -101,7 +101,7 @@ tests:
           - exp_labels: {severity: critical, job: seawall, level: heartbeats, reason: queue-timeout}
             exp_annotations:
               summary: "Seawall refuses heartbeats requests: queue-timeout."
-              runbook: docs/alerts.md#seawallrefusingcontrolplane
+              runbook: docs/guides/alerts.md#seawallrefusingcontrolplane
 
   - interval: 1m
     input_series:
@@ -119,7 +119,7 @@ tests:
           - exp_labels: {severity: warning, job: seawall, instance: a}
             exp_annotations:
               summary: "Over 1% of heartbeats through a take more than a second."
-              runbook: docs/alerts.md#seawallslowheartbeats
+              runbook: docs/guides/alerts.md#seawallslowheartbeats
 
   - interval: 1m
     input_series:
@@ -133,7 +133,7 @@ tests:
           - exp_labels: {severity: critical, job: seawall, instance: a}
             exp_annotations:
               summary: "Seawall a cannot forward certificate users."
-              runbook: docs/alerts.md#seawallrefusingcertificates
+              runbook: docs/guides/alerts.md#seawallrefusingcertificates
 
   - interval: 1m
     input_series:
@@ -147,7 +147,7 @@ tests:
           - exp_labels: {severity: warning, job: seawall, instance: a}
             exp_annotations:
               summary: "Seawall a refuses requests for lack of memory."
-              runbook: docs/alerts.md#seawallsheddingformemory
+              runbook: docs/guides/alerts.md#seawallsheddingformemory
 
   - interval: 1m
     input_series:
@@ -163,7 +163,7 @@ tests:
           - exp_labels: {severity: warning, job: seawall, instance: a}
             exp_annotations:
               summary: "Seawall a uses over 70% of its connections."
-              runbook: docs/alerts.md#seawallconnectionsnearlimit
+              runbook: docs/guides/alerts.md#seawallconnectionsnearlimit
 
   - interval: 1m
     input_series:
@@ -177,7 +177,7 @@ tests:
           - exp_labels: {severity: warning, job: seawall, instance: a, file: policy}
             exp_annotations:
               summary: "Seawall a cannot load its changed policy."
-              runbook: docs/alerts.md#seawallreloadfailing
+              runbook: docs/guides/alerts.md#seawallreloadfailing
 
   - interval: 1m
     input_series:
@@ -191,7 +191,7 @@ tests:
           - exp_labels: {severity: warning, job: seawall}
             exp_annotations:
               summary: "A lockdown has refused workloads for half an hour."
-              runbook: docs/alerts.md#seawalllockdowninforce
+              runbook: docs/guides/alerts.md#seawalllockdowninforce
 
   - interval: 1m
     input_series:
@@ -205,7 +205,7 @@ tests:
           - exp_labels: {severity: warning, job: seawall, instance: a}
             exp_annotations:
               summary: "Seawall a has lost its etcd, and serves from its own copy."
-              runbook: docs/alerts.md#seawalletcddisconnected
+              runbook: docs/guides/alerts.md#seawalletcddisconnected
 
   - interval: 1m
     input_series:
@@ -219,7 +219,7 @@ tests:
           - exp_labels: {severity: warning, job: seawall, instance: a}
             exp_annotations:
               summary: "Seawall a holds changes that are not in etcd."
-              runbook: docs/alerts.md#seawallchangesnotshared
+              runbook: docs/guides/alerts.md#seawallchangesnotshared
 
   - interval: 1m
     input_series:
@@ -237,4 +237,4 @@ tests:
           - exp_labels: {severity: warning, job: seawall}
             exp_annotations:
               summary: "Replicas enforce different revisions of the policy."
-              runbook: docs/alerts.md#seawallpolicydiverged
+              runbook: docs/guides/alerts.md#seawallpolicydiverged
