@@ -2,7 +2,7 @@
 .PHONY: help build dist tools test lint generate demo bench up clean bin/seawall-bench
 
 BENCH := SEAWALL_BIN="$${SEAWALL_BIN:-$(CURDIR)/bin/seawall}" exec bin/seawall-bench
-INSTALL := bench/install-tool.sh
+INSTALL := test/install-tool.sh
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TOOLS := .tools/etcd
@@ -21,16 +21,18 @@ dist: ## Build release archives into dist, as in VERSION=v1.2.3 PLATFORMS=linux/
 
 tools: $(TOOLS) ## Install etcd, kube-apiserver and kubectl into .tools
 
-# One bench package at a time, because each may start a control plane.
+# One package of test and bench at a time, because each may start a control plane.
 test: tools .tools/helm .tools/promtool ## Run the unit and end-to-end tests with the race detector
 	go test -race -count=1 ./...
+	go -C test test -race -count=1 -p 1 ./...
 	go -C bench test -race -count=1 -p 1 ./...
 
-lint: .tools/golangci-lint .tools/buf ## Lint both modules and the protos, and check the generated code
+lint: .tools/golangci-lint .tools/buf ## Lint the three modules and the protos, and check the generated code
 	cd proto && ../.tools/buf lint && ../.tools/buf format --diff --exit-code
 	cd proto && fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && ../.tools/buf generate --output "$$fresh" && \
 		diff -r -x '*.proto' -x doc.go seawall "$$fresh/seawall"
 	.tools/golangci-lint run ./...
+	cd test && ../.tools/golangci-lint run ./...
 	cd bench && ../.tools/golangci-lint run ./...
 
 generate: .tools/buf ## Generate Go code from the protos
@@ -52,7 +54,7 @@ clean: ## Remove built programs and archives, installed tools, and the files of 
 bin/seawall-bench:
 	go -C bench build -o ../$@ ./cmd/seawall-bench
 
-.tools/etcd: bench/etcd/go.mod bench/etcd/go.sum
+.tools/etcd: test/etcd/go.mod test/etcd/go.sum
 	@$(INSTALL) etcd
 
 .tools/kube-apiserver: $(INSTALL)

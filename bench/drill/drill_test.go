@@ -16,8 +16,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"seawall.dev/seawall/bench/controlplane"
-	"seawall.dev/seawall/bench/pki"
+	"seawall.dev/seawall/test/controlplane"
+	"seawall.dev/seawall/test/pki"
 )
 
 func check(t *testing.T, err error) {

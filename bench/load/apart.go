@@ -10,7 +10,7 @@ import (
 	"os/exec"
 	"time"
 
-	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const (

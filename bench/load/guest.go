@@ -13,7 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 // guestWindow is small, so that what a guest leaves unread stays with the server.

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/seed"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const (

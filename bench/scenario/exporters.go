@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/seed"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 // An exporter is a well-known client of which a cluster runs one copy, and

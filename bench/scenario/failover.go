@@ -8,8 +8,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 // defaultShutdownDelay is seawall's own, which the harness otherwise turns off.

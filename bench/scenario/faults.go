@@ -8,8 +8,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const (

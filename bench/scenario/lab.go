@@ -13,10 +13,10 @@ import (
 	"slices"
 	"strings"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/bench/seed"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 // The column headings of a comparison.

@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/bench/seed"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 // healthySlowdown is the most that a storm may multiply the leases' p99.

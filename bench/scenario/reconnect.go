@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const (

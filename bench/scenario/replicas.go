@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const joinTimeout = 30 * time.Second

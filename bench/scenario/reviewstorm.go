@@ -10,10 +10,10 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/bench/seed"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const monitoringNamespace = "monitoring"

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const stormPollInterval = 250 * time.Millisecond

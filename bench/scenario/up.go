@@ -13,7 +13,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 // Up leaves the review storm's set-up running, without the storm.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 // usage is what the servers spent, by their own metrics.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
-	"seawall.dev/seawall/bench/pki"
 	"seawall.dev/seawall/bench/seed"
+	"seawall.dev/seawall/test/controlplane"
+	"seawall.dev/seawall/test/pki"
 )
 
 const (

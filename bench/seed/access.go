@@ -9,9 +9,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
-	"seawall.dev/seawall/bench/pki"
+	"seawall.dev/seawall/test/controlplane"
+	"seawall.dev/seawall/test/pki"
 )
 
 // AccountsGroup is the group of all service accounts of a namespace.

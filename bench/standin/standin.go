@@ -15,8 +15,8 @@ import (
 	"net/url"
 	"strconv"
 
-	"seawall.dev/seawall/bench/controlplane"
-	"seawall.dev/seawall/bench/pki"
+	"seawall.dev/seawall/test/controlplane"
+	"seawall.dev/seawall/test/pki"
 )
 
 // What it answers, and with how many bytes.

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 func (r *run) apiserver(ctx context.Context, l *lab) ([]section, error) {

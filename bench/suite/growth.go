@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"time"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/bench/standin"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/perf/benchfmt"
 
-	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 // results has the samples of Go benchmarks, by name and then by unit.

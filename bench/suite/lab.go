@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/seed"
 	"seawall.dev/seawall/bench/standin"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const (

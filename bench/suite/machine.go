@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"runtime"
 
-	"seawall.dev/seawall/bench/controlplane"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 // describeMachine also finds what is missing, before anything is measured.

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/scenario"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 // The parts left out take minutes at any size.

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"seawall.dev/seawall/bench/controlplane"
 	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 // inFlight keeps the machine busy.

@@ -1,0 +1,67 @@
+package controlplane
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+const toolsDir = ".tools"
+
+// Tools holds the paths of the programs that "make tools" installs.
+type Tools struct {
+	Etcd, APIServer, Kubectl string
+}
+
+// FindTools looks in the checkout's .tools directory. If KUBEBUILDER_ASSETS is
+// set, kube-apiserver and kubectl come from there instead.
+func FindTools() (Tools, error) {
+	root, err := Checkout()
+	if err != nil {
+		return Tools{}, err
+	}
+	installed := filepath.Join(root, toolsDir)
+	install := fmt.Sprintf(`run "make tools" in %s`, root)
+	kubernetes, installKubernetes := installed, install
+	if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" {
+		kubernetes, installKubernetes = assets, "correct KUBEBUILDER_ASSETS, or unset it and "+install
+	}
+	tools := Tools{
+		Etcd:      filepath.Join(installed, "etcd"),
+		APIServer: filepath.Join(kubernetes, "kube-apiserver"),
+		Kubectl:   filepath.Join(kubernetes, "kubectl"),
+	}
+	return tools, errors.Join(
+		requireProgram(tools.Etcd, install),
+		requireProgram(tools.APIServer, installKubernetes),
+		requireProgram(tools.Kubectl, installKubernetes),
+	)
+}
+
+func requireProgram(path, remedy string) error {
+	if _, err := exec.LookPath(path); err != nil {
+		return fmt.Errorf("%s is missing or not executable: %s", path, remedy)
+	}
+	return nil
+}
+
+// Checkout returns the root of the seawall checkout that holds the working
+// directory.
+func Checkout() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for {
+		if _, err := os.Stat(filepath.Join(dir, "test", "etcd", "go.mod")); err == nil {
+			return dir, nil
+		}
+		parent := filepath.Dir(dir)
+		if parent == dir {
+			return "", errors.New("the working directory is not inside a seawall checkout")
+		}
+		dir = parent
+	}
+}

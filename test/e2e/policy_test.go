@@ -1,0 +1,69 @@
+package e2e
+
+import (
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"seawall.dev/seawall/test/controlplane"
+	"seawall.dev/seawall/test/pki"
+)
+
+func TestPolicyFileIsReloadedAndABadOneChangesNothing(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "policy.yaml")
+	write := func(rules string) { check(t, pki.ReplaceFile(file, []byte(policyHeader+rules))) }
+	write("rules: []")
+	s := startSeawall(t, shared, "--policy="+file)
+	admin, list := connect(t, s.Endpoint, shared.Admin), get("/api/v1/namespaces")
+	admin.expect(t, http.StatusOK, list)
+
+	write(`rules: [{name: no-lists, match: {groups: ["system:masters"], verbs: [list]}, deny: {message: Ask first.}}]`)
+	admin.waitFor(t, http.StatusForbidden, list)
+	write(`rules: [{name: no-lists, match: {verb: [get]}, deny: {}}]`)
+	waitForMetric(t, s, "seawall_config_reload_failing", labels{"file": "policy"}, 1)
+	denied := admin.do(t, list)
+	if check(t, denied.isRefusal(http.StatusForbidden)); !strings.Contains(string(denied.body), "no-lists") {
+		t.Errorf("%s does not name the rule", denied)
+	}
+	admin.expect(t, http.StatusOK, get("/api/v1/namespaces/default"))
+	connect(t, s.Endpoint, newUser(t, shared, "on-call", "system:masters", "seawall:break-glass")).expect(t, http.StatusOK, list)
+}
+
+// Each request is also sent directly, to show that the fence stops exactly those
+// that remove a running pod at once.
+func TestFencingStopsExactlyTheForcedDeletes(t *testing.T) {
+	checkout, err := controlplane.Checkout()
+	check(t, err)
+	s := startSeawall(t, shared, "--policy="+filepath.Join(checkout, "deploy", "policies", "fencing.yaml"))
+	person, direct := connect(t, s.Endpoint, shared.Admin), connect(t, shared.Direct(), shared.Admin)
+	namespace := newNamespace(t, shared)
+	for _, tt := range []struct{ method, suffix, body string }{
+		{http.MethodDelete, "", ""},
+		{http.MethodDelete, "?gracePeriodSeconds=0", ""},
+		{http.MethodDelete, "?gracePeriodSeconds=0", `{}`},
+		{http.MethodDelete, "?gracePeriodSeconds=30", `{"gracePeriodSeconds":0}`},
+		{http.MethodDelete, "", `{"gracePeriodSeconds":-1}`},
+		{http.MethodPost, "/eviction", `{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":"NAME"}}`},
+		{http.MethodPost, "/eviction", `{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":"NAME"},"deleteOptions":{"gracePeriodSeconds":0}}`},
+	} {
+		pod, err := shared.Client.CoreV1().Pods(namespace).Create(t.Context(), &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: unique("pod")},
+			Spec:       corev1.PodSpec{NodeName: "unreachable", Containers: []corev1.Container{{Name: "main", Image: "pause"}}},
+		}, metav1.CreateOptions{})
+		check(t, err)
+		path := "/api/v1/namespaces/" + namespace + "/pods/" + pod.Name
+		r := request{method: tt.method, path: path + tt.suffix, body: []byte(strings.ReplaceAll(tt.body, "NAME", pod.Name))}.
+			with("Content-Type", runtime.ContentTypeJSON)
+		denied := person.do(t, r).code == http.StatusForbidden
+		direct.expect(t, http.StatusOK, get(path))
+		direct.do(t, r)
+		if gone := direct.do(t, get(path)).code == http.StatusNotFound; gone != denied {
+			t.Errorf("%s %s %s: denied %v, but directly it is gone at once: %v", tt.method, tt.suffix, tt.body, denied, gone)
+		}
+	}
+}

@@ -1,0 +1,148 @@
+#!/bin/sh
+# Installs one pinned tool into the checkout's .tools directory. The Makefile
+# calls it, and running it again is safe.
+set -eu
+
+kubernetes_version=1.34.3
+setup_envtest_version=v0.25.3
+golangci_lint_version=2.12.2
+buf_version=1.66.0
+protoc_gen_go_grpc_version=v1.6.2
+helm_version=4.2.0
+prometheus_module_version=v0.42.0
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+tools=$root/.tools
+mkdir -p "$tools"
+staging=$(mktemp -d "$tools/staging.XXXXXX")
+trap 'rm -rf "$staging"' EXIT
+trap 'exit 130' INT TERM
+
+have_micromamba() { command -v micromamba >/dev/null; }
+
+from_conda_forge() {
+	micromamba create --yes --quiet --prefix "$staging/env" --override-channels --channel conda-forge "$@"
+}
+
+# With lists of its own, apt-get needs no root and installs nothing on the system.
+private_apt() {
+	mkdir -p "$staging/lists/partial" "$staging/archives/partial"
+	apt-get -qq -o Dir::State::Lists="$staging/lists" -o Dir::Cache="$staging" -o APT::Sandbox::User="$(id -un)" -o Debug::NoLocking=1 "$@"
+}
+
+# from_apt unpacks the first of these packages that exists.
+from_apt() (
+	echo "Fetching $1 with apt-get"
+	cd "$staging" && private_apt update || exit
+	for package; do
+		private_apt download "$package" 2>/dev/null && dpkg-deb --extract ./*.deb . && exit
+	done
+	exit 1
+)
+
+# publish ends with a rename, so an interrupted install leaves no broken
+# program. The copy is newer than this script, which is what make looks at.
+publish() {
+	for program; do
+		name=$(basename "$program")
+		cp "$program" "$staging/$name.new"
+		chmod 755 "$staging/$name.new"
+		mv -f "$staging/$name.new" "$tools/$name"
+	done
+}
+
+case "${1:-}" in
+kubernetes)
+	if have_micromamba; then
+		echo "Installing kube-apiserver and kubectl $kubernetes_version from conda-forge"
+		from_conda_forge "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version"
+		assets=$staging/env/bin
+	else
+		# envtest does not publish every patch release.
+		series=${kubernetes_version%.*}.x
+		echo "Installing kube-apiserver and kubectl $series with setup-envtest"
+		GOBIN=$staging go install "sigs.k8s.io/controller-runtime/tools/setup-envtest@$setup_envtest_version"
+		assets=$("$staging/setup-envtest" use "$series" --bin-dir "$staging/envtest" --print path)
+		# It makes its downloads read-only, which would defeat the clean-up.
+		chmod -R u+w "$staging/envtest"
+	fi
+	publish "$assets/kubectl" "$assets/kube-apiserver"
+	;;
+etcd)
+	echo "Building etcd; the first build takes a minute or two"
+	go -C "$root/test/etcd" build -o "$staging/etcd" go.etcd.io/etcd/server/v3
+	publish "$staging/etcd"
+	;;
+golangci-lint)
+	if have_micromamba; then
+		echo "Installing golangci-lint $golangci_lint_version from conda-forge"
+		from_conda_forge "golangci-lint=$golangci_lint_version"
+		publish "$staging/env/bin/golangci-lint"
+	else
+		echo "Building golangci-lint $golangci_lint_version; the first build takes a few minutes"
+		GOBIN=$staging go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint_version"
+		publish "$staging/golangci-lint"
+	fi
+	;;
+buf)
+	if have_micromamba; then
+		echo "Installing buf $buf_version from conda-forge"
+		from_conda_forge "buf=$buf_version"
+		cp "$staging/env/bin/buf" "$staging/buf"
+	else
+		echo "Building buf $buf_version; the first build takes a few minutes"
+		GOBIN=$staging go install "github.com/bufbuild/buf/cmd/buf@v$buf_version"
+	fi
+	go -C "$root" build -o "$staging/protoc-gen-go" google.golang.org/protobuf/cmd/protoc-gen-go
+	GOBIN=$staging go install "google.golang.org/grpc/cmd/protoc-gen-go-grpc@$protoc_gen_go_grpc_version"
+	publish "$staging/protoc-gen-go" "$staging/protoc-gen-go-grpc" "$staging/buf"
+	;;
+helm)
+	if have_micromamba; then
+		echo "Installing helm $helm_version from conda-forge"
+		from_conda_forge "kubernetes-helm=$helm_version"
+		publish "$staging/env/bin/helm"
+	else
+		echo "Building helm $helm_version; the first build takes a few minutes"
+		GOBIN=$staging go install "helm.sh/helm/v4/cmd/helm@v$helm_version"
+		publish "$staging/helm"
+	fi
+	;;
+promtool)
+	# conda-forge's prometheus holds only the server. Later releases of Debian
+	# give promtool a package of its own.
+	if command -v apt-get >/dev/null && from_apt promtool prometheus; then
+		publish "$staging/usr/bin/promtool"
+	else
+		echo "Building promtool $prometheus_module_version; the first build takes a few minutes"
+		# "go install" refuses a module with replace lines, so build inside it.
+		module=github.com/prometheus/prometheus@$prometheus_module_version
+		go -C "$staging" mod download "$module"
+		go -C "$(go env GOMODCACHE)/$module" build -o "$staging/promtool" ./cmd/promtool
+		publish "$staging/promtool"
+	fi
+	;;
+haproxy)
+	if installed=$(PATH=$PATH:/usr/sbin command -v haproxy); then
+		publish "$installed"
+	elif command -v apt-get >/dev/null; then
+		echo "Fetching haproxy, and the libraries that it lacks here, with apt-get"
+		private_apt update
+		private_apt install --download-only --no-install-recommends haproxy
+		for package in "$staging"/archives/*.deb; do
+			dpkg-deb --extract "$package" "$staging/root"
+		done
+		rm -rf "$tools/haproxy.d" && mkdir "$tools/haproxy.d"
+		find "$staging/root" \( -name 'lib*.so*' -o -path '*/sbin/haproxy' \) -exec cp -P {} "$tools/haproxy.d" \;
+		printf '#!/bin/sh\nLD_LIBRARY_PATH="$0.d" exec "$0.d/haproxy" "$@"\n' >"$staging/haproxy"
+		publish "$staging/haproxy"
+	else
+		echo "Install haproxy, and run this again." >&2
+		exit 1
+	fi
+	;;
+*)
+	echo "usage: $0 kubernetes|etcd|golangci-lint|buf|helm|promtool|haproxy" >&2
+	exit 2
+	;;
+esac
