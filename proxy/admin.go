@@ -9,7 +9,7 @@ import (
 
 	"seawall.dev/seawall/policy/service"
 	"seawall.dev/seawall/policy/store"
-	"seawall.dev/seawall/proxy/internal/quota"
+	"seawall.dev/seawall/proxy/internal/admin/envoyrls"
 )
 
 // maxAdminConnections bounds --grpc-listen. The admin socket has no bound, so
@@ -20,7 +20,7 @@ const maxAdminConnections = 1024
 func (s *Server) serveAdmin(ctx context.Context, state *store.Store, failed chan<- error) (stop func(), _ error) {
 	api := service.New(service.Config{
 		Store: state, Proxy: s.parts.inspector, Events: s.parts.inspector.Events,
-		RateLimits: &quota.Service{Rules: s.parts.rules, Observing: s.config.Observe},
+		RateLimits: &envoyrls.Service{Rules: s.parts.rules, Observing: s.config.Observe},
 		AdminCAs:   s.files.adminCAs, AdminGroups: s.config.AdminGroups, Log: s.log,
 	})
 	s.background = append(s.background, api.Run)

@@ -6,15 +6,15 @@ import (
 	"runtime"
 	"slices"
 
-	"seawall.dev/seawall/proxy/internal/admission"
-	"seawall.dev/seawall/proxy/internal/blocks"
-	"seawall.dev/seawall/proxy/internal/body"
-	"seawall.dev/seawall/proxy/internal/door"
 	"seawall.dev/seawall/proxy/internal/exchange"
-	"seawall.dev/seawall/proxy/internal/forward"
-	"seawall.dev/seawall/proxy/internal/parse"
-	"seawall.dev/seawall/proxy/internal/ratelimit"
-	"seawall.dev/seawall/proxy/internal/report"
+	"seawall.dev/seawall/proxy/internal/listener"
+	"seawall.dev/seawall/proxy/internal/stage/admission"
+	"seawall.dev/seawall/proxy/internal/stage/blocks"
+	"seawall.dev/seawall/proxy/internal/stage/body"
+	"seawall.dev/seawall/proxy/internal/stage/clientrate"
+	"seawall.dev/seawall/proxy/internal/stage/forward"
+	"seawall.dev/seawall/proxy/internal/stage/outcome"
+	"seawall.dev/seawall/proxy/internal/stage/parse"
 )
 
 type stage interface {
@@ -26,7 +26,7 @@ func (s *Server) buildChain() http.Handler {
 	p := s.parts
 	stages := []stage{
 		// First, so that it sees every outcome.
-		report.New(s.config.Observe, s.log, s.registry),
+		outcome.New(s.config.Observe, s.log, s.registry),
 		parse.Guard{},
 		parse.Describer{Catalog: p.apis},
 		// Everything after it needs to know who asks.
@@ -39,7 +39,7 @@ func (s *Server) buildChain() http.Handler {
 		p.watches,
 		p.blocks,
 		// Before any work is done for a request.
-		ratelimit.New(s.config.ClientQPS, s.config.ClientBurst, s.limits.tracked),
+		clientrate.New(s.config.ClientQPS, s.config.ClientBurst, s.limits.tracked),
 		// Before any seat is taken, so that a slow sender holds none.
 		body.New(s.limits.bodyBytes),
 		// Before sharing and the queues, so that it sees what they hold back.
@@ -65,7 +65,7 @@ func (s *Server) buildChain() http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.ProtoMajor == 2 && rand.Float64() < s.config.GoawayChance {
-			door.Dismiss(w)
+			listener.Dismiss(w)
 		}
 		req := parse.Request(r)
 		if req.Kind != exchange.Watch { // it would keep the larger stack for its life

@@ -8,7 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"seawall.dev/seawall/proxy/internal/doctor"
+	"seawall.dev/seawall/proxy/internal/admin/doctor"
 	"seawall.dev/seawall/proxy/internal/reload"
 )
 

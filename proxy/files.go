@@ -9,8 +9,8 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"seawall.dev/seawall/policy"
+	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/reload"
-	"seawall.dev/seawall/proxy/internal/upstream"
 )
 
 // files gives the current content of the files that the flags name.

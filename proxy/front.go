@@ -9,26 +9,26 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"seawall.dev/seawall/proxy/internal/door"
-	"seawall.dev/seawall/proxy/internal/identity"
+	"seawall.dev/seawall/proxy/internal/listener"
+	"seawall.dev/seawall/proxy/internal/stage/identity"
 )
 
 // maxUnsent bounds what the kernel holds for a client that has stopped reading.
 // It counts against a cgroup, and would otherwise grow to megabytes.
 const maxUnsent = 128 << 10
 
-func (s *Server) listen(ctx context.Context) (*door.Door, error) {
+func (s *Server) listen(ctx context.Context) (*listener.Door, error) {
 	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
 		return socket.Control(func(fd uintptr) {
 			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) // a sandbox may lack it
 		})
 	}}
 	config.SetMultipathTCP(false)
-	listener, err := config.Listen(ctx, "tcp", s.config.Listen)
+	socket, err := config.Listen(ctx, "tcp", s.config.Listen)
 	if err != nil {
 		return nil, blame("--listen", err)
 	}
-	return door.New(listener, door.Config{
+	return listener.New(socket, listener.Config{
 		MaxConnections: s.limits.connections, MaxHandshakes: s.limits.handshakes, MaxUnknownBytes: s.limits.bodyBytes, Balancers: s.balancers,
 	}, s.registry), nil
 }
@@ -41,7 +41,7 @@ func (s *Server) frontServer(chain http.Handler) *http.Server {
 		Handler:   chain,
 		TLSConfig: secure,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return identity.ConnContext(door.ConnContext(ctx, conn), conn)
+			return identity.ConnContext(listener.ConnContext(ctx, conn), conn)
 		},
 		ReadHeaderTimeout: 32 * time.Second,
 		IdleTimeout:       90 * time.Second,

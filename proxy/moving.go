@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
-	"seawall.dev/seawall/proxy/internal/pressure"
-	"seawall.dev/seawall/proxy/internal/watches"
+	"seawall.dev/seawall/proxy/internal/stage/pressure"
+	"seawall.dev/seawall/proxy/internal/stage/watches"
 )
 
 const (

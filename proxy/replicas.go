@@ -14,17 +14,17 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"seawall.dev/seawall/policy/store"
-	"seawall.dev/seawall/proxy/internal/fleet"
-	"seawall.dev/seawall/proxy/internal/rules"
-	"seawall.dev/seawall/proxy/internal/storm"
+	"seawall.dev/seawall/proxy/internal/replica"
+	"seawall.dev/seawall/proxy/internal/stage/rules"
+	"seawall.dev/seawall/proxy/internal/stage/storm"
 )
 
 func (s *Server) joinFleet(client *clientv3.Client, state *store.Store) error {
 	self := s.config.self()
-	member, err := fleet.New(fleet.Config{
+	member, err := replica.New(replica.Config{
 		Client: client, Prefix: s.config.EtcdPrefix, Self: self, Store: state, Log: s.log,
-		Turn: func(view fleet.View) fleet.Report { return s.takeTurn(self, view) },
-		Hear: func(report fleet.Report, afterGap bool) { s.parts.rules.Hear(report.Spendings, afterGap) },
+		Turn: func(view replica.View) replica.Report { return s.takeTurn(self, view) },
+		Hear: func(report replica.Report, afterGap bool) { s.parts.rules.Hear(report.Spendings, afterGap) },
 	})
 	if err != nil {
 		return blame("--data-dir", err)
@@ -60,7 +60,7 @@ func (c *Config) self() store.Peer {
 }
 
 // takeTurn gives each stage the other replicas' demand, and collects its own.
-func (s *Server) takeTurn(self store.Peer, view fleet.View) fleet.Report {
+func (s *Server) takeTurn(self store.Peer, view replica.View) replica.Report {
 	p := s.parts
 	var peers []rules.Peer
 	var tallies []storm.Tally
@@ -72,7 +72,7 @@ func (s *Server) takeTurn(self store.Peer, view fleet.View) fleet.Report {
 			heavy[group] += demand
 		}
 	}
-	report := fleet.Report{
+	report := replica.Report{
 		Spendings: p.rules.Report(peers, view.Unheard), Tallies: p.storms.Exchange(tallies),
 		Top: p.inspector.SharedTop(), Heavy: map[string]float64{},
 	}

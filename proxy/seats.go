@@ -7,17 +7,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"seawall.dev/seawall/proxy/internal/admission"
-	"seawall.dev/seawall/proxy/internal/capacity"
+	"seawall.dev/seawall/proxy/internal/apiserver/frontproxy"
+	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/exchange"
-	"seawall.dev/seawall/proxy/internal/fairqueue"
-	"seawall.dev/seawall/proxy/internal/frontproxy"
-	"seawall.dev/seawall/proxy/internal/seating"
-	"seawall.dev/seawall/proxy/internal/upstream"
+	"seawall.dev/seawall/proxy/internal/queue/capacity"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
+	"seawall.dev/seawall/proxy/internal/queue/pool"
+	"seawall.dev/seawall/proxy/internal/stage/admission"
 )
 
-func (s *Server) queue() seating.Queue {
-	return seating.Queue{MaxWait: s.config.QueueTimeout, MaxLength: s.limits.queued}
+func (s *Server) queue() pool.Queue {
+	return pool.Queue{MaxWait: s.config.QueueTimeout, MaxLength: s.limits.queued}
 }
 
 // addAdmission gives each upstream group its pools, which follow its capacity.

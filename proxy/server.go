@@ -20,9 +20,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"seawall.dev/seawall/proxy/internal/door"
+	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
+	"seawall.dev/seawall/proxy/internal/listener"
 	"seawall.dev/seawall/proxy/internal/reload"
-	"seawall.dev/seawall/proxy/internal/upstream"
 )
 
 // warmUpLimit is how long the first clients are kept waiting while seawall learns
@@ -42,7 +42,7 @@ type Server struct {
 	files     *files
 	upstreams *upstream.Set
 
-	door  *door.Door
+	door  *listener.Door
 	parts *parts
 	// What the stages need from Run.
 	background []func(context.Context)

@@ -13,25 +13,25 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"seawall.dev/seawall/policy/service"
-	"seawall.dev/seawall/proxy/internal/admission"
-	"seawall.dev/seawall/proxy/internal/blocks"
-	"seawall.dev/seawall/proxy/internal/capacity"
-	"seawall.dev/seawall/proxy/internal/catalog"
+	"seawall.dev/seawall/proxy/internal/admin/inspect"
+	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
+	"seawall.dev/seawall/proxy/internal/apiserver/frontproxy"
+	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/exchange"
-	"seawall.dev/seawall/proxy/internal/frontproxy"
-	"seawall.dev/seawall/proxy/internal/identity"
-	"seawall.dev/seawall/proxy/internal/inspect"
-	"seawall.dev/seawall/proxy/internal/parse"
-	"seawall.dev/seawall/proxy/internal/pressure"
-	"seawall.dev/seawall/proxy/internal/price"
-	"seawall.dev/seawall/proxy/internal/review"
-	"seawall.dev/seawall/proxy/internal/rules"
-	"seawall.dev/seawall/proxy/internal/seating"
-	"seawall.dev/seawall/proxy/internal/share"
-	"seawall.dev/seawall/proxy/internal/storm"
-	"seawall.dev/seawall/proxy/internal/upstream"
-	"seawall.dev/seawall/proxy/internal/usage"
-	"seawall.dev/seawall/proxy/internal/watches"
+	"seawall.dev/seawall/proxy/internal/queue/capacity"
+	"seawall.dev/seawall/proxy/internal/queue/pool"
+	"seawall.dev/seawall/proxy/internal/stage/admission"
+	"seawall.dev/seawall/proxy/internal/stage/blocks"
+	"seawall.dev/seawall/proxy/internal/stage/identity"
+	"seawall.dev/seawall/proxy/internal/stage/parse"
+	"seawall.dev/seawall/proxy/internal/stage/pressure"
+	"seawall.dev/seawall/proxy/internal/stage/price"
+	"seawall.dev/seawall/proxy/internal/stage/review"
+	"seawall.dev/seawall/proxy/internal/stage/rules"
+	"seawall.dev/seawall/proxy/internal/stage/sharedlist"
+	"seawall.dev/seawall/proxy/internal/stage/storm"
+	"seawall.dev/seawall/proxy/internal/stage/usage"
+	"seawall.dev/seawall/proxy/internal/stage/watches"
 )
 
 // parts are the stages and tables that more than the chain needs.
@@ -49,7 +49,7 @@ type parts struct {
 	blocks      *blocks.Enforcer
 	storms      *storm.Guard
 	rules       *rules.Enforcer
-	reviewSeats *seating.Pool
+	reviewSeats *pool.Pool
 	reviews     *review.Cache
 	queues      map[string]*admission.Controller // by upstream group
 	memory      *pressure.Gauge
@@ -61,7 +61,7 @@ func (s *Server) newParts() *parts {
 		frontProxy: s.newFrontProxy(), tokens: s.newTokens(), apis: s.newCatalog(), usage: usage.New(s.limits.tracked),
 		watches: watches.New(s.config.MaxWatchesPerClient, s.registry), memory: pressure.New(s.config.MemoryLimit, s.log, s.registry),
 		capacity: map[string]*capacity.Tracker{}, queues: map[string]*admission.Controller{}, inspector: new(inspect.Inspector),
-		reviewSeats: seating.NewPool("reviews", 0, s.queue(), s.registry),
+		reviewSeats: pool.New("reviews", 0, s.queue(), s.registry),
 	}
 	p.levels = &identity.Levels{
 		BreakGlassUsers:   sets.New(s.config.BreakGlassUsers...),
@@ -159,7 +159,7 @@ func (s *Server) newCatalog() *catalog.Catalog {
 
 func (s *Server) newSharer() stage {
 	p := s.parts
-	return share.New(share.Config{
+	return sharedlist.New(sharedlist.Config{
 		Budget:  s.limits.sharedBytes,
 		Waiting: func(group string) bool { return p.queues[s.upstreams.Serving(group)].HeavyLoadsWait() },
 		Local:   p.apis.Local,

@@ -6,10 +6,10 @@ import (
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/policy/store"
 	"seawall.dev/seawall/proxy/internal/reload"
-	"seawall.dev/seawall/proxy/internal/review"
-	"seawall.dev/seawall/proxy/internal/rules"
-	"seawall.dev/seawall/proxy/internal/storm"
-	"seawall.dev/seawall/proxy/internal/watches"
+	"seawall.dev/seawall/proxy/internal/stage/review"
+	"seawall.dev/seawall/proxy/internal/stage/rules"
+	"seawall.dev/seawall/proxy/internal/stage/storm"
+	"seawall.dev/seawall/proxy/internal/stage/watches"
 )
 
 // openStore also makes the --policy file a revision, now and when it changes.

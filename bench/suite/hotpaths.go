@@ -20,9 +20,9 @@ type results map[string]map[string]samples
 func (r *run) hotPaths(ctx context.Context) ([]section, error) {
 	found := results{}
 	for dir, pattern := range map[string]string{
-		"bench/cachebench":         "^Benchmark(Read|Mixed)$/digest",
-		"proxy/internal/identity":  "^BenchmarkTokenHit$",
-		"proxy/internal/admission": "^BenchmarkUncontended$",
+		"bench/cachebench":               "^Benchmark(Read|Mixed)$/digest",
+		"proxy/internal/stage/identity":  "^BenchmarkTokenHit$",
+		"proxy/internal/stage/admission": "^BenchmarkUncontended$",
 	} {
 		if err := r.benchmark(ctx, dir, pattern, found); err != nil {
 			return nil, err

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 
-	"seawall.dev/seawall/proxy/internal/credential"
 	"seawall.dev/seawall/proxy/internal/exchange"
-	"seawall.dev/seawall/proxy/internal/parse"
+	"seawall.dev/seawall/proxy/internal/exchange/credential"
+	"seawall.dev/seawall/proxy/internal/stage/parse"
 )
 
 // Log discards everything.

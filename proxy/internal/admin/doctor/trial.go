@@ -1,0 +1,67 @@
+package doctor
+
+import (
+	"context"
+	"crypto/x509"
+	"log/slog"
+	"net"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc/test/bufconn"
+	authenticationv1 "k8s.io/client-go/kubernetes/typed/authentication/v1"
+	"k8s.io/client-go/rest"
+
+	"seawall.dev/seawall/proxy/internal/apiserver/frontproxy"
+	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/stage/body"
+	"seawall.dev/seawall/proxy/internal/stage/forward"
+	"seawall.dev/seawall/proxy/internal/stage/identity"
+	"seawall.dev/seawall/proxy/internal/stage/parse"
+)
+
+// A trial is the stages that decide who a request is, in front of one upstream.
+// It listens in memory, so nobody else can use it to get around a block.
+type trial struct {
+	*http.Server
+	listener *bufconn.Listener
+}
+
+func (e *exam) startTrial(u *upstream.Upstream) *trial {
+	const tokens, bufferBytes, bodyBytes = 64, 64 << 10, 16 << 20
+	log, upstreams := slog.New(slog.DiscardHandler), e.Upstreams.Only(u)
+	headers := new(frontproxy.FrontProxy) // enough for tokens
+	if e.authentication != nil {
+		headers = e.authentication.frontProxy
+	}
+	identifier := &identity.Identifier{
+		Certificates: &identity.Certificates{Forwardable: headers.Check},
+		Tokens:       identity.NewTokens(authenticationv1.NewForConfigOrDie(upstreams.Own()).TokenReviews(), tokens, tokens, log, prometheus.NewRegistry()),
+		Levels:       &identity.Levels{Assigned: func() map[string]exchange.Level { return nil }},
+		Refused:      func(*exchange.Request) {},
+	}
+	if e.noCertificateUsers() == "" {
+		identifier.Certificates.Roots = func() *x509.CertPool { return e.ClientCAs }
+	}
+	chain := identifier.Wrap(body.New(bodyBytes).Wrap(forward.New(upstreams, headers, log).Serve))
+	t := &trial{listener: bufconn.Listen(bufferBytes), Server: &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			r.RemoteAddr = "127.0.0.1:0" // for the audit log
+			chain(w, parse.Request(r))
+		}),
+		TLSConfig:   e.ServingTLS.Clone(),
+		ConnContext: identity.ConnContext,
+		ErrorLog:    slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
+	}}
+	go func() { _ = t.ServeTLS(t.listener, "", "") }() // until Close
+	return t
+}
+
+func (t *trial) config(c upstream.Credential) *rest.Config {
+	config := c.Config()
+	config.Host = "https://seawall"
+	config.Insecure = true // the server is this process, and its certificate has checks of its own
+	config.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return t.listener.DialContext(ctx) }
+	return config
+}

@@ -1,0 +1,127 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	grpcstatus "google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/stage/blocks"
+	"seawall.dev/seawall/proxy/internal/stage/parse"
+	"seawall.dev/seawall/proxy/internal/stage/rules"
+	"seawall.dev/seawall/proxy/internal/stage/storm"
+)
+
+// Explain implements service.Proxy. It takes the request through the stages'
+// own decisions, in the chain's order.
+func (i *Inspector) Explain(ctx context.Context, r *policyv1.ExplainRequest, workload user.Info) (*policyv1.ExplainResponse, error) {
+	req, err := requestOf(ctx, r)
+	if err != nil {
+		return nil, grpcstatus.Error(codes.InvalidArgument, err.Error())
+	}
+	i.Describer.Describe(req)
+	req.Caller = callerOf(r, workload)
+	req.Client = req.Caller.Client(req.Source.Addr())
+	x := &policyv1.ExplainResponse{User: text(req.Caller.User.Name), Shape: req.Shape().String(), Observing: i.Observing}
+	req.CallerLevel, x.LevelReason = i.Levels.Of(req)
+	req.Level = req.CallerLevel
+	refusal := i.Blocks.Refusal(req)
+
+	// A cost tells how large a collection is, and so would a rule that matches on it.
+	cost := exchange.LightCost
+	switch {
+	case workload != nil && refusal != nil:
+		x.CostReason = "not shown to a caller who is refused"
+	case workload != nil && !i.Reviews.Authorizes(req):
+		x.CostReason = "not shown, because the apiserver did not say that the caller may make this request; rules saw the cost of a GET"
+	default:
+		cost, x.CostReason = i.Pricer.Estimate(req)
+		x.Cost, x.Heavy = durationpb.New(cost), cost >= exchange.HeavyCost
+	}
+	if req.Load != nil {
+		req.Load.Cost = func() time.Duration { return cost }
+		x.Storm = req.Level != exchange.BreakGlass && (r.GetStorm() || storm.Named(i.Storms.Storms(), req.Client.Workload, req.Load.Shape))
+	}
+	if req.Storming = x.Storm; x.Storm {
+		req.Level, x.LevelReason = exchange.Lowest, "it is part of a storm"
+	}
+
+	ruled := i.Rules.Explain(req)
+	for _, rule := range ruled.Matches {
+		x.Rules = append(x.Rules, &policyv1.RuleMatch{Name: rule.Name, Actions: rules.Actions(rule), Observe: rule.Observe})
+	}
+	if ruled.LevelRule != nil {
+		x.LevelReason = fmt.Sprintf("rule %q sets it", ruled.LevelRule.Name)
+	}
+	x.Revision, x.Level, x.UpstreamGroup = ruled.Revision, req.Level.String(), req.Group
+	x.Verdict, x.Message = verdictOf(cmp.Or(refusal, ruled.Refusal))
+	return x, nil
+}
+
+func requestOf(ctx context.Context, r *policyv1.ExplainRequest) (*exchange.Request, error) {
+	target, err := url.ParseRequestURI(r.GetPath())
+	if err != nil || !strings.HasPrefix(r.GetPath(), "/") {
+		return nil, errors.New("the path must be an API path with any query, as in /api/v1/pods?limit=500")
+	}
+	method := strings.ToUpper(cmp.Or(r.GetMethod(), http.MethodGet))
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions:
+	default:
+		return nil, fmt.Errorf("the method is %.20q, but must be an HTTP method; a LIST or a watch is a GET", r.GetMethod())
+	}
+	described := &http.Request{Method: method, URL: target, Header: http.Header{
+		"User-Agent": {r.GetUserAgent()}, "Accept": {r.GetAccept()}, "Content-Type": {"application/json"},
+	}}
+	if r.GetSource() != "" {
+		source, err := netip.ParseAddr(r.GetSource())
+		if err != nil {
+			return nil, fmt.Errorf("the source is %.60q, but must be an IP address", r.GetSource())
+		}
+		described.RemoteAddr = netip.AddrPortFrom(source, 0).String()
+	}
+	req := parse.Request(described.WithContext(ctx))
+	req.Payload = []byte(r.GetBody())
+	return req, nil
+}
+
+func callerOf(r *policyv1.ExplainRequest, workload user.Info) *exchange.Caller {
+	switch {
+	case workload != nil:
+		return &exchange.Caller{By: exchange.Token, User: user.DefaultInfo{
+			Name: workload.GetName(), UID: workload.GetUID(), Groups: workload.GetGroups(), Extra: workload.GetExtra(),
+		}}
+	case r.GetUser() == "" && len(r.GetGroups()) == 0, r.GetUser() == user.Anonymous:
+		return exchange.Nobody
+	}
+	caller := exchange.Named(r.GetUser(), r.GetGroups()...)
+	caller.By = exchange.Certificate // so that the break-glass group counts
+	return caller
+}
+
+func verdictOf(refusal *status.Refusal) (_ policyv1.Verdict, message string) {
+	switch {
+	case refusal == nil:
+		return policyv1.Verdict_VERDICT_ADMITTED, ""
+	case refusal.Reason == blocks.Blocked:
+		return policyv1.Verdict_VERDICT_BLOCKED, refusal.Message
+	case refusal.Reason == blocks.LockedDown:
+		return policyv1.Verdict_VERDICT_LOCKED_DOWN, refusal.Message
+	case refusal.Code == http.StatusForbidden:
+		return policyv1.Verdict_VERDICT_DENIED, refusal.Message
+	default:
+		return policyv1.Verdict_VERDICT_LIMITED, refusal.Message
+	}
+}

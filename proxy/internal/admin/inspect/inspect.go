@@ -1,0 +1,132 @@
+// Package inspect answers the policy API's questions about the running proxy. It
+// is no stage: it only reads them.
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"seawall.dev/seawall/policy/service"
+	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
+	"seawall.dev/seawall/proxy/internal/replica"
+	"seawall.dev/seawall/proxy/internal/stage/blocks"
+	"seawall.dev/seawall/proxy/internal/stage/identity"
+	"seawall.dev/seawall/proxy/internal/stage/parse"
+	"seawall.dev/seawall/proxy/internal/stage/price"
+	"seawall.dev/seawall/proxy/internal/stage/review"
+	"seawall.dev/seawall/proxy/internal/stage/rules"
+	"seawall.dev/seawall/proxy/internal/stage/storm"
+	"seawall.dev/seawall/proxy/internal/stage/usage"
+)
+
+// tokenMaxAge is how long the apiserver's word on a caller's token is reused.
+const tokenMaxAge = 10 * time.Second
+
+// An Inspector implements service.Proxy.
+type Inspector struct {
+	Observing bool
+	Events    *service.Events
+
+	Describer  parse.Describer
+	Tokens     *identity.Tokens
+	Levels     *identity.Levels
+	Pricer     *price.Pricer
+	Usage      *usage.Table
+	Blocks     *blocks.Enforcer
+	Storms     *storm.Guard
+	Rules      *rules.Enforcer
+	Reviews    *review.Cache
+	Upstreams  *upstream.Set
+	HeavySeats func(*upstream.Upstream) int
+	// Fleet is nil without replicas.
+	Fleet *replica.Member
+}
+
+func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
+	top := &policyv1.TopResponse{Observing: i.Observing, Total: new(policyv1.Usage)}
+	storms, rows := i.Storms.Storms(), i.Usage.Rows()
+	slices.SortFunc(rows, func(a, b usage.Row) int {
+		return cmp.Or(cmp.Compare(b.Cost, a.Cost), cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Clients, a.Clients),
+			cmp.Compare(a.Workload, b.Workload), cmp.Compare(a.Shape.Resource, b.Shape.Resource), cmp.Compare(a.Shape.Verb, b.Shape.Verb))
+	})
+	for n, row := range rows {
+		top.Total.Cost += row.Cost
+		top.Total.RequestsPerSecond += row.Requests
+		top.Total.RefusalsPerSecond += row.Refusals
+		top.Total.BytesPerSecond += row.Bytes
+		top.Total.Watches += uint32(row.Watches)
+		if n < limit {
+			top.Usage = append(top.Usage, &policyv1.Usage{
+				Workload: text(row.Workload), Level: row.Level.String(), Shape: row.Shape.String(),
+				Clients: uint32(row.Clients), Watches: uint32(row.Watches), Cost: row.Cost,
+				RequestsPerSecond: row.Requests, RefusalsPerSecond: row.Refusals, BytesPerSecond: row.Bytes,
+				Storm: row.Storming || storm.Named(storms, row.Workload, row.Shape),
+			})
+		}
+	}
+	for _, s := range storms[:min(len(storms), limit)] {
+		top.Storms = append(top.Storms, stormMessage(s))
+	}
+	for _, u := range i.Upstreams.All() {
+		top.Upstreams = append(top.Upstreams, i.upstreamMessage(u))
+	}
+	return top
+}
+
+// text makes a caller's bytes fit for a protobuf string.
+func text(raw string) string { return strings.ToValidUTF8(raw, "?") }
+
+func stormMessage(s storm.Storm) *policyv1.Storm {
+	return &policyv1.Storm{Workload: text(s.Workload), Shape: s.Shape.String(), Clients: uint32(s.Clients), Cost: s.Demand}
+}
+
+func (i *Inspector) upstreamMessage(u *upstream.Upstream) *policyv1.Upstream {
+	problem := u.Problem()
+	return &policyv1.Upstream{
+		Host: u.Host, Group: u.Group, Ready: problem == "", Problem: text(problem),
+		Requests: uint32(u.Outstanding()), HeavySeats: uint32(i.HeavySeats(u)),
+	}
+}
+
+// StormChanged publishes a storm's start or end.
+func (i *Inspector) StormChanged(s storm.Storm, started bool) {
+	event := &policyv1.WatchEventsResponse{Event: &policyv1.WatchEventsResponse_StormEnded{StormEnded: stormMessage(s)}}
+	if started {
+		event.Event = &policyv1.WatchEventsResponse_StormStarted{StormStarted: stormMessage(s)}
+	}
+	i.Events.Publish(event)
+}
+
+// UpstreamChanged publishes an upstream's new state.
+func (i *Inspector) UpstreamChanged(u *upstream.Upstream) {
+	i.Events.Publish(&policyv1.WatchEventsResponse{Event: &policyv1.WatchEventsResponse_UpstreamChanged{UpstreamChanged: i.upstreamMessage(u)}})
+}
+
+// FlushCache implements service.Proxy.
+func (i *Inspector) FlushCache() {
+	i.Tokens.Flush()
+	i.Reviews.Flush()
+}
+
+// Authenticate implements service.Proxy.
+func (i *Inspector) Authenticate(ctx context.Context, token string, source netip.AddrPort) (user.Info, error) {
+	caller, refusal := i.Tokens.Authenticate(ctx, token, source.Addr(), tokenMaxAge)
+	switch {
+	case refusal == nil:
+		return &caller.User, nil
+	case refusal.Code == http.StatusUnauthorized:
+		return nil, status.Error(codes.Unauthenticated, "the apiserver does not accept the bearer token")
+	default:
+		return nil, status.Error(codes.Unavailable, refusal.Message)
+	}
+}

@@ -1,0 +1,157 @@
+// Package catalog knows what the cluster serves and how much of it there is.
+// All of it lags and any of it may be missing, so every answer has a cautious
+// default.
+package catalog
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"seawall.dev/seawall/proxy/internal/apiserver/reflector"
+)
+
+const (
+	refreshInterval = time.Minute
+	retryInterval   = 10 * time.Second
+	fetchTimeout    = 20 * time.Second
+)
+
+// A Catalog is safe for concurrent use. The zero Catalog knows nothing.
+type Catalog struct {
+	clusterScoped atomic.Pointer[sets.Set[schema.GroupResource]]
+	census        atomic.Pointer[census]
+	cores         sync.Map // upstream -> int
+	aggregated    sync.Map // schema.GroupVersion -> bool
+}
+
+// ClusterScoped reports whether a resource is known to have no namespaces.
+func (c *Catalog) ClusterScoped(resource schema.GroupResource) bool {
+	known := c.clusterScoped.Load()
+	return known != nil && known.Has(resource)
+}
+
+// Aggregated reports whether an API is known to be another server's.
+func (c *Catalog) Aggregated(api schema.GroupVersion) bool {
+	aggregated, known := c.aggregated.Load(api)
+	return known && aggregated.(bool)
+}
+
+// Local reports whether an API is known to be the apiserver's own.
+func (c *Catalog) Local(api schema.GroupVersion) bool {
+	aggregated, known := c.aggregated.Load(api)
+	return known && !aggregated.(bool)
+}
+
+// Size returns what the apiserver last said of a resource.
+func (c *Catalog) Size(resource schema.GroupResource) Size {
+	if known := c.census.Load(); known != nil {
+		return known.sizes[resource]
+	}
+	return Size{}
+}
+
+// Cores returns how many processors an upstream may use, or zero.
+func (c *Catalog) Cores(upstream string) int {
+	if cores, known := c.cores.Load(upstream); known {
+		return cores.(int)
+	}
+	return 0
+}
+
+// Count keeps one upstream's figures current until ctx ends. config is for
+// seawall's own requests to it.
+func (c *Catalog) Count(ctx context.Context, upstream string, config *rest.Config, log *slog.Logger) {
+	defer c.cores.Delete(upstream)
+	client := discovery.NewDiscoveryClientForConfigOrDie(config).RESTClient()
+	repeat(ctx, log.With("upstream", upstream), "object counts", func(ctx context.Context) error {
+		found, err := takeCensus(ctx, client)
+		if err == nil {
+			c.census.Store(found)
+			c.cores.Store(upstream, found.cores)
+		}
+		return err
+	})
+}
+
+// Follow keeps the list of APIs current until ctx ends.
+func (c *Catalog) Follow(ctx context.Context, anyUpstream *rest.Config, log *slog.Logger) {
+	var tasks sync.WaitGroup
+	tasks.Go(func() {
+		client := discovery.NewDiscoveryClientForConfigOrDie(anyUpstream)
+		repeat(ctx, log, "discovery", func(ctx context.Context) error { return c.discover(ctx, client) })
+	})
+	c.followAPIServices(ctx, dynamic.NewForConfigOrDie(anyUpstream))
+	tasks.Wait()
+}
+
+func repeat(ctx context.Context, log *slog.Logger, what string, fetch func(context.Context) error) {
+	for failing := false; ; {
+		attempt, cancel := context.WithTimeout(ctx, fetchTimeout)
+		err := fetch(attempt)
+		cancel()
+		if err != nil && !failing && ctx.Err() == nil {
+			log.Warn("cannot read the apiserver's "+what+"; costs are learned from responses alone", "error", err)
+		}
+		pause := refreshInterval
+		if failing = err != nil; failing {
+			pause = retryInterval
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (c *Catalog) discover(ctx context.Context, client *discovery.DiscoveryClient) error {
+	_, lists, err := client.ServerGroupsAndResourcesWithContext(ctx)
+	if len(lists) == 0 { // a broken aggregated API fails only its own part
+		return err
+	}
+	clusterScoped := sets.New[schema.GroupResource]()
+	for _, list := range lists {
+		api, _ := schema.ParseGroupVersion(list.GroupVersion)
+		for _, resource := range list.APIResources {
+			if !resource.Namespaced {
+				clusterScoped.Insert(schema.GroupResource{Group: api.Group, Resource: resource.Name})
+			}
+		}
+	}
+	c.clusterScoped.Store(&clusterScoped)
+	return nil
+}
+
+func (c *Catalog) followAPIServices(ctx context.Context, client dynamic.Interface) {
+	apiOf := func(service *unstructured.Unstructured) schema.GroupVersion {
+		group, _, _ := unstructured.NestedString(service.Object, "spec", "group")
+		version, _, _ := unstructured.NestedString(service.Object, "spec", "version")
+		return schema.GroupVersion{Group: group, Version: version}
+	}
+	learn := func(service *unstructured.Unstructured) {
+		backend, _, _ := unstructured.NestedString(service.Object, "spec", "service", "name")
+		c.aggregated.Store(apiOf(service), backend != "")
+	}
+	resource := schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
+	reflector.Follow(ctx, client.Resource(resource), reflector.Feed[unstructured.Unstructured]{
+		Name:    resource.Resource,
+		Changed: learn,
+		Deleted: func(service *unstructured.Unstructured) { c.aggregated.Delete(apiOf(service)) },
+		Loaded: func(services []*unstructured.Unstructured) {
+			c.aggregated.Clear()
+			for _, service := range services {
+				learn(service)
+			}
+		},
+	})
+}

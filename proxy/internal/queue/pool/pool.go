@@ -1,0 +1,116 @@
+// Package pool connects requests to fair queues, for every stage that has a
+// pool of seats.
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
+)
+
+// A Queue bounds each level's wait for a pool's seats.
+type Queue struct {
+	MaxWait   time.Duration
+	MaxLength int
+}
+
+// stormRetryAfter spreads a storm's retries over ten seconds and more.
+const stormRetryAfter = 10 * time.Second
+
+// A Pool is a named set of seats that the priority levels share.
+type Pool struct {
+	*fairqueue.Pool
+	name   string
+	waited [exchange.Levels]prometheus.Observer
+}
+
+// New returns a pool with guaranteed shares, and exports its metrics.
+func New(name string, seats int, queue Queue, registry prometheus.Registerer) *Pool {
+	return newPool(name, fairqueue.Config{Guarantee: true, Limits: fairqueue.SpareQuarter(seats)}, queue, registry)
+}
+
+// NewStrict returns a pool that no level can overfill. Set its limits next.
+func NewStrict(name string, queue Queue, registry prometheus.Registerer) *Pool {
+	return newPool(name, fairqueue.Config{}, queue, registry)
+}
+
+func newPool(name string, config fairqueue.Config, queue Queue, registry prometheus.Registerer) *Pool {
+	config.Shares, config.MaxQueued, config.MaxWait = exchange.Shares(), queue.MaxLength, queue.MaxWait
+	p := &Pool{name: name, Pool: fairqueue.New(config)}
+	registry.MustRegister(p.Collector(name, func(level int) string { return exchange.Level(level).String() }))
+	waited := promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+		Name:        "seawall_admission_wait_seconds",
+		Help:        "Time that admitted requests waited for a seat.",
+		ConstLabels: prometheus.Labels{"pool": name},
+		Buckets:     []float64{.001, .01, .1, .5, 1, 2.5, 5},
+	}, []string{"level"})
+	for level := range p.waited {
+		p.waited[level] = waited.WithLabelValues(exchange.Level(level).String())
+	}
+	return p
+}
+
+// ClaimOf charges a request to its own client.
+func ClaimOf(req *exchange.Request) fairqueue.Claim {
+	return fairqueue.Claim{Level: int(req.Level), Workload: req.Client.Workload, Client: req.Client.Name}
+}
+
+// Serve holds a seat until the response's headers arrive. By then the work is
+// done; what follows goes at the client's pace or, for a watch, lasts for hours.
+func (p *Pool) Serve(w http.ResponseWriter, req *exchange.Request, claim fairqueue.Claim, next exchange.Handler) {
+	seat, refusal := p.Take(req, claim)
+	if refusal != nil {
+		refusal.Write(w, req)
+		return
+	}
+	defer seat.Release()
+	req.OnResponse(func(*http.Response) { seat.Release() })
+	next(w, req)
+}
+
+// Take waits for a seat. Break-glass gets a nil one at once, which is as safe
+// to release as any other.
+func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim) (*fairqueue.Seat, *status.Refusal) {
+	level := exchange.Level(claim.Level)
+	if level == exchange.BreakGlass {
+		return nil, nil
+	}
+	if req.Observing {
+		seat, hadRoom := p.Force(claim)
+		if !hadRoom {
+			req.Enforce(exchange.Reason("queue-" + p.name))
+		}
+		return seat, nil
+	}
+	start := time.Now()
+	seat, err := p.Acquire(req.Context(), claim)
+	if err == nil {
+		p.waited[level].Observe(time.Since(start).Seconds())
+		return seat, nil
+	}
+	if req.Storming {
+		refusal := status.TooManyRequests("storm", "seawall: many clients keep repeating this costly request, so they share "+
+			"the apiserver's spare time. Watch instead of polling, or narrow it, as with fieldSelector=spec.nodeName=<your node>.")
+		refusal.RetryAfter = stormRetryAfter
+		return nil, refusal
+	}
+	reason := exchange.Reason("cancelled")
+	switch {
+	case errors.Is(err, fairqueue.ErrFull):
+		reason = "queue-full"
+	case errors.Is(err, fairqueue.ErrTimeout), errors.Is(err, context.DeadlineExceeded):
+		reason = "queue-timeout"
+	}
+	return nil, status.TooManyRequests(reason, fmt.Sprintf(
+		"seawall: the apiserver is busy, and this request got no seat among %s at level %s: %v. Send fewer at once.",
+		p.name, level, err))
+}

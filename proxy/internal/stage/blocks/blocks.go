@@ -1,0 +1,168 @@
+// Package blocks enforces the emergency measures: blocks and the lockdown.
+//
+// Neither touches break-glass or a health probe. A block without force spares
+// nodes and control-plane identities, even those that it comes to match later.
+package blocks
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"seawall.dev/seawall/policy"
+	"seawall.dev/seawall/policy/store"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/policyinput"
+)
+
+// The reasons of this stage's refusals.
+const (
+	Blocked    exchange.Reason = "block"
+	LockedDown exchange.Reason = "lockdown"
+	aboutBlock exchange.Reason = "block-review"
+)
+
+// longestWait keeps a client from sleeping long past an unblock.
+const longestWait = 10 * time.Second
+
+// An Enforcer is the stage that refuses for blocks and the lockdown.
+type Enforcer struct {
+	levelOf func(*exchange.Caller) (exchange.Level, string)
+	current atomic.Pointer[measures]
+}
+
+type measures struct {
+	blocks  []store.Block
+	targets *policy.Matcher
+	lockdown
+}
+
+// New returns an enforcer, which needs Set before it is used.
+func New(levelOf func(*exchange.Caller) (exchange.Level, string), registry prometheus.Registerer) *Enforcer {
+	e := &Enforcer{levelOf: levelOf}
+	metrics := promauto.With(registry)
+	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_policy_blocks", Help: "Blocks in force."}, func() (n float64) {
+		for _, block := range e.current.Load().blocks {
+			if block.InForce() {
+				n++
+			}
+		}
+		return n
+	})
+	metrics.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "seawall_policy_lockdown_ratio", Help: "The part of inessential clients that a lockdown refuses: 1 while it lasts, falling to 0 after it.",
+	}, func() float64 { return e.current.Load().shutOut() })
+	return e
+}
+
+// Set puts a state's measures in force.
+func (e *Enforcer) Set(state *store.State) error {
+	targets := make([]policy.Match, len(state.Blocks))
+	for i, block := range state.Blocks {
+		targets[i] = block.Target.Match()
+	}
+	m := &measures{blocks: state.Blocks}
+	var targetErr, lockdownErr error
+	m.targets, targetErr = policy.NewListMatcher(targets)
+	m.lockdown, lockdownErr = newLockdown(state)
+	if err := errors.Join(targetErr, lockdownErr); err != nil {
+		return err
+	}
+	e.current.Store(m)
+	return nil
+}
+
+// Wrap puts the stage before next.
+func (e *Enforcer) Wrap(next exchange.Handler) exchange.Handler {
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		if refusal := e.Refusal(req); refusal != nil && req.Enforce(refusal.Reason) {
+			refusal.Write(w, req)
+			return
+		}
+		next(w, req)
+	}
+}
+
+// Refusal returns what req would be told, or nil if it passes.
+func (e *Enforcer) Refusal(req *exchange.Request) *status.Refusal {
+	m := e.current.Load()
+	if req.Kind == exchange.Probe {
+		return nil
+	}
+	if len(m.blocks) > 0 {
+		if block := m.blockOf(req.Sender(), true); block != nil {
+			return waitFor(block, status.TooManyRequests(Blocked, fmt.Sprintf("seawall: %s is blocked until %s. The reason given: %s",
+				block.Target, block.Expires.Format(time.RFC3339), block.Change.Reason)))
+		}
+	}
+	return m.refusal(req)
+}
+
+// Hits reports whether a sender is blocked.
+func (e *Enforcer) Hits(sender exchange.Sender) bool {
+	return e.current.Load().blockOf(sender, true) != nil
+}
+
+// Any reports whether there may be a block in force.
+func (e *Enforcer) Any() bool { return len(e.current.Load().blocks) > 0 }
+
+// About refuses a review about a blocked subject. A denial would be seawall's own
+// invention, and the asker would cache it.
+func (e *Enforcer) About(subject *exchange.Caller) *status.Refusal {
+	certified := *subject
+	certified.By = exchange.Certificate // a review does not say, and break-glass must pass
+	level, _ := e.levelOf(&certified)
+	block := e.current.Load().blockOf(exchange.Sender{Caller: subject, Level: level}, false)
+	if block == nil {
+		return nil
+	}
+	// The asker is not the target, so it is told no more than this.
+	return waitFor(block, status.TooManyRequests(aboutBlock, "seawall: the subject of this review is blocked, so reviews about it are not answered."))
+}
+
+func waitFor(block *store.Block, refusal *status.Refusal) *status.Refusal {
+	refusal.RetryAfter = min(max(time.Until(block.Expires), time.Second), longestWait)
+	return refusal
+}
+
+// blockOf takes whether the sender is connected, and not only talked about.
+func (m *measures) blockOf(sender exchange.Sender, connected bool) *store.Block {
+	if sender.Level == exchange.BreakGlass {
+		return nil
+	}
+	seen := policyinput.OfSender(sender)
+	var room [8]int
+	for _, i := range m.targets.AppendMatches(room[:0], &seen) {
+		block := &m.blocks[i]
+		if block.InForce() && (block.Force || !Protected(sender)) && (connected || block.Target.Kind != store.UserAgent) {
+			return block
+		}
+	}
+	return nil
+}
+
+// Protected reports whether it takes force to block a sender.
+func Protected(sender exchange.Sender) bool {
+	return sender.Level == exchange.Heartbeats || sender.Level == exchange.ControlPlane || sender.Caller.IsNode()
+}
+
+// Recheck is the stage that refuses what was queued before a measure began.
+type Recheck struct{ *Enforcer }
+
+// Wrap puts the stage before next.
+func (r Recheck) Wrap(next exchange.Handler) exchange.Handler {
+	checked := r.Enforcer.Wrap(next)
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		if req.Observing {
+			next(w, req) // it was counted the first time
+			return
+		}
+		checked(w, req)
+	}
+}

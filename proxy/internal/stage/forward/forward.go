@@ -1,0 +1,128 @@
+// Package forward is the end of the chain: it sends a request upstream as its
+// caller, and streams the answer back unchanged.
+package forward
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"seawall.dev/seawall/proxy/internal/apiserver/frontproxy"
+	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
+)
+
+// Upstreams deliver requests.
+type Upstreams interface {
+	Forward(*http.Request, upstream.Route) (*http.Response, error)
+}
+
+// Headers control who a request says it is.
+type Headers interface {
+	Strip(http.Header)
+	Assert(http.Header, *user.DefaultInfo) error
+}
+
+// A Forwarder is the last stage.
+type Forwarder struct {
+	upstreams Upstreams
+	headers   Headers
+	log       *slog.Logger
+	logRate   rate.Sometimes
+}
+
+// New returns a forwarder.
+func New(upstreams Upstreams, headers Headers, log *slog.Logger) *Forwarder {
+	return &Forwarder{upstreams: upstreams, headers: headers, log: log, logRate: rate.Sometimes{Interval: 10 * time.Second}}
+}
+
+var errUnaskedSwitch = errors.New("the upstream switched protocols unasked")
+
+// Serve forwards req.
+func (f *Forwarder) Serve(w http.ResponseWriter, req *exchange.Request) {
+	if req.Kind == exchange.Stream || req.Upgrades() || req.Unbuffered() {
+		f.tunnel(w, req)
+		return
+	}
+	switch response, err := f.send(req, outboundOf(req)); {
+	case err != nil:
+		f.failed(w, req, err)
+	case response.StatusCode == http.StatusSwitchingProtocols:
+		response.Body.Close()
+		f.failed(w, req, errUnaskedSwitch)
+	default:
+		relay(w, req, response)
+	}
+}
+
+// notAsserted is why a certificate user could not be named upstream.
+type notAsserted struct{ error }
+
+// send sets the identity and picks the certificate in one place, so that the front
+// proxy's is never presented with headers that seawall did not write.
+func (f *Forwarder) send(req *exchange.Request, out *http.Request) (*http.Response, error) {
+	route := routeOf(req)
+	req.Sending()
+	if !route.FrontProxy {
+		f.headers.Strip(out.Header)
+		return f.upstreams.Forward(out, route)
+	}
+	if err := f.headers.Assert(out.Header, &req.Caller.User); err != nil {
+		return nil, notAsserted{err}
+	}
+	out.Header.Del("Authorization") // a certificate wins, and a token beside it must not be a fallback
+	return f.upstreams.Forward(out, route)
+}
+
+func routeOf(req *exchange.Request) upstream.Route {
+	return upstream.Route{
+		FrontProxy: req.Caller.By == exchange.Certificate, Lane: laneOf(req), Group: req.Group, Upstream: req.Upstream,
+		Kind: req.Kind, Level: req.Level, Cost: req.Cost(), Repeatable: req.Repeatable(),
+		Unhindered: req.Level == exchange.BreakGlass || req.Kind == exchange.Probe || req.Observing,
+	}
+}
+
+func laneOf(req *exchange.Request) upstream.Lane {
+	switch {
+	case req.Caller.By == exchange.Anonymous && req.Kind == exchange.Stream:
+		return upstream.Tunnel
+	case req.Caller.By == exchange.Anonymous:
+		return upstream.Strangers
+	case req.Upgrades(), req.Unbuffered():
+		return upstream.Tunnel
+	case req.Kind == exchange.List && req.Upstream != "":
+		// Only a heavy seat fixes the upstream. Megabytes cost both ends less without
+		// HTTP/2's frames, and the few seats need few connections.
+		return upstream.Bulk
+	case req.Kind == exchange.Watch, req.Kind == exchange.Stream:
+		return upstream.Long
+	default:
+		return upstream.Short
+	}
+}
+
+func (f *Forwarder) failed(w http.ResponseWriter, req *exchange.Request, err error) {
+	switch identity, refused := errors.AsType[notAsserted](err); {
+	case refused:
+		frontproxy.Refusal(identity.error).Write(w, req)
+		return
+	case errors.Is(req.Context().Err(), context.Canceled), req.Status == http.StatusSwitchingProtocols:
+		return // nobody is left to tell
+	case errors.Is(err, upstream.ErrRamping):
+		status.TooManyRequests("upstream-ramp", "seawall: "+err.Error()+". Try again shortly.").Write(w, req)
+		return
+	}
+	f.logRate.Do(func() { f.log.Warn("an upstream did not answer", "error", err) })
+	if req.Repeatable() || upstream.NeverSent(err) {
+		status.Unavailable("upstream-down", "seawall got no answer from the apiserver. Try again shortly.").Write(w, req)
+		return
+	}
+	(&status.Refusal{Code: http.StatusBadGateway, Reason: "upstream-lost", Message: "seawall lost its connection " +
+		"to the apiserver. The request may have taken effect, so check before repeating it."}).Write(w, req)
+}

@@ -1,0 +1,255 @@
+package identity
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"seawall.dev/seawall/cache"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/credential"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
+	"seawall.dev/seawall/proxy/internal/queue/flight"
+)
+
+const (
+	// A token in use is looked up again in the background after refreshAfter,
+	// and forgotten after rememberFor without a confirmation.
+	refreshAfter = 5 * time.Minute
+	refreshRetry = 30 * time.Second
+	rememberFor  = 24 * time.Hour
+
+	lookupSeats     = 16
+	maxLookupWait   = 3 * time.Second
+	lookupTimeout   = 10 * time.Second
+	badTokenPenalty = 100 * time.Millisecond
+)
+
+// The levels of the lookup pool.
+const (
+	unknownTokens = iota
+	knownTokens
+)
+
+// A TokenReviewer asks the apiserver about a token, as seawall's own user.
+type TokenReviewer interface {
+	Create(context.Context, *authenticationv1.TokenReview, metav1.CreateOptions) (*authenticationv1.TokenReview, error)
+}
+
+// Tokens remembers whose each token is. Only good tokens enter its table, and
+// a remembered one never waits, so bad tokens can neither evict nor delay it.
+type Tokens struct {
+	reviewer TokenReviewer
+	log      *slog.Logger
+	logRate  rate.Sometimes
+	known    *cache.Cache[credential.Digest, *knownToken]
+	flights  flight.Group[credential.Digest, lookup]
+	seats    *fairqueue.Pool
+	lookups  *prometheus.CounterVec
+
+	flushing sync.Mutex
+	flushed  time.Time
+}
+
+type knownToken struct {
+	caller    *exchange.Caller
+	refreshAt atomic.Int64 // Unix nanoseconds
+}
+
+type lookup struct {
+	caller  *exchange.Caller
+	refusal *status.Refusal
+}
+
+// NewTokens returns a memory for maxTokens, for which maxQueued lookups may wait.
+func NewTokens(reviewer TokenReviewer, maxTokens, maxQueued int, log *slog.Logger, registry prometheus.Registerer) *Tokens {
+	t := &Tokens{
+		reviewer: reviewer,
+		log:      log,
+		logRate:  rate.Sometimes{Interval: 10 * time.Second},
+		known:    cache.New[credential.Digest, *knownToken](maxTokens),
+		seats: fairqueue.New(fairqueue.Config{
+			Shares:    []int{unknownTokens: 3, knownTokens: 1},
+			MaxQueued: maxQueued,
+			MaxWait:   maxLookupWait,
+			Limits:    fairqueue.Limits{Seats: lookupSeats, PerWorkload: lookupSeats / 2},
+		}),
+		lookups: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "seawall_identity_token_lookups_total",
+			Help: "TokenReviews that seawall sent to learn whose a token is.",
+		}, []string{"result"}),
+	}
+	registry.MustRegister(t.seats.Collector("token-lookups", func(level int) string {
+		return []string{unknownTokens: "unknown", knownTokens: "known"}[level]
+	}))
+	return t
+}
+
+func (t *Tokens) forget(digest credential.Digest) { t.known.Delete(digest) }
+
+// Flush forgets every token, and the lookups that are under way.
+func (t *Tokens) Flush() {
+	t.flushing.Lock()
+	defer t.flushing.Unlock()
+	t.flushed = time.Now()
+	t.known.Clear()
+}
+
+// Authenticate returns whose token is, as the apiserver said within maxAge. It is
+// for calls that no apiserver will check again.
+func (t *Tokens) Authenticate(ctx context.Context, token string, source netip.Addr, maxAge time.Duration) (*exchange.Caller, *status.Refusal) {
+	digest := credential.OfToken(token)
+	claim := fairqueue.Claim{Level: unknownTokens, Workload: source.String()}
+	if known, ok := t.known.Get(digest); ok {
+		if time.Since(known.caller.Confirmed) < maxAge && !credential.Lapsed(known.caller.Expires, time.Now()) {
+			return known.caller, nil
+		}
+		claim = knownClaim(known.caller)
+	}
+	result, _ := t.flights.Do(ctx, digest, func() lookup { return t.lookUp(t.seats.Acquire, claim, digest, token) })
+	return result.outcome()
+}
+
+func (l lookup) outcome() (*exchange.Caller, *status.Refusal) {
+	if l == (lookup{}) {
+		l = cannotLookUp("the request ended first")
+	}
+	return l.caller, l.refusal
+}
+
+func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller, *status.Refusal) {
+	digest := credential.OfToken(token)
+	if known, ok := t.known.Get(digest); ok {
+		if due := known.refreshAt.Load(); req.Arrived.UnixNano() > due &&
+			known.refreshAt.CompareAndSwap(due, req.Arrived.Add(refreshRetry).UnixNano()) {
+			go t.lookUp(t.seats.Acquire, knownClaim(known.caller), digest, token)
+		}
+		return known.caller, nil
+	}
+	// Anyone can claim any name in a token, so only the address is charged.
+	claim := fairqueue.Claim{Level: unknownTokens, Workload: req.Source.Addr().String()}
+	result, _ := t.flights.Do(req.Context(), digest, func() lookup {
+		if known, ok := t.known.Get(digest); ok {
+			return lookup{caller: known.caller}
+		}
+		if req.Observing {
+			return t.lookUp(t.seatIfFree, claim, digest, token)
+		}
+		return t.lookUp(t.seats.Acquire, claim, digest, token)
+	})
+	return result.outcome()
+}
+
+// Confirm returns the caller of req as the apiserver named it within maxAge, or
+// nil. A certificate was verified for this very request.
+func (t *Tokens) Confirm(req *exchange.Request, maxAge time.Duration) *exchange.Caller {
+	caller := req.Caller
+	if caller.By == exchange.Token {
+		if caller = t.confirmToken(req, maxAge); caller == nil || time.Since(caller.Confirmed) >= maxAge {
+			return nil
+		}
+	}
+	if credential.Lapsed(caller.Expires, time.Now()) {
+		return nil
+	}
+	return caller
+}
+
+func (t *Tokens) confirmToken(req *exchange.Request, maxAge time.Duration) *exchange.Caller {
+	digest := req.Caller.Credential
+	if known, ok := t.known.Get(digest); ok && time.Since(known.caller.Confirmed) < maxAge {
+		return known.caller
+	}
+	for _, token := range tokensOf(req.Request) {
+		if credential.OfToken(token) == digest {
+			result, _ := t.flights.Do(req.Context(), digest, func() lookup {
+				return t.lookUp(t.seats.Acquire, knownClaim(req.Caller), digest, token)
+			})
+			return result.caller
+		}
+	}
+	return nil
+}
+
+func knownClaim(caller *exchange.Caller) fairqueue.Claim {
+	return fairqueue.Claim{Level: knownTokens, Workload: caller.User.Name}
+}
+
+type seater func(context.Context, fairqueue.Claim) (*fairqueue.Seat, error)
+
+// seatIfFree never waits, since an observed request must not be held up.
+func (t *Tokens) seatIfFree(_ context.Context, claim fairqueue.Claim) (*fairqueue.Seat, error) {
+	seat, hadRoom := t.seats.Force(claim)
+	if !hadRoom {
+		seat.Release()
+		return nil, fairqueue.ErrFull
+	}
+	return seat, nil
+}
+
+// lookUp outlives any one request, since others may be waiting for it.
+func (t *Tokens) lookUp(takeSeat seater, claim fairqueue.Claim, digest credential.Digest, token string) lookup {
+	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
+	defer cancel()
+	seat, err := takeSeat(ctx, claim)
+	if err != nil {
+		return cannotLookUp(fmt.Sprintf("too many unknown tokens are arriving, and %v", err))
+	}
+	sent := time.Now()
+	review, err := t.reviewer.Create(ctx,
+		&authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
+	if err == nil && review.Status.Authenticated {
+		seat.Release()
+		t.lookups.WithLabelValues("authenticated").Inc()
+		return lookup{caller: t.remember(digest, &review.Status.User, sent, credential.TokenExpiry(token))}
+	}
+
+	// Keeping the seat caps the rate of bad tokens, and costs good ones nothing.
+	time.AfterFunc(badTokenPenalty, seat.Release)
+	if err != nil {
+		t.lookups.WithLabelValues("failed").Inc()
+		t.logRate.Do(func() { t.log.Error("cannot look up tokens", "error", err) })
+		return cannotLookUp("no apiserver answered its TokenReview; seawall's log has the cause")
+	}
+	t.lookups.WithLabelValues("rejected").Inc()
+	t.forget(digest)
+	return lookup{refusal: badToken}
+}
+
+func (t *Tokens) remember(digest credential.Digest, who *authenticationv1.UserInfo, sent, expires time.Time) *exchange.Caller {
+	extra := make(map[string][]string, len(who.Extra))
+	for key, values := range who.Extra {
+		extra[key] = values
+	}
+	known := &knownToken{caller: &exchange.Caller{
+		User:       user.DefaultInfo{Name: who.Username, UID: who.UID, Groups: who.Groups, Extra: extra},
+		By:         exchange.Token,
+		Credential: digest,
+		Expires:    expires,
+		Confirmed:  sent,
+	}}
+	known.refreshAt.Store(sent.Add(refreshAfter).UnixNano())
+	t.flushing.Lock()
+	defer t.flushing.Unlock()
+	if !sent.Before(t.flushed) {
+		// Expiry needs no timer here: the apiserver's 401 has the token forgotten.
+		t.known.Set(digest, known, rememberFor)
+	}
+	return known.caller
+}
+
+func cannotLookUp(why string) lookup {
+	return lookup{refusal: status.TooManyRequests("token-lookup", "seawall could not check this token: "+why+". Try again shortly.")}
+}

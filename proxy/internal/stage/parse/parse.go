@@ -1,0 +1,99 @@
+// Package parse works out what a request asks, exactly as the apiserver will.
+// It classifies the decoded path and never changes it.
+package parse
+
+import (
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
+)
+
+var resolver = request.RequestInfoFactory{
+	APIPrefixes:          sets.NewString("api", "apis"),
+	GrouplessAPIPrefixes: sets.NewString("api"),
+}
+
+// Request starts the record of r.
+func Request(r *http.Request) *exchange.Request {
+	// A path such as /api/v1/watch fails yet yields a result. It is forwarded
+	// all the same, so that the client gets the apiserver's own error.
+	info, _ := resolver.NewRequestInfo(r)
+	source, _ := netip.ParseAddrPort(r.RemoteAddr)
+	return &exchange.Request{
+		Request:    r,
+		Info:       info,
+		Kind:       kindOf(r.Method, info),
+		Source:     netip.AddrPortFrom(source.Addr().Unmap().WithZone(""), source.Port()),
+		Arrived:    time.Now(),
+		Level:      exchange.Lowest,
+		Group:      exchange.DefaultGroup,
+		Connection: exchange.ConnectionOf(r.Context()),
+	}
+}
+
+func kindOf(method string, info *request.RequestInfo) exchange.Kind {
+	reads := method == http.MethodGet || method == http.MethodHead
+	switch {
+	case isStream(info):
+		return exchange.Stream
+	case method == http.MethodPost && isReview(info):
+		return exchange.Review
+	case !reads:
+		return exchange.Write
+	case !info.IsResourceRequest && isProbe(info.Path):
+		return exchange.Probe
+	case info.Verb == "watch":
+		return exchange.Watch
+	case info.Verb == "list":
+		return exchange.List
+	default:
+		return exchange.Read
+	}
+}
+
+func isStream(info *request.RequestInfo) bool {
+	switch info.Subresource {
+	case "attach", "exec", "log", "portforward", "proxy":
+		return true
+	}
+	return info.Verb == "proxy"
+}
+
+func isReview(info *request.RequestInfo) bool {
+	return info.APIGroup == "authentication.k8s.io" && info.Resource == "tokenreviews" ||
+		info.APIGroup == "authorization.k8s.io" && info.Resource == "subjectaccessreviews"
+}
+
+func isProbe(path string) bool {
+	first, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+	return first == "healthz" || first == "livez" || first == "readyz"
+}
+
+// Guard is the stage that refuses a request that a seawall sent, and one whose
+// target is not a path, since the upstream would read a path in it that was never
+// classified.
+type Guard struct{}
+
+// Wrap puts the stage before next.
+func (Guard) Wrap(next exchange.Handler) exchange.Handler {
+	refusal := &status.Refusal{Code: http.StatusBadRequest, Reason: "bad-target", Message: "seawall: the request target must be a path"}
+	loop := &status.Refusal{Code: http.StatusLoopDetected, Reason: "loop",
+		Message: "seawall: this request came from a seawall, whose upstreams must be the apiservers' own addresses"}
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		switch {
+		case req.URL.Opaque != "":
+			refusal.Write(w, req)
+		case req.Header[exchange.HopHeader] != nil:
+			loop.Write(w, req)
+		default:
+			next(w, req)
+		}
+	}
+}

@@ -1,0 +1,127 @@
+// Package pressure sheds the lowest levels as seawall nears its memory limit, and
+// tells when it is short of processor time.
+package pressure
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"runtime"
+	"runtime/metrics"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
+)
+
+const sampleInterval = 100 * time.Millisecond
+
+// A Stage says how much is shed.
+type Stage int32
+
+// The stages. Each takes in those before it.
+const (
+	Calm     Stage = iota
+	High           // refuses the lowest level, and workloads' watches and LISTs
+	Severe         // refuses workloads, and ends their watches
+	Critical       // refuses all watches and LISTs but break-glass's
+)
+
+// beginsAt is the percentage of the limit. The rest is for garbage, the program
+// itself and the kernel's buffers.
+var beginsAt = [...]int64{High: 60, Severe: 70, Critical: 78}
+
+// A Gauge is the stage of the chain that sheds.
+type Gauge struct {
+	limit   int64
+	inUse   func() int64
+	collect func()
+	log     *slog.Logger
+	stage   atomic.Int32
+}
+
+// New returns a gauge for a limit in bytes. With none, it never sheds.
+func New(limit int64, log *slog.Logger, registry prometheus.Registerer) *Gauge {
+	g := &Gauge{limit: limit, inUse: liveMemory, collect: runtime.GC, log: log}
+	gauge := func(name, help string, value func() int64) {
+		promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
+	}
+	gauge("seawall_memory_limit_bytes", "The memory limit, or 0 for none.", func() int64 { return limit })
+	gauge("seawall_memory_live_bytes", "Memory in use, garbage aside.", liveMemory)
+	gauge("seawall_memory_shedding_stage", "0 while nothing is shed for memory, up to 3.", func() int64 { return int64(g.Stage()) })
+	return g
+}
+
+// liveMemory counts the heap as the last collection found it.
+func liveMemory() int64 {
+	samples := []metrics.Sample{
+		{Name: "/memory/classes/total:bytes"}, {Name: "/gc/heap/live:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/unused:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
+	}
+	metrics.Read(samples)
+	live := samples[0].Value.Uint64() + samples[1].Value.Uint64()
+	for _, heap := range samples[2:] {
+		live -= heap.Value.Uint64()
+	}
+	return int64(live)
+}
+
+// Stage returns the present one.
+func (g *Gauge) Stage() Stage { return Stage(g.stage.Load()) }
+
+// Run follows the memory in use until ctx ends.
+func (g *Gauge) Run(ctx context.Context) {
+	if g.limit == 0 {
+		return
+	}
+	var collected, logged time.Time
+	wait.UntilWithContext(ctx, func(context.Context) {
+		// Shedding stops the allocation that would bring on the next collection.
+		if g.Stage() > Calm && time.Since(collected) > 2*time.Second {
+			g.collect()
+			collected = time.Now()
+		}
+		inUse, stage := g.inUse(), Critical
+		for stage > Calm && inUse < g.limit/100*beginsAt[stage] {
+			stage--
+		}
+		if g.stage.Store(int32(stage)); stage > Calm && time.Since(logged) > time.Minute {
+			g.log.Warn("shedding requests for lack of memory", "stage", int(stage), "bytes", inUse, "limit", g.limit)
+			logged = time.Now()
+		}
+	}, sampleInterval)
+}
+
+var short = &status.Refusal{Code: http.StatusTooManyRequests, Reason: "memory", RetryAfter: 5 * time.Second,
+	Message: "seawall is near its memory limit, and serves higher levels first. Its operator can raise the limit or add replicas."}
+
+// Wrap puts the stage before next.
+func (g *Gauge) Wrap(next exchange.Handler) exchange.Handler {
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		if g.Stage().sheds(req) && req.Enforce(short.Reason) {
+			short.Write(w, req)
+			return
+		}
+		next(w, req)
+	}
+}
+
+func (s Stage) sheds(req *exchange.Request) bool {
+	holdsMemory := req.Kind == exchange.Watch || req.Kind == exchange.List
+	switch {
+	case req.Level == exchange.BreakGlass || req.Kind == exchange.Probe:
+		return false
+	case req.Level == exchange.Lowest:
+		return s >= High
+	case req.Level == exchange.Workloads:
+		return s >= Severe || s >= High && holdsMemory
+	default:
+		return s >= Critical && (holdsMemory || req.Kind == exchange.Stream)
+	}
+}

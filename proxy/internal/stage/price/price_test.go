@@ -1,0 +1,163 @@
+package price
+
+import (
+	"bytes"
+	"compress/gzip"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/stagetest"
+)
+
+const (
+	allPods  = "GET /api/v1/pods?resourceVersion=0"
+	byLabel  = "GET /api/v1/pods?labelSelector=app=rare"
+	ownPods  = "GET /api/v1/pods?fieldSelector=spec.nodeName=n"
+	tiny     = 1 << 10
+	enormous = 4 << 20
+)
+
+func newPricer(size catalog.Size) *Pricer {
+	return New(func(schema.GroupResource) catalog.Size { return size }, func() time.Duration { return time.Millisecond }, 1<<10)
+}
+
+func returning(size int) exchange.Handler { return after(0, size) }
+
+func after(wait time.Duration, size int) exchange.Handler {
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		req.Sending()
+		time.Sleep(wait)
+		stagetest.Relay(w, req, nil, bytes.NewReader(make([]byte, size)))
+	}
+}
+
+func (p *Pricer) run(line string, upstream exchange.Handler) *exchange.Load {
+	req := stagetest.Request(stagetest.User("u"), line)
+	stagetest.Serve(p.Wrap(upstream), req)
+	return req.Load
+}
+
+func (p *Pricer) quote(line string) *exchange.Load {
+	return p.run(line, func(http.ResponseWriter, *exchange.Request) {})
+}
+
+func TestWhatIsHeavy(t *testing.T) {
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	_, _ = packer.Write(make([]byte, enormous))
+	packer.Close()
+	many, fromEtcd := catalog.Size{Objects: 50_000}, catalog.Size{Objects: 7130, ConsistentUncached: true}
+
+	for _, tt := range []struct {
+		name     string
+		size     catalog.Size
+		line     string
+		upstream exchange.Handler // nil for never measured
+		heavy    bool
+	}{
+		{"unmeasured, though counted as empty", catalog.Size{}, allPods, nil, true},
+		{"an unmeasured node's pods", many, ownPods, nil, false},
+		{"measured small", catalog.Size{}, allPods, returning(tiny), false},
+		{"measured large", catalog.Size{}, allPods, returning(enormous), true},
+		{"a node's pods, measured large", catalog.Size{}, ownPods, returning(enormous), true},
+		{"a selector that scans all and returns little", many, byLabel, returning(tiny), true},
+		{"a node's pods, read from etcd", fromEtcd, ownPods, returning(tiny), true},
+		{"a node's pods, from the cache of that server", fromEtcd, ownPods + "&resourceVersion=0", returning(tiny), false},
+		{"a node's pods at a past version", many, ownPods + "&resourceVersion=7&resourceVersionMatch=Exact", returning(tiny), true},
+		{"small but always slow", catalog.Size{}, allPods, after(50*time.Millisecond, tiny), true},
+		{"waiting for the watch cache", catalog.Size{}, "GET /api/v1/pods", after(100*time.Millisecond, tiny), false},
+		{"refused", catalog.Size{}, allPods, stagetest.Answer(http.StatusForbidden), true},
+		{"small when gzipped", catalog.Size{}, allPods, func(w http.ResponseWriter, req *exchange.Request) {
+			req.Sending()
+			stagetest.Relay(w, req, http.Header{"Content-Encoding": {"gzip"}}, iotest.OneByteReader(bytes.NewReader(packed.Bytes())))
+		}, true},
+		{"cut short", catalog.Size{}, allPods, func(w http.ResponseWriter, req *exchange.Request) {
+			req.Sending()
+			stagetest.Relay(w, req, nil, io.MultiReader(strings.NewReader("{"), iotest.ErrReader(io.ErrUnexpectedEOF)))
+		}, true},
+		{"small, for a slow client", catalog.Size{}, allPods, func(_ http.ResponseWriter, req *exchange.Request) {
+			returning(tiny)(stagetest.SlowClient{ResponseRecorder: httptest.NewRecorder(), Pause: time.Second}, req)
+		}, false},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := newPricer(tt.size)
+				for i := 0; tt.upstream != nil && i < 5; i++ {
+					p.run(tt.line, tt.upstream)
+				}
+				if load := p.quote(tt.line); load.Heavy() != tt.heavy {
+					t.Errorf("cost %v, want heavy = %v", load.Cost(), tt.heavy)
+				}
+			})
+		})
+	}
+}
+
+func TestNamespacesAndPagingArePricedApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPricer(catalog.Size{})
+		p.run("GET /api/v1/namespaces/small/pods", returning(tiny))
+		p.run("GET /api/v1/pods?limit=1", returning(tiny))
+		p.run("GET /api/v1/pods?limit=9000&continue=last", returning(tiny))
+		p.run("GET /api/v1/pods?limit=1&resourceVersion=00", returning(tiny))
+		for line, heavy := range map[string]bool{
+			"GET /api/v1/namespaces/small/pods": false, "GET /api/v1/namespaces/other/pods": true,
+			"GET /api/v1/pods?limit=1": false, "GET /api/v1/pods?limit=1&resourceVersion=0": true, "GET /api/v1/pods?limit=9000": true,
+		} {
+			if got := p.quote(line).Heavy(); got != heavy {
+				t.Errorf("%s: heavy = %v", line, got)
+			}
+		}
+	})
+}
+
+func TestEstimateRisesMidResponseAndFallsSlowly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPricer(catalog.Size{})
+		p.run(byLabel, returning(tiny))
+		p.run(byLabel, after(time.Second, tiny))
+		if p.quote(byLabel).Heavy() {
+			t.Error("one slow response made it heavy")
+		}
+
+		body, apiserver := io.Pipe()
+		go p.run(byLabel, func(w http.ResponseWriter, req *exchange.Request) { req.Sending(); stagetest.Relay(w, req, nil, body) })
+		_, _ = apiserver.Write(make([]byte, enormous))
+		if synctest.Wait(); !p.quote(byLabel).Heavy() {
+			t.Error("still light while a large response runs")
+		}
+		apiserver.Close()
+		synctest.Wait()
+
+		for range 1000 {
+			p.run(byLabel, returning(tiny))
+		}
+		if !p.quote(byLabel).Heavy() {
+			t.Error("a burst of small responses talked the price down")
+		}
+		for range 200 {
+			time.Sleep(time.Second)
+			p.run(byLabel, returning(tiny))
+		}
+		if load := p.quote(byLabel); load.Heavy() {
+			t.Errorf("still %v after minutes of small responses", load.Cost())
+		}
+	})
+}
+
+func TestSeedFollowsTheObjectCount(t *testing.T) {
+	p := newPricer(catalog.Size{Objects: 50_000, ObjectBytes: 2000})
+	if whole, page := p.quote(allPods).Cost(), p.quote("GET /api/v1/pods?limit=500").Cost(); whole != time.Second || page != unmeasuredCost {
+		t.Errorf("the whole costs %v and a page %v", whole, page)
+	}
+}

@@ -1,0 +1,140 @@
+package review
+
+import (
+	"net/url"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/credential"
+)
+
+// maxQuestionSize is far above any real review. Larger ones pass uncached.
+const maxQuestionSize = 64 << 10
+
+type kind int
+
+const (
+	tokenReview kind = iota
+	accessReview
+
+	kinds = iota
+)
+
+func kindOf(req *exchange.Request) kind {
+	if req.Info.Resource == tokenReview.resource() {
+		return tokenReview
+	}
+	return accessReview
+}
+
+func (k kind) group() string {
+	return [kinds]string{authenticationv1.GroupName, authorizationv1.GroupName}[k]
+}
+
+func (k kind) resource() string { return [kinds]string{"tokenreviews", "subjectaccessreviews"}[k] }
+
+func (k kind) path() string { return "/apis/" + k.group() + "/v1/" + k.resource() }
+
+// A question is a review that seawall understands in full. It lives only as
+// long as its request.
+type question struct {
+	kind   kind
+	key    credential.Digest
+	token  *authenticationv1.TokenReview
+	access *authorizationv1.SubjectAccessReview
+	output runtime.SerializerInfo
+}
+
+// decodeQuestion returns nil for anything whose answer might depend on more
+// than the spec.
+func decodeQuestion(req *exchange.Request) *question {
+	q := &question{kind: kindOf(req)}
+	if req.Caller.By == exchange.Anonymous || req.Impersonates() || req.Upgrades() ||
+		req.URL.Path != q.kind.path() || !familiarQuery(req.URL.RawQuery) || len(req.Payload) > maxQuestionSize ||
+		req.Header.Get("Content-Encoding") != "" || strings.Contains(req.Header.Get("Accept"), ";") {
+		return nil
+	}
+	var err error
+	if _, q.output, err = negotiation.NegotiateOutputMediaType(req.Request, codecs, negotiation.DefaultEndpointRestrictions); err != nil ||
+		q.output.MediaType == runtime.ContentTypeYAML {
+		return nil
+	}
+
+	contentType := req.Header.Get("Content-Type")
+	if q.kind == tokenReview {
+		q.token = new(authenticationv1.TokenReview)
+		if !decodeExactly(contentType, req.Payload, q.token) || !isEmpty(&q.token.ObjectMeta) {
+			return nil
+		}
+		q.key = keyOf("token review", &q.token.Spec)
+		return q
+	}
+	q.access = new(authorizationv1.SubjectAccessReview)
+	if !decodeExactly(contentType, req.Payload, q.access) || !isEmpty(&q.access.ObjectMeta) {
+		return nil
+	}
+	q.key = keyOf("access review", &q.access.Spec)
+	return q
+}
+
+// keyOf digests a spec's protobuf form, which is canonical, length-prefixed,
+// and takes in any field that a later Kubernetes adds.
+func keyOf(purpose string, spec interface{ Marshal() ([]byte, error) }) credential.Digest {
+	encoded, err := spec.Marshal()
+	if err != nil {
+		panic(err) // these types hold nothing that can fail to marshal
+	}
+	return credential.Sum(purpose, string(encoded))
+}
+
+var emptyMetaSize = new(metav1.ObjectMeta).Size()
+
+func isEmpty(meta *metav1.ObjectMeta) bool { return meta.Size() == emptyMetaSize }
+
+// expires returns when the token under review lapses, if it says.
+func (q *question) expires() time.Time {
+	if q.token == nil {
+		return time.Time{}
+	}
+	return credential.TokenExpiry(q.token.Spec.Token)
+}
+
+// familiarQuery accepts valid values of what client-go and kubectl add.
+func familiarQuery(raw string) bool {
+	if raw == "" {
+		return true
+	}
+	query, err := url.ParseQuery(raw)
+	if err != nil {
+		return false
+	}
+	for name := range query {
+		if name != "timeout" && name != "fieldManager" && name != "fieldValidation" {
+			return false
+		}
+	}
+	if _, err := time.ParseDuration(query.Get("timeout")); err != nil && query.Has("timeout") {
+		return false
+	}
+	options := metav1.CreateOptions{FieldManager: query.Get("fieldManager"), FieldValidation: query.Get("fieldValidation")}
+	return len(metav1validation.ValidateCreateOptions(&options)) == 0
+}
+
+func (q *question) basis() basis {
+	switch {
+	case q.token != nil:
+		return onAccounts
+	case q.access.Spec.ResourceAttributes != nil && q.access.Spec.ResourceAttributes.Namespace != "":
+		return onAllRBAC
+	default:
+		return onClusterRBAC
+	}
+}

@@ -1,0 +1,33 @@
+package watches
+
+import (
+	"fmt"
+	"net/http"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
+)
+
+// maxStreams bounds one client's, since each may take an upstream connection.
+const maxStreams = 1000
+
+var tooManyStreams = status.TooManyRequests("stream-limit", fmt.Sprintf(
+	"seawall: this client already has %d exec, log, port-forward or proxied requests open. Close some.", maxStreams))
+
+func (r *Registry) serveStream(w http.ResponseWriter, req *exchange.Request, next exchange.Handler) {
+	defer r.countStream(req.Client, -1)
+	if r.countStream(req.Client, 1) > maxStreams && req.Enforce(tooManyStreams.Reason) {
+		tooManyStreams.Write(w, req)
+		return
+	}
+	next(w, req)
+}
+
+func (r *Registry) countStream(client exchange.Client, change int) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.streams[client] += change; r.streams[client] == 0 {
+		delete(r.streams, client)
+	}
+	return r.streams[client]
+}
