@@ -7,6 +7,7 @@ linters:
   default: standard
   enable:
     - bodyclose
+    - depguard
     - errorlint
     - gocritic
     - misspell
@@ -16,6 +17,76 @@ linters:
     - unparam
     - usetesting
   settings:
+    # Who may import whom. docs/architecture.md gives the reasons.
+    depguard:
+      rules:
+        exchange:
+          list-mode: lax
+          files: ["**/proxy/internal/exchange/**", "!$test"]
+          allow:
+            - seawall.dev/seawall/proxy/internal/exchange
+          deny:
+            - {pkg: seawall.dev/seawall/proxy/internal/, desc: exchange imports no other part}
+        listener:
+          list-mode: lax
+          files: ["**/proxy/internal/listener/**", "!$test"]
+          allow:
+            - seawall.dev/seawall/proxy/internal/listener
+            - seawall.dev/seawall/proxy/internal/exchange
+          deny:
+            - {pkg: seawall.dev/seawall/proxy/internal/, desc: listener imports only exchange}
+        apiserver:
+          list-mode: lax
+          files: ["**/proxy/internal/apiserver/**", "!$test"]
+          allow:
+            - seawall.dev/seawall/proxy/internal/apiserver
+            - seawall.dev/seawall/proxy/internal/exchange
+            - seawall.dev/seawall/proxy/internal/reload
+          deny:
+            - {pkg: seawall.dev/seawall/proxy/internal/, desc: apiserver imports only exchange and helpers}
+        queue:
+          list-mode: lax
+          files: ["**/proxy/internal/queue/**", "!$test"]
+          allow:
+            - seawall.dev/seawall/proxy/internal/queue
+            - seawall.dev/seawall/proxy/internal/exchange
+            - seawall.dev/seawall/proxy/internal/apiserver
+          deny:
+            - {pkg: seawall.dev/seawall/proxy/internal/, desc: queue imports only exchange and apiserver}
+        replica:
+          list-mode: lax
+          files: ["**/proxy/internal/replica/**", "!$test"]
+          allow:
+            - seawall.dev/seawall/proxy/internal/replica
+            - seawall.dev/seawall/proxy/internal/exchange
+          deny:
+            - {pkg: seawall.dev/seawall/proxy/internal/, desc: replica imports only exchange}
+        helpers:
+          list-mode: lax
+          files: ["**/proxy/internal/chain/**", "**/proxy/internal/policyinput/**", "**/proxy/internal/reload/**", "!$test"]
+          allow:
+            - seawall.dev/seawall/proxy/internal/exchange
+          deny:
+            - {pkg: seawall.dev/seawall/proxy/internal/, desc: a helper imports only exchange}
+        stage:
+          list-mode: lax
+          files: ["**/proxy/internal/stage/**", "!$test"]
+          deny:
+            - {pkg: seawall.dev/seawall/proxy/internal/stage, desc: a stage imports only the parts below it}
+            - {pkg: seawall.dev/seawall/proxy/internal/admin, desc: a stage imports only the parts below it}
+            - {pkg: seawall.dev/seawall/proxy/internal/chain, desc: a stage imports only the parts below it}
+            - {pkg: seawall.dev/seawall/proto, desc: a stage imports only the parts below it}
+        policy:
+          list-mode: lax
+          files: ["**/policy/*.go", "**/policy/store/**", "**/policy/service/**", "!$test"]
+          deny:
+            - {pkg: seawall.dev/seawall/proxy, desc: imports run from cmd to proxy to policy}
+            - {pkg: seawall.dev/seawall/cmd, desc: imports run from cmd to proxy to policy}
+        cache:
+          list-mode: lax
+          files: ["**/cache/*.go", "!$test"]
+          deny:
+            - {pkg: seawall.dev/seawall/, desc: the cache stands alone}
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -12,6 +12,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/blocks"
 	"seawall.dev/seawall/proxy/internal/stage/body"
 	"seawall.dev/seawall/proxy/internal/stage/clientrate"
+	"seawall.dev/seawall/proxy/internal/stage/connection"
 	"seawall.dev/seawall/proxy/internal/stage/forward"
 	"seawall.dev/seawall/proxy/internal/stage/outcome"
 	"seawall.dev/seawall/proxy/internal/stage/parse"
@@ -34,7 +35,7 @@ func (s *Server) buildChain() http.Handler {
 		p.pricer,
 		// Before anything refuses, so that it sees all that is asked for.
 		p.usage,
-		s.door,
+		connection.Keeper{Listener: s.listener},
 		// Before blocks, so that a new block either refuses a watch or finds it here.
 		p.watches,
 		p.blocks,

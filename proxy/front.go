@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"seawall.dev/seawall/proxy/internal/listener"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
 )
 
@@ -17,7 +18,10 @@ import (
 // It counts against a cgroup, and would otherwise grow to megabytes.
 const maxUnsent = 128 << 10
 
-func (s *Server) listen(ctx context.Context) (*listener.Door, error) {
+// handshakeWait is short of the 10 s after which client-go has given up.
+const handshakeWait = 8 * time.Second
+
+func (s *Server) listen(ctx context.Context) (*listener.Listener, error) {
 	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
 		return socket.Control(func(fd uintptr) {
 			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) // a sandbox may lack it
@@ -29,14 +33,15 @@ func (s *Server) listen(ctx context.Context) (*listener.Door, error) {
 		return nil, blame("--listen", err)
 	}
 	return listener.New(socket, listener.Config{
-		MaxConnections: s.limits.connections, MaxHandshakes: s.limits.handshakes, MaxUnknownBytes: s.limits.bodyBytes, Balancers: s.balancers,
+		MaxConnections: s.limits.connections, MaxUnknownBytes: s.limits.bodyBytes, Balancers: s.balancers,
+		AwaitTurn: fairqueue.Turns(s.limits.handshakes, s.limits.connections, handshakeWait),
 	}, s.registry), nil
 }
 
 // frontServer has the apiserver's own timeouts, so that clients behave the same.
 func (s *Server) frontServer(chain http.Handler) *http.Server {
 	secure := s.files.servingTLS()
-	s.door.PaceHandshakes(secure)
+	s.listener.PaceHandshakes(secure)
 	return &http.Server{
 		Handler:   chain,
 		TLSConfig: secure,

@@ -24,21 +24,21 @@ const (
 // keepBalance moves watches between upstreams, and clients between replicas.
 func (s *Server) keepBalance(ctx context.Context) {
 	p := s.parts
-	var processors pressure.Processors
+	var cpu processors
 	overloaded := 0
 	wait.UntilWithContext(ctx, func(context.Context) {
 		p.watches.Drift(s.upstreams, s.config.RebalanceWatchesAfter)
 		if s.config.Observe {
 			return
 		}
-		if p.memory.Stage() >= pressure.Severe {
+		if p.memory.Severity() >= pressure.Severe {
 			p.watches.End("memory", 4*p.watches.Pace(), func(w *watches.Watch) bool { return w.Level >= exchange.Workloads })
 		}
-		if overloaded++; !processors.Busy() && p.memory.Stage() == pressure.Calm && !s.door.Crowded() {
+		if overloaded++; !cpu.busy() && p.memory.Severity() == pressure.Calm && !s.listener.Crowded() {
 			overloaded = 0
 		}
 		if overloaded >= overloadedAfter && s.config.GoawayRate > 0 {
-			s.door.Shed(s.config.GoawayRate, "overload")
+			s.listener.Shed(s.config.GoawayRate, "overload")
 			p.watches.End("overload", p.watches.Pace(), func(w *watches.Watch) bool {
 				return w.Resumable && w.Placement() != nil && w.Connection.Leaving.Load()
 			})
@@ -50,11 +50,11 @@ func (s *Server) keepBalance(ctx context.Context) {
 // so that the other replicas do not get them all at once.
 func (s *Server) drain(front *http.Server) error {
 	s.ready.Store(false)
-	s.log.Info("shutting down", "delay", s.config.ShutdownDelay.String(), "connections", s.door.Open())
+	s.log.Info("shutting down", "delay", s.config.ShutdownDelay.String(), "connections", s.listener.Open())
 	time.Sleep(s.config.ShutdownDelay)
-	s.door.Close()
-	perStep := max(leastPerStep, s.door.Open()/max(int(s.config.ShutdownDrain/drainStep), 1)+1)
-	for s.door.Shed(perStep, "shutdown") > 0 {
+	s.listener.Close()
+	perStep := max(leastPerStep, s.listener.Open()/max(int(s.config.ShutdownDrain/drainStep), 1)+1)
+	for s.listener.Shed(perStep, "shutdown") > 0 {
 		s.parts.watches.End("shutdown", watches.All, func(w *watches.Watch) bool { return w.Connection.Leaving.Load() })
 		time.Sleep(drainStep)
 	}
@@ -62,7 +62,7 @@ func (s *Server) drain(front *http.Server) error {
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownLimit)
 	defer cancel()
 	front.RegisterOnShutdown(s.parts.watches.Close)
-	if _ = front.Shutdown(ctx); ctx.Err() != nil { // it may also find the door closed
+	if _ = front.Shutdown(ctx); ctx.Err() != nil { // it may also find the listener closed
 		s.log.Warn("closing requests that are still open", "after", shutdownLimit.String())
 		return front.Close()
 	}

@@ -16,10 +16,9 @@ import (
 	"seawall.dev/seawall/policy/store"
 	"seawall.dev/seawall/proxy/internal/replica"
 	"seawall.dev/seawall/proxy/internal/stage/rules"
-	"seawall.dev/seawall/proxy/internal/stage/storm"
 )
 
-func (s *Server) joinFleet(client *clientv3.Client, state *store.Store) error {
+func (s *Server) joinReplicas(client *clientv3.Client, state *store.Store) error {
 	self := s.config.self()
 	member, err := replica.New(replica.Config{
 		Client: client, Prefix: s.config.EtcdPrefix, Self: self, Store: state, Log: s.log,
@@ -29,7 +28,7 @@ func (s *Server) joinFleet(client *clientv3.Client, state *store.Store) error {
 	if err != nil {
 		return blame("--data-dir", err)
 	}
-	s.parts.inspector.Fleet = member
+	s.parts.inspector.Member = member
 	s.background = append(s.background, state.Run, member.Run)
 
 	gauge := func(name, help string, value func() int) {
@@ -63,7 +62,7 @@ func (c *Config) self() store.Peer {
 func (s *Server) takeTurn(self store.Peer, view replica.View) replica.Report {
 	p := s.parts
 	var peers []rules.Peer
-	var tallies []storm.Tally
+	var tallies []replica.Tally
 	heavy := map[string]float64{}
 	for _, report := range view.Heard {
 		peers = append(peers, rules.Peer{Spendings: report.Spendings, First: goesFirst(report.Name, self.Name)})

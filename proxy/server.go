@@ -42,8 +42,8 @@ type Server struct {
 	files     *files
 	upstreams *upstream.Set
 
-	door  *listener.Door
-	parts *parts
+	listener *listener.Listener
+	parts    *parts
 	// What the stages need from Run.
 	background []func(context.Context)
 
@@ -95,7 +95,7 @@ func (s *Server) Run(ctx context.Context) (err error) {
 	s.parts = s.newParts()
 	state.Follow(s.enforce)
 	if etcd != nil {
-		if err := s.joinFleet(etcd, state); err != nil {
+		if err := s.joinReplicas(etcd, state); err != nil {
 			return err
 		}
 	}
@@ -106,10 +106,10 @@ func (s *Server) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer stopAdmin()
-	if s.door, err = s.listen(ctx); err != nil {
+	if s.listener, err = s.listen(ctx); err != nil {
 		return err
 	}
-	defer s.door.Close()
+	defer s.listener.Close()
 	monitors, err := new(net.ListenConfig).Listen(ctx, "tcp", s.config.MetricsListen)
 	if err != nil {
 		return blame("--metrics-listen", err)
@@ -121,9 +121,9 @@ func (s *Server) Run(ctx context.Context) (err error) {
 	defer monitor.Close()
 
 	s.warmUp(ctx)
-	go func() { failed <- front.ServeTLS(s.door, "", "") }()
+	go func() { failed <- front.ServeTLS(s.listener, "", "") }()
 	s.ready.Store(true)
-	s.log.Info("serving", "listen", s.door.Addr().String(), "metrics", monitors.Addr().String(),
+	s.log.Info("serving", "listen", s.listener.Addr().String(), "metrics", monitors.Addr().String(),
 		"upstreams", len(s.upstreams.All()), "tokensOnly", s.files.clientCAs == nil, "revision", state.State().Revision.Number, "blocks", len(state.Blocks()),
 		"memoryLimit", s.config.MemoryLimit, "maxConnections", s.limits.connections)
 

@@ -125,7 +125,7 @@ func (s *Server) newReviewCache(p *parts) *review.Cache {
 		Seats:     p.reviewSeats,
 	}
 	if s.config.ShareNodeReviews {
-		config.Gate = s.newGate()
+		config.WebhookCheck = s.newWebhookCheck()
 	}
 	cache := review.New(config, s.registry)
 	objects := metadata.NewForConfigOrDie(s.upstreams.Own())
@@ -133,19 +133,19 @@ func (s *Server) newReviewCache(p *parts) *review.Cache {
 	return cache
 }
 
-func (s *Server) newGate() *review.Gate {
-	gate := review.NewGate(s.log, s.registry)
+func (s *Server) newWebhookCheck() *review.WebhookCheck {
+	check := review.NewWebhookCheck(s.log, s.registry)
 	update := func() {
 		reviewers := map[string]review.RulesReviewer{}
 		for _, u := range s.upstreams.All() {
 			reviewers[u.Host] = authorizationv1.NewForConfigOrDie(s.upstreams.OwnAt(u)).SelfSubjectRulesReviews()
 		}
-		gate.SetUpstreams(reviewers)
+		check.SetUpstreams(reviewers)
 	}
 	update()
 	s.upstreams.OnMembers = append(s.upstreams.OnMembers, update)
-	s.background = append(s.background, gate.Run)
-	return gate
+	s.background = append(s.background, check.Run)
+	return check
 }
 
 func (s *Server) newCatalog() *catalog.Catalog {

@@ -18,7 +18,7 @@ const joinTimeout = 30 * time.Second
 // onReplicas runs on a route through seawalls that share an etcd of their own.
 func (l *lab) onReplicas(ctx context.Context, plan routePlan, run func(route) error) (err error) {
 	l.progress.Step(fmt.Sprintf("Starting an etcd and %d replicas of seawall", plan.replicas))
-	etcd, err := l.cp.StartFleetEtcd(ctx)
+	etcd, err := l.cp.StartReplicaEtcd(ctx)
 	if err != nil {
 		return err
 	}

@@ -21,8 +21,8 @@ type replica struct {
 
 // relay sends an emergency measure, which the first server has taken, to each
 // replica that etcd will not bring it to, and reports on every one.
-func (c call) relay(fleet *policyv1.Fleet, send func(*client.Client) error) error {
-	return c.relayAfter("done", fleet, send)
+func (c call) relay(peers *policyv1.Fleet, send func(*client.Client) error) error {
+	return c.relayAfter("done", peers, send)
 }
 
 // relayUndo takes the first server's failure to end a measure. If it only never got
@@ -38,10 +38,10 @@ func (c call) relayUndo(failure error, send func(*client.Client) error) error {
 	return errors.Join(failure, c.relayAfter(failure.Error(), top.GetFleet(), send))
 }
 
-func (c call) relayAfter(outcome string, fleet *policyv1.Fleet, send func(*client.Client) error) error {
-	replicas := c.replicas(fleet)
+func (c call) relayAfter(outcome string, peers *policyv1.Fleet, send func(*client.Client) error) error {
+	replicas := c.replicas(peers)
 	replicas[0].outcome = outcome
-	if len(replicas) == 1 && (fleet == nil || fleet.GetShared()) {
+	if len(replicas) == 1 && (peers == nil || peers.GetShared()) {
 		return nil
 	}
 	var sending sync.WaitGroup
@@ -53,7 +53,7 @@ func (c call) relayAfter(outcome string, fleet *policyv1.Fleet, send func(*clien
 	sending.Wait()
 
 	var report text.Page
-	if fleet != nil && !fleet.GetShared() {
+	if peers != nil && !peers.GetShared() {
 		report.Addf("etcd cannot be reached. The change is merged when it returns.")
 	}
 	missed := 0
@@ -68,22 +68,22 @@ func (c call) relayAfter(outcome string, fleet *policyv1.Fleet, send func(*clien
 		c.PrintErr(report)
 	}
 	// With etcd there, a replica that is silent both ways is most likely gone.
-	if missed > 0 && !fleet.GetShared() {
+	if missed > 0 && !peers.GetShared() {
 		return fmt.Errorf("%d of %d replicas did not get the change; run the command there", missed, len(replicas))
 	}
 	return nil
 }
 
-func (c call) replicas(fleet *policyv1.Fleet) []*replica {
+func (c call) replicas(peers *policyv1.Fleet) []*replica {
 	replicas := []*replica{{name: c.api.Server(), address: c.api.Server()}}
 	add := func(r *replica) {
 		if r.address == "" || !slices.ContainsFunc(replicas, func(other *replica) bool { return other.address == r.address }) {
 			replicas = append(replicas, r)
 		}
 	}
-	for _, peer := range fleet.GetPeers() {
+	for _, peer := range peers.GetPeers() {
 		r := &replica{name: cmp.Or(peer.GetAddress(), peer.GetName()), address: peer.GetAddress()}
-		if fleet.GetShared() && peer.GetHeard() {
+		if peers.GetShared() && peer.GetHeard() {
 			r.outcome = "through etcd"
 		} else if r.address == "" || (client.Config{Server: r.address}).IsSocket() {
 			r.outcome, r.missed = "NOT REACHED: it has no --grpc-listen with an address of its own", true

@@ -120,7 +120,7 @@ func addReplicaFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.StringVar(&c.EtcdCAFile, "etcd-cafile", "", "`file` with the CAs of etcd's certificate (default: the system's)")
 	flags.StringVar(&c.EtcdCertFile, "etcd-certfile", "", "`file` with the certificate shown to etcd")
 	flags.StringVar(&c.EtcdKeyFile, "etcd-keyfile", "", "`file` with the key of --etcd-certfile")
-	flags.StringVar(&c.EtcdPrefix, "etcd-prefix", c.EtcdPrefix, "`prefix` of seawall's keys in etcd; replicas with the same one are a fleet")
+	flags.StringVar(&c.EtcdPrefix, "etcd-prefix", c.EtcdPrefix, "`prefix` of seawall's keys in etcd; seawalls with the same one are replicas of each other")
 	flags.StringVar(&c.GRPCAdvertiseAddress, "grpc-advertise-address", "", "`HOST:PORT` at which commands reach this replica (default: --grpc-listen, with the host's name if it has none)")
 }
 

@@ -1,5 +1,5 @@
 # When the control plane is overloaded, healthy nodes look dead. These budgets
-# keep a health checker from replacing the whole fleet.
+# keep a health checker from replacing every node.
 apiVersion: seawall.dev/v1alpha1
 kind: Policy
 rules:

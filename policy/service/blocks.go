@@ -43,8 +43,8 @@ func (a *api) RemoveBlock(ctx context.Context, r *policyv1.RemoveBlockRequest) (
 		return nil, statusOf(err)
 	}
 	block, err := a.Store.RemoveBlock(target, authorOf(ctx, r.GetReason()))
-	fleet, err := a.spread(ctx, err)
-	return &policyv1.RemoveBlockResponse{Block: blockMessage(block), Fleet: fleet}, err
+	peers, err := a.spread(ctx, err)
+	return &policyv1.RemoveBlockResponse{Block: blockMessage(block), Fleet: peers}, err
 }
 
 func (a *api) GetLockdown(context.Context, *policyv1.GetLockdownRequest) (*policyv1.GetLockdownResponse, error) {
@@ -69,15 +69,15 @@ func (a *api) StartLockdown(ctx context.Context, r *policyv1.StartLockdownReques
 }
 
 func (a *api) LiftLockdown(ctx context.Context, r *policyv1.LiftLockdownRequest) (*policyv1.LiftLockdownResponse, error) {
-	fleet, err := a.spread(ctx, a.Store.LiftLockdown(authorOf(ctx, r.GetReason())))
-	return &policyv1.LiftLockdownResponse{Lockdown: lockdownMessage(a.Store.State()), Fleet: fleet}, err
+	peers, err := a.spread(ctx, a.Store.LiftLockdown(authorOf(ctx, r.GetReason())))
+	return &policyv1.LiftLockdownResponse{Lockdown: lockdownMessage(a.Store.State()), Fleet: peers}, err
 }
 
 // spread takes the outcome of a change, and says how far the change has come.
 func (a *api) spread(ctx context.Context, outcome error) (*policyv1.Fleet, error) {
-	fleet := a.Proxy.Replicas()
-	if fleet != nil && outcome == nil {
-		fleet.Shared = a.Store.Spread(ctx)
+	peers := a.Proxy.Replicas()
+	if peers != nil && outcome == nil {
+		peers.Shared = a.Store.Spread(ctx)
 	}
-	return fleet, statusOf(outcome)
+	return peers, statusOf(outcome)
 }

@@ -243,7 +243,7 @@ func (s *Store) catchUp(ctx context.Context) error {
 	return s.absorb(m.records)
 }
 
-// claim makes r the fleet's next revision.
+// claim makes r the next revision of all replicas.
 func (s *shared) claim(ctx context.Context, r *Revision) error {
 	won, err := s.push(ctx, &mirror{records{}, map[string]int64{}}, revisionKey(r.Number), encode(r))
 	switch {

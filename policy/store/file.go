@@ -52,7 +52,7 @@ func (s *Store) applyFile(file *pendingFile, commit func(Revision) error) error 
 	if err != nil || next.FileDigest == file.digest {
 		return err
 	}
-	if file.first { // a new replica may come with a file that the fleet has left behind
+	if file.first { // a new replica may come with a file that the others have left behind
 		earlier, err := s.Revisions()
 		if err != nil || slices.ContainsFunc(earlier, func(r Revision) bool { return r.FileDigest == file.digest }) {
 			return err

@@ -16,7 +16,7 @@ import (
 	"seawall.dev/seawall/policy"
 )
 
-// SetAsideName is the file in which a policy is left when the fleet's replaces it.
+// SetAsideName is the file in which a policy is left when the shared one replaces it.
 const SetAsideName = "policy-before-joining.yaml"
 
 // nextOrder ranks a record after the one that it replaces, whatever the clocks say.
@@ -130,7 +130,7 @@ func (s *Store) adoptHistory(local, remote, changed records) error {
 		if err := renameio.WriteFile(path, []byte(own.Revision.Document), 0o600); err != nil {
 			return err
 		}
-		s.shared.Log.Warn("the fleet has another policy, which replaces this replica's", "savedAs", path)
+		s.shared.Log.Warn("the other replicas have another policy, which replaces this one's", "savedAs", path)
 	}
 	for _, key := range local.under(revisionPrefix) {
 		changed[key] = nil

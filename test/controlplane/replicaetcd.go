@@ -10,10 +10,10 @@ import (
 	"seawall.dev/seawall/test/pki"
 )
 
-// A FleetEtcd is the etcd of seawall's replicas. It is not the apiservers', so it
+// A ReplicaEtcd is the etcd of seawall's replicas. It is not the apiservers', so it
 // can fail while they serve. It demands a client certificate, and keeps its
 // address and data across restarts.
-type FleetEtcd struct {
+type ReplicaEtcd struct {
 	// SeawallFlags make a seawall one of its replicas.
 	SeawallFlags []string
 
@@ -21,10 +21,10 @@ type FleetEtcd struct {
 	healthy func(context.Context) error
 }
 
-// StartFleetEtcd returns a healthy one, which the caller must Kill.
-func (cp *ControlPlane) StartFleetEtcd(ctx context.Context) (*FleetEtcd, error) {
-	dir, dirErr := os.MkdirTemp(cp.Dir, "fleet-etcd-")
-	ca, caErr := pki.NewCA("fleet-etcd-ca")
+// StartReplicaEtcd returns a healthy one, which the caller must Kill.
+func (cp *ControlPlane) StartReplicaEtcd(ctx context.Context) (*ReplicaEtcd, error) {
+	dir, dirErr := os.MkdirTemp(cp.Dir, "replica-etcd-")
+	ca, caErr := pki.NewCA("replica-etcd-ca")
 	address, addressErr := FreeAddress()
 	peer, peerErr := FreeAddress()
 	if err := errors.Join(dirErr, caErr, addressErr, peerErr); err != nil {
@@ -46,7 +46,7 @@ func (cp *ControlPlane) StartFleetEtcd(ctx context.Context) (*FleetEtcd, error) 
 	); err != nil {
 		return nil, err
 	}
-	e := &FleetEtcd{
+	e := &ReplicaEtcd{
 		SeawallFlags: []string{
 			"--etcd-servers=" + endpoint.URL,
 			"--etcd-cafile=" + in("ca.crt"),
@@ -78,13 +78,13 @@ func (cp *ControlPlane) StartFleetEtcd(ctx context.Context) (*FleetEtcd, error) 
 }
 
 // Start runs a killed etcd again and waits for its /health.
-func (e *FleetEtcd) Start(ctx context.Context) error { return e.process.start(ctx, e.healthy) }
+func (e *ReplicaEtcd) Start(ctx context.Context) error { return e.process.start(ctx, e.healthy) }
 
 // Kill ends etcd at once, as a crash would.
-func (e *FleetEtcd) Kill() { e.process.kill() }
+func (e *ReplicaEtcd) Kill() { e.process.kill() }
 
 // Freeze suspends etcd: connections stay open, but nothing is answered until Thaw.
-func (e *FleetEtcd) Freeze() error { return e.process.signal(syscall.SIGSTOP) }
+func (e *ReplicaEtcd) Freeze() error { return e.process.signal(syscall.SIGSTOP) }
 
 // Thaw resumes a frozen etcd.
-func (e *FleetEtcd) Thaw() error { return e.process.signal(syscall.SIGCONT) }
+func (e *ReplicaEtcd) Thaw() error { return e.process.signal(syscall.SIGCONT) }

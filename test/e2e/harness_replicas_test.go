@@ -11,7 +11,7 @@ import (
 
 // A replicaSet is seawalls that share an etcd of their own and an admin CA.
 type replicaSet struct {
-	etcd    *controlplane.FleetEtcd
+	etcd    *controlplane.ReplicaEtcd
 	adminCA *pki.CA
 	members []replica
 }
@@ -24,7 +24,7 @@ type replica struct {
 
 func newReplicaSet(t *testing.T) *replicaSet {
 	t.Helper()
-	etcd, err := shared.StartFleetEtcd(t.Context())
+	etcd, err := shared.StartReplicaEtcd(t.Context())
 	check(t, err)
 	t.Cleanup(etcd.Kill)
 	return &replicaSet{etcd: etcd, adminCA: newCA(t)}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"net/netip"
 	"testing"
 	"testing/synctest"
@@ -14,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
@@ -33,35 +33,36 @@ func (p pipeFrom) RemoteAddr() net.Addr {
 	return net.TCPAddrFromAddrPort(netip.MustParseAddrPort(p.source))
 }
 
-func newDoor(config Config) *Door { return New(new(arrivals), config, prometheus.NewRegistry()) }
+func newListener(config Config) *Listener {
+	return New(new(arrivals), config, prometheus.NewRegistry())
+}
 
-func (d *Door) connect(source string) (accepted *conn, client net.Conn) {
+func (l *Listener) connect(source string) (accepted *conn, client net.Conn) {
 	client, server := net.Pipe()
-	d.Listener.(*arrivals).next = pipeFrom{server, source + ":1"}
-	c, _ := d.Accept()
+	l.Listener.(*arrivals).next = pipeFrom{server, source + ":1"}
+	c, _ := l.Accept()
 	return c.(*conn), client
 }
 
-func (d *Door) ask(c *conn, level exchange.Level, line string) (code int, dismissed bool) {
-	req := stagetest.Request(stagetest.User(fmt.Sprintf("%p", c)), line)
+func (l *Listener) ask(c *conn, level exchange.Level) (admitted bool) {
+	req := stagetest.Request(stagetest.User(fmt.Sprintf("%p", c)), "GET /api")
 	req.Connection, req.CallerLevel = &c.Connection, level
-	got := stagetest.Serve(d.Wrap(stagetest.Answer(http.StatusOK)), req)
-	return got.Code, got.Header().Get("Connection") == "close"
+	return l.Admit(req)
 }
 
 func TestNoFloodKeepsAHigherLevelOut(t *testing.T) {
-	d := newDoor(Config{MaxConnections: 100})
-	first, _ := d.connect("192.0.2.1")
-	d.ask(first, exchange.Workloads, "GET /api")
-	_, stranger := d.connect("192.0.2.1")
+	l := newListener(Config{MaxConnections: 100})
+	first, _ := l.connect("192.0.2.1")
+	l.ask(first, exchange.Workloads)
+	_, stranger := l.connect("192.0.2.1")
 	for _, tt := range []struct {
 		level exchange.Level
 		want  int
 	}{{exchange.Workloads, 79}, {exchange.People, 10}, {exchange.ControlPlane, 7}} {
 		admitted := 0
 		for range 200 {
-			c, _ := d.connect("192.0.2.1")
-			if code, dismissed := d.ask(c, tt.level, "GET /api"); code == http.StatusOK && !dismissed {
+			c, _ := l.connect("192.0.2.1")
+			if l.ask(c, tt.level) {
 				admitted++
 			}
 		}
@@ -69,37 +70,22 @@ func TestNoFloodKeepsAHigherLevelOut(t *testing.T) {
 			t.Errorf("%d of %s were admitted, want %d", admitted, tt.level, tt.want)
 		}
 	}
-	operator, _ := d.connect("192.0.2.1")
-	operatorCode, _ := d.ask(operator, exchange.BreakGlass, "GET /api")
-	firstCode, _ := d.ask(first, exchange.Workloads, "GET /api")
-	if _, err := stranger.Read(make([]byte, 1)); err == nil || operatorCode != http.StatusOK || firstCode != http.StatusOK || d.Open() != 100 {
-		t.Errorf("the oldest stranger got %v, break-glass %d, the first workload %d; %d are open", err, operatorCode, firstCode, d.Open())
-	}
-}
-
-func TestALeavingConnectionIsServedButStartsNoWatch(t *testing.T) {
-	d := newDoor(Config{MaxConnections: 10})
-	c, _ := d.connect("192.0.2.1")
-	d.connect("192.0.2.1")
-	if first, second := d.Shed(1, "test"), d.Shed(1, "test"); first != 1 || second != 0 {
-		t.Errorf("%d and then %d were staying", first, second)
-	}
-	for line, want := range map[string]int{"GET /api": http.StatusOK, "GET /api/v1/pods?watch=1": http.StatusTooManyRequests} {
-		if code, dismissed := d.ask(c, exchange.People, line); code != want || !dismissed {
-			t.Errorf("%s: %d, dismissed %v", line, code, dismissed)
-		}
+	operator, _ := l.connect("192.0.2.1")
+	operatorIn, firstIn := l.ask(operator, exchange.BreakGlass), l.ask(first, exchange.Workloads)
+	if _, err := stranger.Read(make([]byte, 1)); err == nil || !operatorIn || !firstIn || l.Open() != 100 {
+		t.Errorf("the oldest stranger got %v, break-glass %v, the first workload %v; %d are open", err, operatorIn, firstIn, l.Open())
 	}
 }
 
 func TestOnlyBalancersNameTheSourceAndTheyMust(t *testing.T) {
 	const header = "PROXY TCP4 198.51.100.7 192.0.2.9 7 443\r\n"
-	d := newDoor(Config{MaxConnections: 10, Balancers: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32")}})
+	l := newListener(Config{MaxConnections: 10, Balancers: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32")}})
 	for _, tt := range []struct{ from, sent, source, read string }{
 		{"192.0.2.1", header + "hello", "198.51.100.7:7", "hello"},
 		{"192.0.2.1", "a hello with no header", "192.0.2.1:1", ""},
 		{"192.0.2.2", header, "192.0.2.2:1", header},
 	} {
-		c, client := d.connect(tt.from)
+		c, client := l.connect(tt.from)
 		go func() { _, _ = io.WriteString(client, tt.sent); client.Close() }()
 		if read, _ := io.ReadAll(c); c.RemoteAddr().String() != tt.source || string(read) != tt.read {
 			t.Errorf("%+v: from %s, read %q", tt, c.RemoteAddr(), read)
@@ -109,31 +95,32 @@ func TestOnlyBalancersNameTheSourceAndTheyMust(t *testing.T) {
 
 func TestHandshakesTakeTurnsThatNoClientCanHold(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d, start := newDoor(Config{MaxConnections: 10, MaxHandshakes: 1}), time.Now()
-		a, _ := d.connect("192.0.2.1")
-		b, _ := d.connect("192.0.2.1")
+		l, start := newListener(Config{MaxConnections: 10, AwaitTurn: fairqueue.Turns(1, 10, 8*time.Second)}), time.Now()
+		a, _ := l.connect("192.0.2.1")
+		b, _ := l.connect("192.0.2.1")
 		defer a.Close()
-		_ = d.awaitTurn(&tls.ClientHelloInfo{Conn: a})
+		_ = l.awaitTurn(&tls.ClientHelloInfo{Conn: a})
 		time.AfterFunc(time.Second, func() { _, _ = a.Write([]byte("never read")) })
-		if err := d.awaitTurn(&tls.ClientHelloInfo{Conn: b}); err != nil || time.Since(start) != time.Second {
+		if err := l.awaitTurn(&tls.ClientHelloInfo{Conn: b}); err != nil || time.Since(start) != time.Second {
 			t.Errorf("the second had its turn after %v, %v", time.Since(start), err)
 		}
-		if d.awaitTurn(&tls.ClientHelloInfo{Conn: a}) == nil {
+		if l.awaitTurn(&tls.ClientHelloInfo{Conn: a}) == nil {
 			t.Error("two had a turn at once")
 		}
-		if b.Close(); d.handshakes.Full() {
+		b.Close()
+		if l.awaitTurn(&tls.ClientHelloInfo{Conn: a}) != nil {
 			t.Error("a closed connection keeps its turn")
 		}
 	})
 }
 
 func TestOneClientCannotTakeItsLevelsConnections(t *testing.T) {
-	d := newDoor(Config{MaxConnections: 100})
+	l := newListener(Config{MaxConnections: 100})
 	admitted := func(caller *exchange.Caller, tries int) (n int) {
 		for range tries {
-			c, _ := d.connect("192.0.2.1")
+			c, _ := l.connect("192.0.2.1")
 			req := stagetest.Request(caller, "GET /api")
-			if req.Connection = &c.Connection; d.admit(req) {
+			if req.Connection = &c.Connection; l.Admit(req) {
 				n++
 			}
 		}
@@ -145,10 +132,10 @@ func TestOneClientCannotTakeItsLevelsConnections(t *testing.T) {
 }
 
 func TestAFloodFromOneAddressEvictsItsOwn(t *testing.T) {
-	d := newDoor(Config{MaxConnections: 100})
-	operator, _ := d.connect("192.0.2.2")
+	l := newListener(Config{MaxConnections: 100})
+	operator, _ := l.connect("192.0.2.2")
 	for range 1000 {
-		d.connect("192.0.2.1")
+		l.connect("192.0.2.1")
 	}
 	if operator.open.Err() != nil {
 		t.Error("another address's connection was closed")
@@ -156,9 +143,9 @@ func TestAFloodFromOneAddressEvictsItsOwn(t *testing.T) {
 }
 
 func TestUnknownConnectionsShareABudgetOfBytes(t *testing.T) {
-	d := newDoor(Config{MaxConnections: 10, MaxUnknownBytes: 1000})
+	l := newListener(Config{MaxConnections: 10, MaxUnknownBytes: 1000})
 	send := func(size int) (*conn, error) {
-		c, client := d.connect("192.0.2.1")
+		c, client := l.connect("192.0.2.1")
 		go func() { _, _ = client.Write(make([]byte, size)); client.Close() }()
 		_, err := io.ReadAll(c)
 		return c, err
@@ -168,8 +155,8 @@ func TestUnknownConnectionsShareABudgetOfBytes(t *testing.T) {
 	if _, usualErr := send(usualBytes); firstErr != nil || secondErr == nil || usualErr != nil {
 		t.Errorf("within the budget: %v, past it: %v, a usual request: %v", firstErr, secondErr, usualErr)
 	}
-	d.ask(first, exchange.People, "GET /api")
-	if second.Close(); d.unknownBytes.Load() != 0 {
-		t.Errorf("%d bytes are still counted", d.unknownBytes.Load())
+	l.ask(first, exchange.People)
+	if second.Close(); l.unknownBytes.Load() != 0 {
+		t.Errorf("%d bytes are still counted", l.unknownBytes.Load())
 	}
 }

@@ -7,19 +7,19 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
-// percentFor is how full known callers may make the door, by the newcomer's level.
+// percentFor is how full known callers may make the listener, by the newcomer's level.
 var percentFor = [exchange.Levels]int{
 	exchange.BreakGlass: 100, exchange.Heartbeats: 97, exchange.ControlPlane: 97, exchange.People: 90, exchange.Workloads: 80, exchange.Lowest: 80,
 }
 
 const (
-	// Once the door is half full, a client gets a fiftieth of it, and a workload half.
+	// Once the listener is half full, a client gets a fiftieth of it, and a workload half.
 	clientDivisor, workloadDivisor = 50, 2
 	// few connections are never held against a client or an address.
 	few = 16
 )
 
-// places says whose each connection is. The door's mutex guards it.
+// places says whose each connection is. The listener's mutex guards it.
 type places struct {
 	limit      int
 	known      int

@@ -19,28 +19,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"seawall.dev/seawall/policy/store"
-	"seawall.dev/seawall/proxy/internal/stage/rules"
-	"seawall.dev/seawall/proxy/internal/stage/storm"
 )
 
 const (
 	leaseSeconds = 5
 	etcdTimeout  = 2 * time.Second
 )
-
-// A Report is what one replica tells the others.
-type Report struct {
-	store.Peer
-	// Leaving says that it has stopped serving.
-	Leaving bool `json:",omitzero"`
-
-	// Heavy is the demand for heavy seats, by upstream group.
-	Heavy     map[string]float64 `json:",omitempty"`
-	Spendings []rules.Spending   `json:",omitempty"`
-	Tallies   []storm.Tally      `json:",omitempty"`
-	// Top is a TopResponse in protobuf.
-	Top []byte `json:",omitempty"`
-}
 
 // A View is the other replicas at one moment.
 type View struct {
@@ -56,14 +40,14 @@ type Config struct {
 	Self   store.Peer
 	Store  *store.Store
 	// Turn acts on a view and returns this replica's report. It is called at
-	// rules.ReportInterval, whether or not etcd is there.
+	// ReportInterval, whether or not etcd is there.
 	Turn func(View) Report
 	// Hear gets each report of the others, once.
 	Hear func(_ Report, afterGap bool)
 	Log  *slog.Logger
 }
 
-// A Member is this replica's part in the fleet.
+// A Member is this replica's part in that.
 type Member struct {
 	config      Config
 	prefix, key string
@@ -99,7 +83,7 @@ func (m *Member) View() (view View) {
 func (m *Member) Run(ctx context.Context) {
 	var turns sync.WaitGroup
 	defer turns.Wait()
-	turns.Go(func() { wait.NonSlidingUntilWithContext(ctx, m.takeTurn, rules.ReportInterval) })
+	turns.Go(func() { wait.NonSlidingUntilWithContext(ctx, m.takeTurn, ReportInterval) })
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := m.attend(ctx)
 		m.mu.Lock()
@@ -108,7 +92,7 @@ func (m *Member) Run(ctx context.Context) {
 			m.config.Log.Warn("lost touch with the other replicas; assuming that they are as busy as this one", "error", err)
 		}
 		m.connected = false
-	}, rules.ReportInterval)
+	}, ReportInterval)
 }
 
 func (m *Member) takeTurn(context.Context) {

@@ -25,3 +25,12 @@ func (l *oneConnection) Accept() (conn net.Conn, _ error) {
 	}
 	return conn, nil
 }
+
+// Pipes is a listener that always has one more connection, on which nothing is sent.
+type Pipes struct{ net.Listener }
+
+// Accept implements net.Listener.
+func (Pipes) Accept() (net.Conn, error) {
+	_, far := net.Pipe()
+	return far, nil
+}

@@ -5,7 +5,7 @@ adminCASecret: admins
 observe: false
 extraArgs: [--share-lists, "--break-glass-users=oncall,pager"]
 replicas: 3
-etcd: {prefix: /fleet, secret: etcd-client}
+etcd: {prefix: /replicas, secret: etcd-client}
 resources:
   requests: {cpu: 1, memory: 1Gi}
   limits: {memory: 1Gi}

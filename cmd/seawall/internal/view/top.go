@@ -67,8 +67,8 @@ func (t Top) summary(height int) (page text.Page) {
 		state += ", OBSERVING: nothing is enforced"
 	}
 	add("Seawall", state)
-	if fleet := report.GetFleet(); fleet != nil {
-		add("Replicas", describeFleet(fleet))
+	if peers := report.GetFleet(); peers != nil {
+		add("Replicas", describeReplicas(peers))
 	}
 	add("Total", fmt.Sprintf("cost %s s/s, %s requests/s, %s refused/s, %s bytes/s", figure(total.GetCost()),
 		figure(total.GetRequestsPerSecond()), figure(total.GetRefusalsPerSecond()), figure(total.GetBytesPerSecond())))
@@ -97,15 +97,15 @@ func (t Top) summary(height int) (page text.Page) {
 	return page
 }
 
-func describeFleet(fleet *policyv1.Fleet) string {
+func describeReplicas(peers *policyv1.Fleet) string {
 	shown := 1
-	for _, peer := range fleet.GetPeers() {
+	for _, peer := range peers.GetPeers() {
 		if peer.GetHeard() {
 			shown++
 		}
 	}
-	line := fmt.Sprintf("showing %d of %d", shown, 1+len(fleet.GetPeers()))
-	if !fleet.GetShared() {
+	line := fmt.Sprintf("showing %d of %d", shown, 1+len(peers.GetPeers()))
+	if !peers.GetShared() {
 		line += "; ETCD CANNOT BE REACHED"
 	}
 	return line

@@ -11,7 +11,7 @@ import (
 )
 
 func TestNeededPermissionsAreThoseThatShip(t *testing.T) {
-	manifest, err := os.ReadFile("../../../deploy/rbac.yaml")
+	manifest, err := os.ReadFile("../../../../deploy/rbac.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -48,8 +48,8 @@ type Inspector struct {
 	Reviews    *review.Cache
 	Upstreams  *upstream.Set
 	HeavySeats func(*upstream.Upstream) int
-	// Fleet is nil without replicas.
-	Fleet *replica.Member
+	// Member is nil without replicas.
+	Member *replica.Member
 }
 
 func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {

@@ -23,11 +23,11 @@ func (i *Inspector) SharedTop() []byte {
 
 // Top implements service.Proxy.
 func (i *Inspector) Top(limit int) *policyv1.TopResponse {
-	if i.Fleet == nil {
+	if i.Member == nil {
 		return i.ownTop(limit)
 	}
 	top := i.ownTop(max(limit, sharedRows))
-	for _, report := range i.Fleet.View().Heard {
+	for _, report := range i.Member.View().Heard {
 		if other := new(policyv1.TopResponse); proto.Unmarshal(report.Top, other) == nil {
 			merge(top, other)
 		}
@@ -47,7 +47,7 @@ func merge(top, other *policyv1.TopResponse) {
 			top.Usage = append(top.Usage, row)
 		}
 	}
-	for _, storm := range other.Storms { // each is already the whole fleet's
+	for _, storm := range other.Storms { // each is already summed over the replicas
 		if !slices.ContainsFunc(top.Storms, func(s *policyv1.Storm) bool { return s.Workload == storm.Workload && s.Shape == storm.Shape }) {
 			top.Storms = append(top.Storms, storm)
 		}
@@ -66,11 +66,11 @@ func add(sum, row *policyv1.Usage) {
 
 // Replicas implements service.Proxy.
 func (i *Inspector) Replicas() *policyv1.Fleet {
-	if i.Fleet == nil {
+	if i.Member == nil {
 		return nil
 	}
-	message, heard := &policyv1.Fleet{Shared: i.Fleet.Connected()}, i.Fleet.View().Heard
-	for _, peer := range i.Fleet.Peers() {
+	message, heard := &policyv1.Fleet{Shared: i.Member.Connected()}, i.Member.View().Heard
+	for _, peer := range i.Member.Peers() {
 		message.Peers = append(message.Peers, &policyv1.Peer{
 			Name: peer.Name, Address: peer.Address,
 			Heard: slices.ContainsFunc(heard, func(r replica.Report) bool { return r.Name == peer.Name }),

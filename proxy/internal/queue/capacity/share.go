@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Divide gives this replica its part of the limits, which are the whole fleet's.
+// Divide gives this replica its part of the limits, which hold for all replicas together.
 // wanted counts its loads that run or wait, others is the sum of what the other
 // replicas' calls returned, and each unheard replica is taken to want as much.
 func (t *Tracker) Divide(wanted int, others float64, unheard int) (demand float64) {

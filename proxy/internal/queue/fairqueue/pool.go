@@ -217,3 +217,12 @@ func (p *Pool) refuse(seat *Seat, cause error) {
 	p.prune(seat.client)
 	seat.decided <- cause
 }
+
+// Turns returns a way to take one of a few seats, fairly between names.
+func Turns(seats, maxQueued int, maxWait time.Duration) func(ctx context.Context, name string) (end func(), _ error) {
+	p := New(Config{Shares: []int{1}, MaxQueued: maxQueued, MaxWait: maxWait, Limits: Limits{Seats: seats, PerWorkload: seats}})
+	return func(ctx context.Context, name string) (func(), error) {
+		seat, err := p.Acquire(ctx, Claim{Workload: name})
+		return seat.Release, err
+	}
+}

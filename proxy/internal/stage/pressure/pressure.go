@@ -1,5 +1,4 @@
-// Package pressure sheds the lowest levels as seawall nears its memory limit, and
-// tells when it is short of processor time.
+// Package pressure sheds the lowest levels as seawall nears its memory limit.
 package pressure
 
 import (
@@ -21,28 +20,28 @@ import (
 
 const sampleInterval = 100 * time.Millisecond
 
-// A Stage says how much is shed.
-type Stage int32
+// A Severity says how much is shed.
+type Severity int32
 
-// The stages. Each takes in those before it.
+// The severities. Each takes in those before it.
 const (
-	Calm     Stage = iota
-	High           // refuses the lowest level, and workloads' watches and LISTs
-	Severe         // refuses workloads, and ends their watches
-	Critical       // refuses all watches and LISTs but break-glass's
+	Calm     Severity = iota
+	High              // refuses the lowest level, and workloads' watches and LISTs
+	Severe            // refuses workloads, and ends their watches
+	Critical          // refuses all watches and LISTs but break-glass's
 )
 
 // beginsAt is the percentage of the limit. The rest is for garbage, the program
 // itself and the kernel's buffers.
 var beginsAt = [...]int64{High: 60, Severe: 70, Critical: 78}
 
-// A Gauge is the stage of the chain that sheds.
+// A Gauge is the stage that sheds.
 type Gauge struct {
-	limit   int64
-	inUse   func() int64
-	collect func()
-	log     *slog.Logger
-	stage   atomic.Int32
+	limit    int64
+	inUse    func() int64
+	collect  func()
+	log      *slog.Logger
+	severity atomic.Int32
 }
 
 // New returns a gauge for a limit in bytes. With none, it never sheds.
@@ -53,7 +52,7 @@ func New(limit int64, log *slog.Logger, registry prometheus.Registerer) *Gauge {
 	}
 	gauge("seawall_memory_limit_bytes", "The memory limit, or 0 for none.", func() int64 { return limit })
 	gauge("seawall_memory_live_bytes", "Memory in use, garbage aside.", liveMemory)
-	gauge("seawall_memory_shedding_stage", "0 while nothing is shed for memory, up to 3.", func() int64 { return int64(g.Stage()) })
+	gauge("seawall_memory_shedding_stage", "0 while nothing is shed for memory, up to 3.", func() int64 { return int64(g.Severity()) })
 	return g
 }
 
@@ -72,8 +71,8 @@ func liveMemory() int64 {
 	return int64(live)
 }
 
-// Stage returns the present one.
-func (g *Gauge) Stage() Stage { return Stage(g.stage.Load()) }
+// Severity returns the present one.
+func (g *Gauge) Severity() Severity { return Severity(g.severity.Load()) }
 
 // Run follows the memory in use until ctx ends.
 func (g *Gauge) Run(ctx context.Context) {
@@ -83,16 +82,16 @@ func (g *Gauge) Run(ctx context.Context) {
 	var collected, logged time.Time
 	wait.UntilWithContext(ctx, func(context.Context) {
 		// Shedding stops the allocation that would bring on the next collection.
-		if g.Stage() > Calm && time.Since(collected) > 2*time.Second {
+		if g.Severity() > Calm && time.Since(collected) > 2*time.Second {
 			g.collect()
 			collected = time.Now()
 		}
-		inUse, stage := g.inUse(), Critical
-		for stage > Calm && inUse < g.limit/100*beginsAt[stage] {
-			stage--
+		inUse, severity := g.inUse(), Critical
+		for severity > Calm && inUse < g.limit/100*beginsAt[severity] {
+			severity--
 		}
-		if g.stage.Store(int32(stage)); stage > Calm && time.Since(logged) > time.Minute {
-			g.log.Warn("shedding requests for lack of memory", "stage", int(stage), "bytes", inUse, "limit", g.limit)
+		if g.severity.Store(int32(severity)); severity > Calm && time.Since(logged) > time.Minute {
+			g.log.Warn("shedding requests for lack of memory", "stage", int(severity), "bytes", inUse, "limit", g.limit)
 			logged = time.Now()
 		}
 	}, sampleInterval)
@@ -104,7 +103,7 @@ var short = &status.Refusal{Code: http.StatusTooManyRequests, Reason: "memory", 
 // Wrap puts the stage before next.
 func (g *Gauge) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if g.Stage().sheds(req) && req.Enforce(short.Reason) {
+		if g.Severity().sheds(req) && req.Enforce(short.Reason) {
 			short.Write(w, req)
 			return
 		}
@@ -112,7 +111,7 @@ func (g *Gauge) Wrap(next exchange.Handler) exchange.Handler {
 	}
 }
 
-func (s Stage) sheds(req *exchange.Request) bool {
+func (s Severity) sheds(req *exchange.Request) bool {
 	holdsMemory := req.Kind == exchange.Watch || req.Kind == exchange.List
 	switch {
 	case req.Level == exchange.BreakGlass || req.Kind == exchange.Probe:

@@ -19,7 +19,7 @@ import (
 // One review can serve all nodes. The Node and RBAC authorizers only ever allow,
 // so what they allow for a fresh random node name they allow for every name:
 // only a rule without resourceNames can match it. A webhook could deny one node
-// unseen, hence the gate.
+// unseen, hence the check.
 
 // perPodExtras differ between a workload's pods, and RBAC ignores them.
 var perPodExtras = []string{
@@ -35,7 +35,7 @@ var nodePassKeys = [kinds]credential.Digest{
 func randomNodeName() string { return "seawall-" + strings.ToLower(rand.Text()) }
 
 func (c *Cache) sharing(maxAge time.Duration) bool {
-	return c.config.Gate != nil && c.config.Gate.open(maxAge-c.memory.ttl())
+	return c.config.WebhookCheck != nil && c.config.WebhookCheck.holds(maxAge-c.memory.ttl())
 }
 
 // standsForNodes reports whether the pass of all nodes may stand in for the

@@ -61,8 +61,8 @@ func TestGateClosesForAWebhookOrAnUncheckedUpstream(t *testing.T) {
 		spoil  func(*rig)
 		within time.Duration
 	}{
-		"webhook":   {func(r *rig) { r.webhook.Store(true) }, gateInterval},
-		"unchecked": {func(r *rig) { r.down.Store(true) }, gateLifetime},
+		"webhook":   {func(r *rig) { r.webhook.Store(true) }, checkInterval},
+		"unchecked": {func(r *rig) { r.down.Store(true) }, checkLifetime},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

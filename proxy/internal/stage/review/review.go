@@ -62,8 +62,8 @@ type Config struct {
 	Seats *pool.Pool
 	// Reviewer asks seawall's own questions.
 	Reviewer AccessReviewer
-	// Gate is nil unless nodes may share answers.
-	Gate *Gate
+	// WebhookCheck is nil unless nodes may share answers.
+	WebhookCheck *WebhookCheck
 	// Storms counts a review against its subject, and reports whether that
 	// subject is storming.
 	Storms func(req *exchange.Request, subject string) bool

@@ -50,11 +50,11 @@ func newRig(t *testing.T, config Config, shareNodes bool) *rig {
 	config.Seats = pool.New("reviews", 4, pool.Queue{MaxWait: 4 * time.Second, MaxLength: 8192}, registry)
 	config.Entries = 1 << 14
 	if shareNodes {
-		gate := NewGate(stagetest.Log, registry)
-		gate.SetUpstreams(map[string]RulesReviewer{"clean": rulesOf{new(rig)}, "rig": rulesOf{r}})
-		go gate.Run(t.Context())
+		check := NewWebhookCheck(stagetest.Log, registry)
+		check.SetUpstreams(map[string]RulesReviewer{"clean": rulesOf{new(rig)}, "rig": rulesOf{r}})
+		go check.Run(t.Context())
 		synctest.Wait()
-		config.Gate = gate
+		config.WebhookCheck = check
 	}
 	r.Cache = New(config, registry)
 	return r

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	gateInterval = 4 * time.Second
-	gateRetry    = time.Second
-	gateLifetime = 10 * time.Second
+	checkInterval = 4 * time.Second
+	checkRetry    = time.Second
+	checkLifetime = 10 * time.Second
 )
 
 var errWebhook = errors.New("it has an authorizer that cannot list its rules, such as a webhook")
@@ -28,9 +28,9 @@ type RulesReviewer interface {
 	Create(context.Context, *authorizationv1.SelfSubjectRulesReview, metav1.CreateOptions) (*authorizationv1.SelfSubjectRulesReview, error)
 }
 
-// A Gate is open while every upstream has lately shown that it has no webhook
+// A WebhookCheck holds while every upstream has lately shown that it has no webhook
 // authorizer. One that has reports its rules as incomplete.
-type Gate struct {
+type WebhookCheck struct {
 	log      *slog.Logger
 	current  atomic.Pointer[roster]
 	reported string
@@ -42,52 +42,52 @@ type roster struct {
 	passed    atomic.Pointer[time.Time]
 }
 
-// NewGate returns a closed gate.
-func NewGate(log *slog.Logger, registry prometheus.Registerer) *Gate {
-	g := &Gate{log: log}
-	g.SetUpstreams(nil)
+// NewWebhookCheck returns one that does not hold yet.
+func NewWebhookCheck(log *slog.Logger, registry prometheus.Registerer) *WebhookCheck {
+	c := &WebhookCheck{log: log}
+	c.SetUpstreams(nil)
 	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "seawall_review_node_sharing_active",
 		Help: "1 while nodes share reviews, which needs every upstream to be free of webhook authorizers.",
 	}, func() float64 {
-		if g.open(0) {
+		if c.holds(0) {
 			return 1
 		}
 		return 0
 	})
-	return g
+	return c
 }
 
-// SetUpstreams closes the gate until all of them, keyed by name, are checked.
-func (g *Gate) SetUpstreams(upstreams map[string]RulesReviewer) {
-	g.current.Store(&roster{upstreams: upstreams})
+// SetUpstreams voids the check until all of them, keyed by name, are checked.
+func (c *WebhookCheck) SetUpstreams(upstreams map[string]RulesReviewer) {
+	c.current.Store(&roster{upstreams: upstreams})
 }
 
-// open allows the last proof to be older by grace, for stale answers.
-func (g *Gate) open(grace time.Duration) bool {
-	passed := g.current.Load().passed.Load()
-	return passed != nil && time.Since(*passed) < gateLifetime+grace
+// holds allows the last proof to be older by grace, for stale answers.
+func (c *WebhookCheck) holds(grace time.Duration) bool {
+	passed := c.current.Load().passed.Load()
+	return passed != nil && time.Since(*passed) < checkLifetime+grace
 }
 
 // Run probes the upstreams until ctx ends.
-func (g *Gate) Run(ctx context.Context) {
+func (c *WebhookCheck) Run(ctx context.Context) {
 	for {
-		sent, r := time.Now(), g.current.Load()
+		sent, r := time.Now(), c.current.Load()
 		err := r.probeAll(ctx)
-		pause := gateInterval
+		pause := checkInterval
 		switch {
 		case ctx.Err() != nil:
 			return
 		case err == nil:
 			r.passed.Store(&sent)
-			g.report(slog.LevelInfo, "nodes share reviews")
+			c.report(slog.LevelInfo, "nodes share reviews")
 		case errors.Is(err, errWebhook):
 			r.passed.Store(nil)
-			g.report(slog.LevelWarn, "nodes do not share reviews", slog.String("error", err.Error()))
+			c.report(slog.LevelWarn, "nodes do not share reviews", slog.String("error", err.Error()))
 		default:
-			pause = gateRetry
-			if !g.open(0) {
-				g.report(slog.LevelWarn, "nodes do not share reviews until every upstream is checked", slog.String("error", err.Error()))
+			pause = checkRetry
+			if !c.holds(0) {
+				c.report(slog.LevelWarn, "nodes do not share reviews until every upstream is checked", slog.String("error", err.Error()))
 			}
 		}
 		select {
@@ -98,10 +98,10 @@ func (g *Gate) Run(ctx context.Context) {
 	}
 }
 
-func (g *Gate) report(level slog.Level, message string, attributes ...slog.Attr) {
-	if message != g.reported {
-		g.reported = message
-		g.log.LogAttrs(context.Background(), level, message, attributes...)
+func (c *WebhookCheck) report(level slog.Level, message string, attributes ...slog.Attr) {
+	if message != c.reported {
+		c.reported = message
+		c.log.LogAttrs(context.Background(), level, message, attributes...)
 	}
 }
 
@@ -109,7 +109,7 @@ func (r *roster) probeAll(ctx context.Context) error {
 	if len(r.upstreams) == 0 {
 		return errors.New("there is no upstream yet")
 	}
-	ctx, cancel := context.WithTimeout(ctx, gateInterval)
+	ctx, cancel := context.WithTimeout(ctx, checkInterval)
 	defer cancel()
 	var (
 		probes   sync.WaitGroup

@@ -3,18 +3,20 @@ package rules
 import (
 	"sync"
 	"time"
+
+	"seawall.dev/seawall/proxy/internal/replica"
 )
 
-// A bucket is one budget. In a fleet each replica keeps the whole budget, and takes
+// A bucket is one budget. Each replica keeps the whole budget, and takes
 // from it what the others report having spent, so it can fall below zero.
 type bucket struct {
-	key  Budget
+	key  budgetKey
 	rate float64 // per second
 
 	mu     sync.Mutex
 	tokens float64
 	at     time.Time
-	turn   *turn // nil unless it is being reported to a fleet
+	turn   *turn // nil unless it is being reported to other replicas
 }
 
 // A turn is a bucket's state between two reports.
@@ -29,7 +31,7 @@ type turn struct {
 	opening bool
 }
 
-func newBucket(key Budget) *bucket {
+func newBucket(key budgetKey) *bucket {
 	return &bucket{key: key, rate: float64(key.Size) / key.Every.Seconds(), tokens: float64(key.Size), at: time.Now()}
 }
 
@@ -55,7 +57,7 @@ func (b *bucket) take(amount, weight float64) (wait time.Duration) {
 	}
 	if t != nil {
 		if b.key.shared() && t.allowance < amount && !t.entitled {
-			return ReportInterval
+			return replica.ReportInterval
 		}
 		t.spent, t.allowance, t.entitled = t.spent+amount, t.allowance-amount, false
 	}

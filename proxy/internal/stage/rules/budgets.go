@@ -12,6 +12,7 @@ import (
 	"seawall.dev/seawall/cache"
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/replica"
 )
 
 const (
@@ -28,37 +29,30 @@ const NamedPrefix = "#"
 type budgets struct {
 	// Apart, so that no number of clients can push a shared budget out.
 	perRule, perWorkload, perClient, perNamed *budgetTable
-	fleet                                     atomic.Pointer[fleet]
+	peers                                     atomic.Pointer[headcount]
 
 	mu      sync.Mutex
 	tracked map[*budgetTable]map[*bucket]struct{}
 }
 
-type budgetTable = cache.Cache[Budget, *bucket]
+type budgetTable = cache.Cache[budgetKey, *bucket]
 
-// A Budget names one bucket, the same way in every replica.
-type Budget struct {
-	Rule   string
-	Per    policy.Per
-	Who    exchange.Client `json:",omitzero"`
-	Size   int             // in requests, or microseconds of cost
-	ByCost bool            `json:",omitzero"`
-	Every  time.Duration
-}
+// A budgetKey is a replica.Budget that can price a request.
+type budgetKey replica.Budget
 
 func newBudgets(maxClients int) *budgets {
 	b := &budgets{
-		perRule:     cache.New[Budget, *bucket](maxRuleBudgets),
-		perWorkload: cache.New[Budget, *bucket](maxClients / 4),
-		perClient:   cache.New[Budget, *bucket](maxClients),
-		perNamed:    cache.New[Budget, *bucket](maxClients / 4),
+		perRule:     cache.New[budgetKey, *bucket](maxRuleBudgets),
+		perWorkload: cache.New[budgetKey, *bucket](maxClients / 4),
+		perClient:   cache.New[budgetKey, *bucket](maxClients),
+		perNamed:    cache.New[budgetKey, *bucket](maxClients / 4),
 	}
 	b.tracked = map[*budgetTable]map[*bucket]struct{}{b.perRule: {}, b.perWorkload: {}, b.perClient: {}, b.perNamed: {}}
-	b.fleet.Store(new(fleet))
+	b.peers.Store(new(headcount))
 	return b
 }
 
-func (b *budgets) tableOf(key Budget) *budgetTable {
+func (b *budgets) tableOf(key budgetKey) *budgetTable {
 	switch {
 	case key.Per == policy.PerRule:
 		return b.perRule
@@ -71,9 +65,9 @@ func (b *budgets) tableOf(key Budget) *budgetTable {
 	}
 }
 
-func budgetOf(rule *policy.Rule, client exchange.Client) Budget {
+func budgetOf(rule *policy.Rule, client exchange.Client) budgetKey {
 	limit := rule.Limit
-	key := Budget{Rule: rule.Name, Per: limit.Per, Every: limit.Every.Value(), ByCost: limit.Requests == nil}
+	key := budgetKey{Rule: rule.Name, Per: limit.Per, Every: limit.Every.Value(), ByCost: limit.Requests == nil}
 	if key.ByCost {
 		key.Size = int(limit.Cost.Value().Microseconds())
 	} else {
@@ -90,7 +84,7 @@ func budgetOf(rule *policy.Rule, client exchange.Client) Budget {
 
 // price lets one request dearer than the whole budget take all of it, or it would
 // never pass.
-func (k *Budget) price(cost time.Duration) int {
+func (k *budgetKey) price(cost time.Duration) int {
 	if k.ByCost {
 		return min(int(cost.Microseconds()), k.Size)
 	}
@@ -104,25 +98,25 @@ type charge struct {
 }
 
 // spend takes from a budget, or returns how long until it could.
-func (b *budgets) spend(rule *policy.Rule, key Budget, amount int) (_ charge, wait time.Duration) {
+func (b *budgets) spend(rule *policy.Rule, key budgetKey, amount int) (_ charge, wait time.Duration) {
 	if key.Size == 0 {
 		return charge{}, longestWait
 	}
-	fleet := b.fleet.Load()
-	paid := charge{b.bucket(key), float64(amount), fleet.weight(), rule}
-	if fleet.heard > 0 {
-		b.track(paid.bucket, 1+fleet.heard)
+	peers := b.peers.Load()
+	paid := charge{b.bucket(key), float64(amount), peers.weight(), rule}
+	if peers.heard > 0 {
+		b.track(paid.bucket, 1+peers.heard)
 	}
 	return paid, paid.bucket.take(paid.amount, paid.weight)
 }
 
 // affords reports whether the budget has enough, and changes nothing.
-func (b *budgets) affords(key Budget, amount int) bool {
+func (b *budgets) affords(key budgetKey, amount int) bool {
 	bucket, used := b.tableOf(key).Get(key)
 	return key.Size > 0 && (!used || bucket.level() >= float64(amount))
 }
 
-func (b *budgets) bucket(key Budget) *bucket {
+func (b *budgets) bucket(key budgetKey) *bucket {
 	table := b.tableOf(key)
 	if bucket, ok := table.Get(key); ok {
 		return bucket

@@ -3,13 +3,10 @@ package rules
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"seawall.dev/seawall/policy"
+	"seawall.dev/seawall/proxy/internal/replica"
 )
-
-// ReportInterval is how often replicas tell each other what they spent.
-const ReportInterval = 500 * time.Millisecond
 
 const (
 	// Past these bounds on each kind of budget, some hold only
@@ -20,25 +17,17 @@ const (
 	evenPart = 0.2
 )
 
-// A Spending is one replica's use of a budget since its last report.
-type Spending struct {
-	Budget        Budget
-	Spent, Demand float64 `json:",omitzero"`
-	// Left lets a replica that has just started catch up.
-	Left float64
-}
-
 // A Peer is another replica's last report.
 type Peer struct {
-	Spendings []Spending
+	Spendings []replica.Spending
 	// First says that it goes before this one when there is too little to split.
 	First bool
 }
 
-// A fleet is how many replicas share the budgets, and how many of them are heard.
-type fleet struct{ heard, unheard int }
+// A headcount is how many other replicas share the budgets.
+type headcount struct{ heard, unheard int }
 
-func (f *fleet) weight() float64 { return float64(1+f.heard+f.unheard) / float64(1+f.heard) }
+func (h *headcount) weight() float64 { return float64(1+h.heard+h.unheard) / float64(1+h.heard) }
 
 // track has a bucket's use reported.
 func (b *budgets) track(used *bucket, replicas int) {
@@ -60,27 +49,28 @@ func (b *budgets) track(used *bucket, replicas int) {
 
 // Report ends a turn: it returns what was spent, and splits what is left by demand.
 // Each replica that is unheard is assumed to spend as much as the others.
-func (e *Enforcer) Report(peers []Peer, unheard int) (report []Spending) {
+func (e *Enforcer) Report(peers []Peer, unheard int) (report []replica.Spending) {
 	b := e.budgets
-	b.fleet.Store(&fleet{len(peers), unheard})
-	demands, contested := map[Budget]float64{}, map[Budget]bool{}
+	b.peers.Store(&headcount{len(peers), unheard})
+	demands, contested := map[budgetKey]float64{}, map[budgetKey]bool{}
 	for _, peer := range peers {
 		for _, s := range peer.Spendings {
-			demands[s.Budget] += s.Demand
-			contested[s.Budget] = contested[s.Budget] || peer.First && s.Demand > 0
+			key := budgetKey(s.Budget)
+			demands[key] += s.Demand
+			contested[key] = contested[key] || peer.First && s.Demand > 0
 		}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, set := range b.tracked {
-		var part []Spending
+		var part []replica.Spending
 		for used := range set {
 			spending, over := used.endTurn(demands[used.key], 1+len(peers), !contested[used.key])
 			if part = append(part, spending); over {
 				delete(set, used)
 			}
 		}
-		slices.SortFunc(part, func(a, b Spending) int {
+		slices.SortFunc(part, func(a, b replica.Spending) int {
 			return cmp.Compare(b.Spent/float64(b.Budget.Size), a.Spent/float64(a.Budget.Size))
 		})
 		report = append(report, part[:min(len(part), maxReported)]...)
@@ -88,12 +78,12 @@ func (e *Enforcer) Report(peers []Peer, unheard int) (report []Spending) {
 	return report
 }
 
-func (b *bucket) endTurn(peersDemand float64, replicas int, first bool) (s Spending, over bool) {
+func (b *bucket) endTurn(peersDemand float64, replicas int, first bool) (s replica.Spending, over bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.add(0)
 	t := b.turn
-	s = Spending{Budget: b.key, Spent: t.spent, Demand: (t.demand + t.asked) / 2, Left: b.tokens}
+	s = replica.Spending{Budget: replica.Budget(b.key), Spent: t.spent, Demand: (t.demand + t.asked) / 2, Left: b.tokens}
 	if s.Demand < 0.05 {
 		s.Demand = 0
 	}
@@ -102,7 +92,7 @@ func (b *bucket) endTurn(peersDemand float64, replicas int, first bool) (s Spend
 		b.turn = nil
 		return s, true
 	}
-	share, refill := 1/float64(replicas), b.rate*ReportInterval.Seconds()
+	share, refill := 1/float64(replicas), b.rate*replica.ReportInterval.Seconds()
 	if t.opening {
 		*t = turn{demand: s.Demand, allowance: t.allowance + share*refill}
 		return s, false
@@ -115,26 +105,27 @@ func (b *bucket) endTurn(peersDemand float64, replicas int, first bool) (s Spend
 }
 
 // Hear takes one report of a peer. After a gap in them, it believes what is left.
-func (e *Enforcer) Hear(spendings []Spending, afterGap bool) {
+func (e *Enforcer) Hear(spendings []replica.Spending, afterGap bool) {
 	b := e.budgets
 	for _, s := range spendings {
-		table := b.tableOf(s.Budget)
-		used, known := table.Get(s.Budget)
-		if s.Budget.Size <= 0 || s.Budget.Every <= 0 || !known && !s.Budget.shared() {
+		key := budgetKey(s.Budget)
+		table := b.tableOf(key)
+		used, known := table.Get(key)
+		if key.Size <= 0 || key.Every <= 0 || !known && !key.shared() {
 			continue
 		}
 		if !known {
-			used = b.bucket(s.Budget)
+			used = b.bucket(key)
 		}
 		used.mu.Lock()
-		if used.add(-s.Spent * b.fleet.Load().weight()); afterGap || !known {
+		if used.add(-s.Spent * b.peers.Load().weight()); afterGap || !known {
 			used.tokens = min(used.tokens, s.Left)
 		}
 		used.mu.Unlock()
-		if s.Budget.shared() && s.Demand > 0 {
-			b.track(used, 1+b.fleet.Load().heard)
+		if key.shared() && s.Demand > 0 {
+			b.track(used, 1+b.peers.Load().heard)
 		}
 	}
 }
 
-func (k *Budget) shared() bool { return k.Per != policy.PerClient }
+func (k *budgetKey) shared() bool { return k.Per != policy.PerClient }

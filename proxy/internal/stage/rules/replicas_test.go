@@ -9,20 +9,21 @@ import (
 	"testing/synctest"
 	"time"
 
+	"seawall.dev/seawall/proxy/internal/replica"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
-// A simulatedFleet has its replicas report in turn, each at its own moment.
-type simulatedFleet struct {
+// A replicaSet has its replicas report in turn, each at its own moment.
+type replicaSet struct {
 	replicas []*rig
-	reports  [][]Spending
+	reports  [][]replica.Spending
 	apart    bool
 }
 
 const step = 10 * time.Millisecond
 
-func newFleet(t *testing.T, limit string) *simulatedFleet {
-	f := &simulatedFleet{reports: make([][]Spending, 3)}
+func newReplicaSet(t *testing.T, limit string) *replicaSet {
+	f := &replicaSet{reports: make([][]replica.Spending, 3)}
 	for range f.reports {
 		f.replicas = append(f.replicas, newRig(t).rules("{name: r, match: {}, limit: {"+limit+"}}"))
 	}
@@ -31,8 +32,8 @@ func newFleet(t *testing.T, limit string) *simulatedFleet {
 }
 
 // run sends each replica so many requests a second, and counts those admitted.
-func (f *simulatedFleet) run(duration time.Duration, rates ...int) (admitted int) {
-	const perSecond, perReport = int(time.Second / step), int(ReportInterval / step)
+func (f *replicaSet) run(duration time.Duration, rates ...int) (admitted int) {
+	const perSecond, perReport = int(time.Second / step), int(replica.ReportInterval / step)
 	for n := range int(duration / step) {
 		for i, r := range f.replicas {
 			for range (n+1)*rates[i]/perSecond - n*rates[i]/perSecond {
@@ -49,7 +50,7 @@ func (f *simulatedFleet) run(duration time.Duration, rates ...int) (admitted int
 	return admitted
 }
 
-func (f *simulatedFleet) report(from int) {
+func (f *replicaSet) report(from int) {
 	if f.apart {
 		f.replicas[from].Report(nil, len(f.replicas)-1)
 		return
@@ -70,7 +71,7 @@ func (f *simulatedFleet) report(from int) {
 	}
 }
 
-func TestALimitHoldsForTheFleet(t *testing.T) {
+func TestALimitHoldsAcrossReplicas(t *testing.T) {
 	for _, tt := range []struct {
 		limit string
 		rates []int
@@ -86,7 +87,7 @@ func TestALimitHoldsForTheFleet(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(tt), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				if got := newFleet(t, tt.limit).run(10*time.Second, tt.rates...); math.Abs(float64(got)-tt.want) > tt.want/10 {
+				if got := newReplicaSet(t, tt.limit).run(10*time.Second, tt.rates...); math.Abs(float64(got)-tt.want) > tt.want/10 {
 					t.Errorf("%d were admitted in 10 s", got)
 				}
 			})
@@ -96,7 +97,7 @@ func TestALimitHoldsForTheFleet(t *testing.T) {
 
 func TestReplicasThatCannotHearEachOtherKeepToTheirPart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := newFleet(t, "per: rule, requests: 30, every: 1s")
+		f := newReplicaSet(t, "per: rule, requests: 30, every: 1s")
 		f.apart = true
 		f.run(time.Second, 0, 0, 0)
 		if got := f.run(10*time.Second, 100, 100, 100); got < 300 || got > 363 {
@@ -105,13 +106,13 @@ func TestReplicasThatCannotHearEachOtherKeepToTheirPart(t *testing.T) {
 	})
 }
 
-func TestARestartDoesNotRefillAFleetsBudget(t *testing.T) {
+func TestARestartDoesNotRefillABudgetThatReplicasShare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const limit = "per: rule, requests: 5, every: 10h"
-		f := newFleet(t, limit)
+		f := newReplicaSet(t, limit)
 		f.run(10*time.Second, 10, 0, 0)
 		f.run(time.Minute, 0, 0, 0)
-		f.replicas[0] = newFleet(t, limit).replicas[0]
+		f.replicas[0] = newReplicaSet(t, limit).replicas[0]
 		f.run(time.Second, 0, 0, 0)
 		if got := f.run(5*time.Second, 10, 10, 10); got != 0 {
 			t.Errorf("%d more were admitted", got)

@@ -61,13 +61,13 @@ func (e *Enforcer) Spend(spender *policy.Request, orders []Order, observing bool
 // A bill is an order in its budget's terms.
 type bill struct {
 	rule   *policy.Rule
-	key    Budget
+	key    budgetKey
 	amount int
 }
 
 // bill checks every order before any is paid, so that a bad call touches no budget.
 func (s *Set) bill(spender *policy.Request, orders []Order, observing bool) ([]bill, error) {
-	bills, totals := make([]bill, len(orders)), map[Budget]int{}
+	bills, totals := make([]bill, len(orders)), map[budgetKey]int{}
 	for i, order := range orders {
 		limit, known := s.spendable[order.Rule]
 		if !known || spender != nil && len(limit.spenders.AppendMatches(nil, spender)) == 0 {
@@ -86,7 +86,7 @@ func (s *Set) bill(spender *policy.Request, orders []Order, observing bool) ([]b
 }
 
 // orderUnit is how much of Size an Amount of one takes.
-func (k *Budget) orderUnit() int {
+func (k *budgetKey) orderUnit() int {
 	if k.ByCost {
 		return int(time.Millisecond / time.Microsecond)
 	}

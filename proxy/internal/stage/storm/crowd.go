@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/replica"
 )
 
 // Thresholds say what counts as a storm.
@@ -58,8 +59,8 @@ type crowd struct {
 	sizes      map[fleet]int
 	costly     map[fleet]time.Time // since when its demand has been a storm's
 	// tallied is for the other replicas, and elsewhere is from them.
-	tallied   []Tally
-	elsewhere map[fleet]Tally
+	tallied   []replica.Tally
+	elsewhere map[fleet]replica.Tally
 	storms    map[fleet]bool
 }
 

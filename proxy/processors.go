@@ -1,4 +1,4 @@
-package pressure
+package proxy
 
 import (
 	"runtime"
@@ -8,14 +8,14 @@ import (
 
 const busyPercent = 90
 
-// Processors measures the process's own use of them. The zero value is ready.
-type Processors struct {
+// processors measures the process's own use of them. The zero value is ready.
+type processors struct {
 	used time.Duration
 	at   time.Time
 }
 
-// Busy reports whether nearly all were in use since the last call.
-func (p *Processors) Busy() bool {
+// busy reports whether nearly all were in use since the last call.
+func (p *processors) busy() bool {
 	var usage syscall.Rusage
 	if syscall.Getrusage(syscall.RUSAGE_SELF, &usage) != nil {
 		return false
