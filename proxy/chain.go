@@ -3,86 +3,68 @@ package proxy
 import (
 	"math/rand/v2"
 	"net/http"
-	"runtime"
-	"slices"
 
-	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/listener"
 	"seawall.dev/seawall/proxy/internal/stage/admission"
-	"seawall.dev/seawall/proxy/internal/stage/blocks"
 	"seawall.dev/seawall/proxy/internal/stage/body"
 	"seawall.dev/seawall/proxy/internal/stage/clientrate"
 	"seawall.dev/seawall/proxy/internal/stage/connection"
 	"seawall.dev/seawall/proxy/internal/stage/forward"
+	"seawall.dev/seawall/proxy/internal/stage/meter"
 	"seawall.dev/seawall/proxy/internal/stage/outcome"
 	"seawall.dev/seawall/proxy/internal/stage/parse"
 )
 
-type stage interface {
-	Wrap(next exchange.Handler) exchange.Handler
+// newChain is the one place that orders the stages.
+func (s *Server) newChain() chain.Chain {
+	p := s.parts
+	return chain.Chain{
+		// First, so that it sees every outcome.
+		chain.Serve("outcome", outcome.New(s.log, s.registry).Wrap),
+		chain.Serve("parse", parse.Guard{}.Wrap),
+		chain.Note("parse", parse.Describer{Catalog: p.apis}.Describe),
+		// Before anything answers.
+		chain.Serve("meter", meter.Wrap),
+		// Everything after these two needs to know who asks.
+		chain.Serve("identity", s.newIdentifier().Wrap),
+		chain.Note("identity", p.levels.Assign),
+		chain.Note("price", p.pricer.Price),
+		// Before anything refuses, so that it sees all that is asked for.
+		chain.Serve("usage", p.usage.Wrap),
+		chain.Serve("connection", connection.Keeper{Listener: s.listener}.Wrap),
+		// Before blocks, so that a new block either refuses a watch or finds it here.
+		chain.Serve("watches", p.watches.Wrap),
+		chain.Check("blocks", p.blocks.Check),
+		// Before any work is done for a request.
+		chain.Check("clientrate", clientrate.New(s.config.ClientQPS, s.config.ClientBurst, s.limits.tracked, s.now).Check),
+		// Before any seat is taken, so that a slow sender holds none.
+		chain.Serve("body", body.New(s.limits.bodyBytes).Wrap),
+		// Before sharing and the queues, so that it sees what they hold back.
+		chain.Check("storm", p.storms.Check),
+		// After all that a rule can match on: the body, the price and the storm.
+		chain.Check("rules", p.rules.Check),
+		chain.Note("rules", p.rules.RouteByLevel),
+		// Once the level is final, and before a request holds memory for long.
+		chain.Check("pressure", p.memory.Check),
+		// Before the queues, so that a hit never waits.
+		chain.Serve("review", p.reviews.Wrap),
+		// Before the queues, so that a group takes one place in them.
+		chain.Serve("sharedlist", s.newSharing()),
+		chain.Serve("admission", admission.Groups{Controllers: p.queues, Serving: s.upstreams.Serving}.Wrap),
+		chain.Check("blocks", p.blocks.Recheck),
+		// It strips identity headers at the last moment, when the names are freshest.
+		chain.Serve("forward", forward.New(s.upstreams, p.frontProxy, s.log).Wrap),
+	}
 }
 
-// buildChain is the one place that orders the stages.
-func (s *Server) buildChain() http.Handler {
-	p := s.parts
-	stages := []stage{
-		// First, so that it sees every outcome.
-		outcome.New(s.config.Observe, s.log, s.registry),
-		parse.Guard{},
-		parse.Describer{Catalog: p.apis},
-		// Everything after it needs to know who asks.
-		s.newIdentifier(),
-		p.pricer,
-		// Before anything refuses, so that it sees all that is asked for.
-		p.usage,
-		connection.Keeper{Listener: s.listener},
-		// Before blocks, so that a new block either refuses a watch or finds it here.
-		p.watches,
-		p.blocks,
-		// Before any work is done for a request.
-		clientrate.New(s.config.ClientQPS, s.config.ClientBurst, s.limits.tracked),
-		// Before any seat is taken, so that a slow sender holds none.
-		body.New(s.limits.bodyBytes),
-		// Before sharing and the queues, so that it sees what they hold back.
-		p.storms,
-		// After all that a rule can match on: the body, the price and the storm.
-		p.rules,
-		// Once the level is final, and before a request holds memory for long.
-		p.memory,
-		// Before the queues, so that a hit never waits.
-		p.reviews,
-	}
-	if s.config.ShareLists {
-		// Before the queues, so that a group takes one place in them.
-		stages = append(stages, s.newSharer())
-	}
-	stages = append(stages, admission.Groups{Controllers: p.queues, Serving: s.upstreams.Serving}, blocks.Recheck{Enforcer: p.blocks})
-	// It strips identity headers at the last moment, when the names are freshest.
-	forwarder := forward.New(s.upstreams, p.frontProxy, s.log)
-
-	chain := exchange.Handler(forwarder.Serve)
-	for _, stage := range slices.Backward(stages) {
-		chain = stage.Wrap(chain)
-	}
+// handler serves clients' requests.
+func (s *Server) handler() http.Handler {
+	serve := s.chain.Handler(s.gate)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.ProtoMajor == 2 && rand.Float64() < s.config.GoawayChance {
 			listener.Dismiss(w)
 		}
-		req := parse.Request(r)
-		if req.Kind != exchange.Watch { // it would keep the larger stack for its life
-			growStack(false)
-		}
-		chain(w, req)
+		serve(w, parse.Request(r))
 	})
-}
-
-// growStack has a frame as deep as the chain gets. Copying the stack now, with few
-// frames on it, costs a fraction of doing so twice on the way down.
-//
-//go:noinline
-func growStack(touch bool) {
-	if touch {
-		var frame [10 << 10]byte
-		runtime.KeepAlive(frame)
-	}
 }

@@ -39,11 +39,11 @@ func (s *Server) listen(ctx context.Context) (*listener.Listener, error) {
 }
 
 // frontServer has the apiserver's own timeouts, so that clients behave the same.
-func (s *Server) frontServer(chain http.Handler) *http.Server {
+func (s *Server) frontServer(handler http.Handler) *http.Server {
 	secure := s.files.servingTLS()
 	s.listener.PaceHandshakes(secure)
 	return &http.Server{
-		Handler:   chain,
+		Handler:   handler,
 		TLSConfig: secure,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return identity.ConnContext(listener.ConnContext(ctx, conn), conn)

@@ -28,13 +28,14 @@ func (s *Server) keepBalance(ctx context.Context) {
 	overloaded := 0
 	wait.UntilWithContext(ctx, func(context.Context) {
 		p.watches.Drift(s.upstreams, s.config.RebalanceWatchesAfter)
-		if s.config.Observe {
+		if s.gate.Observing {
 			return
 		}
 		if p.memory.Severity() >= pressure.Severe {
 			p.watches.End("memory", 4*p.watches.Pace(), func(w *watches.Watch) bool { return w.Level >= exchange.Workloads })
 		}
-		if overloaded++; !cpu.busy() && p.memory.Severity() == pressure.Calm && !s.listener.Crowded() {
+		overloaded++
+		if !cpu.busy() && p.memory.Severity() == pressure.Calm && !s.listener.Crowded() {
 			overloaded = 0
 		}
 		if overloaded >= overloadedAfter && s.config.GoawayRate > 0 {
@@ -62,7 +63,8 @@ func (s *Server) drain(front *http.Server) error {
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownLimit)
 	defer cancel()
 	front.RegisterOnShutdown(s.parts.watches.Close)
-	if _ = front.Shutdown(ctx); ctx.Err() != nil { // it may also find the listener closed
+	_ = front.Shutdown(ctx) // it may also find the listener closed
+	if ctx.Err() != nil {
 		s.log.Warn("closing requests that are still open", "after", shutdownLimit.String())
 		return front.Close()
 	}

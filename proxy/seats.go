@@ -29,7 +29,8 @@ func (s *Server) addAdmission(p *parts) {
 			Queue: s.queue(), Capacity: tracker,
 		}, s.registry)
 		tracker.OnResize(func(size capacity.Size) {
-			if queues.Resize(size.Upstreams, size.HeavySeats); group == exchange.DefaultGroup {
+			queues.Resize(size.Upstreams, size.HeavySeats)
+			if group == exchange.DefaultGroup {
 				p.reviewSeats.SetLimits(fairqueue.SpareQuarter(s.config.MaxReviewsInflight * size.Upstreams))
 			}
 		})

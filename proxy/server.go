@@ -21,6 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
+	"seawall.dev/seawall/proxy/internal/chain"
+	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/listener"
 	"seawall.dev/seawall/proxy/internal/reload"
 )
@@ -34,6 +36,8 @@ const warmUpLimit = 2 * time.Second
 type Server struct {
 	config    Config
 	limits    limits
+	gate      exchange.Gate
+	now       exchange.Clock
 	balancers []netip.Prefix
 	log       *slog.Logger
 	registry  *prometheus.Registry
@@ -44,6 +48,7 @@ type Server struct {
 
 	listener *listener.Listener
 	parts    *parts
+	chain    chain.Chain
 	// What the stages need from Run.
 	background []func(context.Context)
 
@@ -55,7 +60,10 @@ func New(config Config) (*Server, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, limits: config.limits(), log: cmp.Or(config.Logger, slog.Default()), registry: prometheus.NewRegistry()}
+	s := &Server{
+		config: config, limits: config.limits(), gate: exchange.Gate{Observing: config.Observe}, now: time.Now,
+		log: cmp.Or(config.Logger, slog.Default()), registry: prometheus.NewRegistry(),
+	}
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	s.watcher = reload.NewWatcher(s.log, s.registry)
@@ -92,7 +100,11 @@ func (s *Server) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer state.Close()
-	s.parts = s.newParts()
+	if s.listener, err = s.listen(ctx); err != nil {
+		return err
+	}
+	defer s.listener.Close()
+	s.assemble()
 	state.Follow(s.enforce)
 	if etcd != nil {
 		if err := s.joinReplicas(etcd, state); err != nil {
@@ -106,16 +118,12 @@ func (s *Server) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer stopAdmin()
-	if s.listener, err = s.listen(ctx); err != nil {
-		return err
-	}
-	defer s.listener.Close()
 	monitors, err := new(net.ListenConfig).Listen(ctx, "tcp", s.config.MetricsListen)
 	if err != nil {
 		return blame("--metrics-listen", err)
 	}
 
-	front, monitor := s.frontServer(s.buildChain()), s.monitorServer()
+	front, monitor := s.frontServer(s.handler()), s.monitorServer()
 	defer s.startBackground(ctx)()
 	go func() { failed <- monitor.Serve(monitors) }()
 	defer monitor.Close()
@@ -132,6 +140,13 @@ func (s *Server) Run(ctx context.Context) (err error) {
 	case err = <-failed:
 	}
 	return errors.Join(err, s.drain(front))
+}
+
+// assemble makes the stages and their chain, for the listener.
+func (s *Server) assemble() {
+	s.parts = s.newParts()
+	s.chain = s.newChain()
+	s.parts.inspector.Chain = s.chain
 }
 
 // startBackground runs the stages' own work, which outlasts ctx so that

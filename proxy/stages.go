@@ -23,7 +23,6 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/admission"
 	"seawall.dev/seawall/proxy/internal/stage/blocks"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
-	"seawall.dev/seawall/proxy/internal/stage/parse"
 	"seawall.dev/seawall/proxy/internal/stage/pressure"
 	"seawall.dev/seawall/proxy/internal/stage/price"
 	"seawall.dev/seawall/proxy/internal/stage/review"
@@ -71,15 +70,14 @@ func (s *Server) newParts() *parts {
 	promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_policy_revision", Help: "The revision in force."},
 		func() float64 { return float64(p.policy.Load().Revision) })
 	s.addAdmission(p)
-	p.pricer = price.New(p.apis.Size, p.capacity[exchange.DefaultGroup].LightTime, s.limits.tracked/2)
-	p.blocks = blocks.New(p.levels.OfCaller, s.registry)
-	p.storms = storm.New(s.limits.tracked, p.inspector.StormChanged, s.log, s.registry)
-	p.rules = rules.New(p.policy.Load, s.limits.tracked, s.registry)
+	p.pricer = price.New(p.apis.Size, p.capacity[exchange.DefaultGroup].LightTime, s.limits.tracked/2, s.now)
+	p.blocks = blocks.New(p.levels.OfCaller, s.now, s.registry)
+	p.storms = storm.New(s.limits.tracked, s.now, p.inspector.StormChanged, s.log, s.registry)
+	p.rules = rules.New(p.policy.Load, s.limits.tracked, s.now, s.registry)
 	p.reviews = s.newReviewCache(p)
 	*p.inspector = inspect.Inspector{
-		Observing: s.config.Observe, Events: new(service.Events), Describer: parse.Describer{Catalog: p.apis},
-		Tokens: p.tokens, Levels: p.levels, Pricer: p.pricer, Usage: p.usage, Blocks: p.blocks, Storms: p.storms,
-		Rules: p.rules, Reviews: p.reviews, Upstreams: s.upstreams,
+		Gate: s.gate, Events: new(service.Events), Authorizes: p.reviews.Authorizes, FlushReviews: p.reviews.Flush,
+		Tokens: p.tokens, Levels: p.levels, Usage: p.usage, Blocks: p.blocks, Storms: p.storms, Upstreams: s.upstreams,
 		HeavySeats: func(u *upstream.Upstream) int { return p.capacity[u.Group].Seats(u.Host) },
 	}
 	s.upstreams.OnHealth = func(u *upstream.Upstream) {
@@ -105,11 +103,10 @@ func (s *Server) newTokens() *identity.Tokens {
 		s.limits.tracked, s.limits.queued/2, s.log, s.registry)
 }
 
-func (s *Server) newIdentifier() stage {
+func (s *Server) newIdentifier() *identity.Identifier {
 	return &identity.Identifier{
 		Certificates: &identity.Certificates{Roots: s.files.clientCAs, Forwardable: s.parts.frontProxy.Check},
 		Tokens:       s.parts.tokens,
-		Levels:       s.parts.levels,
 		Refused:      s.parts.usage.Unidentified,
 	}
 }
@@ -157,7 +154,10 @@ func (s *Server) newCatalog() *catalog.Catalog {
 	return apis
 }
 
-func (s *Server) newSharer() stage {
+func (s *Server) newSharing() func(next exchange.Handler) exchange.Handler {
+	if !s.config.ShareLists {
+		return func(next exchange.Handler) exchange.Handler { return next }
+	}
 	p := s.parts
 	return sharedlist.New(sharedlist.Config{
 		Budget:  s.limits.sharedBytes,
@@ -171,5 +171,5 @@ func (s *Server) newSharer() stage {
 			caller := p.tokens.Confirm(req, ttl)
 			return caller != nil && p.reviews.Allows(caller, req)
 		},
-	}, s.log, s.registry)
+	}, s.log, s.registry).Wrap
 }

@@ -42,7 +42,7 @@ func (s *Server) enforce(state *store.State, _ []store.Change) {
 		panic(err)
 	}
 	// After Set, so that a watch that arrives meanwhile meets one or the other.
-	if !s.config.Observe && p.blocks.Any() {
+	if !s.gate.Observing && p.blocks.Any() {
 		p.watches.End("block", watches.All, func(w *watches.Watch) bool { return p.blocks.Hits(w.Sender) })
 	}
 }

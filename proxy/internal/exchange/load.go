@@ -10,6 +10,8 @@ import (
 const (
 	LightCost = 500 * time.Microsecond
 	HeavyCost = 10 * LightCost
+	// CostPerByte is what returning a byte of a collection costs.
+	CostPerByte = 10 * time.Nanosecond
 )
 
 // A Shape is what a request asks, without who asks or for which values.
@@ -77,9 +79,10 @@ type Load struct {
 	// EndsWithBookmark says that the apiserver will mark the end of the replay.
 	EndsWithBookmark bool
 
-	// Cost is set by pricing. It returns the estimate of the moment, which may
-	// change while the request waits.
+	// Set by pricing. Cost returns the estimate of the moment, which may change
+	// while the request waits. Grew is told the size so far, each time that doubles.
 	Cost func() time.Duration
+	Grew func(bytes int64)
 
 	// Fleet is set by the storm guard. It is whose turn the load takes.
 	Fleet string
@@ -94,8 +97,8 @@ func (l *Load) Heavy() bool { return l.Cost() >= HeavyCost }
 // A Delivery is how a collection came through, after a 2xx.
 type Delivery struct {
 	Complete bool
-	// Shared says that another request fetched it, so nothing was measured.
-	Shared bool
+	// FromMemory says that seawall itself answered, so nothing was measured.
+	FromMemory bool
 	// Bytes is the size before compression.
 	Bytes int64
 	// Upstream leaves out the time spent waiting on the client.

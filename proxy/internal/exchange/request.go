@@ -5,7 +5,6 @@ package exchange
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -25,12 +24,31 @@ const HopHeader = "Seawall-Hop"
 // A Handler is the rest of the chain.
 type Handler func(http.ResponseWriter, *Request)
 
-// A Request is one client request on its way through the chain. Only the
-// goroutine that serves it may touch it.
+// A Clock tells the time to the stages that decide, so that they can also run on
+// a time that is not the present.
+type Clock func() time.Time
+
+// A Request is one client request on its way through the chain, in parts that each
+// have their own writers. Only the goroutine that serves it may touch it.
 type Request struct {
 	*http.Request
+	Question
+	Identity
+	// Payload is the whole body, once the stage body has buffered it.
+	Payload []byte
+	Placement
+	Outcome
 
-	// Set by parsing.
+	// The chain sets these two before the first stage.
+	Gate Gate
+	// Rehearsal is nil for a request that is really served.
+	Rehearsal *Rehearsal
+
+	hooks []hook
+}
+
+// A Question is what a request asks, and from where. The stage parse writes it.
+type Question struct {
 	Info       *request.RequestInfo
 	Kind       Kind
 	Source     netip.AddrPort
@@ -48,98 +66,51 @@ type Request struct {
 	Aggregated bool
 	// Load is nil unless the apiserver itself returns a collection for it.
 	Load *Load
+}
 
-	// Set by identification. Caller is shared between requests: read only.
-	Caller *Caller
-	Client Client
-	// Level starts as CallerLevel. A storm or a rule may change it.
-	Level, CallerLevel Level
+// An Identity is who asks. The stage identity writes it.
+type Identity struct {
+	// Caller is nil until it is known. It is shared between requests: read only.
+	Caller      *Caller
+	Client      Client
+	CallerLevel Level
+}
 
-	// Payload is the whole body, once it has been buffered.
-	Payload []byte
-
+// A Placement is where a request waits and goes. The stages storm, rules and
+// admission change it.
+type Placement struct {
+	// Level starts as CallerLevel.
+	Level Level
 	// Storming says that it is part of a storm.
 	Storming bool
-	// Group names the upstreams that it may go to.
-	Group string
+	// Group names the upstreams that it may go to, and Routed says that a rule chose them.
+	Group  string
+	Routed bool
 	// Upstream names the apiserver that has room for it, if that matters.
 	Upstream string
+}
 
-	// Observing spares the request every measure; Spared names those it would
-	// have met.
-	Observing bool
-	Spared    []Reason
-
+// An Outcome is how a request ended. Whoever answers writes it.
+type Outcome struct {
 	// Status is the code sent to the client, or zero if it left first.
 	Status int
 	// Refusal names why seawall itself refused the request.
 	Refusal Reason
-
-	sent      time.Time
-	onSend    []func()
-	observers []Observer
+	// Spared names the measures that were only observed.
+	Spared []Reason
+	// Tally is told of the answer's bytes as they leave. It may be nil.
+	Tally interface{ AddBytes(int) }
 }
-
-// An Observer sees an upstream's response before the client does, and may wrap
-// its body.
-type Observer func(*http.Response)
 
 // A Reason is a short, fixed name for a refusal or another measure, fit for a
 // metric label.
 type Reason string
 
-// Enforce reports whether a stage may take a measure against the request, and
-// if not, records that it would have.
-func (r *Request) Enforce(measure Reason) bool {
-	if r.Observing {
-		r.Spared = append(r.Spared, measure)
-	}
-	return !r.Observing
-}
-
-// OnSend has f called just before the request first leaves for an upstream.
-func (r *Request) OnSend(f func()) { r.onSend = append(r.onSend, f) }
-
-// Sending records that the request is about to leave.
-func (r *Request) Sending() {
-	for _, f := range r.onSend {
-		f()
-	}
-	r.sent = time.Now()
-}
-
-// Sent returns when the request left.
-func (r *Request) Sent() time.Time { return r.sent }
-
-// WrapBody replaces a response's body. That of an upgrade stays writable.
-func WrapBody(response *http.Response, wrap func(io.ReadCloser) io.ReadCloser) {
-	socket, writable := response.Body.(io.Writer)
-	if response.Body = wrap(response.Body); writable {
-		response.Body = struct {
-			io.ReadCloser
-			io.Writer
-		}{response.Body, socket}
-	}
-}
-
-// OnResponse has f called when an upstream's headers arrive.
-func (r *Request) OnResponse(f Observer) {
-	r.observers = append(r.observers, f)
-}
-
-// Responded records an upstream's response and tells the observers.
-func (r *Request) Responded(response *http.Response) {
-	r.Status = response.StatusCode
-	for _, observe := range r.observers {
-		observe(response)
-	}
-}
-
 // WithContext returns a copy that ctx governs and whose outcome is its own.
 func (r *Request) WithContext(ctx context.Context) *Request {
 	clone := *r
 	clone.Request = r.Request.WithContext(ctx)
-	clone.observers, clone.onSend = slices.Clone(r.observers), slices.Clone(r.onSend)
+	clone.hooks = slices.Clone(r.hooks)
 	return &clone
 }
 
@@ -209,26 +180,6 @@ func (r *Request) Repeatable() bool {
 		return false // a GET can exec
 	}
 	return r.Kind == Review || r.Method == http.MethodGet || r.Method == http.MethodHead
-}
-
-// A Kind groups requests that burden an apiserver in the same way.
-type Kind uint8
-
-// The kinds of request.
-const (
-	Read   Kind = iota // one object, or a non-resource path
-	Write              // anything that may change state
-	List               // a collection
-	Watch              // changes to a collection
-	Stream             // exec, attach, port-forward, logs and proxied requests
-	Review             // a TokenReview or SubjectAccessReview
-	Probe              // /healthz, /livez or /readyz
-
-	Kinds = iota
-)
-
-func (k Kind) String() string {
-	return [Kinds]string{"read", "write", "list", "watch", "stream", "review", "probe"}[k]
 }
 
 // Clip bounds a caller's text for a table or a log. It copies, so that the whole

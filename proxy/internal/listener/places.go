@@ -59,7 +59,7 @@ func (p *places) admit(c *conn, req *exchange.Request) bool {
 	manyInOne := req.Client.ByAddress && req.CallerLevel <= exchange.ControlPlane
 	greedy := !manyInOne && p.byClient[req.Client] >= max(p.limit/clientDivisor, few) ||
 		!req.Caller.IsNode() && p.byWorkload[req.Client.Workload] >= max(p.limit/workloadDivisor, few)
-	if !p.hasRoom(req.CallerLevel) || greedy && 2*p.known >= p.limit && req.CallerLevel != exchange.BreakGlass {
+	if !p.hasRoom(req.CallerLevel) || greedy && 2*p.known >= p.limit && !req.Exempt() {
 		return false
 	}
 	p.leave(c)

@@ -64,6 +64,7 @@ func Request(caller *exchange.Caller, line string) *exchange.Request {
 // Serve runs a request and returns its response.
 func Serve(handler exchange.Handler, req *exchange.Request) *httptest.ResponseRecorder {
 	recorder := httptest.NewRecorder()
+	defer req.End()
 	handler(recorder, req)
 	return recorder
 }
@@ -90,7 +91,7 @@ func (Catalog) Aggregated(api schema.GroupVersion) bool { return api.Group == "m
 func Priced(caller *exchange.Caller, line string, cost time.Duration) *exchange.Request {
 	req := Request(caller, line)
 	if req.Load != nil {
-		req.Load.Cost = func() time.Duration { return cost }
+		req.Load.Cost, req.Load.Grew = func() time.Duration { return cost }, func(int64) {}
 	}
 	return req
 }

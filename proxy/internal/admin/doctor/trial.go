@@ -14,6 +14,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/apiserver/frontproxy"
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
+	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stage/body"
 	"seawall.dev/seawall/proxy/internal/stage/forward"
@@ -38,17 +39,22 @@ func (e *exam) startTrial(u *upstream.Upstream) *trial {
 	identifier := &identity.Identifier{
 		Certificates: &identity.Certificates{Forwardable: headers.Check},
 		Tokens:       identity.NewTokens(authenticationv1.NewForConfigOrDie(upstreams.Own()).TokenReviews(), tokens, tokens, log, prometheus.NewRegistry()),
-		Levels:       &identity.Levels{Assigned: func() map[string]exchange.Level { return nil }},
 		Refused:      func(*exchange.Request) {},
 	}
 	if e.noCertificateUsers() == "" {
 		identifier.Certificates.Roots = func() *x509.CertPool { return e.ClientCAs }
 	}
-	chain := identifier.Wrap(body.New(bodyBytes).Wrap(forward.New(upstreams, headers, log).Serve))
+	levels := &identity.Levels{Assigned: func() map[string]exchange.Level { return nil }}
+	serve := chain.Chain{
+		chain.Serve("identity", identifier.Wrap),
+		chain.Note("identity", levels.Assign),
+		chain.Serve("body", body.New(bodyBytes).Wrap),
+		chain.Serve("forward", forward.New(upstreams, headers, log).Wrap),
+	}.Handler(exchange.Gate{})
 	t := &trial{listener: bufconn.Listen(bufferBytes), Server: &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			r.RemoteAddr = "127.0.0.1:0" // for the audit log
-			chain(w, parse.Request(r))
+			serve(w, parse.Request(r))
 		}),
 		TLSConfig:   e.ServingTLS.Clone(),
 		ConnContext: identity.ConnContext,

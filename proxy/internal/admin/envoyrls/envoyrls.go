@@ -35,8 +35,8 @@ const (
 // A Service implements the rate limit service.
 type Service struct {
 	ratelimitv3.UnimplementedRateLimitServiceServer
-	Rules     *rules.Enforcer
-	Observing bool
+	Rules *rules.Enforcer
+	Gate  exchange.Gate
 }
 
 // ShouldRateLimit spends for all the descriptors, or for none.
@@ -58,7 +58,7 @@ func (s *Service) ShouldRateLimit(ctx context.Context, r *ratelimitv3.RateLimitR
 		}
 		orders = append(orders, order)
 	}
-	receipts, err := s.Rules.Spend(spender, orders, s.Observing)
+	receipts, err := s.Rules.Spend(spender, orders, s.Gate)
 	switch {
 	case errors.Is(err, rules.ErrNotSpender):
 		return nil, status.Error(codes.PermissionDenied, err.Error())

@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	grpcstatus "google.golang.org/grpc/status"
@@ -21,54 +20,48 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/stage/blocks"
 	"seawall.dev/seawall/proxy/internal/stage/parse"
-	"seawall.dev/seawall/proxy/internal/stage/rules"
-	"seawall.dev/seawall/proxy/internal/stage/storm"
 )
 
-// Explain implements service.Proxy. It takes the request through the stages'
-// own decisions, in the chain's order.
+// Explain implements service.Proxy.
 func (i *Inspector) Explain(ctx context.Context, r *policyv1.ExplainRequest, workload user.Info) (*policyv1.ExplainResponse, error) {
-	req, err := requestOf(ctx, r)
+	described, err := requestOf(ctx, r)
 	if err != nil {
 		return nil, grpcstatus.Error(codes.InvalidArgument, err.Error())
 	}
-	i.Describer.Describe(req)
-	req.Caller = callerOf(r, workload)
-	req.Client = req.Caller.Client(req.Source.Addr())
-	x := &policyv1.ExplainResponse{User: text(req.Caller.User.Name), Shape: req.Shape().String(), Observing: i.Observing}
-	req.CallerLevel, x.LevelReason = i.Levels.Of(req)
-	req.Level = req.CallerLevel
-	refusal := i.Blocks.Refusal(req)
-
+	described.Caller = callerOf(r, workload)
+	rehearse := func(hideCost bool) (*exchange.Request, *status.Refusal) {
+		req := described.WithContext(ctx)
+		return req, i.Chain.Rehearse(req, &exchange.Rehearsal{HideCost: hideCost, AssumeStorm: r.GetStorm()})
+	}
 	// A cost tells how large a collection is, and so would a rule that matches on it.
-	cost := exchange.LightCost
+	req, refusal := rehearse(workload != nil)
 	switch {
-	case workload != nil && refusal != nil:
-		x.CostReason = "not shown to a caller who is refused"
-	case workload != nil && !i.Reviews.Authorizes(req):
-		x.CostReason = "not shown, because the apiserver did not say that the caller may make this request; rules saw the cost of a GET"
+	case workload == nil:
+	case refusal != nil && (refusal.Reason == blocks.Blocked || refusal.Reason == blocks.LockedDown):
+		req.Rehearsal.CostReason = "not shown to a caller who is refused"
+	case !i.Authorizes(req):
+		req.Rehearsal.CostReason = "not shown, because the apiserver did not say that the caller may make this request; rules saw the cost of a GET"
 	default:
-		cost, x.CostReason = i.Pricer.Estimate(req)
+		req, refusal = rehearse(false)
+	}
+	return i.explanationOf(req, refusal), nil
+}
+
+func (i *Inspector) explanationOf(req *exchange.Request, refusal *status.Refusal) *policyv1.ExplainResponse {
+	reasons := req.Rehearsal
+	x := &policyv1.ExplainResponse{
+		User: text(req.Caller.User.Name), Shape: req.Shape().String(), Storm: req.Storming, Observing: i.Gate.Observing,
+		Level: req.Level.String(), LevelReason: reasons.LevelReason, CostReason: reasons.CostReason,
+		UpstreamGroup: req.Group, Revision: reasons.Revision,
+	}
+	x.Verdict, x.Message = verdictOf(refusal)
+	if cost := req.Cost(); !reasons.HideCost {
 		x.Cost, x.Heavy = durationpb.New(cost), cost >= exchange.HeavyCost
 	}
-	if req.Load != nil {
-		req.Load.Cost = func() time.Duration { return cost }
-		x.Storm = req.Level != exchange.BreakGlass && (r.GetStorm() || storm.Named(i.Storms.Storms(), req.Client.Workload, req.Load.Shape))
+	for _, rule := range reasons.Rules {
+		x.Rules = append(x.Rules, &policyv1.RuleMatch{Name: rule.Name, Actions: rule.Actions, Observe: rule.Observe})
 	}
-	if req.Storming = x.Storm; x.Storm {
-		req.Level, x.LevelReason = exchange.Lowest, "it is part of a storm"
-	}
-
-	ruled := i.Rules.Explain(req)
-	for _, rule := range ruled.Matches {
-		x.Rules = append(x.Rules, &policyv1.RuleMatch{Name: rule.Name, Actions: rules.Actions(rule), Observe: rule.Observe})
-	}
-	if ruled.LevelRule != nil {
-		x.LevelReason = fmt.Sprintf("rule %q sets it", ruled.LevelRule.Name)
-	}
-	x.Revision, x.Level, x.UpstreamGroup = ruled.Revision, req.Level.String(), req.Group
-	x.Verdict, x.Message = verdictOf(cmp.Or(refusal, ruled.Refusal))
-	return x, nil
+	return x
 }
 
 func requestOf(ctx context.Context, r *policyv1.ExplainRequest) (*exchange.Request, error) {

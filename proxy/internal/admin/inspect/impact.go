@@ -26,7 +26,7 @@ func (i *Inspector) BlockImpact(target store.Target) (_ *policyv1.Impact, needsF
 	}
 	hits := func(sender exchange.Sender) bool {
 		seen := policyinput.OfSender(sender)
-		hit := sender.Level != exchange.BreakGlass && len(matcher.AppendMatches(nil, &seen)) > 0
+		hit := !sender.Exempt() && len(matcher.AppendMatches(nil, &seen)) > 0
 		needsForce = needsForce || hit && blocks.Protected(sender)
 		return hit
 	}
@@ -50,7 +50,7 @@ func nodeNamedBy(target store.Target) string {
 func (i *Inspector) LockdownImpact() *policyv1.Impact { return i.impact(i.Blocks.LocksOut) }
 
 func (i *Inspector) impact(hits func(exchange.Sender) bool) *policyv1.Impact {
-	impact := &policyv1.Impact{Observing: i.Observing}
+	impact := &policyv1.Impact{Observing: i.Gate.Observing}
 	workloads, counted := map[string]*policyv1.Hit{}, map[exchange.Client]bool{}
 	for _, seen := range i.Usage.Sightings() {
 		if !hits(seen.Sender) {

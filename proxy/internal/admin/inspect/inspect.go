@@ -18,13 +18,11 @@ import (
 	"seawall.dev/seawall/policy/service"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
+	"seawall.dev/seawall/proxy/internal/chain"
+	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/replica"
 	"seawall.dev/seawall/proxy/internal/stage/blocks"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
-	"seawall.dev/seawall/proxy/internal/stage/parse"
-	"seawall.dev/seawall/proxy/internal/stage/price"
-	"seawall.dev/seawall/proxy/internal/stage/review"
-	"seawall.dev/seawall/proxy/internal/stage/rules"
 	"seawall.dev/seawall/proxy/internal/stage/storm"
 	"seawall.dev/seawall/proxy/internal/stage/usage"
 )
@@ -34,18 +32,20 @@ const tokenMaxAge = 10 * time.Second
 
 // An Inspector implements service.Proxy.
 type Inspector struct {
-	Observing bool
-	Events    *service.Events
+	Gate   exchange.Gate
+	Events *service.Events
 
-	Describer  parse.Describer
+	Chain chain.Chain
+	// Authorizes asks the apiserver whether the caller of a request may make it.
+	Authorizes func(*exchange.Request) bool
+	// FlushReviews forgets every cached review.
+	FlushReviews func()
+
 	Tokens     *identity.Tokens
 	Levels     *identity.Levels
-	Pricer     *price.Pricer
 	Usage      *usage.Table
 	Blocks     *blocks.Enforcer
 	Storms     *storm.Guard
-	Rules      *rules.Enforcer
-	Reviews    *review.Cache
 	Upstreams  *upstream.Set
 	HeavySeats func(*upstream.Upstream) int
 	// Member is nil without replicas.
@@ -53,7 +53,7 @@ type Inspector struct {
 }
 
 func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
-	top := &policyv1.TopResponse{Observing: i.Observing, Total: new(policyv1.Usage)}
+	top := &policyv1.TopResponse{Observing: i.Gate.Observing, Total: new(policyv1.Usage)}
 	storms, rows := i.Storms.Storms(), i.Usage.Rows()
 	slices.SortFunc(rows, func(a, b usage.Row) int {
 		return cmp.Or(cmp.Compare(b.Cost, a.Cost), cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Clients, a.Clients),
@@ -115,7 +115,7 @@ func (i *Inspector) UpstreamChanged(u *upstream.Upstream) {
 // FlushCache implements service.Proxy.
 func (i *Inspector) FlushCache() {
 	i.Tokens.Flush()
-	i.Reviews.Flush()
+	i.FlushReviews()
 }
 
 // Authenticate implements service.Proxy.

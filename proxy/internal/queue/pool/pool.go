@@ -81,10 +81,10 @@ func (p *Pool) Serve(w http.ResponseWriter, req *exchange.Request, claim fairque
 // to release as any other.
 func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim) (*fairqueue.Seat, *status.Refusal) {
 	level := exchange.Level(claim.Level)
-	if level == exchange.BreakGlass {
+	if req.Exempt() {
 		return nil, nil
 	}
-	if req.Observing {
+	if req.Observed() {
 		seat, hadRoom := p.Force(claim)
 		if !hadRoom {
 			req.Enforce(exchange.Reason("queue-" + p.name))

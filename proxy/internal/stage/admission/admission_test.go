@@ -209,7 +209,7 @@ func TestStormIsToldToWaitLongAndObservingRefusesNothing(t *testing.T) {
 			t.Errorf("got %d for %q, Retry-After %s", got.Code, req.Refusal, got.Header().Get("Retry-After"))
 		}
 		req = stagetest.Priced(agent(1), allPods, listTime)
-		req.Observing = true
+		req.Gate.Observing = true
 		if waited := c.wait(t, req); waited != 0 || fmt.Sprint(req.Spared) != "[queue-heavy-loads]" {
 			t.Errorf("observed: waited %v, spared %v", waited, req.Spared)
 		}

@@ -31,7 +31,7 @@ func (c *Controller) serveLoad(w http.ResponseWriter, req *exchange.Request, nex
 	if heavy {
 		s.pool = c.heavyLoads
 		req.Upstream, s.leave = c.config.Capacity.Place()
-		if began := time.Now(); !req.Observing {
+		if began := time.Now(); !req.Observed() {
 			s.rest = func(seat *fairqueue.Seat) {
 				c.rests.release(c.heavyLoads, seat, s.own.Level, c.config.Capacity.Rest(time.Since(began)))
 			}
@@ -39,7 +39,7 @@ func (c *Controller) serveLoad(w http.ResponseWriter, req *exchange.Request, nex
 	}
 	defer s.release()
 	req.Load.OnDelivered(func(exchange.Delivery) { s.release() })
-	if req.Observing {
+	if req.Observed() {
 		next(w, req)
 		return
 	}
@@ -66,13 +66,14 @@ func (c *Controller) serveLoad(w http.ResponseWriter, req *exchange.Request, nex
 func (c *Controller) seatLoad(req *exchange.Request) (seat *fairqueue.Seat, heavy bool, refusal *status.Refusal) {
 	take := func() {
 		seats, claim := c.lightLoads, pool.ClaimOf(req)
-		if heavy = req.Load.Heavy(); heavy {
+		heavy = req.Load.Heavy()
+		if heavy {
 			seats, claim.Rank = c.heavyLoads, int(req.Load.Rank)
 			// A workload with loads parked waits alone, where they count against it.
 			if fleet := req.Load.Fleet; fleet != "" && fleet != claim.Workload && !c.parking.holds(claim) {
 				claim.Workload, claim.Client = fleet, claim.Workload+" "+claim.Client
 			}
-			if req.Level != exchange.BreakGlass && !c.parking.holds(claim) {
+			if req.Enforced() && !c.parking.holds(claim) {
 				if seat = c.rests.takeOver(seats, claim); seat != nil {
 					return
 				}
@@ -80,7 +81,8 @@ func (c *Controller) seatLoad(req *exchange.Request) (seat *fairqueue.Seat, heav
 		}
 		seat, refusal = seats.Take(req, claim)
 	}
-	if take(); refusal == nil && heavy != req.Load.Heavy() {
+	take()
+	if refusal == nil && heavy != req.Load.Heavy() {
 		seat.Release()
 		take()
 	}

@@ -93,7 +93,8 @@ func (s *seatedLoad) park() {
 	s.seat = counted
 
 	lot := &s.parking.levels[s.own.Level]
-	if *lot = append(*lot, s); len(*lot) > parkedPerLevel {
+	*lot = append(*lot, s)
+	if len(*lot) > parkedPerLevel {
 		victim := oldestOfTheMost(*lot)
 		victim.cutOff()
 		victim.releaseLocked()

@@ -1,13 +1,12 @@
 // Package blocks enforces the emergency measures: blocks and the lockdown.
 //
-// Neither touches break-glass or a health probe. A block without force spares
+// Neither touches a health probe. A block without force spares
 // nodes and control-plane identities, even those that it comes to match later.
 package blocks
 
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -34,22 +33,24 @@ const longestWait = 10 * time.Second
 // An Enforcer is the stage that refuses for blocks and the lockdown.
 type Enforcer struct {
 	levelOf func(*exchange.Caller) (exchange.Level, string)
+	now     exchange.Clock
 	current atomic.Pointer[measures]
 }
 
 type measures struct {
 	blocks  []store.Block
+	now     exchange.Clock
 	targets *policy.Matcher
 	lockdown
 }
 
 // New returns an enforcer, which needs Set before it is used.
-func New(levelOf func(*exchange.Caller) (exchange.Level, string), registry prometheus.Registerer) *Enforcer {
-	e := &Enforcer{levelOf: levelOf}
+func New(levelOf func(*exchange.Caller) (exchange.Level, string), now exchange.Clock, registry prometheus.Registerer) *Enforcer {
+	e := &Enforcer{levelOf: levelOf, now: now}
 	metrics := promauto.With(registry)
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_policy_blocks", Help: "Blocks in force."}, func() (n float64) {
 		for _, block := range e.current.Load().blocks {
-			if block.InForce() {
+			if now().Before(block.Expires) {
 				n++
 			}
 		}
@@ -57,7 +58,7 @@ func New(levelOf func(*exchange.Caller) (exchange.Level, string), registry prome
 	})
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "seawall_policy_lockdown_ratio", Help: "The part of inessential clients that a lockdown refuses: 1 while it lasts, falling to 0 after it.",
-	}, func() float64 { return e.current.Load().shutOut() })
+	}, func() float64 { return e.current.Load().shutOut(now()) })
 	return e
 }
 
@@ -67,7 +68,7 @@ func (e *Enforcer) Set(state *store.State) error {
 	for i, block := range state.Blocks {
 		targets[i] = block.Target.Match()
 	}
-	m := &measures{blocks: state.Blocks}
+	m := &measures{blocks: state.Blocks, now: e.now}
 	var targetErr, lockdownErr error
 	m.targets, targetErr = policy.NewListMatcher(targets)
 	m.lockdown, lockdownErr = newLockdown(state)
@@ -78,30 +79,19 @@ func (e *Enforcer) Set(state *store.State) error {
 	return nil
 }
 
-// Wrap puts the stage before next.
-func (e *Enforcer) Wrap(next exchange.Handler) exchange.Handler {
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		if refusal := e.Refusal(req); refusal != nil && req.Enforce(refusal.Reason) {
-			refusal.Write(w, req)
-			return
-		}
-		next(w, req)
-	}
-}
-
-// Refusal returns what req would be told, or nil if it passes.
-func (e *Enforcer) Refusal(req *exchange.Request) *status.Refusal {
+// Check returns the refusal of a block or the lockdown, or nil.
+func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 	m := e.current.Load()
 	if req.Kind == exchange.Probe {
 		return nil
 	}
 	if len(m.blocks) > 0 {
 		if block := m.blockOf(req.Sender(), true); block != nil {
-			return waitFor(block, status.TooManyRequests(Blocked, fmt.Sprintf("seawall: %s is blocked until %s. The reason given: %s",
+			return e.waitFor(block, status.TooManyRequests(Blocked, fmt.Sprintf("seawall: %s is blocked until %s. The reason given: %s",
 				block.Target, block.Expires.Format(time.RFC3339), block.Change.Reason)))
 		}
 	}
-	return m.refusal(req)
+	return m.refusal(req, e.now())
 }
 
 // Hits reports whether a sender is blocked.
@@ -123,24 +113,24 @@ func (e *Enforcer) About(subject *exchange.Caller) *status.Refusal {
 		return nil
 	}
 	// The asker is not the target, so it is told no more than this.
-	return waitFor(block, status.TooManyRequests(aboutBlock, "seawall: the subject of this review is blocked, so reviews about it are not answered."))
+	return e.waitFor(block, status.TooManyRequests(aboutBlock, "seawall: the subject of this review is blocked, so reviews about it are not answered."))
 }
 
-func waitFor(block *store.Block, refusal *status.Refusal) *status.Refusal {
-	refusal.RetryAfter = min(max(time.Until(block.Expires), time.Second), longestWait)
+func (e *Enforcer) waitFor(block *store.Block, refusal *status.Refusal) *status.Refusal {
+	refusal.RetryAfter = min(max(block.Expires.Sub(e.now()), time.Second), longestWait)
 	return refusal
 }
 
 // blockOf takes whether the sender is connected, and not only talked about.
 func (m *measures) blockOf(sender exchange.Sender, connected bool) *store.Block {
-	if sender.Level == exchange.BreakGlass {
+	if sender.Exempt() {
 		return nil
 	}
 	seen := policyinput.OfSender(sender)
 	var room [8]int
 	for _, i := range m.targets.AppendMatches(room[:0], &seen) {
 		block := &m.blocks[i]
-		if block.InForce() && (block.Force || !Protected(sender)) && (connected || block.Target.Kind != store.UserAgent) {
+		if m.now().Before(block.Expires) && (block.Force || !Protected(sender)) && (connected || block.Target.Kind != store.UserAgent) {
 			return block
 		}
 	}
@@ -152,17 +142,10 @@ func Protected(sender exchange.Sender) bool {
 	return sender.Level == exchange.Heartbeats || sender.Level == exchange.ControlPlane || sender.Caller.IsNode()
 }
 
-// Recheck is the stage that refuses what was queued before a measure began.
-type Recheck struct{ *Enforcer }
-
-// Wrap puts the stage before next.
-func (r Recheck) Wrap(next exchange.Handler) exchange.Handler {
-	checked := r.Enforcer.Wrap(next)
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.Observing {
-			next(w, req) // it was counted the first time
-			return
-		}
-		checked(w, req)
+// Recheck refuses what was queued before a measure began.
+func (e *Enforcer) Recheck(req *exchange.Request) *status.Refusal {
+	if req.Observed() {
+		return nil // it did not wait, and was counted the first time
 	}
+	return e.Check(req)
 }

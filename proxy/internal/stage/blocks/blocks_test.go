@@ -11,6 +11,7 @@ import (
 
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/policy/store"
+	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
@@ -21,7 +22,7 @@ var agent = stagetest.Pod("telemetry", "agent", "a")
 
 func enforcing(t *testing.T, state store.State) *Enforcer {
 	t.Helper()
-	e := New(func(c *exchange.Caller) (exchange.Level, string) { return stagetest.Request(c, list).Level, "" }, prometheus.NewRegistry())
+	e := New(func(c *exchange.Caller) (exchange.Level, string) { return stagetest.Request(c, list).Level, "" }, time.Now, prometheus.NewRegistry())
 	if state.Policy == nil {
 		state.Policy = new(policy.Policy)
 	}
@@ -36,7 +37,7 @@ func blocking(t *testing.T, kind store.Kind, name string, force bool) *Enforcer 
 }
 
 func (e *Enforcer) refuses(req *exchange.Request) bool {
-	return stagetest.Serve(e.Wrap(stagetest.Answer(http.StatusOK)), req).Code == http.StatusTooManyRequests
+	return stagetest.Serve(chain.Check("blocks", e.Check).Wrap(stagetest.Answer(http.StatusOK)), req).Code == http.StatusTooManyRequests
 }
 
 func TestWhomABlockHits(t *testing.T) {
@@ -69,7 +70,7 @@ func TestABlockSparesBreakGlassProbesAndObservedRequestsAndExpires(t *testing.T)
 	synctest.Test(t, func(t *testing.T) {
 		e := blocking(t, store.User, "*", true)
 		breakGlass, observed := stagetest.Request(agent, list), stagetest.Request(agent, list)
-		breakGlass.CallerLevel, observed.Observing = exchange.BreakGlass, true
+		breakGlass.CallerLevel, observed.Gate.Observing = exchange.BreakGlass, true
 		if e.refuses(breakGlass) || e.refuses(observed) || len(observed.Spared) != 1 || e.refuses(stagetest.Request(agent, "GET /readyz")) {
 			t.Error("one of them was refused")
 		}

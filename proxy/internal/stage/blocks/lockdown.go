@@ -45,20 +45,21 @@ func newLockdown(state *store.State) (l lockdown, err error) {
 	return l, err
 }
 
-// shutOut returns the part of all clients that is refused at present.
-func (l *lockdown) shutOut() float64 {
+// shutOut returns the part of all clients that is refused.
+func (l *lockdown) shutOut(now time.Time) float64 {
+	sinceEnd := now.Sub(l.Ends)
 	switch {
-	case l.On():
+	case l.Reason != "" && (l.Ends.IsZero() || sinceEnd < 0):
 		return 1
-	case l.Ends.IsZero() || time.Since(l.Ends) >= l.readmitOver:
+	case l.Ends.IsZero() || sinceEnd >= l.readmitOver:
 		return 0
 	default:
-		return 1 - float64(time.Since(l.Ends))/float64(l.readmitOver)
+		return 1 - float64(sinceEnd)/float64(l.readmitOver)
 	}
 }
 
-func (l *lockdown) refusal(req *exchange.Request) *status.Refusal {
-	shutOut := l.shutOut()
+func (l *lockdown) refusal(req *exchange.Request, now time.Time) *status.Refusal {
+	shutOut := l.shutOut(now)
 	if shutOut == 0 || !isWorkload(req.Sender()) || req.Kind == exchange.Review || turnOf(req.Client) > shutOut || l.spares(policyinput.OfHead(req)) {
 		return nil
 	}

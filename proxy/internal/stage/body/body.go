@@ -85,7 +85,7 @@ func (b *Buffer) read(w http.ResponseWriter, req *exchange.Request) (reserved in
 	payload.Grow(int(min(max(req.ContentLength, 0), freeSize)) + bytes.MinRead)
 	var err error
 	for paid := int64(freeSize); ; paid = min(2*paid, maxSize) {
-		if paid > freeSize && req.Level != exchange.BreakGlass {
+		if paid > freeSize && !req.Exempt() {
 			if !b.reserve(req, paid-reserved) {
 				return reserved, noBudget
 			}

@@ -4,7 +4,6 @@ package clientrate
 
 import (
 	"fmt"
-	"net/http"
 	"sync"
 	"time"
 
@@ -29,6 +28,7 @@ const (
 type Limiter struct {
 	perSecond float64
 	burst     int
+	now       exchange.Clock
 	buckets   *cache.Cache[bucketKey, *rate.Limiter]
 	creating  sync.Mutex
 }
@@ -42,33 +42,36 @@ type bucketKey struct {
 }
 
 // New returns a limiter that keeps maxBuckets.
-func New(perSecond float64, burst, maxBuckets int) *Limiter {
-	return &Limiter{perSecond: perSecond, burst: burst, buckets: cache.New[bucketKey, *rate.Limiter](maxBuckets)}
+func New(perSecond float64, burst, maxBuckets int, now exchange.Clock) *Limiter {
+	return &Limiter{perSecond: perSecond, burst: burst, now: now, buckets: cache.New[bucketKey, *rate.Limiter](maxBuckets)}
 }
 
-// Wrap puts the stage before next.
-func (l *Limiter) Wrap(next exchange.Handler) exchange.Handler {
+// Check takes one request from the client's bucket.
+func (l *Limiter) Check(req *exchange.Request) *status.Refusal {
 	if l.perSecond == 0 {
-		return next
+		return nil
 	}
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.Level != exchange.BreakGlass {
-			if bucket := l.bucket(req); !bucket.Allow() && req.Enforce(reason) {
-				status.TooManyRequests(reason, fmt.Sprintf(
-					"seawall: client %q of %q sends more than %g requests a second. Slow it down, or watch instead of polling.",
-					req.Client.Name, req.Client.Workload, bucket.Limit())).Write(w, req)
-				return
-			}
-		}
-		next(w, req)
+	key := bucketKey{req.Client, req.Level, req.Kind == exchange.Probe}
+	bucket, known := l.buckets.Get(key)
+	var allowed bool
+	switch {
+	case req.Rehearsal != nil:
+		allowed = !known || bucket.TokensAt(l.now()) >= 1
+	case !known:
+		bucket = l.create(key, req)
+		fallthrough
+	default:
+		allowed = bucket.AllowN(l.now(), 1)
 	}
+	if allowed {
+		return nil
+	}
+	return status.TooManyRequests(reason, fmt.Sprintf(
+		"seawall: client %q of %q sends more than %g requests a second. Slow it down, or watch instead of polling.",
+		req.Client.Name, req.Client.Workload, bucket.Limit()))
 }
 
-func (l *Limiter) bucket(req *exchange.Request) *rate.Limiter {
-	key := bucketKey{req.Client, req.Level, req.Kind == exchange.Probe}
-	if bucket, ok := l.buckets.Get(key); ok {
-		return bucket
-	}
+func (l *Limiter) create(key bucketKey, req *exchange.Request) *rate.Limiter {
 	l.creating.Lock()
 	defer l.creating.Unlock()
 	if bucket, ok := l.buckets.Get(key); ok {

@@ -6,17 +6,19 @@ import (
 	"testing/synctest"
 	"time"
 
+	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
 func TestOnlyTheLoopingClientIsThrottled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		handler := New(10, 20, 100).Wrap(stagetest.Answer(http.StatusOK))
+		handler := chain.Check("clientrate", New(10, 20, 100, time.Now).Check).Wrap(stagetest.Answer(http.StatusOK))
 		admitted := func(caller *exchange.Caller, level exchange.Level, line string) (n int) {
 			for range 300 {
 				req := stagetest.Request(caller, line)
-				if req.Level = level; stagetest.Serve(handler, req).Code == http.StatusOK {
+				req.Level, req.CallerLevel = level, level
+				if stagetest.Serve(handler, req).Code == http.StatusOK {
 					n++
 				}
 			}

@@ -44,6 +44,9 @@ func New(upstreams Upstreams, headers Headers, log *slog.Logger) *Forwarder {
 
 var errUnaskedSwitch = errors.New("the upstream switched protocols unasked")
 
+// Wrap ends a chain.
+func (f *Forwarder) Wrap(exchange.Handler) exchange.Handler { return f.Serve }
+
 // Serve forwards req.
 func (f *Forwarder) Serve(w http.ResponseWriter, req *exchange.Request) {
 	if req.Kind == exchange.Stream || req.Upgrades() || req.Unbuffered() {
@@ -84,7 +87,7 @@ func routeOf(req *exchange.Request) upstream.Route {
 	return upstream.Route{
 		FrontProxy: req.Caller.By == exchange.Certificate, Lane: laneOf(req), Group: req.Group, Upstream: req.Upstream,
 		Kind: req.Kind, Level: req.Level, Cost: req.Cost(), Repeatable: req.Repeatable(),
-		Unhindered: req.Level == exchange.BreakGlass || req.Kind == exchange.Probe || req.Observing,
+		Unhindered: !req.Enforced() || req.Kind == exchange.Probe,
 	}
 }
 

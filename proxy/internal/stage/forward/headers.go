@@ -32,7 +32,8 @@ func outboundOf(req *exchange.Request) *http.Request {
 	out := req.Request.WithContext(req.Context())
 	out.URL, out.Header = new(*req.URL), maps.Clone(req.Header)
 	out.Body, out.Trailer, out.Close = nil, nil, false
-	if dropHopByHop(out.Header); httpguts.HeaderValuesContainsToken(req.Header["Te"], "trailers") {
+	dropHopByHop(out.Header)
+	if httpguts.HeaderValuesContainsToken(req.Header["Te"], "trailers") {
 		out.Header["Te"] = []string{"trailers"}
 	}
 	if _, ok := out.Header["User-Agent"]; !ok {

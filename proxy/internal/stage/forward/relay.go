@@ -26,7 +26,7 @@ func relay(w http.ResponseWriter, req *exchange.Request, response *http.Response
 	defer response.Body.Close()
 
 	c := copier{from: response.Body, to: w, client: http.NewResponseController(w), live: live}
-	if !req.Observing && (unsized || response.ContentLength > exchange.HeldBytes) {
+	if !req.Observed() && (unsized || response.ContentLength > exchange.HeldBytes) {
 		c.guard = stall.NewGuard(stallTimeout, c.client.SetWriteDeadline)
 		defer c.guardTheRest()
 	}

@@ -16,12 +16,11 @@ import (
 // The apiserver says no more than this about a token, and neither does seawall.
 var badToken = &status.Refusal{Code: http.StatusUnauthorized, Reason: "bad-token", Message: "Unauthorized"}
 
-// An Identifier is the stage that sets a request's caller, client and level.
+// An Identifier is the stage that sets a request's caller.
 type Identifier struct {
 	Certificates *Certificates
 	Tokens       *Tokens
-	Levels       *Levels
-	// Refused is told of each request that goes no further.
+	// Refused is told of each request that is about to be refused.
 	Refused func(*exchange.Request)
 }
 
@@ -37,14 +36,11 @@ func (id *Identifier) Wrap(next exchange.Handler) exchange.Handler {
 			caller, refusal = exchange.Nobody, nil // only to seawall: the apiserver still gets the token
 		}
 		if refusal != nil {
-			refusal.Write(w, req)
 			id.Refused(req)
+			refusal.Write(w, req)
 			return
 		}
 		req.Caller = caller
-		req.Client = caller.Client(req.Source.Addr())
-		req.CallerLevel, _ = id.Levels.Of(req)
-		req.Level = req.CallerLevel
 		if caller.By == exchange.Token {
 			req.OnResponse(func(response *http.Response) {
 				if response.StatusCode == http.StatusUnauthorized {

@@ -23,6 +23,15 @@ type Levels struct {
 	Assigned func() map[string]exchange.Level
 }
 
+// Assign gives a request whose caller is known its client and level.
+func (l *Levels) Assign(req *exchange.Request) {
+	level, why := l.Of(req)
+	req.Client, req.CallerLevel, req.Level = req.Caller.Client(req.Source.Addr()), level, level
+	if req.Rehearsal != nil {
+		req.Rehearsal.LevelReason = why
+	}
+}
+
 // Of returns a request's level, and why it has it.
 func (l *Levels) Of(req *exchange.Request) (_ exchange.Level, why string) {
 	level, why := l.OfCaller(req.Caller)

@@ -144,7 +144,7 @@ func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller
 		if known, ok := t.known.Get(digest); ok {
 			return lookup{caller: known.caller}
 		}
-		if req.Observing {
+		if req.Observed() {
 			return t.lookUp(t.seatIfFree, claim, digest, token)
 		}
 		return t.lookUp(t.seats.Acquire, claim, digest, token)

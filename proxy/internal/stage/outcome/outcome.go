@@ -22,7 +22,6 @@ type Reporter struct {
 	refusalLogs *rate.Limiter
 	requests    *prometheus.CounterVec
 	spared      *prometheus.CounterVec
-	observing   bool
 	rejected    *prometheus.CounterVec
 	durations   *prometheus.HistogramVec
 	open        [exchange.Kinds]prometheus.Gauge
@@ -36,8 +35,8 @@ type series struct {
 	durations prometheus.Observer // nil for watches and streams
 }
 
-// New returns a reporter. If observing, it has later stages spare every request.
-func New(observing bool, log *slog.Logger, registry prometheus.Registerer) *Reporter {
+// New returns a reporter.
+func New(log *slog.Logger, registry prometheus.Registerer) *Reporter {
 	metrics := promauto.With(registry)
 	r := &Reporter{
 		log:         log,
@@ -50,7 +49,6 @@ func New(observing bool, log *slog.Logger, registry prometheus.Registerer) *Repo
 			Name: "seawall_admission_rejected_requests_total",
 			Help: "Requests that seawall itself refused.",
 		}, []string{"level", "reason"}),
-		observing: observing,
 		spared: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_observe_spared_requests_total",
 			Help: "Measures that --observe kept seawall from taking.",
@@ -74,10 +72,10 @@ func New(observing bool, log *slog.Logger, registry prometheus.Registerer) *Repo
 // Wrap puts the stage before next.
 func (r *Reporter) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		req.Observing = r.observing
 		r.open[req.Kind].Inc()
 		defer r.finish(req) // an aborted response ends in a panic
-		if next(w, req); req.Status == 0 {
+		next(w, req)
+		if req.Status == 0 {
 			// Returning would send an empty 200 to a client that is still listening.
 			panic(http.ErrAbortHandler)
 		}
@@ -102,7 +100,8 @@ func (r *Reporter) finish(req *exchange.Request) {
 	r.open[req.Kind].Dec()
 	level, elapsed := req.Level.String(), time.Since(req.Arrived)
 	series := r.seriesOf(req)
-	if series.requests.Inc(); series.durations != nil {
+	series.requests.Inc()
+	if series.durations != nil {
 		series.durations.Observe(elapsed.Seconds())
 	}
 

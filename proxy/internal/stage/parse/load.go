@@ -2,7 +2,6 @@ package parse
 
 import (
 	"math/bits"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -26,15 +25,7 @@ type Catalog interface {
 // a collection, and whether it leaves the apiserver for an aggregated one.
 type Describer struct{ Catalog Catalog }
 
-// Wrap puts the stage before next.
-func (d Describer) Wrap(next exchange.Handler) exchange.Handler {
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		d.Describe(req)
-		next(w, req)
-	}
-}
-
-// Describe is the stage's work alone.
+// Describe completes the question of req.
 func (d Describer) Describe(req *exchange.Request) {
 	if !req.Info.IsResourceRequest {
 		return
@@ -61,7 +52,8 @@ func (d Describer) Describe(req *exchange.Request) {
 	if options.ShardSelector != "" {
 		terms = append(terms, "shard")
 	}
-	if slices.Sort(terms); (req.Kind == exchange.List || req.Replays) && !req.Aggregated {
+	slices.Sort(terms)
+	if (req.Kind == exchange.List || req.Replays) && !req.Aggregated {
 		req.Load = loadOf(req, options, strings.Join(slices.Compact(terms), "; "))
 	}
 }

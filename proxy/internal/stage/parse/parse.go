@@ -27,14 +27,16 @@ func Request(r *http.Request) *exchange.Request {
 	info, _ := resolver.NewRequestInfo(r)
 	source, _ := netip.ParseAddrPort(r.RemoteAddr)
 	return &exchange.Request{
-		Request:    r,
-		Info:       info,
-		Kind:       kindOf(r.Method, info),
-		Source:     netip.AddrPortFrom(source.Addr().Unmap().WithZone(""), source.Port()),
-		Arrived:    time.Now(),
-		Level:      exchange.Lowest,
-		Group:      exchange.DefaultGroup,
-		Connection: exchange.ConnectionOf(r.Context()),
+		Request: r,
+		Question: exchange.Question{
+			Info:       info,
+			Kind:       kindOf(r.Method, info),
+			Source:     netip.AddrPortFrom(source.Addr().Unmap().WithZone(""), source.Port()),
+			Arrived:    time.Now(),
+			Connection: exchange.ConnectionOf(r.Context()),
+		},
+		Identity:  exchange.Identity{CallerLevel: exchange.Lowest},
+		Placement: exchange.Placement{Level: exchange.Lowest, Group: exchange.DefaultGroup},
 	}
 }
 

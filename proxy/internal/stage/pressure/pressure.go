@@ -90,7 +90,8 @@ func (g *Gauge) Run(ctx context.Context) {
 		for severity > Calm && inUse < g.limit/100*beginsAt[severity] {
 			severity--
 		}
-		if g.severity.Store(int32(severity)); severity > Calm && time.Since(logged) > time.Minute {
+		g.severity.Store(int32(severity))
+		if severity > Calm && time.Since(logged) > time.Minute {
 			g.log.Warn("shedding requests for lack of memory", "stage", int(severity), "bytes", inUse, "limit", g.limit)
 			logged = time.Now()
 		}
@@ -100,21 +101,18 @@ func (g *Gauge) Run(ctx context.Context) {
 var short = &status.Refusal{Code: http.StatusTooManyRequests, Reason: "memory", RetryAfter: 5 * time.Second,
 	Message: "seawall is near its memory limit, and serves higher levels first. Its operator can raise the limit or add replicas."}
 
-// Wrap puts the stage before next.
-func (g *Gauge) Wrap(next exchange.Handler) exchange.Handler {
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		if g.Severity().sheds(req) && req.Enforce(short.Reason) {
-			short.Write(w, req)
-			return
-		}
-		next(w, req)
+// Check refuses what is shed at present.
+func (g *Gauge) Check(req *exchange.Request) *status.Refusal {
+	if g.Severity().sheds(req) {
+		return short
 	}
+	return nil
 }
 
 func (s Severity) sheds(req *exchange.Request) bool {
 	holdsMemory := req.Kind == exchange.Watch || req.Kind == exchange.List
 	switch {
-	case req.Level == exchange.BreakGlass || req.Kind == exchange.Probe:
+	case req.Kind == exchange.Probe:
 		return false
 	case req.Level == exchange.Lowest:
 		return s >= High

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
@@ -23,7 +24,8 @@ func TestTheLowestLevelsAreShedFirstAndComeBack(t *testing.T) {
 		lowestServed := func(line string) exchange.Level {
 			for level := exchange.Lowest; ; level-- {
 				req := stagetest.Request(stagetest.User("u"), line)
-				if req.Level = level; stagetest.Serve(g.Wrap(stagetest.Answer(http.StatusOK)), req).Code == http.StatusOK {
+				req.Level, req.CallerLevel = level, level
+				if stagetest.Serve(chain.Check("pressure", g.Check).Wrap(stagetest.Answer(http.StatusOK)), req).Code == http.StatusOK {
 					return level
 				}
 			}

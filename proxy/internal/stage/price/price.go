@@ -9,7 +9,6 @@ package price
 
 import (
 	"math"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -26,7 +25,6 @@ import (
 // What work costs, to the order of magnitude that sorts heavy from light.
 // Fairness does not rest on these: seats are charged for the time really held.
 const (
-	costPerByte       = 10 * time.Nanosecond
 	costPerCachedScan = 500 * time.Nanosecond
 	costPerEtcdScan   = 25 * time.Microsecond
 	unmeasuredCost    = 10 * exchange.HeavyCost
@@ -42,10 +40,11 @@ const (
 	progressWait = 110 * time.Millisecond
 )
 
-// A Pricer is the stage that prices loads and measures their responses.
+// A Pricer is the stage that prices loads.
 type Pricer struct {
 	sizeOf    func(schema.GroupResource) catalog.Size
 	lightTime func() time.Duration
+	now       exchange.Clock
 	estimates *cache.Cache[key, *estimate]
 	learning  sync.Mutex
 }
@@ -59,43 +58,41 @@ type key struct {
 
 // New returns a pricer that has measured nothing. lightTime returns how long a
 // light request takes at present, which a load is not blamed for.
-func New(sizeOf func(schema.GroupResource) catalog.Size, lightTime func() time.Duration, maxEstimates int) *Pricer {
-	return &Pricer{sizeOf: sizeOf, lightTime: lightTime, estimates: cache.New[key, *estimate](maxEstimates)}
+func New(sizeOf func(schema.GroupResource) catalog.Size, lightTime func() time.Duration, maxEstimates int, now exchange.Clock) *Pricer {
+	return &Pricer{sizeOf: sizeOf, lightTime: lightTime, now: now, estimates: cache.New[key, *estimate](maxEstimates)}
 }
 
-// Wrap puts the stage before next.
-func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.Load != nil {
-			p.follow(req)
-		}
-		next(w, req)
+// Price gives a load its cost, and learns from its response.
+func (p *Pricer) Price(req *exchange.Request) {
+	if req.Rehearsal != nil {
+		req.Rehearsal.CostReason = p.reason(req)
+	}
+	load := req.Load
+	switch {
+	case load == nil:
+	case req.Rehearsal != nil && req.Rehearsal.HideCost:
+		load.Cost = func() time.Duration { return exchange.LightCost }
+	default:
+		k := keyOf(req)
+		load.Cost = func() time.Duration { return p.cost(k) }
+		load.Grew = func(bytes int64) { p.learn(k, exchange.Delivery{Bytes: bytes}) }
+		load.OnDelivered(func(d exchange.Delivery) { p.learn(k, d) })
 	}
 }
 
-func (p *Pricer) follow(req *exchange.Request) {
-	k, load := keyOf(req), req.Load
-	load.Cost = func() time.Duration { return p.cost(k) }
-	load.OnDelivered(func(d exchange.Delivery) { p.learn(k, d) })
-	req.OnResponse(func(response *http.Response) {
-		measure(response, load, time.Since(req.Sent()), func(bytes int64) { p.learn(k, exchange.Delivery{Bytes: bytes}) })
-	})
-}
-
-// Estimate returns what a request would cost, and how that is known.
-func (p *Pricer) Estimate(req *exchange.Request) (_ time.Duration, why string) {
+// reason says how the cost of req is known.
+func (p *Pricer) reason(req *exchange.Request) string {
 	if req.Load == nil {
-		return exchange.LightCost, "the apiserver returns no collection of its own for it, so it counts as a GET"
+		return "the apiserver returns no collection of its own for it, so it counts as a GET"
 	}
 	k := keyOf(req)
-	cost := p.cost(k)
 	switch _, measured := p.estimates.Get(k); {
-	case cost == scanCost(k, p.size(k)):
-		return cost, "its selector is checked against every object of the resource"
+	case p.cost(k) == scanCost(k, p.size(k)):
+		return "its selector is checked against every object of the resource"
 	case measured:
-		return cost, "learned from responses to this shape, namespace and encoding"
+		return "learned from responses to this shape, namespace and encoding"
 	default:
-		return cost, "not measured yet, so assumed from its scope and the apiserver's object counts"
+		return "not measured yet, so assumed from its scope and the apiserver's object counts"
 	}
 }
 
@@ -139,7 +136,7 @@ func seed(k key, size catalog.Size) time.Duration {
 	if size.ObjectBytes == 0 {
 		size.ObjectBytes = assumedObjectSize
 	}
-	return max(unmeasuredCost, time.Duration(objects*size.ObjectBytes)*costPerByte)
+	return max(unmeasuredCost, time.Duration(objects*size.ObjectBytes)*exchange.CostPerByte)
 }
 
 // scanCost prices a selector that looks at every object however few it returns.
@@ -159,8 +156,8 @@ func scanCost(k key, size catalog.Size) time.Duration {
 }
 
 func (p *Pricer) learn(k key, d exchange.Delivery) {
-	cost := exchange.LightCost + time.Duration(d.Bytes)*costPerByte
-	if d.Shared || !d.Complete && cost <= p.cost(k) {
+	cost := exchange.LightCost + time.Duration(d.Bytes)*exchange.CostPerByte
+	if d.FromMemory || !d.Complete && cost <= p.cost(k) {
 		return
 	}
 	p.learning.Lock()
@@ -172,7 +169,7 @@ func (p *Pricer) learn(k key, d exchange.Delivery) {
 	if k.consistent {
 		worked -= progressWait
 	}
-	e.update(cost, worked, d.Complete)
+	e.update(cost, worked, d.Complete, p.now())
 	p.estimates.Set(k, e, estimateLifetime)
 	p.learning.Unlock()
 }
@@ -187,13 +184,13 @@ type estimate struct {
 	next  int
 }
 
-func (e *estimate) update(cost, worked time.Duration, complete bool) {
+func (e *estimate) update(cost, worked time.Duration, complete bool, now time.Time) {
 	if complete {
 		e.times[e.next%len(e.times)] = worked
 		e.next++
 		cost = max(cost, slices.Min(e.times[:]))
 	}
-	now, old := time.Now(), time.Duration(e.cost.Load())
+	old := time.Duration(e.cost.Load())
 	if cost < old {
 		kept := math.Exp2(-min(1, float64(now.Sub(e.updated))/float64(halfLife)))
 		cost += time.Duration(float64(old-cost) * kept)

@@ -16,6 +16,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/stage/meter"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
@@ -28,7 +29,7 @@ const (
 )
 
 func newPricer(size catalog.Size) *Pricer {
-	return New(func(schema.GroupResource) catalog.Size { return size }, func() time.Duration { return time.Millisecond }, 1<<10)
+	return New(func(schema.GroupResource) catalog.Size { return size }, func() time.Duration { return time.Millisecond }, 1<<10, time.Now)
 }
 
 func returning(size int) exchange.Handler { return after(0, size) }
@@ -43,7 +44,8 @@ func after(wait time.Duration, size int) exchange.Handler {
 
 func (p *Pricer) run(line string, upstream exchange.Handler) *exchange.Load {
 	req := stagetest.Request(stagetest.User("u"), line)
-	stagetest.Serve(p.Wrap(upstream), req)
+	p.Price(req)
+	stagetest.Serve(meter.Wrap(upstream), req)
 	return req.Load
 }
 

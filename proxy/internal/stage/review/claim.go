@@ -20,7 +20,7 @@ func (c *Cache) claim(req *exchange.Request, q *question) (claim fairqueue.Claim
 	subject := c.memory.subject(q)
 	if (req.Caller.IsNode() || c.mayAsk(req.Caller, q.kind, c.memory.ttl())) && c.relayed.add(req.Client, subject) {
 		claim.Workload = "about " + subject
-		if req.Level != exchange.BreakGlass && c.config.Storms(req, subject) && req.Enforce("demote-storm") {
+		if !req.Exempt() && c.config.Storms(req, subject) && req.Enforce("demote-storm") {
 			req.Storming, claim.Level = true, int(exchange.Lowest)
 		}
 		return claim, func() { c.relayed.remove(req.Client, subject) }

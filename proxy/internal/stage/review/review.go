@@ -134,7 +134,7 @@ func (c *Cache) Wrap(next exchange.Handler) exchange.Handler {
 }
 
 func (c *Cache) blocked(req *exchange.Request, q *question) *status.Refusal {
-	if q == nil || req.Level == exchange.BreakGlass || !c.config.Blocks.Any() {
+	if q == nil || !c.config.Blocks.Any() {
 		return nil
 	}
 	if subject := c.memory.claimedSubject(q); subject != nil {
@@ -165,7 +165,7 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 		c.results[q.kind][how].Inc()
 		q.reply(w, req, a)
 	}
-	if req.Observing {
+	if req.Observed() {
 		c.observe(w, req, q, next)
 		return
 	}
@@ -202,7 +202,7 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 func (c *Cache) observe(w http.ResponseWriter, req *exchange.Request, q *question, next exchange.Handler) {
 	c.learnForNodes(req, q)
 	if c.recall(req.Caller, q, c.memory.ttl()) != nil {
-		req.Enforce("cache-review")
+		req.Assist("cache-review")
 		c.results[q.kind][bypass].Inc()
 		next(w, req)
 		return
@@ -273,7 +273,8 @@ func (c *Cache) ask(ctx context.Context, own *recording, req *exchange.Request, 
 	c.memory.keepPass(passKey{req.Caller.Credential, q.kind}, passStamp)
 	a := decodeAnswer(q.kind, own)
 	if a != nil {
-		if a.stamp = answerStamp; a.token != nil && !a.token.Authenticated {
+		a.stamp = answerStamp
+		if a.token != nil && !a.token.Authenticated {
 			a.expires = time.Time{} // a rejection does not lapse with the token
 		}
 		c.memory.keepAnswer(q, a)

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/replica"
 )
 
@@ -12,6 +13,7 @@ import (
 type bucket struct {
 	key  budgetKey
 	rate float64 // per second
+	now  exchange.Clock
 
 	mu     sync.Mutex
 	tokens float64
@@ -31,13 +33,13 @@ type turn struct {
 	opening bool
 }
 
-func newBucket(key budgetKey) *bucket {
-	return &bucket{key: key, rate: float64(key.Size) / key.Every.Seconds(), tokens: float64(key.Size), at: time.Now()}
+func newBucket(key budgetKey, now exchange.Clock) *bucket {
+	return &bucket{key: key, rate: float64(key.Size) / key.Every.Seconds(), tokens: float64(key.Size), now: now, at: now()}
 }
 
 // add refills the bucket, and then changes it. The caller holds the mutex.
 func (b *bucket) add(change float64) {
-	now, size := time.Now(), float64(b.key.Size)
+	now, size := b.now(), float64(b.key.Size)
 	b.tokens = min(b.tokens+now.Sub(b.at).Seconds()*b.rate, size)
 	b.tokens, b.at = min(max(b.tokens+change, -2*size), size), now
 }
@@ -70,7 +72,8 @@ const maxWaitSeconds = 365 * 24 * 3600
 func (b *bucket) giveBack(amount, weight float64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.add(amount * weight); b.turn != nil {
+	b.add(amount * weight)
+	if b.turn != nil {
 		b.turn.spent -= amount
 		b.turn.asked = max(b.turn.asked-amount, 0) // or free requests would win it a larger share
 		b.turn.allowance += amount

@@ -30,6 +30,7 @@ type budgets struct {
 	// Apart, so that no number of clients can push a shared budget out.
 	perRule, perWorkload, perClient, perNamed *budgetTable
 	peers                                     atomic.Pointer[headcount]
+	now                                       exchange.Clock
 
 	mu      sync.Mutex
 	tracked map[*budgetTable]map[*bucket]struct{}
@@ -40,8 +41,9 @@ type budgetTable = cache.Cache[budgetKey, *bucket]
 // A budgetKey is a replica.Budget that can price a request.
 type budgetKey replica.Budget
 
-func newBudgets(maxClients int) *budgets {
+func newBudgets(maxClients int, now exchange.Clock) *budgets {
 	b := &budgets{
+		now:         now,
 		perRule:     cache.New[budgetKey, *bucket](maxRuleBudgets),
 		perWorkload: cache.New[budgetKey, *bucket](maxClients / 4),
 		perClient:   cache.New[budgetKey, *bucket](maxClients),
@@ -125,7 +127,7 @@ func (b *budgets) bucket(key budgetKey) *bucket {
 	defer b.mu.Unlock()
 	bucket, ok := table.Get(key)
 	if !ok {
-		bucket = newBucket(key)
+		bucket = newBucket(key, b.now)
 		table.Set(key, bucket, math.MaxInt64) // expiring would refill it
 	}
 	return bucket

@@ -66,7 +66,8 @@ func (e *Enforcer) Report(peers []Peer, unheard int) (report []replica.Spending)
 		var part []replica.Spending
 		for used := range set {
 			spending, over := used.endTurn(demands[used.key], 1+len(peers), !contested[used.key])
-			if part = append(part, spending); over {
+			part = append(part, spending)
+			if over {
 				delete(set, used)
 			}
 		}
@@ -118,7 +119,8 @@ func (e *Enforcer) Hear(spendings []replica.Spending, afterGap bool) {
 			used = b.bucket(key)
 		}
 		used.mu.Lock()
-		if used.add(-s.Spent * b.peers.Load().weight()); afterGap || !known {
+		used.add(-s.Spent * b.peers.Load().weight())
+		if afterGap || !known {
 			used.tokens = min(used.tokens, s.Left)
 		}
 		used.mu.Unlock()

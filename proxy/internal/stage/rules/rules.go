@@ -2,6 +2,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
@@ -24,60 +25,84 @@ type Enforcer struct {
 }
 
 // New returns a stage that applies whichever set is current.
-func New(current func() *Set, maxClients int, registry prometheus.Registerer) *Enforcer {
-	return &Enforcer{current: current, budgets: newBudgets(maxClients), actions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+func New(current func() *Set, maxClients int, now exchange.Clock, registry prometheus.Registerer) *Enforcer {
+	return &Enforcer{current: current, budgets: newBudgets(maxClients, now), actions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "seawall_policy_actions_total",
 		Help: "Requests that a rule denied, limited, gave a level or routed, or would have if it were not only observed.",
 	}, []string{"rule", "action", "mode"})}
 }
 
-// Wrap puts the stage before next.
-func (e *Enforcer) Wrap(next exchange.Handler) exchange.Handler {
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		switch shared, dryRun, refusal := e.apply(req); {
-		case refusal != nil:
-			refusal.Write(w, req)
-		case len(shared) > 0:
-			serveShared(w, req, next, shared, dryRun)
-		default:
-			next(w, req)
-		}
-	}
-}
-
-// apply is apart from Wrap so that a watch does not keep its large frame.
-func (e *Enforcer) apply(req *exchange.Request) (shared charges, dryRun bool, _ *status.Refusal) {
+// Check applies the rules that match.
+func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 	set := e.current()
-	if req.Level == exchange.BreakGlass || len(set.rules) == 0 {
-		set.place(req, nil, e.acts)
-		return nil, false, nil
+	if len(set.rules) == 0 {
+		return nil
 	}
 	seen, dryRun := policyinput.Of(req)
 	var room [16]int
 	matches := set.matcher.AppendMatches(room[:0], &seen)
-	if refusal := e.deny(req, set, matches); refusal != nil {
-		return nil, false, refusal
+	var paid charges
+	refusal := e.deny(req, set, matches)
+	if refusal == nil {
+		paid, refusal = e.limit(req, set, matches, seen.Cost)
 	}
-	paid, refusal := e.limit(req, set, matches, &seen)
-	if refusal != nil {
-		return nil, false, refusal
+	if req.Rehearsal != nil {
+		req.Rehearsal.Rules = set.describe(matches)
+	} else if refusal != nil {
+		return refusal
 	}
-	set.place(req, matches, e.acts)
-	return paid.shared(), dryRun, nil
+	e.place(req, set, matches)
+	if shared := paid.shared(); len(shared) > 0 {
+		followShared(req, shared, dryRun)
+	}
+	return refusal
+}
+
+// RouteByLevel sends a request that no rule routed to its level's upstream group.
+// The caller's own level counts too, so that being demoted takes nobody to an
+// apiserver that it was kept from.
+func (e *Enforcer) RouteByLevel(req *exchange.Request) {
+	set := e.current()
+	if req.Rehearsal != nil {
+		req.Rehearsal.Revision = set.Revision
+	}
+	if route := cmp.Or(set.routes[req.Level], set.routes[req.CallerLevel]); route != "" && !req.Routed && req.Assist("level-route") {
+		req.Group = route
+	}
+}
+
+// place gives req the first level and the first route among the matches.
+func (e *Enforcer) place(req *exchange.Request, set *Set, matches []int) {
+	leveled := false
+	for _, position := range matches {
+		rule := &set.rules[position]
+		if !leveled && rule.Level != "" && e.acts(req, rule, "level") {
+			req.Level, leveled = exchange.LevelNamed(rule.Level), true
+			if req.Rehearsal != nil {
+				req.Rehearsal.LevelReason = fmt.Sprintf("rule %q sets it", rule.Name)
+			}
+		}
+		if !req.Routed && set.groups[rule.Route] && e.acts(req, rule, "route") {
+			req.Group, req.Routed = rule.Route, true
+		}
+	}
 }
 
 // acts counts an action, and reports whether to take it.
 func (e *Enforcer) acts(req *exchange.Request, rule *policy.Rule, action exchange.Reason) bool {
-	enforced := e.count(rule, action, req.Observing)
+	if req.Rehearsal != nil {
+		return !rule.Observe
+	}
+	enforced := e.count(rule, action, req.Gate)
 	if !enforced {
 		req.Spared = append(req.Spared, "rule-"+action)
 	}
 	return enforced
 }
 
-func (e *Enforcer) count(rule *policy.Rule, action exchange.Reason, observing bool) (enforced bool) {
+func (e *Enforcer) count(rule *policy.Rule, action exchange.Reason, gate exchange.Gate) (enforced bool) {
 	mode := "enforce"
-	if rule.Observe || observing {
+	if rule.Observe || gate.Observing {
 		mode = "observe"
 	}
 	e.actions.WithLabelValues(rule.Name, string(action), mode).Inc()
@@ -105,14 +130,20 @@ func usedUp(rule *policy.Rule, wait time.Duration) *status.Refusal {
 }
 
 // limit charges every matching limit, or none.
-func (e *Enforcer) limit(req *exchange.Request, set *Set, matches []int, seen *policy.Request) (paid charges, _ *status.Refusal) {
+func (e *Enforcer) limit(req *exchange.Request, set *Set, matches []int, cost time.Duration) (paid charges, _ *status.Refusal) {
 	for _, position := range matches {
 		rule := &set.rules[position]
 		if rule.Limit == nil {
 			continue
 		}
 		key := budgetOf(rule, req.Client)
-		charge, wait := e.budgets.spend(rule, key, key.price(seen.Cost))
+		if req.Rehearsal != nil {
+			if !e.budgets.affords(key, key.price(cost)) && e.acts(req, rule, "limit") {
+				return nil, usedUp(rule, 0)
+			}
+			continue
+		}
+		charge, wait := e.budgets.spend(rule, key, key.price(cost))
 		if wait == 0 {
 			paid = append(paid, charge)
 		} else if e.acts(req, rule, "limit") {

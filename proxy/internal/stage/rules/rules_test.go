@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"seawall.dev/seawall/policy"
+	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
@@ -30,7 +31,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t}
-	r.Enforcer = New(func() *Set { return r.set }, 1<<10, prometheus.NewRegistry())
+	r.Enforcer = New(func() *Set { return r.set }, 1<<10, time.Now, prometheus.NewRegistry())
 	return r
 }
 
@@ -54,6 +55,14 @@ func (r *rig) rules(rules ...string) *rig {
 
 func (r *rig) example(name string) *rig {
 	return r.load(os.ReadFile(filepath.Join("..", "..", "..", "..", "deploy", "policies", name)))
+}
+
+func (r *rig) steps() chain.Chain {
+	return chain.Chain{chain.Check("rules", r.Check), chain.Note("rules", r.RouteByLevel)}
+}
+
+func (r *rig) Wrap(next exchange.Handler) exchange.Handler {
+	return r.steps()[0].Wrap(r.steps()[1].Wrap(next))
 }
 
 func (r *rig) send(req *exchange.Request) int {
@@ -94,8 +103,8 @@ func TestFirstDenyAndFirstLevelWinAndObservedRulesStandAside(t *testing.T) {
 		want   string
 	}{
 		"a storm":     {func(*exchange.Request) {}, `rule \"first\" denies this request. Stop.`},
-		"observing":   {func(req *exchange.Request) { req.Observing = true }, ""},
-		"break-glass": {func(req *exchange.Request) { req.Level = exchange.BreakGlass }, ""},
+		"observing":   {func(req *exchange.Request) { req.Gate.Observing = true }, ""},
+		"break-glass": {func(req *exchange.Request) { req.Level, req.CallerLevel = exchange.BreakGlass, exchange.BreakGlass }, ""},
 	} {
 		req := stagetest.Request(person, "GET /api")
 		req.Storming = true

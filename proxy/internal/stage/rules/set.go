@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"cmp"
-
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
@@ -63,25 +61,4 @@ func NewSet(p *policy.Policy, revision uint64, groups []string) (*Set, error) {
 		}
 	}
 	return s, nil
-}
-
-// place gives req its level and group, and returns the rule that set the level.
-// acts decides whether a rule's action is taken.
-func (s *Set) place(req *exchange.Request, matches []int, acts func(*exchange.Request, *policy.Rule, exchange.Reason) bool) (leveler *policy.Rule) {
-	routed := false
-	for _, position := range matches {
-		rule := &s.rules[position]
-		if leveler == nil && rule.Level != "" && acts(req, rule, "level") {
-			req.Level, leveler = exchange.LevelNamed(rule.Level), rule
-		}
-		if !routed && s.groups[rule.Route] && acts(req, rule, "route") {
-			req.Group, routed = rule.Route, true
-		}
-	}
-	// The caller's own level counts too, so that being demoted takes nobody to an
-	// apiserver that it was kept from.
-	if route := cmp.Or(s.routes[req.Level], s.routes[req.CallerLevel]); !routed && route != "" && req.Enforce("level-route") {
-		req.Group = route
-	}
-	return leveler
 }

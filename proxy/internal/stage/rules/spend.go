@@ -31,8 +31,8 @@ type Receipt struct {
 
 // Spend pays for all the orders or for none. spender is nil for an administrator,
 // who may spend any limit that has spenders.
-func (e *Enforcer) Spend(spender *policy.Request, orders []Order, observing bool) ([]Receipt, error) {
-	bills, err := e.current().bill(spender, orders, observing)
+func (e *Enforcer) Spend(spender *policy.Request, orders []Order, gate exchange.Gate) ([]Receipt, error) {
+	bills, err := e.current().bill(spender, orders, gate)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (e *Enforcer) Spend(spender *policy.Request, orders []Order, observing bool
 		buckets[i] = charge.bucket
 		if wait == 0 {
 			paid = append(paid, charge)
-		} else if e.count(bill.rule, "limit", observing) {
+		} else if e.count(bill.rule, "limit", gate) {
 			receipts[i].Wait, refused = min(wait, longestWait), true
 		}
 	}
@@ -66,7 +66,7 @@ type bill struct {
 }
 
 // bill checks every order before any is paid, so that a bad call touches no budget.
-func (s *Set) bill(spender *policy.Request, orders []Order, observing bool) ([]bill, error) {
+func (s *Set) bill(spender *policy.Request, orders []Order, gate exchange.Gate) ([]bill, error) {
 	bills, totals := make([]bill, len(orders)), map[budgetKey]int{}
 	for i, order := range orders {
 		limit, known := s.spendable[order.Rule]
@@ -77,7 +77,7 @@ func (s *Set) bill(spender *policy.Request, orders []Order, observing bool) ([]b
 		// One unit more than the budget is as hopeless as any more, and cannot overflow.
 		amount := int(min(order.Amount, uint64(key.Size/key.orderUnit())+1)) * key.orderUnit()
 		totals[key] += amount
-		if key.Size > 0 && totals[key] > key.Size && !observing && !limit.rule.Observe {
+		if key.Size > 0 && totals[key] > key.Size && !gate.Observing && !limit.rule.Observe {
 			return nil, fmt.Errorf("rule %q allows %s, so this much can never be had at once; ask for less", order.Rule, allowance(limit.rule.Limit))
 		}
 		bills[i] = bill{limit.rule, key, amount}

@@ -12,28 +12,27 @@ import (
 // verdictTimeout is a little over the apiserver's own limit on a request.
 const verdictTimeout = 70 * time.Second
 
-// serveShared runs a request that was charged to shared budgets, and refunds it
+// followShared refunds a request that was charged to shared budgets,
 // unless the apiserver took it on. Seawall acts before the apiserver authorizes,
 // so a caller with no rights could otherwise spend what others need.
-func serveShared(w http.ResponseWriter, req *exchange.Request, next exchange.Handler, paid charges, dryRun bool) {
-	if !req.Observing && slices.ContainsFunc(paid, func(c charge) bool { return !c.rule.Observe }) {
-		defer awaitVerdict(req)()
+func followShared(req *exchange.Request, paid charges, dryRun bool) {
+	if req.Enforced() && slices.ContainsFunc(paid, func(c charge) bool { return !c.rule.Observe }) {
+		awaitVerdict(req)
 	}
 	sent := false
 	req.OnSend(func() { sent = true })
-	defer func() {
+	req.OnEnd(func() {
 		served := req.Status/100 == 2 // perhaps from a cache
 		if dryRun || !sent && !served ||
 			req.Status == http.StatusBadRequest || req.Status == http.StatusUnauthorized || req.Status == http.StatusForbidden {
 			paid.refund()
 		}
-	}()
-	next(w, req)
+	})
 }
 
 // awaitVerdict keeps a caller from hiding the apiserver's status, by leaving
 // early or by a tiny timeout.
-func awaitVerdict(req *exchange.Request) (done func()) {
+func awaitVerdict(req *exchange.Request) {
 	client := req.Context()
 	ctx, cancel := context.WithCancel(context.WithoutCancel(client))
 	req.Request = req.Request.WithContext(ctx)
@@ -49,8 +48,8 @@ func awaitVerdict(req *exchange.Request) (done func()) {
 		unlink()
 		unlink = context.AfterFunc(client, cancel)
 	})
-	return func() {
+	req.OnEnd(func() {
 		unlink()
 		cancel()
-	}
+	})
 }

@@ -99,7 +99,7 @@ func (s *Sharer) Wrap(next exchange.Handler) exchange.Handler {
 func (s *Sharer) shareable(req *exchange.Request) bool {
 	info := req.Info
 	return req.Kind == exchange.List && req.Method == http.MethodGet && req.Load != nil && req.Load.Heavy() &&
-		req.Caller.By != exchange.Anonymous && req.Level != exchange.BreakGlass && !req.Impersonates() && !req.Upgrades() &&
+		req.Caller.By != exchange.Anonymous && !req.Impersonates() && !req.Upgrades() &&
 		len(req.Payload) == 0 && req.Header.Get("Audit-Id") == "" && (info.APIGroup != "" || info.Resource != "secrets") &&
 		s.config.Local(schema.GroupVersion{Group: info.APIGroup, Version: info.APIVersion})
 }
@@ -203,7 +203,6 @@ func (s *Sharer) follow(w http.ResponseWriter, req *exchange.Request, g *group) 
 		"path", exchange.Clip(req.URL.Path), "fieldSelector", exchange.Clip(req.Info.FieldSelector),
 		"labelSelector", exchange.Clip(req.Info.LabelSelector), "auditID", g.response.header.Get("Audit-Id"))
 	req.Status = http.StatusOK
-	req.Load.Delivered(exchange.Delivery{Complete: true, Shared: true})
 	_ = g.response.send(w) // fails only if the client has gone
 	return true
 }

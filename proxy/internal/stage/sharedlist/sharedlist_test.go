@@ -136,7 +136,7 @@ func TestNeverShared(t *testing.T) {
 		"another query":     {allPods, func(req *exchange.Request) { req.URL.RawQuery = "labelSelector=a" }},
 		"another level":     {allPods, func(req *exchange.Request) { req.Level = exchange.People }},
 		"no permission":     {allPods, func(req *exchange.Request) { req.Client.Name = "outsider" }},
-		"observing":         {allPods, func(req *exchange.Request) { req.Observing = true }},
+		"observing":         {allPods, func(req *exchange.Request) { req.Gate.Observing = true }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

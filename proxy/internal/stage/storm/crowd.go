@@ -69,16 +69,8 @@ func newCrowd(shape exchange.Shape, thresholds *Thresholds) *crowd {
 }
 
 func (c *crowd) add(id memberID, level exchange.Level, namespace string) *member {
-	// Strangers are alike only if they ask for the same thing.
-	strangers := "various " + level.String()
-	if namespace != "" {
-		strangers += " reading " + exchange.Clip(namespace)
-	}
-	m := &member{id: id, fleets: [tiers]fleet{
-		{oneWorkload, id.workload},
-		{oneFamily, numbered.ReplaceAllString(id.workload, "*")},
-		{others, strangers},
-	}}
+	m := newMember(id, level, namespace)
+	m.joined = true
 	c.members[id] = m
 	for _, f := range m.fleets {
 		c.sizes[f]++
@@ -96,8 +88,12 @@ func (c *crowd) remove(m *member) {
 }
 
 func (c *crowd) fleetOf(m *member) fleet {
+	needed := c.thresholds.Clients
+	if !m.joined {
+		needed--
+	}
 	for _, f := range m.fleets {
-		if c.sizes[f]+c.elsewhere[f].Size >= c.thresholds.Clients {
+		if c.sizes[f]+c.elsewhere[f].Size >= needed {
 			return f
 		}
 	}
@@ -135,11 +131,13 @@ func (t *tally) count(m *member, now time.Time, quietTime time.Duration, watchin
 	}
 	if m.id.port != 0 {
 		seen := t.addresses[m.id.client]
-		if t.addresses[m.id.client] = true; seen && (m.asks < 2 || now.Sub(m.demand.updated) > quietTime) {
+		t.addresses[m.id.client] = true
+		if seen && (m.asks < 2 || now.Sub(m.demand.updated) > quietTime) {
 			return
 		}
 	}
-	if t.clients++; m.asks > 1 {
+	t.clients++
+	if m.asks > 1 {
 		t.repeaters++
 	}
 }

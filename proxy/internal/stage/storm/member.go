@@ -38,23 +38,48 @@ type member struct {
 	servedAt  time.Time
 	streaming bool // its replay went on as a watch
 	forbidden bool
+	joined    bool // its crowd counts it, as it does all but those of a rehearsal
 }
 
-// ask counts a load, and reports whether the client was served it before.
-func (m *member) ask(watching bool) (repeat bool) {
-	if watching && time.Since(m.servedAt) > settleTime {
+func newMember(id memberID, level exchange.Level, namespace string) *member {
+	// Strangers are alike only if they ask for the same thing.
+	strangers := "various " + level.String()
+	if namespace != "" {
+		strangers += " reading " + exchange.Clip(namespace)
+	}
+	return &member{id: id, fleets: [tiers]fleet{
+		{oneWorkload, id.workload},
+		{oneFamily, numbered.ReplaceAllString(id.workload, "*")},
+		{others, strangers},
+	}}
+}
+
+// askLoad counts a load, and returns its rank.
+func (m *member) askLoad(claimed exchange.Rank, watching bool, now time.Time) exchange.Rank {
+	// Anyone can write a continue token, so it counts only soon after a page.
+	if claimed == exchange.Continuation && now.Sub(m.servedAt) <= settleTime {
+		return exchange.Continuation
+	}
+	m.ask(watching, now)
+	if m.served > 0 {
+		return exchange.Repeat
+	}
+	return exchange.FirstLoad
+}
+
+func (m *member) ask(watching bool, now time.Time) {
+	if watching && now.Sub(m.servedAt) > settleTime {
 		m.asks, m.served = 0, 0
 	}
 	m.asks++
 	m.streaming = false
-	return m.served > 0
 }
 
-func (m *member) serve(streaming, continuation bool) {
+func (m *member) serve(streaming, continuation bool, now time.Time) {
 	if !continuation {
 		m.served++
 	}
-	m.servedAt, m.streaming, m.forbidden = time.Now(), streaming, false
+	m.servedAt, m.streaming, m.forbidden = now, streaming, false
 }
 
 // forgettable also drops a member that the apiserver forbade, or whose load was
@@ -73,8 +98,7 @@ type demand struct {
 	updated time.Time
 }
 
-func (d *demand) add(cost time.Duration) {
-	now := time.Now()
+func (d *demand) add(cost time.Duration, now time.Time) {
 	d.rate, d.updated = d.at(now)+float64(cost)/float64(demandMemory), now
 }
 

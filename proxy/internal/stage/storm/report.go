@@ -37,6 +37,7 @@ type ongoing struct {
 
 // A reporter tells of each storm's start and end. Only Run's goroutine uses it.
 type reporter struct {
+	now                exchange.Clock
 	listen             func(_ Storm, started bool)
 	log                *slog.Logger
 	ongoing            map[stormKey]ongoing
@@ -46,9 +47,10 @@ type reporter struct {
 	labelled           map[[2]string]bool
 }
 
-func newReporter(listen func(Storm, bool), log *slog.Logger, registry prometheus.Registerer) *reporter {
+func newReporter(now exchange.Clock, listen func(Storm, bool), log *slog.Logger, registry prometheus.Registerer) *reporter {
 	metrics, labels := promauto.With(registry), []string{"workload", "shape"}
 	return &reporter{
+		now:     now,
 		listen:  listen,
 		log:     log,
 		active:  metrics.NewGauge(prometheus.GaugeOpts{Name: "seawall_storm_active", Help: "Storms in progress."}),
@@ -67,7 +69,7 @@ func (r *reporter) update(storms []Storm) {
 		key := stormKey{s.Workload, s.Shape}
 		o, known := r.ongoing[key]
 		if !known {
-			o.started = time.Now()
+			o.started = r.now()
 			r.started.Inc()
 			r.listen(s, true)
 			r.log.Warn("storm started", "workload", s.Workload, "shape", s.Shape.String(), "clients", s.Clients, "costShare", s.CostShare)
@@ -82,7 +84,7 @@ func (r *reporter) update(storms []Storm) {
 			r.ended.Inc()
 			r.listen(o.peak, false)
 			r.log.Info("storm ended", "workload", key.workload, "shape", key.shape.String(),
-				"clients", o.peak.Clients, "costShare", o.peak.CostShare, "seconds", time.Since(o.started).Seconds())
+				"clients", o.peak.Clients, "costShare", o.peak.CostShare, "seconds", r.now().Sub(o.started).Seconds())
 		}
 	}
 	r.ongoing = current

@@ -26,6 +26,7 @@ import (
 
 	"seawall.dev/seawall/cache"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
 )
 
 const judgeInterval = 500 * time.Millisecond
@@ -33,6 +34,7 @@ const judgeInterval = 500 * time.Millisecond
 // A Guard is the stage that detects storms.
 type Guard struct {
 	reporter *reporter
+	now      exchange.Clock
 	// maxMembers bounds the clients tracked over all shapes, and no workload gets
 	// more than a quarter. Past that, newcomers go untracked: they are still
 	// bounded as heavy loads.
@@ -55,9 +57,10 @@ type watchKey struct {
 
 // New returns a guard that knows of no storm. It tells listen of each one's start
 // and end.
-func New(maxMembers int, listen func(_ Storm, started bool), log *slog.Logger, registry prometheus.Registerer) *Guard {
+func New(maxMembers int, now exchange.Clock, listen func(_ Storm, started bool), log *slog.Logger, registry prometheus.Registerer) *Guard {
 	return &Guard{
-		reporter:   newReporter(listen, log, registry),
+		reporter:   newReporter(now, listen, log, registry),
+		now:        now,
 		thresholds: Defaults,
 		watches:    cache.New[watchKey, time.Time](maxMembers),
 		maxMembers: maxMembers,
@@ -80,23 +83,30 @@ func (g *Guard) Storms() []Storm {
 	return g.current
 }
 
-// Wrap puts the stage before next.
-func (g *Guard) Wrap(next exchange.Handler) exchange.Handler {
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		switch {
-		case req.Level == exchange.BreakGlass || req.Caller.By == exchange.Anonymous:
-		case req.Load == nil && req.Kind == exchange.Watch && !req.Aggregated:
-			req.OnResponse(func(response *http.Response) {
-				if response.StatusCode == http.StatusOK {
-					g.watches.Set(newWatchKey(req), time.Now(), memberLifetime)
-				}
-			})
-		case req.Load != nil && req.Load.Heavy():
-			if m := g.admitLoad(req); m != nil {
-				defer g.loadEnded(m, req)
-			}
+// Check demotes a load that is part of a storm. It refuses nothing.
+func (g *Guard) Check(req *exchange.Request) *status.Refusal {
+	switch {
+	case req.Rehearsal != nil:
+		if req.Load != nil && (req.Rehearsal.AssumeStorm || g.wouldInclude(req)) {
+			demote(req)
+			req.Rehearsal.LevelReason = "it is part of a storm"
 		}
-		next(w, req)
+	case req.Caller.By == exchange.Anonymous:
+	case req.Load == nil && req.Kind == exchange.Watch && !req.Aggregated:
+		req.OnResponse(func(response *http.Response) {
+			if response.StatusCode == http.StatusOK {
+				g.watches.Set(newWatchKey(req), g.now(), memberLifetime)
+			}
+		})
+	case req.Load != nil && req.Load.Heavy():
+		g.admitLoad(req)
+	}
+	return nil
+}
+
+func demote(req *exchange.Request) {
+	if req.Enforce("demote-storm") {
+		req.Storming, req.Level = true, exchange.Lowest
 	}
 }
 
@@ -104,44 +114,67 @@ func newWatchKey(req *exchange.Request) watchKey {
 	return watchKey{req.Client, exchange.Clip(req.Info.APIGroup), exchange.Clip(req.Info.Resource)}
 }
 
-func (g *Guard) admitLoad(req *exchange.Request) *member {
-	load := req.Load
+func memberOf(req *exchange.Request) memberID {
 	id := memberID{client: req.Client, workload: req.Client.Workload}
 	if req.Client.ByAddress {
 		id.port = req.Source.Port()
 	}
+	return id
+}
+
+// wouldInclude judges a load as admitLoad would, on a copy of its member.
+func (g *Guard) wouldInclude(req *exchange.Request) bool {
+	if !req.Load.Heavy() && !req.Rehearsal.HideCost {
+		return false
+	}
+	id := memberOf(req)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	c := g.crowds[req.Load.Shape]
+	var m member
+	switch {
+	case c == nil:
+		return false
+	case c.members[id] != nil:
+		m = *c.members[id]
+	case g.hasRoom(id):
+		m = *newMember(id, req.Level, req.Info.Namespace)
+	default:
+		return false
+	}
+	m.askLoad(req.Load.Rank, g.watching(req.Load.Shape, &m), g.now())
+	return c.includes(c.fleetOf(&m), &m)
+}
+
+func (g *Guard) admitLoad(req *exchange.Request) {
+	load, now := req.Load, g.now()
 	cost := load.Cost()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	c, m := g.join(load.Shape, id, req.Level, req.Info.Namespace)
+	c, m := g.join(load.Shape, memberOf(req), req.Level, req.Info.Namespace)
 	if m == nil {
-		return nil
+		return
 	}
 	m.cost = load.Cost
-	m.demand.add(cost)
-	// Anyone can write a continue token, so it counts only soon after a page.
-	if load.Rank != exchange.Continuation || time.Since(m.servedAt) > settleTime {
-		if load.Rank = exchange.FirstLoad; m.ask(g.watching(load.Shape, m)) {
-			load.Rank = exchange.Repeat
-		}
-	}
+	m.demand.add(cost, now)
+	load.Rank = m.askLoad(load.Rank, g.watching(load.Shape, m), now)
 	fleet := c.fleetOf(m)
 	load.Fleet = fleet.name
-	if c.includes(fleet, m) && req.Enforce("demote-storm") {
-		req.Storming, req.Level = true, exchange.Lowest
+	if c.includes(fleet, m) {
+		demote(req)
 	}
 	replays, continues := req.Replays, load.Rank == exchange.Continuation
 	var queued time.Duration
-	req.OnSend(func() { queued = time.Since(req.Arrived) })
+	req.OnSend(func() { queued = g.now().Sub(now) })
 	load.OnDelivered(func(d exchange.Delivery) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		// A client that waits for its answer asks no faster than it is served, so
 		// the estimate alone would hide a fleet that keeps the queue full.
-		m.demand.add(max(d.Upstream-cost, 0) + min(queued, cost))
-		m.serve(replays, continues)
+		m.demand.add(max(d.Upstream-cost, 0)+min(queued, cost), g.now())
+		m.serve(replays, continues, g.now())
 	})
-	return m
+	req.OnEnd(func() { g.loadEnded(m, req) })
 }
 
 func (g *Guard) loadEnded(m *member, req *exchange.Request) {
@@ -150,7 +183,7 @@ func (g *Guard) loadEnded(m *member, req *exchange.Request) {
 	if req.Refusal == "" && (req.Status == http.StatusUnauthorized || req.Status == http.StatusForbidden) {
 		m.forbidden = true
 	}
-	if req.Replays && req.Status/100 <= 2 && time.Since(m.servedAt) < settleTime {
+	if req.Replays && req.Status/100 <= 2 && g.now().Sub(m.servedAt) < settleTime {
 		m.streaming = false // it only came for the replay
 	}
 }
@@ -165,8 +198,9 @@ func (g *Guard) Relayed(req *exchange.Request, subject string) bool {
 	if m == nil {
 		return false
 	}
-	m.demand.add(exchange.LightCost)
-	m.ask(false)
+	now := g.now()
+	m.demand.add(exchange.LightCost, now)
+	m.ask(false, now)
 	return c.includes(c.fleetOf(m), m)
 }
 
@@ -175,7 +209,7 @@ func (g *Guard) join(shape exchange.Shape, id memberID, level exchange.Level, na
 	if c != nil && c.members[id] != nil {
 		return c, c.members[id]
 	}
-	if g.members >= g.maxMembers || g.byWorkload[id.client.Workload] >= g.maxMembers/4 {
+	if !g.hasRoom(id) {
 		return nil, nil
 	}
 	if c == nil {
@@ -185,6 +219,10 @@ func (g *Guard) join(shape exchange.Shape, id memberID, level exchange.Level, na
 	g.members++
 	g.byWorkload[id.client.Workload]++
 	return c, c.add(id, level, namespace)
+}
+
+func (g *Guard) hasRoom(id memberID) bool {
+	return g.members < g.maxMembers && g.byWorkload[id.client.Workload] < g.maxMembers/4
 }
 
 func (g *Guard) watching(shape exchange.Shape, m *member) bool {
@@ -197,16 +235,19 @@ func (g *Guard) watching(shape exchange.Shape, m *member) bool {
 
 // Run starts and ends storms until ctx ends.
 func (g *Guard) Run(ctx context.Context) {
-	wait.UntilWithContext(ctx, func(context.Context) { g.reporter.update(g.judge()) }, judgeInterval)
+	wait.UntilWithContext(ctx, func(context.Context) { g.Judge() }, judgeInterval)
 }
 
-// judge returns the storms of the moment.
-func (g *Guard) judge() []Storm {
+// Judge starts and ends storms once. It is for a clock that Run cannot follow.
+func (g *Guard) Judge() { g.reporter.update(g.findStorms()) }
+
+// findStorms returns the storms of the moment.
+func (g *Guard) findStorms() []Storm {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var storms []Storm
 	var totalDemand float64
-	now := time.Now()
+	now := g.now()
 	for shape, c := range g.crowds {
 		for _, m := range c.members {
 			if m.forgettable(now, g.thresholds.QuietTime) {

@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 	"seawall.dev/seawall/proxy/internal/queue/pool"
@@ -45,7 +46,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r, registry := new(rig), prometheus.NewRegistry()
-	r.Guard = New(1<<17, func(Storm, bool) {}, slog.New(slog.NewJSONHandler(&r.log, nil)), registry)
+	r.Guard = New(1<<17, time.Now, func(Storm, bool) {}, slog.New(slog.NewJSONHandler(&r.log, nil)), registry)
 	r.seat = pool.NewStrict("heavy", pool.Queue{MaxWait: 4 * time.Second, MaxLength: 8192}, registry)
 	r.seat.SetLimits(fairqueue.Limits{Seats: 1, PerWorkload: 1})
 	var cancel func()
@@ -54,6 +55,10 @@ func newRig(t *testing.T) *rig {
 	t.Cleanup(r.stop)
 	go r.Run(t.Context())
 	return r
+}
+
+func (r *rig) Wrap(next exchange.Handler) exchange.Handler {
+	return chain.Check("storm", r.Check).Wrap(next)
 }
 
 func (r *rig) storms() int {

@@ -93,16 +93,17 @@ func (r *row) leave(req *exchange.Request, seen *sighting) {
 
 func (r *row) countWatch(req *exchange.Request, seen *sighting, change int) {
 	if req.Kind == exchange.Watch {
-		if r.watches += change; seen != nil {
+		r.watches += change
+		if seen != nil {
 			seen.watches += change
 		}
 	}
 }
 
-func (r *row) addBytes(n int64) {
+func (r *row) AddBytes(n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.tallyAt(time.Now()).bytes += n
+	r.tallyAt(time.Now()).bytes += int64(n)
 }
 
 func (r *row) sweep() (forgotten int64) {

@@ -7,7 +7,6 @@ package usage
 
 import (
 	"context"
-	"io"
 	"maps"
 	"net/http"
 	"sync"
@@ -59,17 +58,18 @@ func (t *Table) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		r, seen := t.arrive(req)
 		defer r.leave(req, seen)
-		req.OnResponse(r.responded)
+		req.Tally = r
 		next(w, req)
 	}
 }
 
-// Unidentified counts a request that was refused before its caller was known.
+// Unidentified counts a request that is being refused before its caller is known.
 func (t *Table) Unidentified(req *exchange.Request) {
 	stranger := *req
 	stranger.Caller, stranger.CallerLevel, stranger.Load = exchange.Nobody, exchange.Lowest, nil
 	stranger.Client = exchange.Client{Workload: unidentified, Name: req.Source.Addr().String(), ByAddress: true}
 	r, seen := t.arrive(&stranger)
+	stranger.Refusal, req.Tally = unidentified, r
 	r.leave(&stranger, seen)
 }
 
@@ -105,30 +105,12 @@ func (t *Table) arrive(req *exchange.Request) (*row, *sighting) {
 	return r, r.arrive(req, &t.room)
 }
 
-func (r *row) responded(response *http.Response) {
-	if response.ContentLength >= 0 {
-		r.addBytes(response.ContentLength)
-		return
-	}
-	exchange.WrapBody(response, func(body io.ReadCloser) io.ReadCloser { return &countedBody{body, r} })
-}
-
-type countedBody struct {
-	io.ReadCloser
-	row *row
-}
-
-func (b *countedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.row.addBytes(int64(n))
-	return n, err
-}
-
 // Run forgets idle clients and rows until ctx ends.
 func (t *Table) Run(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(context.Context) {
 		for k, r := range t.snapshot() {
-			if t.room.Add(r.sweep()); r.idle() {
+			t.room.Add(r.sweep())
+			if r.idle() {
 				t.remove(k, r)
 			}
 		}

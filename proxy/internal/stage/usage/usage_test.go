@@ -11,6 +11,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/stage/meter"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
@@ -21,19 +22,23 @@ func pod(i int) *exchange.Caller { return stagetest.Pod("telemetry", "agent", fm
 func TestRatesAreThoseOfTheLastSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table := New(sightings)
+		refusalSize := 0
 		for i := range 300 {
-			stagetest.Serve(table.Wrap(func(w http.ResponseWriter, req *exchange.Request) {
+			response := stagetest.Serve(meter.Wrap(table.Wrap(func(w http.ResponseWriter, req *exchange.Request) {
 				if i%2 == 0 {
 					status.TooManyRequests("storm", "").Write(w, req)
 					return
 				}
 				stagetest.Relay(w, req, http.Header{}, strings.NewReader(strings.Repeat("x", 1000)))
-			}), stagetest.Priced(pod(i%7), "GET /api/v1/pods", 200*time.Millisecond))
+			})), stagetest.Priced(pod(i%7), "GET /api/v1/pods", 200*time.Millisecond))
+			if i%2 == 0 {
+				refusalSize = response.Body.Len()
+			}
 			time.Sleep(100 * time.Millisecond)
 		}
 		rows := table.Rows()
 		got := rows[0]
-		if off := math.Abs(got.Requests-10) + math.Abs(got.Refusals-5) + math.Abs(got.Bytes-5000) + math.Abs(got.Cost-2); len(rows) != 1 || off > 1e-6 || got.Clients != 7 {
+		if off := math.Abs(got.Requests-10) + math.Abs(got.Refusals-5) + math.Abs(got.Bytes-5000-5*float64(refusalSize)) + math.Abs(got.Cost-2); len(rows) != 1 || off > 1e-6 || got.Clients != 7 {
 			t.Errorf("got %+v", rows)
 		}
 	})

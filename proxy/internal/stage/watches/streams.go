@@ -15,8 +15,9 @@ var tooManyStreams = status.TooManyRequests("stream-limit", fmt.Sprintf(
 	"seawall: this client already has %d exec, log, port-forward or proxied requests open. Close some.", maxStreams))
 
 func (r *Registry) serveStream(w http.ResponseWriter, req *exchange.Request, next exchange.Handler) {
+	open := r.countStream(req.Client, 1)
 	defer r.countStream(req.Client, -1)
-	if r.countStream(req.Client, 1) > maxStreams && req.Enforce(tooManyStreams.Reason) {
+	if open > maxStreams && req.Enforce(tooManyStreams.Reason) {
 		tooManyStreams.Write(w, req)
 		return
 	}

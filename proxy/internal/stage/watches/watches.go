@@ -74,7 +74,7 @@ var ended = status.TooManyRequests("watch-ended", "seawall ended this watch befo
 // Wrap puts the stage before next.
 func (r *Registry) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.Kind == exchange.Stream && req.Level != exchange.BreakGlass {
+		if req.Kind == exchange.Stream {
 			r.serveStream(w, req, next)
 			return
 		}
@@ -95,7 +95,8 @@ func (r *Registry) Wrap(next exchange.Handler) exchange.Handler {
 		}
 		req.Request = req.Request.WithContext(ctx)
 		watch.follow(req)
-		if next(w, req); req.Status == 0 && client.Err() == nil {
+		next(w, req)
+		if req.Status == 0 && client.Err() == nil {
 			ended.Write(w, req)
 		}
 	}
@@ -109,7 +110,8 @@ func (w *Watch) follow(req *exchange.Request) {
 			w.placement.Store(answered.Load())
 		}
 	}
-	if pending.Store(1); req.Load != nil {
+	pending.Store(1)
+	if req.Load != nil {
 		pending.Store(2)
 		req.Load.OnDelivered(func(exchange.Delivery) { step() })
 	}

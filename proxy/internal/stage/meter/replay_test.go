@@ -1,4 +1,4 @@
-package price
+package meter
 
 import (
 	"bytes"
@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
@@ -73,7 +72,7 @@ func TestWhenAReplayEnds(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				events, apiserver := io.Pipe()
 				start, delivered := time.Now(), make(chan exchange.Delivery, 1)
-				go newPricer(catalog.Size{}).run(tt.line, func(w http.ResponseWriter, req *exchange.Request) {
+				go stagetest.Serve(Wrap(func(w http.ResponseWriter, req *exchange.Request) {
 					req.Load.OnDelivered(func(d exchange.Delivery) {
 						if elapsed := time.Since(start); elapsed != tt.after {
 							t.Errorf("ended after %v, want %v", elapsed, tt.after)
@@ -82,7 +81,7 @@ func TestWhenAReplayEnds(t *testing.T) {
 					})
 					req.Sending()
 					stagetest.Relay(w, req, http.Header{"Content-Type": {"application/json"}}, events)
-				})
+				}), stagetest.Priced(stagetest.User("u"), tt.line, exchange.HeavyCost))
 				for range tt.added {
 					_, _ = apiserver.Write(bytes.Repeat(jsonEvent("ADDED"), tt.perStep))
 					time.Sleep(pace)

@@ -1,4 +1,4 @@
-package price
+package meter
 
 import (
 	"bytes"

@@ -1,0 +1,94 @@
+// Package chain runs stages in order: all of them for a request that is served, and
+// those that decide for one that is only asked about. Both get the same decisions,
+// because both go through the same steps.
+package chain
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
+)
+
+// A Step is one stage's place in the order. A stage may have several.
+type Step struct {
+	// Stage is the name of its package.
+	Stage string
+
+	decide func(*exchange.Request) *status.Refusal
+	wrap   func(next exchange.Handler) exchange.Handler
+}
+
+// Note is a step that adds to the record of every request.
+func Note(stage string, note func(*exchange.Request)) Step {
+	return Step{Stage: stage, decide: func(req *exchange.Request) *status.Refusal {
+		note(req)
+		return nil
+	}}
+}
+
+// Check is a step that may hinder a request. It need not mind the gate: it never
+// sees break-glass, and under --observe its refusal is only recorded.
+func Check(stage string, check func(*exchange.Request) *status.Refusal) Step {
+	return Step{Stage: stage, decide: func(req *exchange.Request) *status.Refusal {
+		if req.Exempt() {
+			return nil
+		}
+		refusal := check(req)
+		if refusal == nil || !req.Enforce(refusal.Reason) {
+			return nil
+		}
+		return refusal
+	}}
+}
+
+// Serve is a step that needs the client itself: it reads, waits or answers. Before
+// any measure it must ask the request's Enforce.
+func Serve(stage string, wrap func(next exchange.Handler) exchange.Handler) Step {
+	return Step{Stage: stage, wrap: wrap}
+}
+
+// Wrap puts the step before next.
+func (s Step) Wrap(next exchange.Handler) exchange.Handler {
+	if s.wrap != nil {
+		return s.wrap(next)
+	}
+	decide := s.decide
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		if refusal := decide(req); refusal != nil {
+			refusal.Write(w, req)
+			return
+		}
+		next(w, req)
+	}
+}
+
+// A Chain is steps in order, of which the last answers.
+type Chain []Step
+
+// Handler returns the way of a request that is served.
+func (c Chain) Handler(gate exchange.Gate) exchange.Handler {
+	var handler exchange.Handler
+	for _, step := range slices.Backward(c) {
+		handler = step.Wrap(handler)
+	}
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		req.Gate = gate
+		defer req.End()
+		handler(w, req)
+	}
+}
+
+// Rehearse returns what an enforcing seawall would tell a request whose caller is
+// set, or nil. It goes on after a refusal, so that the rehearsal has every reason.
+func (c Chain) Rehearse(req *exchange.Request, rehearsal *exchange.Rehearsal) (first *status.Refusal) {
+	req.Rehearsal = rehearsal
+	for _, step := range c {
+		if step.decide != nil {
+			first = cmp.Or(first, step.decide(req))
+		}
+	}
+	return first
+}

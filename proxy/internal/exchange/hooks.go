@@ -1,0 +1,70 @@
+package exchange
+
+import (
+	"io"
+	"net/http"
+	"slices"
+)
+
+// A hook is how a stage learns what becomes of a request. It has one function.
+type hook struct {
+	send    func()
+	respond func(*http.Response)
+	end     func()
+}
+
+func (r *Request) addHook(h hook) {
+	const usual = 4
+	if r.hooks == nil {
+		r.hooks = make([]hook, 0, usual)
+	}
+	r.hooks = append(r.hooks, h)
+}
+
+// OnSend has f called just before the request first leaves for an upstream.
+func (r *Request) OnSend(f func()) { r.addHook(hook{send: f}) }
+
+// OnResponse has f called when an upstream's headers arrive. It may wrap the body.
+func (r *Request) OnResponse(f func(*http.Response)) { r.addHook(hook{respond: f}) }
+
+// OnEnd has f called when the request is over, however it ended.
+func (r *Request) OnEnd(f func()) { r.addHook(hook{end: f}) }
+
+// Sending records that the request is about to leave.
+func (r *Request) Sending() {
+	for _, h := range r.hooks {
+		if h.send != nil {
+			h.send()
+		}
+	}
+}
+
+// Responded records an upstream's response.
+func (r *Request) Responded(response *http.Response) {
+	r.Status = response.StatusCode
+	for _, h := range r.hooks {
+		if h.respond != nil {
+			h.respond(response)
+		}
+	}
+}
+
+// End records that the request is over. The latest hook hears first.
+func (r *Request) End() {
+	for _, h := range slices.Backward(r.hooks) {
+		if h.end != nil {
+			h.end()
+		}
+	}
+}
+
+// WrapBody replaces a response's body. That of an upgrade stays writable.
+func WrapBody(response *http.Response, wrap func(io.ReadCloser) io.ReadCloser) {
+	socket, writable := response.Body.(io.Writer)
+	if response.Body = wrap(response.Body); writable {
+		response.Body = struct {
+			io.ReadCloser
+			io.Writer
+		}{response.Body, socket}
+	}
+}

@@ -1,0 +1,19 @@
+package exchange
+
+// A Rehearsal marks a request that is only asked about. Stages decide on it as on
+// any other, but spend and count nothing, and leave their reasons here.
+type Rehearsal struct {
+	// HideCost has it priced as a GET, and AssumeStorm has a load taken for part of one.
+	HideCost, AssumeStorm bool
+
+	LevelReason, CostReason string
+	Revision                uint64
+	Rules                   []RuleMatch
+}
+
+// A RuleMatch is a rule that fits a rehearsed request.
+type RuleMatch struct {
+	Name    string
+	Actions []string
+	Observe bool
+}

@@ -1,0 +1,150 @@
+package meter
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+const (
+	// A replay is over when less than a trickle arrives in a quiet gap. The gap is
+	// longer when a bookmark is due, because then silence is more likely a stall.
+	trickle          = 16 << 10
+	quietGap         = 100 * time.Millisecond
+	quietGapBookmark = 500 * time.Millisecond
+	replayDeadline   = 30 * time.Second
+	// In case the gap was a stall, what soon follows it can still raise the price.
+	afterQuiet = 2 * time.Second
+	// assumedCompression stands in where gzip's own count never arrives.
+	assumedCompression = 10
+	// firstReport is the size that makes a load heavy.
+	firstReport = int64(exchange.HeavyCost / exchange.CostPerByte)
+)
+
+// A collection is measured on its way from an upstream, and tells its load when it
+// is over.
+type collection struct {
+	io.ReadCloser
+	load *exchange.Load
+	// reportAt is the size at which the load is next told that it grew.
+	reportAt int64
+	gzipped  bool
+	tail     [4]byte
+
+	// Only for a replay.
+	replay   replayScanner
+	gap      time.Duration
+	quiet    *time.Timer
+	deadline time.Time
+	// The size and upstream time at the last progress beyond a trickle.
+	markSize int64
+	markTime time.Duration
+
+	mu         sync.Mutex // the quiet timer ends a replay from its own goroutine
+	countUntil time.Time  // zero until it is over
+	bytes      int64
+	upstream   time.Duration
+}
+
+// measure wraps the body of a response whose headers took waited to come.
+func measure(response *http.Response, load *exchange.Load, waited time.Duration) {
+	upgraded := response.StatusCode == http.StatusSwitchingProtocols
+	if !upgraded && response.StatusCode != http.StatusOK {
+		return
+	}
+	if response.Request != nil && response.Request.Method == http.MethodHead {
+		return // an empty body says nothing of the collection
+	}
+	c := &collection{
+		ReadCloser: response.Body, load: load, upstream: waited, markTime: waited,
+		reportAt: firstReport,
+		gzipped:  response.Header.Get("Content-Encoding") == "gzip",
+	}
+	if load.Shape.Verb == "watch" {
+		c.gap, c.deadline = quietGap, time.Now().Add(replayDeadline)
+		if !upgraded && !c.gzipped {
+			c.replay = scannerFor(strings.ToLower(response.Header.Get("Content-Type")))
+		}
+		bookmarkDue := load.EndsWithBookmark && c.replay != nil
+		if bookmarkDue {
+			c.gap = quietGapBookmark
+		}
+		c.quiet = time.AfterFunc(c.gap, func() { c.finish(!bookmarkDue, -1, afterQuiet) })
+	}
+	exchange.WrapBody(response, func(io.ReadCloser) io.ReadCloser { return c })
+}
+
+func (c *collection) Read(p []byte) (int, error) {
+	start := time.Now()
+	c.mu.Lock()
+	over, counting := !c.countUntil.IsZero(), start.Before(c.countUntil)
+	c.mu.Unlock()
+	if over && !counting {
+		return c.ReadCloser.Read(p)
+	}
+	if c.quiet != nil && !over {
+		c.quiet.Reset(c.gap - (c.upstream - c.markTime))
+	}
+	n, err := c.ReadCloser.Read(p)
+	if c.quiet != nil {
+		c.quiet.Stop() // a slow client is not a quiet upstream
+	}
+
+	c.mu.Lock()
+	c.bytes += int64(n)
+	c.upstream += time.Since(start)
+	size := c.decodedSize()
+	c.mu.Unlock()
+	if size >= c.markSize+trickle {
+		c.markSize, c.markTime = size, c.upstream
+	}
+	if size >= c.reportAt {
+		c.reportAt = 2 * size
+		c.load.Grew(size)
+	}
+	kept := min(n, len(c.tail))
+	copy(c.tail[:], c.tail[kept:])
+	copy(c.tail[len(c.tail)-kept:], p[n-kept:n])
+
+	switch {
+	case c.replay != nil && c.replay.ended(p[:n]):
+		c.finish(true, -1, 0)
+	case c.quiet == nil && errors.Is(err, io.EOF) && c.gzipped:
+		c.finish(true, int64(binary.LittleEndian.Uint32(c.tail[:])), 0) // gzip ends with the size it holds
+	case c.quiet == nil && errors.Is(err, io.EOF):
+		c.finish(true, -1, 0)
+	case err != nil, c.quiet != nil && start.After(c.deadline):
+		c.finish(false, -1, 0)
+	}
+	return n, err
+}
+
+func (c *collection) Close() error {
+	c.finish(false, -1, 0)
+	return c.ReadCloser.Close()
+}
+
+func (c *collection) decodedSize() int64 {
+	if c.gzipped {
+		return c.bytes * assumedCompression
+	}
+	return c.bytes
+}
+
+// finish takes the exact size, or -1 to go by the bytes seen.
+func (c *collection) finish(complete bool, size int64, keepCounting time.Duration) {
+	c.mu.Lock()
+	if size < 0 {
+		size = c.decodedSize()
+	}
+	delivery := exchange.Delivery{Complete: complete, Bytes: max(size, c.bytes), Upstream: c.upstream}
+	c.countUntil = time.Now().Add(keepCounting)
+	c.mu.Unlock()
+	c.load.Delivered(delivery)
+}
