@@ -4,9 +4,8 @@
 // Entries are immutable and hang in the chains of a fixed hash table of atomic
 // pointers. Writers share one mutex and make each change visible with one
 // pointer store. Eviction is CLOCK over the whole cache, apart from the table,
-// so a hash collision never evicts anything. No goroutine keeps time: a reader
-// consults the system clock unless the processor's cycle counter shows that a
-// recent reading, far from the entry's deadline, still holds.
+// so a hash collision never evicts anything. No goroutine keeps time: each hit
+// reads the system clock.
 //
 // Get returns only a value that, at some instant during the call, was the
 // latest one set for its key and was neither removed nor expired.
@@ -49,20 +48,19 @@ type entry[K comparable, V any] struct {
 // New returns a cache of at most capacity entries. Its table is allocated at
 // once. With a capacity below one, the cache stores nothing.
 func New[K comparable, V any](capacity int) *Cache[K, V] {
-	c := &Cache[K, V]{
+	return &Cache[K, V]{
 		seed:     maphash.MakeSeed(),
 		table:    newTable[K, V](capacity),
+		clock:    clock{start: time.Now()},
 		capacity: capacity,
 	}
-	c.clock.init()
-	return c
 }
 
 // Get returns the value of key, unless it is absent or expired. A hit does not
 // extend the entry's lifetime.
 func (c *Cache[K, V]) Get(key K) (V, bool) {
 	e := c.table.find(maphash.Comparable(c.seed, key), key)
-	if e == nil || c.clock.reached(e.deadline, cycles()) {
+	if e == nil || c.clock.now() >= e.deadline {
 		var zero V
 		return zero, false
 	}

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
-	"seawall.dev/seawall/proxy/internal/listener/packets"
 )
 
 // usualBytes has room for a handshake and a request.
@@ -102,9 +101,7 @@ func (c *conn) Read(p []byte) (int, error) {
 func (c *conn) settle() { c.listener.unknownBytes.Add(-max(c.unsettled.Swap(0)-usualBytes, 0)) }
 
 func (c *conn) Write(p []byte) (int, error) {
-	if c.endTurn(); c.MoreFollows(len(p)) {
-		return packets.WriteStart(c.raw, p)
-	}
+	c.endTurn()
 	return c.Conn.Write(p)
 }
 

@@ -13,6 +13,8 @@ import (
 const (
 	// stallTimeout is how long a client may take to accept one buffer.
 	stallTimeout = 15 * time.Second
+	// heldBytes is the largest body that net/http holds until its handler returns.
+	heldBytes = 2 << 10
 	// An informer relists after a watch that ends empty within a second.
 	shortestWatch = 1100 * time.Millisecond
 )
@@ -26,7 +28,7 @@ func relay(w http.ResponseWriter, req *exchange.Request, response *http.Response
 	defer response.Body.Close()
 
 	c := copier{from: response.Body, to: w, client: http.NewResponseController(w), live: live}
-	if !req.Observed() && (unsized || response.ContentLength > exchange.HeldBytes) {
+	if !req.Observed() && (unsized || response.ContentLength > heldBytes) {
 		c.guard = stall.NewGuard(stallTimeout, c.client.SetWriteDeadline)
 		defer c.guardTheRest()
 	}
@@ -36,8 +38,6 @@ func relay(w http.ResponseWriter, req *exchange.Request, response *http.Response
 	if len(response.Trailer) > 0 {
 		_ = c.write(nil, true) // a response that is not chunked can have no trailer
 		addAll(w.Header(), response.Trailer, http.TrailerPrefix)
-	} else if !live {
-		req.Connection.Expect(c.copied)
 	}
 }
 
@@ -62,8 +62,7 @@ type copier struct {
 	client *http.ResponseController
 	guard  *stall.Guard
 	// live has each piece sent on at once.
-	live   bool
-	copied int
+	live bool
 }
 
 func (c *copier) copy() (err error) {
@@ -95,8 +94,7 @@ func (c *copier) copyPiece() error {
 func (c *copier) write(p []byte, flush bool) error {
 	c.guard.Arm()
 	defer c.guard.Disarm()
-	n, err := c.to.Write(p)
-	c.copied += n
+	_, err := c.to.Write(p)
 	if err == nil && flush {
 		_ = c.client.Flush() // the next write fails too
 	}

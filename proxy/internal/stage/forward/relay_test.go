@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
-	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
@@ -159,32 +158,6 @@ func TestAWatchThatBreaksAtOnceStillLastsASecond(t *testing.T) {
 			t.Errorf("it ended after %v with %v", time.Since(body.began), err)
 		}
 	})
-}
-
-func TestOnlyASmallWholeBodyIsAnnounced(t *testing.T) {
-	for _, tt := range []struct {
-		line      string
-		size      int
-		announced bool
-	}{
-		{"GET /api/v1/nodes/n", exchange.HeldBytes, true},
-		{"GET /api/v1/nodes/n", exchange.HeldBytes + 1, false},
-		{"GET /api/v1/nodes/n", 0, false},
-		{"GET /api/v1/nodes?watch=1", 100, false},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			req := stagetest.Priced(stagetest.User("u"), tt.line, 0)
-			forwarder := answering(func() io.Reader { return strings.NewReader(strings.Repeat("x", tt.size)) })
-			stagetest.Serve(forwarder.Serve, req)
-			if first, second := req.Connection.MoreFollows(50), req.Connection.MoreFollows(50); first != tt.announced || second {
-				t.Errorf("%s, %d bytes: the next two writes are held back: %v, %v", tt.line, tt.size, first, second)
-			}
-			stagetest.Serve(forwarder.Serve, req)
-			if time.Sleep(time.Second); req.Connection.MoreFollows(50) {
-				t.Errorf("%s, %d bytes: a write a second later is held back", tt.line, tt.size)
-			}
-		})
-	}
 }
 
 func TestForwardingKeepsToItsAllocations(t *testing.T) {

@@ -113,7 +113,6 @@ func (q *question) reply(w http.ResponseWriter, req *exchange.Request, a *answer
 	req.Status = http.StatusCreated
 	w.WriteHeader(http.StatusCreated)
 	_, _ = w.Write(body.Bytes()) // fails only if the client has gone
-	req.Connection.Expect(body.Len())
 }
 
 // A recording holds a response back, so that its caller's pace delays nobody

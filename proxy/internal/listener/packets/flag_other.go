@@ -1,5 +1,0 @@
-//go:build !linux
-
-package packets
-
-const moreFollows = 0
