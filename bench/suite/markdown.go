@@ -1,7 +1,10 @@
 package suite
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"strings"
 
 	"github.com/mitchellh/go-wordwrap"
@@ -10,6 +13,8 @@ import (
 const (
 	reportFile = "performance.md"
 	lineWidth  = 120
+	// scenariosHeading starts the part of the manual's copy that this package does not measure.
+	scenariosHeading = "\n## Scenarios\n"
 )
 
 // A section is a table, whose first row has the headings, and how it was made.
@@ -27,7 +32,10 @@ func rowsOf(figures []figure) [][]string {
 	return rows
 }
 
-const preamble = "`make bench` wrote this report. Contenders take turns, and each figure is a median, followed by the least and the most. " +
+const preamble = "This page shows what seawall does in a storm, what it costs beside other proxies, and how to size it. " +
+	"It is the output of `make bench`, down to any section named Scenarios. " +
+	"`make bench ARGS=\"all --out docs/reference\"` writes the manual's copy again.\n\n" +
+	"Contenders take turns, and each figure is a median, followed by the least and the most. " +
 	"Ratios are taken turn by turn. CPU is a process's user and system time. The load generator and all servers share the machine, over loopback, " +
 	"so compare figures only within a row.\n\n" +
 	"Seawall runs with every check on, and with default settings but for a per-client rate so high that it refuses nothing; the storm has the default. " +
@@ -54,4 +62,16 @@ func markdown(machine string, sections []section) string {
 		}
 	}
 	return text.String()
+}
+
+// writeReport replaces an earlier report in file, but keeps its scenarios.
+func writeReport(file, text string) error {
+	earlier, err := os.ReadFile(file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if _, scenarios, found := strings.Cut(string(earlier), scenariosHeading); found {
+		text += scenariosHeading + scenarios
+	}
+	return os.WriteFile(file, []byte(text), 0o644)
 }

@@ -1,16 +1,20 @@
 package suite
 
 import (
+	"bytes"
 	"errors"
 	"image/color"
 	"maps"
 	"math"
+	"os"
 	"slices"
 	"time"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgimg"
 
 	"seawall.dev/seawall/bench/scenario"
 )
@@ -47,6 +51,7 @@ func plotLeases(file string, routes [][]scenario.StormRun, storm time.Duration) 
 		{Value: 0.001, Label: "1 ms"}, {Value: 0.01, Label: "10 ms"}, {Value: 0.1, Label: "100 ms"}, {Value: 1, Label: "1 s"}, {Value: 5, Label: "fails: 5 s"},
 	}
 	p.Legend.Top, p.Legend.Left, p.Legend.XOffs, p.Legend.YOffs = true, true, vg.Points(10), vg.Points(-24)
+	p.Legend.Padding = vg.Points(3)
 	shade, err := area(plotter.XYs{{Y: bottom}, {Y: top}, {X: storm.Seconds(), Y: top}, {X: storm.Seconds(), Y: bottom}}, color.Gray{245})
 	if err != nil {
 		return err
@@ -60,7 +65,19 @@ func plotLeases(file string, routes [][]scenario.StormRun, storm time.Duration) 
 		}
 	}
 	p.Y.Min, p.Y.Max = bottom, top
-	return p.Save(9*vg.Inch, 4*vg.Inch, file)
+	return saveWithMargin(p, file)
+}
+
+// saveWithMargin keeps the labels off the picture's edges, where Plot.Save clips them.
+func saveWithMargin(p *plot.Plot, file string) error {
+	const margin = vg.Inch / 8
+	canvas := vgimg.PngCanvas{Canvas: vgimg.New(9*vg.Inch, 4*vg.Inch)}
+	p.Draw(draw.Crop(draw.New(canvas), margin, -margin, margin, -margin))
+	var picture bytes.Buffer
+	if _, err := canvas.WriteTo(&picture); err != nil {
+		return err
+	}
+	return os.WriteFile(file, picture.Bytes(), 0o644)
 }
 
 func addRoute(p *plot.Plot, runs []scenario.StormRun, ink color.NRGBA) error {

@@ -107,7 +107,7 @@ func (s Suite) Run(ctx context.Context, out io.Writer) error {
 	}
 	text, file := markdown(machine, sections), filepath.Join(s.Out, reportFile)
 	fmt.Fprintf(out, "\n%s\n", text)
-	if err := os.WriteFile(file, []byte(text), 0o644); err != nil {
+	if err := writeReport(file, text); err != nil {
 		return errors.Join(append(problems, err)...)
 	}
 	fmt.Fprintln(out, "The report is in", file)

@@ -1,6 +1,8 @@
 package suite
 
 import (
+	"image"
+	"image/color"
 	"image/png"
 	"os"
 	"path/filepath"
@@ -99,7 +101,39 @@ func TestPlotShowsTheSlowestLeaseOfEachSecond(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	if _, err := png.Decode(file); err != nil {
-		t.Error(err)
+	picture, err := png.Decode(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	whole := picture.Bounds()
+	inner := whole.Inset(2)
+	for y := range whole.Dy() {
+		for x := range whole.Dx() {
+			if !image.Pt(x, y).In(inner) && color.GrayModel.Convert(picture.At(x, y)) != (color.Gray{255}) {
+				t.Fatalf("ink at (%d, %d) touches the picture's edge", x, y)
+			}
+		}
+	}
+}
+
+func TestNewReportKeepsTheScenarios(t *testing.T) {
+	const scenarios = "\n## Scenarios\n\nCopied from their own runs.\n"
+	file := filepath.Join(t.TempDir(), reportFile)
+	for _, tt := range []struct{ earlier, want string }{
+		{"", "new\n"},
+		{"old\n", "new\n"},
+		{"old\n" + scenarios, "new\n" + scenarios},
+	} {
+		if tt.earlier != "" {
+			if err := os.WriteFile(file, []byte(tt.earlier), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if err := writeReport(file, "new\n"); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := os.ReadFile(file); string(got) != tt.want {
+			t.Errorf("over %q: got %q (%v), want %q", tt.earlier, got, err, tt.want)
+		}
 	}
 }
