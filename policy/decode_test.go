@@ -111,14 +111,16 @@ func TestErrorsNameTheFieldAndTheFix(t *testing.T) {
 }
 
 func TestPoliciesInTheManualAreValid(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join("..", "docs", "reference", "policy.md"))
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(manual, -1)
-	if err != nil || len(examples) == 0 {
-		t.Fatalf("found %d examples: %v", len(examples), err)
-	}
-	for _, example := range examples {
-		if _, err := Decode(example[1]); err != nil {
-			t.Errorf("%s\n%v", example[1], err)
+	for _, page := range []string{"guides/policy.md", "guides/rate-limits.md", "reference/policy.md"} {
+		manual, err := os.ReadFile(filepath.Join("..", "docs", page))
+		examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(manual, -1)
+		if err != nil || len(examples) == 0 {
+			t.Fatalf("found %d examples in %s: %v", len(examples), page, err)
+		}
+		for _, example := range examples {
+			if _, err := Decode(example[1]); err != nil {
+				t.Errorf("%s\n%v", example[1], err)
+			}
 		}
 	}
 }

@@ -9,7 +9,10 @@ import (
 	"testing"
 )
 
-const installPage = "docs/start/install.md"
+const (
+	installPage  = "docs/start/install.md"
+	replicasPage = "docs/guides/replicas.md"
+)
 
 // documentedCommands returns the page's indented lines, with continuations joined.
 func documentedCommands(t *testing.T) (commands []string) {
@@ -112,9 +115,9 @@ func TestDocumentedFlagsExist(t *testing.T) {
 	t.Parallel()
 	const flag = `(--[a-z][a-z0-9-]*)`
 	known := captures(flag, run(t, command(t, seawallBinary(t), "serve", "--help")))
-	// The prose also names these of doctor and of the apiserver.
-	known = append(known, "--user-kubeconfig", "--endpoint-reconciler-type", "--requestheader-")
-	for _, page := range []string{installPage, alertsPage} {
+	// The prose also names these of doctor, the apiserver and etcd.
+	known = append(known, "--user-kubeconfig", "--endpoint-reconciler-type", "--requestheader-", "--auto-compaction-retention")
+	for _, page := range []string{installPage, alertsPage, replicasPage} {
 		names := captures(flag, strings.Join(captures("(?m)(`--[^`]+`|^    --.*)", shipped(t, page)), " "))
 		if len(names) == 0 {
 			t.Errorf("found no flags in %s", page)
