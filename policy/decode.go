@@ -91,7 +91,8 @@ func checkExpansion(document []byte) error {
 		if node.Alias != nil {
 			pending = append(pending, node.Alias)
 		}
-		if left -= len(node.Value) + len(node.Content) + 1; left < 0 {
+		left -= len(node.Value) + len(node.Content) + 1
+		if left < 0 {
 			return fmt.Errorf("with its aliases written out, the policy is larger than %d bytes", MaxSize)
 		}
 	}

@@ -131,7 +131,8 @@ func glob(pattern, text string) bool {
 	}
 	text, ok := strings.CutPrefix(text, literal)
 	for ok {
-		if literal, pattern, wild = strings.Cut(pattern, "*"); !wild {
+		literal, pattern, wild = strings.Cut(pattern, "*")
+		if !wild {
 			return strings.HasSuffix(text, literal)
 		}
 		_, text, ok = strings.Cut(text, literal)

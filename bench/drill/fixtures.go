@@ -162,7 +162,8 @@ func (f *fixtures) remove(ctx context.Context) (left error) {
 
 func untilVerdict(ctx context.Context, remove func(context.Context) error) (last error) {
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		if last = remove(ctx); apierrors.IsNotFound(last) {
+		last = remove(ctx)
+		if apierrors.IsNotFound(last) {
 			last = nil
 		}
 		return last == nil || refused(last), nil

@@ -71,7 +71,8 @@ func (c *Client) listPages(ctx context.Context, of Collection) (version string, 
 		if err != nil {
 			return "", err
 		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
+		options.Continue = page.GetContinue()
+		if options.Continue == "" {
 			return page.GetResourceVersion(), nil
 		}
 	}

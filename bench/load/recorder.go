@@ -70,7 +70,8 @@ func (r *Recorder) MeasureWithin(ctx context.Context, due time.Time, timeout tim
 	}
 	cause := causeOf(err)
 	failures := r.failures[cause]
-	if failures.Count++; failures.First == nil {
+	failures.Count++
+	if failures.First == nil {
 		failures.First = err
 	}
 	r.failures[cause] = failures

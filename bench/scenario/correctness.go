@@ -32,7 +32,8 @@ func (t *tally) add(node, difference string) {
 	if difference == "" {
 		return
 	}
-	if t.differ++; t.differ == 1 {
+	t.differ++
+	if t.differ == 1 {
 		t.firstDifference = "at " + node + ", " + difference
 	}
 }

@@ -60,7 +60,8 @@ func (l *lab) seedCrowd(ctx context.Context) (c *crowd, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if c.afterBacklog = created.ResourceVersion; n == 0 {
+		c.afterBacklog = created.ResourceVersion
+		if n == 0 {
 			c.beforeBacklog = created.ResourceVersion
 		}
 	}

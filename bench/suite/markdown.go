@@ -50,7 +50,8 @@ func markdown(machine string, sections []section) string {
 	paragraph(machine)
 	for _, s := range sections {
 		text.WriteString("\n## " + s.title + "\n")
-		if paragraph(s.method); s.image != "" {
+		paragraph(s.method)
+		if s.image != "" {
 			text.WriteString("\n" + s.image + "\n")
 		}
 		for i, row := range s.rows {

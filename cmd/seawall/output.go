@@ -27,7 +27,8 @@ func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(value string) error {
-	if *f = format(value); *f != jsonFormat && *f != yamlFormat {
+	*f = format(value)
+	if *f != jsonFormat && *f != yamlFormat {
 		return errors.New("it must be json or yaml")
 	}
 	return nil

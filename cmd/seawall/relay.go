@@ -58,7 +58,8 @@ func (c call) relayAfter(outcome string, peers *policyv1.Fleet, send func(*clien
 	}
 	missed := 0
 	for _, r := range replicas {
-		if report.Addf("  %s: %s", r.name, r.outcome); r.missed {
+		report.Addf("  %s: %s", r.name, r.outcome)
+		if r.missed {
 			missed++
 		}
 	}

@@ -90,7 +90,8 @@ type callCounts struct {
 func (c *callCounts) add(workload string, change int) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.byWorkload[workload] += change; c.byWorkload[workload] == 0 {
+	c.byWorkload[workload] += change
+	if c.byWorkload[workload] == 0 {
 		delete(c.byWorkload, workload)
 	}
 	return c.byWorkload[workload]

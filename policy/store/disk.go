@@ -143,7 +143,7 @@ func (d *disk) read(f func(view) error) error {
 // write applies what each step returns, and returns once all of it is on disk.
 // A step sees the work of those before it, and its error undoes them.
 func (d *disk) write(steps ...func(view) (records, error)) error {
-	return d.db.Update(func(tx *bbolt.Tx) error {
+	err := d.db.Update(func(tx *bbolt.Tx) error {
 		meta, stored := tx.Bucket(metaBucket), tx.Bucket(recordBucket)
 		sum := checksum(meta.Get(checksumKey))
 		for _, step := range steps {
@@ -163,4 +163,14 @@ func (d *disk) write(steps ...func(view) (records, error)) error {
 		}
 		return meta.Put(checksumKey, sum[:])
 	})
+	if err == nil {
+		d.seal()
+	}
+	return err
+}
+
+// seal commits nothing. bbolt silently falls back to the commit before the last if
+// that one's header is damaged, and then the one before has every change too.
+func (d *disk) seal() {
+	_ = d.db.Update(func(*bbolt.Tx) error { return nil }) // the changes are on disk regardless
 }

@@ -154,7 +154,8 @@ func (s *Store) followEtcd(ctx context.Context) error {
 		case <-s.shared.dirty:
 			changed = true
 		case response, open := <-events:
-			if changed = true; !open || response.Err() != nil {
+			changed = true
+			if !open || response.Err() != nil {
 				return errors.Join(errors.New("the watch ended"), response.Err())
 			}
 			for _, event := range response.Events {
@@ -177,7 +178,8 @@ func (s *shared) check(ctx context.Context, last int64) (revision int64, _ error
 	if err != nil {
 		return 0, err
 	}
-	if revision = response.Header.Revision; revision < last {
+	revision = response.Header.Revision
+	if revision < last {
 		return 0, fmt.Errorf("etcd went back from revision %d to %d", last, revision)
 	}
 	return revision, nil

@@ -116,7 +116,8 @@ func (s *Store) adoptHistory(local, remote, changed records) error {
 	keys := remote.under(revisionPrefix)
 	var head Revision
 	for _, key := range keys {
-		if head = (Revision{}); json.Unmarshal(remote[key], &head) != nil || revisionKey(head.Number) != key {
+		head = (Revision{})
+		if json.Unmarshal(remote[key], &head) != nil || revisionKey(head.Number) != key {
 			return fmt.Errorf("etcd's record %q is damaged", key)
 		}
 	}

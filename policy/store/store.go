@@ -127,6 +127,7 @@ func Open(config Config) (*Store, error) {
 	}); err != nil {
 		return nil, errors.Join(damaged(path, err), s.Close())
 	}
+	disk.seal() // the last writer may not have
 	return s, nil
 }
 
@@ -210,13 +211,15 @@ func surplus(v view) (records, error) {
 func loadState(v view, previous *State) (*State, error) {
 	state := new(State)
 	var revisionErr, lockdownErr error
-	if state.Revision, revisionErr = latestRevision(v); previous != nil && previous.Revision.Document == state.Revision.Document {
+	state.Revision, revisionErr = latestRevision(v)
+	if previous != nil && previous.Revision.Document == state.Revision.Document {
 		state.Policy = previous.Policy
 	} else if revisionErr == nil {
 		state.Policy, revisionErr = policy.Decode([]byte(state.Revision.Document))
 	}
 	blocks, blockErr := decodeAll[Block](v, blockPrefix)
-	if state.Blocks = inForce(blocks); len(state.Blocks) > 2*maxBlocks { // merged from replicas that were apart
+	state.Blocks = inForce(blocks)
+	if len(state.Blocks) > 2*maxBlocks { // merged from replicas that were apart
 		slices.SortFunc(state.Blocks, func(a, b Block) int { return cmp.Compare(b.Order, a.Order) })
 		state.Blocks = state.Blocks[:2*maxBlocks]
 	}

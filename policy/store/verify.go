@@ -3,10 +3,8 @@ package store
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"os"
 	"runtime/debug"
 
@@ -34,9 +32,6 @@ func verify(path string) (err error) {
 		return err
 	}
 	defer db.Close()
-	if err := verifyMetaPages(path, db.Info().PageSize); err != nil {
-		return err
-	}
 	return db.View(func(tx *bbolt.Tx) error {
 		if tx.Size() > info.Size() {
 			return fmt.Errorf("it has %d of its %d bytes", info.Size(), tx.Size())
@@ -50,26 +45,6 @@ func verify(path string) (err error) {
 		}
 		return first
 	})
-}
-
-// verifyMetaPages checks both, since bbolt would pass over a bad one in silence,
-// and with it the last change.
-func verifyMetaPages(path string, pageSize int) error {
-	const pageHeaderSize, summedSize = 16, 56
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	for page := range 2 {
-		var meta [summedSize + 8]byte
-		sum := fnv.New64a()
-		_, err := file.ReadAt(meta[:], int64(page*pageSize+pageHeaderSize))
-		if sum.Write(meta[:summedSize]); err != nil || sum.Sum64() != binary.NativeEndian.Uint64(meta[summedSize:]) {
-			return fmt.Errorf("its meta page %d has a wrong checksum", page)
-		}
-	}
-	return nil
 }
 
 func verifyRecords(tx *bbolt.Tx) error {

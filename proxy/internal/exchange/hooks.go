@@ -61,7 +61,8 @@ func (r *Request) End() {
 // WrapBody replaces a response's body. That of an upgrade stays writable.
 func WrapBody(response *http.Response, wrap func(io.ReadCloser) io.ReadCloser) {
 	socket, writable := response.Body.(io.Writer)
-	if response.Body = wrap(response.Body); writable {
+	response.Body = wrap(response.Body)
+	if writable {
 		response.Body = struct {
 			io.ReadCloser
 			io.Writer

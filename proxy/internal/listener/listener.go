@@ -87,7 +87,8 @@ func (l *Listener) enter(c *conn) (dropped *conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.open[&c.Connection] = c
-	if l.places.arrive(c); len(l.open) > l.config.MaxConnections {
+	l.places.arrive(c)
+	if len(l.open) > l.config.MaxConnections {
 		dropped = l.places.victim(c)
 		l.forget(dropped)
 	}

@@ -75,17 +75,20 @@ func (p *places) leave(c *conn) {
 		return
 	}
 	p.unknown.Remove(c.amongAll)
-	if p.unknownByPeer[c.peer].Remove(c.amongPeers); p.unknownByPeer[c.peer].Len() == 0 {
+	p.unknownByPeer[c.peer].Remove(c.amongPeers)
+	if p.unknownByPeer[c.peer].Len() == 0 {
 		delete(p.unknownByPeer, c.peer)
 	}
 }
 
 func (p *places) count(client exchange.Client, change int) {
 	p.known += change
-	if p.byClient[client] += change; p.byClient[client] == 0 {
+	p.byClient[client] += change
+	if p.byClient[client] == 0 {
 		delete(p.byClient, client)
 	}
-	if p.byWorkload[client.Workload] += change; p.byWorkload[client.Workload] == 0 {
+	p.byWorkload[client.Workload] += change
+	if p.byWorkload[client.Workload] == 0 {
 		delete(p.byWorkload, client.Workload)
 	}
 }

@@ -188,7 +188,8 @@ func (m *Member) hear(kv *mvccpb.KeyValue) {
 	}
 	m.mu.Lock()
 	_, known := m.reports[key]
-	if delete(m.reports, key); present {
+	delete(m.reports, key)
+	if present {
 		m.reports[key] = report
 	}
 	m.mu.Unlock()

@@ -20,7 +20,8 @@ type oneConnection struct {
 func (l *oneConnection) Close() error { return nil }
 
 func (l *oneConnection) Accept() (conn net.Conn, _ error) {
-	if conn, l.conn = l.conn, nil; conn == nil {
+	conn, l.conn = l.conn, nil
+	if conn == nil {
 		return nil, net.ErrClosed
 	}
 	return conn, nil

@@ -64,7 +64,8 @@ func Wrap(s string, width int) (lines []string) {
 		if space := strings.LastIndexByte(head, ' '); rest != "" && space > len(head)/2 {
 			head, rest = s[:space+1], s[space+1:]
 		}
-		if lines, s = append(lines, head), rest; s == "" {
+		lines, s = append(lines, head), rest
+		if s == "" {
 			return lines
 		}
 	}
@@ -72,7 +73,8 @@ func Wrap(s string, width int) (lines []string) {
 
 func split(s string, width int) (head, rest string) {
 	for characters := uniseg.NewGraphemes(s); characters.Next(); {
-		if width -= characters.Width(); width < 0 {
+		width -= characters.Width()
+		if width < 0 {
 			at, _ := characters.Positions()
 			return s[:at], s[at:]
 		}

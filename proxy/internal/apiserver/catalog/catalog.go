@@ -103,7 +103,8 @@ func repeat(ctx context.Context, log *slog.Logger, what string, fetch func(conte
 			log.Warn("cannot read the apiserver's "+what+"; costs are learned from responses alone", "error", err)
 		}
 		pause := refreshInterval
-		if failing = err != nil; failing {
+		failing = err != nil
+		if failing {
 			pause = retryInterval
 		}
 		select {

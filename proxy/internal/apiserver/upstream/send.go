@@ -77,7 +77,8 @@ func (s *Set) Forward(r *http.Request, route Route) (*http.Response, error) {
 			}
 			repeated = true
 		}
-		if u, r = next, r.Clone(r.Context()); r.Body != nil {
+		u, r = next, r.Clone(r.Context())
+		if r.Body != nil {
 			if r.Body, err = r.GetBody(); err != nil {
 				return nil, err
 			}
@@ -180,14 +181,16 @@ func (s *Set) pickAmong(candidates []*Upstream, allowed state, route *Route, tri
 		case u.Host == route.Upstream: // it has a heavy seat there
 			return u, nil
 		case !route.Unhindered && !u.ramp.admits(route.Level, 0):
-			if refusal = ErrRamping; !u.ramp.strict.Load() && (overflow == nil || u.lessBusy(overflow, route)) {
+			refusal = ErrRamping
+			if !u.ramp.strict.Load() && (overflow == nil || u.lessBusy(overflow, route)) {
 				overflow = u
 			}
 		case best == nil || u.lessBusy(best, route):
 			best = u
 		}
 	}
-	if best = cmp.Or(best, overflow); best == nil {
+	best = cmp.Or(best, overflow)
+	if best == nil {
 		return nil, refusal
 	}
 	best.ramp.admits(route.Level, 1)

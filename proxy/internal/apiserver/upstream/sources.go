@@ -80,7 +80,8 @@ func readList(files reload.Files, path string) (*[]Address, error) {
 	var list []Address
 	for i, line := range strings.Split(string(text), "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		address, err := parseAddress(line)

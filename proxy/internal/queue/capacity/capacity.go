@@ -97,7 +97,8 @@ func (t *Tracker) resize() {
 	}
 	whole := max(size.HeavySeats, 1)
 	size = Size{max(size.Upstreams, 1), t.portion(whole)}
-	if t.duty = min(1, float64(whole)*t.share/float64(size.HeavySeats)); size != t.size && t.resized != nil {
+	t.duty = min(1, float64(whole)*t.share/float64(size.HeavySeats))
+	if size != t.size && t.resized != nil {
 		t.size = size
 		t.resized(size)
 	}

@@ -15,7 +15,8 @@ func (t *Tracker) Divide(wanted int, others float64, unheard int) (demand float6
 			seats += u.limit.seats
 		}
 		// It falls slowly, since a replica is often between two loads.
-		if t.demand = max(float64(min(wanted, seats)), t.demand*0.7); t.demand < 0.2 {
+		t.demand = max(float64(min(wanted, seats)), t.demand*0.7)
+		if t.demand < 0.2 {
 			t.demand = 0
 		}
 		own := max(t.demand, 1) // an idle replica's next load must not starve

@@ -63,7 +63,8 @@ func (p *Pool) enqueue(seat *Seat) {
 	seat.client.rank = seat.client.first().rank
 	p.sequence++
 	for f := seat.client; f != &p.root; f = f.parent {
-		if f.queued++; f.queued == 1 {
+		f.queued++
+		if f.queued == 1 {
 			f.catchUp()
 			f.turn = p.sequence
 			heap.Push(&f.parent.waiting, f)
@@ -76,7 +77,8 @@ func (p *Pool) dequeue(seat *Seat) {
 	seat.client.line.Remove(seat.place)
 	seat.place = nil
 	for f := seat.client; f != &p.root; f = f.parent {
-		if f.queued--; f.queued == 0 {
+		f.queued--
+		if f.queued == 0 {
 			heap.Remove(&f.parent.waiting, f.index)
 		}
 	}

@@ -74,7 +74,8 @@ func (c *Controller) seatLoad(req *exchange.Request) (seat *fairqueue.Seat, heav
 				claim.Workload, claim.Client = fleet, claim.Workload+" "+claim.Client
 			}
 			if req.Enforced() && !c.parking.holds(claim) {
-				if seat = c.rests.takeOver(seats, claim); seat != nil {
+				seat = c.rests.takeOver(seats, claim)
+				if seat != nil {
 					return
 				}
 			}

@@ -127,7 +127,8 @@ func (b *Buffer) release(workload string, size int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.used -= size
-	if b.byWorkload[workload] -= size; b.byWorkload[workload] == 0 {
+	b.byWorkload[workload] -= size
+	if b.byWorkload[workload] == 0 {
 		delete(b.byWorkload, workload)
 	}
 }

@@ -63,7 +63,8 @@ func (id *Identifier) identify(req *exchange.Request) (*exchange.Caller, *status
 	}
 	for _, token := range tokensOf(req.Request) {
 		var caller *exchange.Caller
-		if caller, refusal = id.Tokens.identify(req, token); refusal != badToken {
+		caller, refusal = id.Tokens.identify(req, token)
+		if refusal != badToken {
 			return caller, refusal
 		}
 	}

@@ -157,7 +157,8 @@ func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller
 func (t *Tokens) Confirm(req *exchange.Request, maxAge time.Duration) *exchange.Caller {
 	caller := req.Caller
 	if caller.By == exchange.Token {
-		if caller = t.confirmToken(req, maxAge); caller == nil || time.Since(caller.Confirmed) >= maxAge {
+		caller = t.confirmToken(req, maxAge)
+		if caller == nil || time.Since(caller.Confirmed) >= maxAge {
 			return nil
 		}
 	}

@@ -39,7 +39,8 @@ func (s *jsonScanner) ended(p []byte) bool {
 		line, rest, complete := bytes.Cut(p, []byte("\n"))
 		if !s.midLine {
 			s.head = append(s.head, line[:min(len(line), len(jsonEventStart)+1-len(s.head))]...)
-			if s.midLine = len(s.head) > len(jsonEventStart); s.midLine &&
+			s.midLine = len(s.head) > len(jsonEventStart)
+			if s.midLine &&
 				string(s.head[:len(jsonEventStart)]) == jsonEventStart && s.head[len(jsonEventStart)] != 'A' {
 				return true
 			}
@@ -69,7 +70,8 @@ func (s *protobufScanner) ended(p []byte) bool {
 			continue
 		}
 		n := min(len(p), protobufHeadSize-len(s.head))
-		if s.head, p = append(s.head, p[:n]...), p[n:]; len(s.head) == protobufHeadSize {
+		s.head, p = append(s.head, p[:n]...), p[n:]
+		if len(s.head) == protobufHeadSize {
 			if s.head[protobufHeadSize-1] != 'A' {
 				return true
 			}

@@ -56,7 +56,8 @@ func (r *relayCounts) remove(client exchange.Client, subject string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	subjects := r.clients[client]
-	if subjects[subject]--; subjects[subject] == 0 {
+	subjects[subject]--
+	if subjects[subject] == 0 {
 		delete(subjects, subject)
 	}
 	if len(subjects) == 0 {

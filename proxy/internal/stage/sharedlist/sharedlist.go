@@ -122,7 +122,8 @@ func keyOf(req *exchange.Request) credential.Digest {
 func (s *Sharer) join(key credential.Digest, req *exchange.Request) (g *group, shared *exchange.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if g = s.open[key]; g != nil && g.members > 0 {
+	g = s.open[key]
+	if g != nil && g.members > 0 {
 		g.members++
 		g.followed = true
 		return g, nil
@@ -146,7 +147,8 @@ func (s *Sharer) seal(key credential.Digest, g *group) bool {
 func (s *Sharer) leave(g *group) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if g.members--; g.members == 0 {
+	g.members--
+	if g.members == 0 {
 		g.cancel()
 		s.budget.free(g.response)
 	}

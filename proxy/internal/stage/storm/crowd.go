@@ -81,7 +81,8 @@ func (c *crowd) add(id memberID, level exchange.Level, namespace string) *member
 func (c *crowd) remove(m *member) {
 	delete(c.members, m.id)
 	for _, f := range m.fleets {
-		if c.sizes[f]--; c.sizes[f] == 0 {
+		c.sizes[f]--
+		if c.sizes[f] == 0 {
 			delete(c.sizes, f)
 		}
 	}

@@ -253,7 +253,8 @@ func (g *Guard) findStorms() []Storm {
 			if m.forgettable(now, g.thresholds.QuietTime) {
 				c.remove(m)
 				g.members--
-				if g.byWorkload[m.id.client.Workload]--; g.byWorkload[m.id.client.Workload] == 0 {
+				g.byWorkload[m.id.client.Workload]--
+				if g.byWorkload[m.id.client.Workload] == 0 {
 					delete(g.byWorkload, m.id.client.Workload)
 				}
 			}

@@ -122,7 +122,8 @@ func (t *Table) remove(k key, r *row) {
 	defer t.mu.Unlock()
 	if r.idle() {
 		delete(t.rows, k)
-		if t.byWorkload[k.workload]--; t.byWorkload[k.workload] == 0 {
+		t.byWorkload[k.workload]--
+		if t.byWorkload[k.workload] == 0 {
 			delete(t.byWorkload, k.workload)
 		}
 	}

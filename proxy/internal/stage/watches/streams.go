@@ -27,7 +27,8 @@ func (r *Registry) serveStream(w http.ResponseWriter, req *exchange.Request, nex
 func (r *Registry) countStream(client exchange.Client, change int) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.streams[client] += change; r.streams[client] == 0 {
+	r.streams[client] += change
+	if r.streams[client] == 0 {
 		delete(r.streams, client)
 	}
 	return r.streams[client]

@@ -145,7 +145,8 @@ func (r *Registry) remove(watch *Watch) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.open, watch)
-	if r.byClient[watch.client]--; r.byClient[watch.client] == 0 {
+	r.byClient[watch.client]--
+	if r.byClient[watch.client] == 0 {
 		delete(r.byClient, watch.client)
 	}
 }
