@@ -208,6 +208,13 @@ func TestDamageIsReportedOrHarmlessAndNeverOverwritten(t *testing.T) {
 		file[at] ^= byte(1 + random.IntN(255))
 		files = append(files, file)
 	}
+	for start := 0; start < len(good); start += page {
+		for _, at := range []int{15, 40} { // the top of a page's length, and within a meta page's checksum
+			file := bytes.Clone(good)
+			file[start+at] ^= 0x70
+			files = append(files, file)
+		}
+	}
 	for i, file := range files {
 		path := filepath.Join(t.TempDir(), FileName)
 		check(t, os.WriteFile(path, file, 0o600))

@@ -39,12 +39,35 @@ func verify(path string) (err error) {
 		if err := verifyRecords(tx); err != nil {
 			return err
 		}
+		if err := verifyPageLengths(tx); err != nil {
+			return err
+		}
 		var first error
 		for problem := range tx.Check() {
 			first = cmp.Or(first, problem)
 		}
 		return first
 	})
+}
+
+// verifyPageLengths comes before bbolt's check, which cannot be stopped, and takes
+// hours over a page that claims to be billions of pages long.
+func verifyPageLengths(tx *bbolt.Tx) error {
+	const metaPages = 2
+	pages := int(tx.Size()) / tx.DB().Info().PageSize
+	for id := metaPages; id < pages; id++ {
+		page, err := tx.Page(id)
+		if err != nil {
+			return err
+		}
+		if page.Type != "free" {
+			id += page.OverflowCount
+		}
+		if id >= pages {
+			return fmt.Errorf("its page %d runs past its end", page.ID)
+		}
+	}
+	return nil
 }
 
 func verifyRecords(tx *bbolt.Tx) error {
