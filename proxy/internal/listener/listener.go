@@ -52,7 +52,7 @@ func New(socket net.Listener, config Config, registry prometheus.Registerer) *Li
 	l := &Listener{Listener: socket, config: config, open: map[*exchange.Connection]*conn{}, places: newPlaces(config.MaxConnections)}
 	metrics := promauto.With(registry)
 	l.closed = metrics.NewCounterVec(prometheus.CounterOpts{
-		Name: "seawall_connections_dropped_total", Help: "Client connections that seawall closed or sent elsewhere.",
+		Name: "seawall_connections_dropped_total", Help: "Client connections that seawall closed (limit, unknown-bytes, handshake-wait) or sent elsewhere (overload, shutdown).",
 	}, []string{"reason"})
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_connections_open", Help: "Client connections."},
 		func() float64 { return float64(l.Open()) })

@@ -28,7 +28,7 @@ func newMetrics(s *Set, registry prometheus.Registerer) metrics {
 		return 0
 	})
 	retries := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
-		Name: "seawall_upstream_retries_total", Help: "Reads that got no answer, and were sent elsewhere or found the retry budget spent.",
+		Name: "seawall_upstream_retries_total", Help: "Reads that got no answer, by result: sent elsewhere, or over-budget.",
 	}, []string{"result"})
 	return metrics{retries.WithLabelValues("sent"), retries.WithLabelValues("over-budget")}
 }

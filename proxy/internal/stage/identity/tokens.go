@@ -88,7 +88,7 @@ func NewTokens(reviewer TokenReviewer, maxTokens, maxQueued int, log *slog.Logge
 		}),
 		lookups: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_identity_token_lookups_total",
-			Help: "TokenReviews that seawall sent to learn whose a token is.",
+			Help: "TokenReviews that seawall sent to learn whose a token is, by result: authenticated, rejected or failed.",
 		}, []string{"result"}),
 	}
 	registry.MustRegister(t.seats.Collector("token-lookups", func(level int) string {

@@ -86,7 +86,7 @@ func newMemory(entries int, registry prometheus.Registerer) *memory {
 		fruitless: cache.New[credential.Digest, struct{}](maxFruitless),
 		evictions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_review_evictions_total",
-			Help: "Changes in the cluster that evicted cached reviews early.",
+			Help: "Early evictions of cached reviews, by cause: rbac, service-account, flush, policy, or relist after a gap in seawall's watch.",
 		}, []string{"cause"}),
 	}
 }

@@ -103,7 +103,7 @@ func New(config Config, registry prometheus.Registerer) *Cache {
 	c.memory.lifetimes.Store(&config.Lifetimes)
 	requests := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "seawall_review_requests_total",
-		Help: "Reviews by how they were answered: hit, joined and stale by seawall, miss and bypass by the apiserver.",
+		Help: "Reviews by how they were answered: hit, joined (to a call in flight) and stale by seawall, miss and bypass by the apiserver.",
 	}, []string{"kind", "result"})
 	for k := range kind(kinds) {
 		for r, name := range [results]string{hit: "hit", joined: "joined", stale: "stale", miss: "miss", bypass: "bypass"} {

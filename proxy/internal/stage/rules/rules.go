@@ -28,7 +28,7 @@ type Enforcer struct {
 func New(current func() *Set, maxClients int, now exchange.Clock, registry prometheus.Registerer) *Enforcer {
 	return &Enforcer{current: current, budgets: newBudgets(maxClients, now), actions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "seawall_policy_actions_total",
-		Help: "Requests that a rule denied, limited, gave a level or routed, or would have if it were not only observed.",
+		Help: "Requests that a rule met with an action (deny, limit, level or route), in mode enforce or observe.",
 	}, []string{"rule", "action", "mode"})}
 }
 

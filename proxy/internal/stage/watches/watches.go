@@ -64,7 +64,7 @@ func New(maxPerClient int, registry prometheus.Registerer) *Registry {
 		tooMany: &status.Refusal{Code: http.StatusTooManyRequests, Reason: "watch-limit", RetryAfter: 5 * time.Second, Message: fmt.Sprintf(
 			"seawall: this client already has %d watches open. Close those that it no longer reads, or share informers.", maxPerClient)},
 		endings: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
-			Name: "seawall_watches_ended_total", Help: "Watches that seawall ended.",
+			Name: "seawall_watches_ended_total", Help: "Watches that seawall ended, by reason: block, rebalance, overload, memory or shutdown.",
 		}, []string{"reason"}),
 	}
 }
