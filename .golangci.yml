@@ -9,6 +9,7 @@ linters:
     - bodyclose
     - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nolintlint
@@ -87,6 +88,10 @@ linters:
           files: ["**/cache/*.go", "!$test"]
           deny:
             - {pkg: seawall.dev/seawall/, desc: the cache stands alone}
+    forbidigo:
+      forbid:
+        - pattern: ^exchange\.BreakGlass$
+          msg: ask the gate, through the request's Enforce or Exempt
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -94,6 +99,10 @@ linters:
     presets:
       # Unchecked errors of Close, Flush and printing.
       - std-error-handling
+    rules:
+      # These give callers their level, or a table a row for each.
+      - linters: [forbidigo]
+        path: _test\.go$|identity/levels\.go$|listener/places\.go$
 
 formatters:
   enable:

@@ -3,6 +3,7 @@
 
 BENCH := SEAWALL_BIN="$${SEAWALL_BIN:-$(CURDIR)/bin/seawall}" exec bin/seawall-bench
 INSTALL := test/install-tool.sh
+REFERENCES := go test -count=1 -run TestReferenceIsCurrent ./cmd/seawall ./proxy
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TOOLS := .tools/etcd
@@ -27,16 +28,18 @@ test: tools .tools/helm .tools/promtool ## Run the unit and end-to-end tests wit
 	go -C test test -race -count=1 -p 1 ./...
 	go -C bench test -race -count=1 -p 1 ./...
 
-lint: .tools/golangci-lint .tools/buf ## Lint the three modules and the protos, and check the generated code
+lint: .tools/golangci-lint .tools/buf ## Lint the three modules and the protos, and check what is generated
 	cd proto && ../.tools/buf lint && ../.tools/buf format --diff --exit-code
 	cd proto && fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && ../.tools/buf generate --output "$$fresh" && \
 		diff -r -x '*.proto' -x doc.go seawall "$$fresh/seawall"
+	$(REFERENCES)
 	.tools/golangci-lint run ./...
 	cd test && ../.tools/golangci-lint run ./...
 	cd bench && ../.tools/golangci-lint run ./...
 
-generate: .tools/buf ## Generate Go code from the protos
+generate: .tools/buf ## Generate Go code from the protos, and the references of flags and metrics
 	cd proto && ../.tools/buf generate
+	SEAWALL_UPDATE_DOCS=1 $(REFERENCES)
 
 demo: tools build bin/seawall-bench ## Run a LIST storm, directly and through seawall
 	@$(BENCH) list-storm $(ARGS)

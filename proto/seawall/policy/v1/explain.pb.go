@@ -29,7 +29,7 @@ const (
 	Verdict_VERDICT_UNSPECIFIED Verdict = 0
 	Verdict_VERDICT_ADMITTED    Verdict = 1
 	Verdict_VERDICT_DENIED      Verdict = 2
-	// A matching limit is used up at present.
+	// A matching limit or the client's rate is used up at present, or memory is short.
 	Verdict_VERDICT_LIMITED     Verdict = 3
 	Verdict_VERDICT_BLOCKED     Verdict = 4
 	Verdict_VERDICT_LOCKED_DOWN Verdict = 5

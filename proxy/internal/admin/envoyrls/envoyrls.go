@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/netip"
 	"strconv"
 	"time"
 
@@ -41,10 +42,14 @@ type Service struct {
 
 // ShouldRateLimit spends for all the descriptors, or for none.
 func (s *Service) ShouldRateLimit(ctx context.Context, r *ratelimitv3.RateLimitRequest) (*ratelimitv3.RateLimitResponse, error) {
+	who, source, administrator := service.CallerOf(ctx)
+	return s.spend(r, who, source, administrator)
+}
+
+func (s *Service) spend(r *ratelimitv3.RateLimitRequest, who user.Info, source netip.Addr, administrator bool) (*ratelimitv3.RateLimitResponse, error) {
 	if n := len(r.GetDescriptors()); r.GetDomain() != domain || n == 0 || n > maxDescriptors {
 		return nil, status.Errorf(codes.InvalidArgument, "the domain must be %q, with 1 to %d descriptors", domain, maxDescriptors)
 	}
-	who, source, administrator := service.CallerOf(ctx)
 	caller := &exchange.Caller{User: user.DefaultInfo{Name: who.GetName(), Groups: who.GetGroups(), Extra: who.GetExtra()}}
 	var spender *policy.Request
 	if !administrator {

@@ -1,0 +1,88 @@
+package proxy
+
+import (
+	"context"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+const agent = "system:serviceaccount:telemetry:agent"
+
+func defaults(*rig, *Config) {}
+
+func (r *rig) stages() (names []string) {
+	for _, step := range r.chain {
+		names = append(names, step.Stage)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+func TestTheStageFolderListsTheStepsOfTheChain(t *testing.T) {
+	entries, err := os.ReadDir("internal/stage")
+	check(t, err)
+	var folders []string
+	for _, entry := range entries {
+		folders = append(folders, entry.Name())
+	}
+	if stages := newRig(t, defaults).stages(); !slices.Equal(stages, folders) {
+		t.Errorf("the chain has %v, and the folder %v", stages, folders)
+	}
+}
+
+func TestDecisionsFollowTheInjectedClock(t *testing.T) {
+	r := newRig(t, func(_ *rig, c *Config) { c.ClientQPS, c.ClientBurst = 0.001, 1 })
+	r.apply(`rules: [{name: brake, match: {verbs: [delete]}, limit: {per: rule, requests: 1, every: 2h}}]`)
+	r.block("blocked", time.Hour)
+	for i, step := range []struct {
+		after      time.Duration
+		user, line string
+		want       exchange.Reason
+	}{
+		{0, "blocked", "GET /api", "block"},
+		{0, "a", "DELETE /api/v1/nodes/n", ""},
+		{0, "a", "GET /api", "client-rate"},
+		{time.Hour, "blocked", "GET /api", ""},
+		{0, "a", "DELETE /api/v1/nodes/n", "rule-limit"},
+		{time.Hour, "a", "DELETE /api/v1/nodes/n", ""},
+	} {
+		r.advance(step.after)
+		if req, _ := r.send(call{user: step.user, line: step.line}); req.Refusal != step.want {
+			t.Errorf("step %d was refused for %q, want %q", i, req.Refusal, step.want)
+		}
+	}
+}
+
+func TestTopCountsTheBytesOfASharedListsFollowers(t *testing.T) {
+	r := newRig(t, func(_ *rig, c *Config) { c.ShareLists = true })
+	holding, release := context.WithCancel(t.Context())
+	var calls sync.WaitGroup
+	calls.Go(func() {
+		defer func() { _ = recover() }() // it ends by an abort
+		r.serve(httptest.NewRecorder(), call{user: "other", line: "GET /api/v1/namespaces/" + hang + "/pods"}.request(holding))
+	})
+	<-r.upstream.hanging
+	users := []string{"a", "b", "c"}
+	for _, user := range users {
+		calls.Go(func() { r.send(call{user: user, line: "GET /api/v1/pods"}) })
+	}
+	r.await("the group", func() bool { return r.upstream.accessReviews.Load() == int32(len(users)) })
+	time.Sleep(100 * time.Millisecond) // from a review to its group is no event to wait for
+	release()
+	calls.Wait()
+
+	if sent := r.upstream.lists.Load(); sent >= int32(len(users)) {
+		t.Fatalf("%d LISTs went upstream, so none was shared", sent)
+	}
+	for _, row := range r.parts.usage.Rows() {
+		// Rates are averaged over 10 to 11 s.
+		if row.Workload != "other" && (row.Bytes < listBytes/11.0 || row.Bytes > listBytes/10.0) {
+			t.Errorf("%s has %.0f bytes a second, for one LIST of %d", row.Workload, row.Bytes, listBytes)
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package proxy
+
+import (
+	"crypto/tls"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/listener"
+	"seawall.dev/seawall/proxy/internal/stage/pressure"
+)
+
+// A provocation brings a stage to act.
+type provocation struct {
+	configure func(*rig, *Config)
+	// provoke returns a request of user that the stage would hinder.
+	provoke func(r *rig, user string) *exchange.Request
+	// measure is what --observe must record, if anything.
+	measure exchange.Reason
+}
+
+const lightGet = "GET /api/v1/namespaces/a/configmaps/c"
+
+func (r *rig) request(user, line string) *exchange.Request {
+	return call{user: user, line: line}.request(r.t.Context())
+}
+
+func impatient(_ *rig, c *Config) { c.QueueTimeout = 10 * time.Millisecond }
+
+func behindAHeavyLoad(r *rig, user string) *exchange.Request {
+	r.leaveOpen(call{user: "other", line: "GET /api/v1/namespaces/" + hang + "/pods"})
+	return r.request(user, "GET /api/v1/pods")
+}
+
+// harmless are the stages that take no measure. Every provocation passes through them.
+var harmless = []string{"meter", "outcome", "parse", "price", "usage"}
+
+var provocations = map[string]provocation{
+	"identity": {defaults, func(r *rig, user string) *exchange.Request {
+		r.send(call{user: breakGlassUser, line: lightGet}) // a token that was never seen is nobody's
+		r.upstream.refusesTokens.Store(true)
+		return r.request(user, lightGet)
+	}, "token-lookup"},
+	"connection": {func(_ *rig, c *Config) { c.MaxConnections = 5 }, func(r *rig, user string) *exchange.Request {
+		onNewConnection := func(user string) *exchange.Request {
+			conn, err := r.listener.Accept()
+			check(r.t, err)
+			return call{user: user, line: lightGet}.request(listener.ConnContext(r.t.Context(), tls.Server(conn, nil)))
+		}
+		for range 4 {
+			r.serve(httptest.NewRecorder(), onNewConnection("other"))
+		}
+		return onNewConnection(user)
+	}, "connection-limit"},
+	"watches": {func(_ *rig, c *Config) { c.MaxWatchesPerClient = 1 }, func(r *rig, user string) *exchange.Request {
+		r.leaveOpen(call{user: user, line: "GET /api/v1/namespaces/" + hang + "/pods?watch=1&resourceVersion=5"})
+		return r.request(user, "GET /api/v1/nodes?watch=1&resourceVersion=5")
+	}, "watch-limit"},
+	"blocks": {defaults, func(r *rig, user string) *exchange.Request {
+		r.block("*", time.Hour)
+		return r.request(user, lightGet)
+	}, "block"},
+	"clientrate": {func(_ *rig, c *Config) { c.ClientBurst = 1 }, func(r *rig, user string) *exchange.Request {
+		r.send(call{user: user, line: lightGet})
+		return r.request(user, lightGet)
+	}, "client-rate"},
+	"body": {func(_ *rig, c *Config) { c.MemoryLimit = 1 << 40 }, func(r *rig, user string) *exchange.Request {
+		body := strings.Repeat("x", 2<<20+1) // charged as 3 MiB
+		for range r.limits.bodyBytes / 4 / (3 << 20) {
+			r.leaveOpen(call{user: user, line: "PUT /api/v1/namespaces/" + hang + "/configmaps/c", body: body})
+		}
+		return call{user: user, line: "PUT /api/v1/namespaces/a/configmaps/c", body: body}.request(r.t.Context())
+	}, "body-budget"},
+	"storm": {defaults, func(r *rig, user string) *exchange.Request {
+		r.apply("storms: {minCostPerSecond: 10ms}")
+		r.storm(user)
+		return r.request(user, "GET /api/v1/pods")
+	}, "demote-storm"},
+	"rules": {defaults, func(r *rig, user string) *exchange.Request {
+		r.apply("rules: [{name: all, match: {}, deny: {}}, {name: low, match: {}, level: lowest}]")
+		return r.request(user, lightGet)
+	}, "rule-deny"},
+	"pressure": {func(_ *rig, c *Config) { c.MemoryLimit = 1 << 10 }, func(r *rig, user string) *exchange.Request {
+		r.await("shedding", func() bool { return r.parts.memory.Severity() == pressure.Critical })
+		return r.request(user, "GET /api/v1/pods")
+	}, "memory"},
+	"review": {defaults, func(r *rig, user string) *exchange.Request {
+		r.block("subject", time.Hour)
+		return call{user: user, line: "POST /apis/authorization.k8s.io/v1/subjectaccessreviews", body: `{"apiVersion": "authorization.k8s.io/v1",
+			"kind": "SubjectAccessReview", "spec": {"user": "subject", "nonResourceAttributes": {"verb": "get", "path": "/"}}}`}.request(r.t.Context())
+	}, "block-review"},
+	"sharedlist": {func(r *rig, c *Config) { impatient(r, c); c.ShareLists = true }, behindAHeavyLoad, "share-list"},
+	"admission":  {impatient, behindAHeavyLoad, "queue-heavy-loads"},
+	"forward": {func(r *rig, c *Config) {
+		r.upstream.starting.Store(true)
+		c.UpstreamGroups = []string{"for-token-lookups=" + new(fakeUpstream).start(r.t).URL}
+	}, func(r *rig, user string) *exchange.Request {
+		return r.request(user, lightGet)
+	}, ""},
+}
+
+func TestEveryStageIsInertUnderObserveAndBreakGlass(t *testing.T) {
+	for _, stage := range newRig(t, defaults).stages() {
+		p, listed := provocations[stage]
+		if !listed {
+			if !slices.Contains(harmless, stage) {
+				t.Errorf("the stage %s has no provocation", stage)
+			}
+			continue
+		}
+		for _, mode := range []struct {
+			name, user string
+			observe    bool
+		}{{"enforced", agent, false}, {"observed", agent, true}, {"break-glass", breakGlassUser, false}} {
+			t.Run(stage+"/"+mode.name, func(t *testing.T) {
+				t.Parallel()
+				r := newRig(t, func(r *rig, c *Config) { p.configure(r, c); c.Observe = mode.observe })
+				req, response := p.provoke(r, mode.user), httptest.NewRecorder()
+				r.serve(response, req)
+				hindered := response.Code/100 != 2 || req.Level != req.CallerLevel || req.Storming
+				if hindered != (mode.name == "enforced") {
+					t.Errorf("got %d, refused for %q, placed as %+v", response.Code, req.Refusal, req.Placement)
+				}
+				if mode.observe && p.measure != "" && !slices.Contains(req.Spared, p.measure) || !mode.observe && len(req.Spared) > 0 {
+					t.Errorf("it was spared %v; the stage's measure is %q", req.Spared, p.measure)
+				}
+			})
+		}
+	}
+}
