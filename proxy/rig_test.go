@@ -22,7 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
-	certutil "k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
 
 	"seawall.dev/seawall/policy/store"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
@@ -107,7 +107,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func testConfig(t *testing.T, upstreamURL string, upstreamCA []byte) Config {
+func testConfig(t *testing.T, upstream *httptest.Server) Config {
 	t.Helper()
 	dir := t.TempDir()
 	file := func(name string, content []byte) string {
@@ -115,14 +115,16 @@ func testConfig(t *testing.T, upstreamURL string, upstreamCA []byte) Config {
 		check(t, os.WriteFile(path, content, 0o600))
 		return path
 	}
-	certificate, key, err := certutil.GenerateSelfSignedCertKey("localhost", nil, nil)
+	serving := upstream.TLS.Certificates[0] // any pair will do
+	key, err := keyutil.MarshalPrivateKeyToPEM(serving.PrivateKey)
 	check(t, err)
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: serving.Certificate[0]})
 	config := DefaultConfig()
 	config.DataDir, config.Logger, config.BreakGlassUsers, config.UpstreamRamp = dir, stagetest.Log, []string{breakGlassUser}, 0
 	config.TLSCertFile, config.TLSPrivateKeyFile = file("tls.crt", certificate), file("tls.key", key)
 	config.Kubeconfig = file("kubeconfig", fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "Config", "current-context": "c",
 		"contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}], "users": [{"name": "u", "user": {"token": "seawall"}}],
-		"clusters": [{"name": "c", "cluster": {"server": %q, "certificate-authority": %q}}]}`, upstreamURL, file("ca.crt", upstreamCA)))
+		"clusters": [{"name": "c", "cluster": {"server": %q, "certificate-authority": %q}}]}`, upstream.URL, config.TLSCertFile))
 	return config
 }
 
@@ -138,8 +140,7 @@ func (f *fakeUpstream) start(t *testing.T) *httptest.Server {
 func newRig(t *testing.T, adjust func(*rig, *Config)) *rig {
 	t.Helper()
 	r := &rig{t: t, upstream: &fakeUpstream{hanging: make(chan struct{}, 100)}}
-	server := r.upstream.start(t)
-	config := testConfig(t, server.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	config := testConfig(t, r.upstream.start(t))
 	adjust(r, &config)
 	var err error
 	r.Server, err = New(config)

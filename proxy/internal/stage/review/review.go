@@ -121,7 +121,7 @@ func (c *Cache) Wrap(next exchange.Handler) exchange.Handler {
 			return
 		}
 		q := decodeQuestion(req)
-		switch refusal := c.blocked(req, q); {
+		switch refusal := c.blocked(q); {
 		case refusal != nil && req.Enforce(refusal.Reason):
 			refusal.Write(w, req)
 		case q != nil && c.memory.ttl() > 0:
@@ -133,7 +133,7 @@ func (c *Cache) Wrap(next exchange.Handler) exchange.Handler {
 	}
 }
 
-func (c *Cache) blocked(req *exchange.Request, q *question) *status.Refusal {
+func (c *Cache) blocked(q *question) *status.Refusal {
 	if q == nil || !c.config.Blocks.Any() {
 		return nil
 	}
