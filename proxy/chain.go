@@ -44,7 +44,7 @@ func (s *Server) newChain() chain.Chain {
 		chain.Check("storm", p.storms.Check),
 		// After all that a rule can match on: the body, the price and the storm.
 		chain.Check("rules", p.rules.Check),
-		chain.Note("rules", p.rules.RouteByLevel),
+		chain.Note("rules", p.rules.RouteExempt),
 		// Once the level is final, and before a request holds memory for long.
 		chain.Check("pressure", p.memory.Check),
 		// Before the queues, so that a hit never waits.

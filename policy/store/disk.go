@@ -143,7 +143,7 @@ func (d *disk) read(f func(view) error) error {
 // write applies what each step returns, and returns once all of it is on disk.
 // A step sees the work of those before it, and its error undoes them.
 func (d *disk) write(steps ...func(view) (records, error)) error {
-	err := d.db.Update(func(tx *bbolt.Tx) error {
+	return d.db.Update(func(tx *bbolt.Tx) error {
 		meta, stored := tx.Bucket(metaBucket), tx.Bucket(recordBucket)
 		sum := checksum(meta.Get(checksumKey))
 		for _, step := range steps {
@@ -163,10 +163,6 @@ func (d *disk) write(steps ...func(view) (records, error)) error {
 		}
 		return meta.Put(checksumKey, sum[:])
 	})
-	if err == nil {
-		d.seal()
-	}
-	return err
 }
 
 // seal commits nothing. bbolt silently falls back to the commit before the last if

@@ -193,6 +193,7 @@ func (s *Store) commitRecords(changed records) error {
 	for _, listen := range s.listeners {
 		listen(state, changes)
 	}
+	s.disk.seal() // only now, so that no block waits for it
 	return nil
 }
 

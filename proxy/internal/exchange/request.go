@@ -83,9 +83,8 @@ type Placement struct {
 	Level Level
 	// Storming says that it is part of a storm.
 	Storming bool
-	// Group names the upstreams that it may go to, and Routed says that a rule chose them.
-	Group  string
-	Routed bool
+	// Group names the upstreams that it may go to.
+	Group string
 	// Upstream names the apiserver that has room for it, if that matters.
 	Upstream string
 }

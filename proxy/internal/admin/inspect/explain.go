@@ -39,12 +39,19 @@ func (i *Inspector) Explain(ctx context.Context, r *policyv1.ExplainRequest, wor
 	case workload == nil:
 	case refusal != nil && (refusal.Reason == blocks.Blocked || refusal.Reason == blocks.LockedDown):
 		req.Rehearsal.CostReason = "not shown to a caller who is refused"
-	case !i.Authorizes(req):
+	case !i.authorizes(req):
 		req.Rehearsal.CostReason = "not shown, because the apiserver did not say that the caller may make this request; rules saw the cost of a GET"
 	default:
 		req, refusal = rehearse(false)
 	}
 	return i.explanationOf(req, refusal), nil
+}
+
+// authorizes asks at the caller's own level, whatever rules made of the request.
+func (i *Inspector) authorizes(req *exchange.Request) bool {
+	asker := req.WithContext(req.Context())
+	asker.Level = asker.CallerLevel
+	return i.Authorizes(asker)
 }
 
 func (i *Inspector) explanationOf(req *exchange.Request, refusal *status.Refusal) *policyv1.ExplainResponse {

@@ -59,7 +59,11 @@ func TestAWorkloadLearnsACostOnlyIfItMayAsk(t *testing.T) {
 		"allowed": {allowed: true, asked: true, shown: true}, "forbidden": {asked: true}, "blocked": {state: blocked, allowed: true},
 	} {
 		i, asked := newInspector(t, tt.state), false
-		i.Authorizes = func(*exchange.Request) bool { asked = true; return tt.allowed }
+		i.Chain = append(i.Chain, chain.Note("rules", func(req *exchange.Request) { req.Level = exchange.ControlPlane }))
+		i.Authorizes = func(req *exchange.Request) bool {
+			asked = true
+			return tt.allowed && req.Level == exchange.Workloads
+		}
 		x, err := i.Explain(t.Context(), &policyv1.ExplainRequest{Path: "/api/v1/pods"}, &user.DefaultInfo{Name: agent})
 		if err != nil || asked != tt.asked || (x.GetCost() != nil) != tt.shown || x.GetHeavy() != tt.shown {
 			t.Errorf("%s: the apiserver was asked: %v; got %v, %v", name, asked, x, err)

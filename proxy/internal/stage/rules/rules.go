@@ -36,6 +36,7 @@ func New(current func() *Set, maxClients int, now exchange.Clock, registry prome
 func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 	set := e.current()
 	if len(set.rules) == 0 {
+		e.place(req, set, nil)
 		return nil
 	}
 	seen, dryRun := policyinput.Of(req)
@@ -58,22 +59,20 @@ func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 	return refusal
 }
 
-// RouteByLevel sends a request that no rule routed to its level's upstream group.
-// The caller's own level counts too, so that being demoted takes nobody to an
-// apiserver that it was kept from.
-func (e *Enforcer) RouteByLevel(req *exchange.Request) {
-	set := e.current()
-	if req.Rehearsal != nil {
-		req.Rehearsal.Revision = set.Revision
-	}
-	if route := cmp.Or(set.routes[req.Level], set.routes[req.CallerLevel]); route != "" && !req.Routed && req.Assist("level-route") {
-		req.Group = route
+// RouteExempt gives break-glass, which no check sees, its level's route.
+func (e *Enforcer) RouteExempt(req *exchange.Request) {
+	if req.Exempt() {
+		e.place(req, e.current(), nil)
 	}
 }
 
-// place gives req the first level and the first route among the matches.
+// place gives req the first level and the first route among the matches, or else its
+// level's route.
 func (e *Enforcer) place(req *exchange.Request, set *Set, matches []int) {
-	leveled := false
+	if req.Rehearsal != nil {
+		req.Rehearsal.Revision = set.Revision
+	}
+	leveled, routed := false, false
 	for _, position := range matches {
 		rule := &set.rules[position]
 		if !leveled && rule.Level != "" && e.acts(req, rule, "level") {
@@ -82,9 +81,14 @@ func (e *Enforcer) place(req *exchange.Request, set *Set, matches []int) {
 				req.Rehearsal.LevelReason = fmt.Sprintf("rule %q sets it", rule.Name)
 			}
 		}
-		if !req.Routed && set.groups[rule.Route] && e.acts(req, rule, "route") {
-			req.Group, req.Routed = rule.Route, true
+		if !routed && set.groups[rule.Route] && e.acts(req, rule, "route") {
+			req.Group, routed = rule.Route, true
 		}
+	}
+	// The caller's own level counts too, so that being demoted takes nobody to an
+	// apiserver that it was kept from.
+	if route := cmp.Or(set.routes[req.Level], set.routes[req.CallerLevel]); route != "" && !routed && req.Assist("level-route") {
+		req.Group = route
 	}
 }
 

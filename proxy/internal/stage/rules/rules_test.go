@@ -58,7 +58,7 @@ func (r *rig) example(name string) *rig {
 }
 
 func (r *rig) steps() chain.Chain {
-	return chain.Chain{chain.Check("rules", r.Check), chain.Note("rules", r.RouteByLevel)}
+	return chain.Chain{chain.Check("rules", r.Check), chain.Note("rules", r.RouteExempt)}
 }
 
 func (r *rig) Wrap(next exchange.Handler) exchange.Handler {

@@ -137,10 +137,8 @@ func (g *Guard) wouldInclude(req *exchange.Request) bool {
 		return false
 	case c.members[id] != nil:
 		m = *c.members[id]
-	case g.hasRoom(id):
+	default: // even if the table is full, since it stands for the workload's tracked clients
 		m = *newMember(id, req.Level, req.Info.Namespace)
-	default:
-		return false
 	}
 	m.askLoad(req.Load.Rank, g.watching(req.Load.Shape, &m), g.now())
 	return c.includes(c.fleetOf(&m), &m)
@@ -209,7 +207,7 @@ func (g *Guard) join(shape exchange.Shape, id memberID, level exchange.Level, na
 	if c != nil && c.members[id] != nil {
 		return c, c.members[id]
 	}
-	if !g.hasRoom(id) {
+	if g.members >= g.maxMembers || g.byWorkload[id.client.Workload] >= g.maxMembers/4 {
 		return nil, nil
 	}
 	if c == nil {
@@ -219,10 +217,6 @@ func (g *Guard) join(shape exchange.Shape, id memberID, level exchange.Level, na
 	g.members++
 	g.byWorkload[id.client.Workload]++
 	return c, c.add(id, level, namespace)
-}
-
-func (g *Guard) hasRoom(id memberID) bool {
-	return g.members < g.maxMembers && g.byWorkload[id.client.Workload] < g.maxMembers/4
 }
 
 func (g *Guard) watching(shape exchange.Shape, m *member) bool {
