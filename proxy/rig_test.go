@@ -60,6 +60,10 @@ type fakeUpstream struct {
 func (f *fakeUpstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	body, _ := io.ReadAll(r.Body)
+	if !strings.HasSuffix(r.URL.Path, "reviews") {
+		f.answer(w, r)
+		return
+	}
 	sent, _, _ := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil)
 	switch review := sent.(type) {
 	case *authenticationv1.TokenReview:
@@ -76,8 +80,6 @@ func (f *fakeUpstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		review.Status.Allowed = true
 		w.WriteHeader(http.StatusCreated)
 		_ = json.NewEncoder(w).Encode(review)
-	default:
-		f.answer(w, r)
 	}
 }
 
