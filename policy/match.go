@@ -23,7 +23,11 @@ type Request struct {
 	APIGroup, Resource, Subresource, Namespace, Name string
 	Scope                                            string
 	FieldSelectorKeys, LabelSelectorKeys             []string
+	// These have the keys that a selector only negates, as in "key!=value".
+	NegatedFieldKeys, NegatedLabelKeys []string
 
+	// Creates says that RBAC asks for the verb "create" too.
+	Creates bool
 	// Replays says that it is a watch that first returns the collection.
 	Replays bool
 	Cost    time.Duration
@@ -57,13 +61,16 @@ type pair struct{ first, second string }
 // A condition is a Match made ready for use.
 type condition struct {
 	*Match
+	// favours says that fitting is to the caller's advantage. Then a request fits
+	// only by all its verbs, and only by selectors that narrow it.
+	favours             bool
 	accounts, resources []pair
 	sources             []netip.Prefix
 	minCost             time.Duration
 }
 
-func newCondition(m *Match) condition {
-	c := condition{Match: m, accounts: split(m.ServiceAccounts), resources: split(m.Resources), minCost: m.MinCost.Value()}
+func newCondition(m *Match, favours bool) condition {
+	c := condition{Match: m, favours: favours, accounts: split(m.ServiceAccounts), resources: split(m.Resources), minCost: m.MinCost.Value()}
 	for _, cidr := range m.SourceCIDRs {
 		c.sources = append(c.sources, netip.MustParsePrefix(cidr))
 	}
@@ -82,13 +89,30 @@ func split(names []string) (pairs []pair) {
 }
 
 func (c *condition) fits(r *Request) bool {
-	return c.fitsCaller(r) && c.fitsTarget(r) &&
-		(fits(c.Verbs, r.Verb) || fits(c.Verbs, r.impliedVerb())) &&
+	return c.fitsCaller(r) && c.fitsTarget(r) && c.fitsVerbs(r) &&
 		fits(c.Levels, r.Level) && fits(c.UserAgents, r.UserAgent) &&
 		(c.sources == nil || slices.ContainsFunc(c.sources, func(cidr netip.Prefix) bool { return cidr.Contains(r.Source) })) &&
-		(c.FieldSelectorKeys == nil || anyFits(c.FieldSelectorKeys, r.FieldSelectorKeys)) &&
-		(c.LabelSelectorKeys == nil || anyFits(c.LabelSelectorKeys, r.LabelSelectorKeys)) &&
+		c.fitsKeys(c.FieldSelectorKeys, r.FieldSelectorKeys, r.NegatedFieldKeys) &&
+		c.fitsKeys(c.LabelSelectorKeys, r.LabelSelectorKeys, r.NegatedLabelKeys) &&
 		r.Cost >= c.minCost && (c.Storm == nil || *c.Storm == r.Storm) && (c.Force == nil || *c.Force == r.Force)
+}
+
+func (c *condition) fitsVerbs(r *Request) bool {
+	own := fits(c.Verbs, r.Verb) || fits(c.Verbs, r.impliedVerb())
+	switch {
+	case !r.Creates:
+		return own
+	case c.favours:
+		return own && fits(c.Verbs, "create")
+	default:
+		return own || fits(c.Verbs, "create")
+	}
+}
+
+func (c *condition) fitsKeys(patterns, keys, negated []string) bool {
+	return patterns == nil || slices.ContainsFunc(keys, func(key string) bool {
+		return fits(patterns, key) && (!c.favours || !slices.Contains(negated, key))
+	})
 }
 
 func (c *condition) fitsCaller(r *Request) bool {

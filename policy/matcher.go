@@ -29,10 +29,11 @@ func NewMatcher(p *Policy) (*Matcher, error) {
 	if err := p.Validate(); err != nil {
 		return nil, err
 	}
-	return compile(p.Rules), nil
+	return compile(p.Rules, (*Rule).raises), nil
 }
 
 // NewListMatcher is NewMatcher for bare matches, which must not change afterwards.
+// They fit a request as a rule's exceptions do.
 func NewListMatcher(matches []Match) (*Matcher, error) {
 	var found problems
 	if len(matches) > maxRules {
@@ -46,19 +47,24 @@ func NewListMatcher(matches []Match) (*Matcher, error) {
 	if err := joinProblems(found.ErrorList); err != nil {
 		return nil, err
 	}
-	return compile(rules), nil
+	return compile(rules, func(*Rule) bool { return true }), nil
 }
 
-func compile(rules []Rule) *Matcher {
+// raises reports whether all that the rule does is to give a level that is sought after.
+func (r *Rule) raises() bool {
+	return r.Limit == nil && r.Level != "" && r.Level != "workloads" && r.Level != "lowest"
+}
+
+func compile(rules []Rule, favours func(*Rule) bool) *Matcher {
 	m := new(Matcher)
 	for i, rule := range rules {
 		if rule.Match == nil { // in no index, so it fits nothing
 			m.rules = append(m.rules, compiledRule{})
 			continue
 		}
-		compiled := compiledRule{match: newCondition(rule.Match)}
+		compiled := compiledRule{match: newCondition(rule.Match, favours(&rule))}
 		for j := range rule.Except {
-			compiled.except = append(compiled.except, newCondition(&rule.Except[j]))
+			compiled.except = append(compiled.except, newCondition(&rule.Except[j], !favours(&rule)))
 		}
 		m.rules = append(m.rules, compiled)
 
@@ -102,6 +108,9 @@ func (m *Matcher) AppendMatches(positions []int, r *Request) []int {
 	m.userAgents.collect(&userAgents, r.UserAgent)
 	m.sources.collect(&sources, r.Source)
 	m.verbs.collect(&verbs, r.Verb, r.impliedVerb())
+	if r.Creates {
+		m.verbs.collect(&verbs, "create")
+	}
 	m.resources.collect(&resources, r.Resource)
 	m.namespaces.collect(&namespaces, r.Namespace)
 	for word := range callers {

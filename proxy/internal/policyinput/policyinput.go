@@ -82,3 +82,14 @@ func decodeBody(req *exchange.Request, into runtime.Object) error {
 	}
 	return err
 }
+
+// AssignedLevels returns the users whom a policy gives a level.
+func AssignedLevels(p *policy.Policy) map[string]exchange.Level {
+	assigned := map[string]exchange.Level{}
+	for _, given := range p.Levels {
+		for _, user := range given.Users {
+			assigned[user] = exchange.LevelNamed(given.Name)
+		}
+	}
+	return assigned
+}

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/policyinput"
 )
 
 const (
@@ -25,6 +26,11 @@ type Levels struct {
 
 // Assign gives a request whose caller is known its client and level.
 func (l *Levels) Assign(req *exchange.Request) {
+	if req.Rehearsal != nil && req.Rehearsal.Candidate != nil {
+		tried := *l
+		tried.Assigned = func() map[string]exchange.Level { return policyinput.AssignedLevels(req.Rehearsal.Candidate) }
+		l = &tried
+	}
 	level, why := l.Of(req)
 	req.Client, req.CallerLevel, req.Level = req.Caller.Client(req.Source.Addr()), level, level
 	if req.Rehearsal != nil {

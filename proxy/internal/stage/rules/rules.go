@@ -4,7 +4,9 @@ package rules
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +36,7 @@ func New(current func() *Set, maxClients int, now exchange.Clock, registry prome
 
 // Check applies the rules that match.
 func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
-	set := e.current()
+	set := e.setFor(req)
 	if len(set.rules) == 0 {
 		e.place(req, set, nil)
 		return nil
@@ -59,10 +61,22 @@ func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 	return refusal
 }
 
+func (e *Enforcer) setFor(req *exchange.Request) *Set {
+	current := e.current()
+	if req.Rehearsal == nil || req.Rehearsal.Candidate == nil {
+		return current
+	}
+	candidate, err := NewSet(req.Rehearsal.Candidate, current.Revision, slices.Collect(maps.Keys(current.groups)))
+	if err != nil {
+		panic(err) // a candidate is valid
+	}
+	return candidate
+}
+
 // RouteExempt gives break-glass, which no check sees, its level's route.
 func (e *Enforcer) RouteExempt(req *exchange.Request) {
 	if req.Exempt() {
-		e.place(req, e.current(), nil)
+		e.place(req, e.setFor(req), nil)
 	}
 }
 

@@ -3,6 +3,7 @@ package rules
 import (
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/policyinput"
 )
 
 // A Set is one revision of a policy, ready to apply. It is read only.
@@ -33,7 +34,7 @@ func NewSet(p *policy.Policy, revision uint64, groups []string) (*Set, error) {
 		return nil, err
 	}
 	s := &Set{
-		Policy: p, Revision: revision, Assigned: map[string]exchange.Level{}, Shares: exchange.Shares(),
+		Policy: p, Revision: revision, Assigned: policyinput.AssignedLevels(p), Shares: exchange.Shares(),
 		rules: p.Rules, matcher: matcher, groups: map[string]bool{}, spendable: map[string]spendable{},
 	}
 	for i := range p.Rules {
@@ -50,9 +51,6 @@ func NewSet(p *policy.Policy, revision uint64, groups []string) (*Set, error) {
 	}
 	for _, given := range p.Levels {
 		level := exchange.LevelNamed(given.Name)
-		for _, user := range given.Users {
-			s.Assigned[user] = level
-		}
 		if given.Share != nil {
 			s.Shares[level] = *given.Share
 		}
