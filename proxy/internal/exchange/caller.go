@@ -55,6 +55,11 @@ func IsNode(name string, groups []string) bool {
 		slices.Contains(groups, user.NodesGroup)
 }
 
+// IsAnonymous reports whether the apiserver treats a user as one with no credential.
+func IsAnonymous(name string, groups []string) bool {
+	return name == user.Anonymous || slices.Contains(groups, user.AllUnauthenticated)
+}
+
 // WorkloadOf names a user's workload. All nodes together are one.
 func WorkloadOf(name string, groups []string) string {
 	if IsNode(name, groups) {

@@ -112,6 +112,8 @@ func verifyChain(r *http.Request, roots *x509.CertPool) *verdict {
 	}}
 	if err := frontproxy.CheckText(&v.caller.User); err != nil {
 		v.refusal = unauthorized("the client certificate's identity cannot be forwarded unchanged: " + err.Error())
+	} else if exchange.IsAnonymous(who.GetName(), who.GetGroups()) {
+		v.refusal = unauthorized("the client certificate names the anonymous user; to be anonymous, send no certificate")
 	}
 	return v
 }

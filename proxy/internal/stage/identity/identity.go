@@ -16,6 +16,10 @@ import (
 // The apiserver says no more than this about a token, and neither does seawall.
 var badToken = &status.Refusal{Code: http.StatusUnauthorized, Reason: "bad-token", Message: "Unauthorized"}
 
+// unreviewable is like badToken, but no later token makes up for it: the apiserver
+// might accept it, and then it would be somebody else's request than seawall thinks.
+var unreviewable = new(*badToken)
+
 // An Identifier is the stage that sets a request's caller.
 type Identifier struct {
 	Certificates *Certificates

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -202,6 +203,11 @@ func (t *Tokens) seatIfFree(_ context.Context, claim fairqueue.Claim) (*fairqueu
 
 // lookUp outlives any one request, since others may be waiting for it.
 func (t *Tokens) lookUp(takeSeat seater, claim fairqueue.Claim, digest credential.Digest, token string) lookup {
+	// A review would be of the token trimmed, or cut at a space, or of none at all.
+	if token == "" || strings.TrimSpace(token) != token || strings.Contains(token, " ") {
+		t.lookups.WithLabelValues("rejected").Inc()
+		return lookup{refusal: unreviewable}
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
 	seat, err := takeSeat(ctx, claim)
@@ -211,7 +217,7 @@ func (t *Tokens) lookUp(takeSeat seater, claim fairqueue.Claim, digest credentia
 	sent := time.Now()
 	review, err := t.reviewer.Create(ctx,
 		&authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
-	if err == nil && review.Status.Authenticated {
+	if err == nil && review.Status.Authenticated && !exchange.IsAnonymous(review.Status.User.Username, review.Status.User.Groups) {
 		seat.Release()
 		t.lookups.WithLabelValues("authenticated").Inc()
 		return lookup{caller: t.remember(digest, &review.Status.User, sent, credential.TokenExpiry(token))}
