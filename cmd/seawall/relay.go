@@ -68,11 +68,14 @@ func (c call) relayAfter(outcome string, peers *policyv1.Fleet, send func(*clien
 	} else {
 		c.PrintErr(report)
 	}
-	// With etcd there, a replica that is silent both ways is most likely gone.
-	if missed > 0 && !peers.GetShared() {
+	switch {
+	case missed == 0:
+		return nil
+	case peers.GetShared():
+		return fmt.Errorf("%d of %d replicas did not get the change; each gets it when it reaches etcd again, so run the command there if it is still serving", missed, len(replicas))
+	default:
 		return fmt.Errorf("%d of %d replicas did not get the change; run the command there", missed, len(replicas))
 	}
-	return nil
 }
 
 func (c call) replicas(peers *policyv1.Fleet) []*replica {
