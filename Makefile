@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build dist tools test lint generate demo bench up clean bin/seawall-bench
+.PHONY: help build dist tools test test-long lint generate demo bench up clean bin/seawall-bench
 
 BENCH := SEAWALL_BIN="$${SEAWALL_BIN:-$(CURDIR)/bin/seawall}" exec bin/seawall-bench
 INSTALL := test/install-tool.sh
@@ -12,7 +12,7 @@ TOOLS += .tools/kube-apiserver .tools/kubectl
 endif
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build bin/seawall
 	go build -o bin/seawall ./cmd/seawall
@@ -27,6 +27,9 @@ test: tools .tools/helm .tools/promtool ## Run the unit and end-to-end tests wit
 	go test -race -count=1 ./...
 	go -C test test -race -count=1 -p 1 ./...
 	go -C bench test -race -count=1 -p 1 ./...
+
+test-long: tools ## Run the generated end-to-end tests at their full size
+	go -C test test ./e2e -count=1 -timeout 30m -v -run 'EverySpelling|WithoutTheRight' -long
 
 lint: .tools/golangci-lint .tools/buf ## Lint the three modules and the protos, and check what is generated
 	cd proto && ../.tools/buf lint && ../.tools/buf format --diff --exit-code

@@ -23,7 +23,7 @@ type Request struct {
 	APIGroup, Resource, Subresource, Namespace, Name string
 	Scope                                            string
 	FieldSelectorKeys, LabelSelectorKeys             []string
-	// These have the keys that a selector only negates, as in "key!=value".
+	// These have the keys that a selector only negates, as in "key!=value", sorted.
 	NegatedFieldKeys, NegatedLabelKeys []string
 
 	// Creates says that RBAC asks for the verb "create" too.
@@ -111,7 +111,8 @@ func (c *condition) fitsVerbs(r *Request) bool {
 
 func (c *condition) fitsKeys(patterns, keys, negated []string) bool {
 	return patterns == nil || slices.ContainsFunc(keys, func(key string) bool {
-		return fits(patterns, key) && (!c.favours || !slices.Contains(negated, key))
+		_, isNegated := slices.BinarySearch(negated, key) // a caller may send thousands
+		return fits(patterns, key) && (!c.favours || !isNegated)
 	})
 }
 

@@ -156,3 +156,34 @@ func TestMatchingDoesNotAllocate(t *testing.T) {
 		t.Errorf("%v allocations", allocations)
 	}
 }
+
+func TestWhatFavoursACallerFitsOnlyAllThatItDoes(t *testing.T) {
+	p, err := Decode([]byte(`apiVersion: seawall.dev/v1alpha1
+kind: Policy
+rules:
+  - {name: creates, match: {verbs: [create]}, deny: {}}
+  - {name: read-only, match: {}, except: [{verbs: [get, list]}], deny: {}}
+  - {name: by-app, match: {labelSelectorKeys: [app]}, deny: {}}
+  - {name: not-by-app, match: {}, except: [{labelSelectorKeys: [app]}], deny: {}}
+  - {name: raise-by-app, match: {labelSelectorKeys: [app]}, level: people}
+  - {name: raise-gets, match: {verbs: [get]}, level: people}
+`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	matcher, _ := NewMatcher(p)
+	app := []string{"app"}
+	for _, tt := range []struct {
+		request Request
+		want    []int
+	}{
+		{Request{Verb: "get"}, []int{3, 5}},
+		{Request{Verb: "get", Creates: true}, []int{0, 1, 3}},
+		{Request{Verb: "list", LabelSelectorKeys: app}, []int{2, 4}},
+		{Request{Verb: "list", LabelSelectorKeys: app, NegatedLabelKeys: app}, []int{2, 3}},
+	} {
+		if got := matcher.AppendMatches(nil, &tt.request); !slices.Equal(got, tt.want) {
+			t.Errorf("%+v fits %v, want %v", tt.request, got, tt.want)
+		}
+	}
+}

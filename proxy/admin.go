@@ -20,7 +20,7 @@ const maxAdminConnections = 1024
 func (s *Server) serveAdmin(ctx context.Context, state *store.Store, failed chan<- error) (stop func(), _ error) {
 	api := service.New(service.Config{
 		Store: state, Proxy: s.parts.inspector, Events: s.parts.inspector.Events,
-		RateLimits: &envoyrls.Service{Rules: s.parts.rules, Gate: s.gate},
+		RateLimits: &envoyrls.Service{Rules: s.parts.rules, Blocks: s.parts.blocks, Levels: s.parts.levels, Gate: s.gate},
 		AdminCAs:   s.files.adminCAs, AdminGroups: s.config.AdminGroups, Log: s.log,
 	})
 	s.background = append(s.background, api.Run)

@@ -14,11 +14,15 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/meter"
 	"seawall.dev/seawall/proxy/internal/stage/outcome"
 	"seawall.dev/seawall/proxy/internal/stage/parse"
+	"seawall.dev/seawall/proxy/internal/stage/rules"
+	"seawall.dev/seawall/proxy/internal/stage/upsert"
 )
 
 // newChain is the one place that orders the stages.
 func (s *Server) newChain() chain.Chain {
 	p := s.parts
+	queues := admission.Groups{Controllers: p.queues, Serving: s.upstreams.Serving}
+	forwarder := forward.New(s.upstreams, p.frontProxy, s.log)
 	return chain.Chain{
 		// First, so that it sees every outcome.
 		chain.Serve("outcome", outcome.New(s.log, s.registry).Wrap),
@@ -38,23 +42,28 @@ func (s *Server) newChain() chain.Chain {
 		chain.Check("blocks", p.blocks.Check),
 		// Before any work is done for a request.
 		chain.Check("clientrate", clientrate.New(s.config.ClientQPS, s.config.ClientBurst, s.limits.tracked, s.now).Check),
+		// Before anything is decided by the query.
+		chain.Check("parse", parse.CheckQuery),
 		// Before any seat is taken, so that a slow sender holds none.
 		chain.Serve("body", body.New(s.limits.bodyBytes).Wrap),
 		// Before sharing and the queues, so that it sees what they hold back.
 		chain.Check("storm", p.storms.Check),
-		// After all that a rule can match on: the body, the price and the storm.
+		chain.Serve("upsert", upsert.Prober{Rules: p.rules, Local: p.apis.Local, Send: queues.Wrap(forwarder.Serve)}.Wrap),
+		// After all that a rule can match on: the body, the price, the storm and the verbs.
 		chain.Check("rules", p.rules.Check),
 		chain.Note("rules", p.rules.RouteExempt),
 		// Once the level is final, and before a request holds memory for long.
 		chain.Check("pressure", p.memory.Check),
+		// After every check, so that the apiserver is asked about nothing that they refuse.
+		chain.Serve("rules", rules.Collect),
 		// Before the queues, so that a hit never waits.
 		chain.Serve("review", p.reviews.Wrap),
 		// Before the queues, so that a group takes one place in them.
 		chain.Serve("sharedlist", s.newSharing()),
-		chain.Serve("admission", admission.Groups{Controllers: p.queues, Serving: s.upstreams.Serving}.Wrap),
+		chain.Serve("admission", queues.Wrap),
 		chain.Check("blocks", p.blocks.Recheck),
 		// It strips identity headers at the last moment, when the names are freshest.
-		chain.Serve("forward", forward.New(s.upstreams, p.frontProxy, s.log).Wrap),
+		chain.Serve("forward", forwarder.Wrap),
 	}
 }
 

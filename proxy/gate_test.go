@@ -36,7 +36,7 @@ func behindAHeavyLoad(r *rig, user string) *exchange.Request {
 }
 
 // harmless are the stages that take no measure. Every provocation passes through them.
-var harmless = []string{"meter", "outcome", "parse", "price", "usage"}
+var harmless = []string{"meter", "outcome", "price", "usage"}
 
 var provocations = map[string]provocation{
 	"identity": {defaults, func(r *rig, user string) *exchange.Request {
@@ -83,6 +83,13 @@ var provocations = map[string]provocation{
 		r.apply("rules: [{name: all, match: {}, deny: {}}, {name: low, match: {}, level: lowest}]")
 		return r.request(user, lightGet)
 	}, "rule-deny"},
+	"parse": {defaults, func(r *rig, user string) *exchange.Request {
+		return r.request(user, lightGet+"?"+strings.Repeat("&", 10_000))
+	}, "bad-query"},
+	"upsert": {defaults, func(r *rig, user string) *exchange.Request {
+		r.apply("rules: [{name: no-creates, match: {levels: [workloads], verbs: [create]}, deny: {}}]")
+		return r.request(user, "PUT /apis/example.com/v1/widgets/w")
+	}, "dry-run-first"},
 	"pressure": {func(_ *rig, c *Config) { c.MemoryLimit = 1 << 10 }, func(r *rig, user string) *exchange.Request {
 		r.await("shedding", func() bool { return r.parts.memory.Severity() == pressure.Critical })
 		return r.request(user, "GET /api/v1/pods")

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"path/filepath"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -73,7 +74,8 @@ func (s *Server) newParts() *parts {
 	p.pricer = price.New(p.apis.Size, p.capacity[exchange.DefaultGroup].LightTime, s.limits.tracked/2, s.now)
 	p.blocks = blocks.New(p.levels.OfCaller, s.now, s.registry)
 	p.storms = storm.New(s.limits.tracked, s.now, p.inspector.StormChanged, s.log, s.registry)
-	p.rules = rules.New(p.policy.Load, s.limits.tracked, s.now, s.registry)
+	p.rules = rules.New(rules.Config{Current: p.policy.Load, Authorized: p.authorized, MaxClients: s.limits.tracked, Now: s.now}, s.registry)
+	s.background = append(s.background, p.rules.KeepIn(filepath.Join(s.config.DataDir, budgetsFile), s.log))
 	p.reviews = s.newReviewCache(p)
 	*p.inspector = inspect.Inspector{
 		Gate: s.gate, Events: new(service.Events), Authorizes: p.reviews.Authorizes, FlushReviews: p.reviews.Flush,
@@ -163,6 +165,7 @@ func (s *Server) newSharing() func(next exchange.Handler) exchange.Handler {
 		Budget:  s.limits.sharedBytes,
 		Waiting: func(group string) bool { return p.queues[s.upstreams.Serving(group)].HeavyLoadsWait() },
 		Local:   p.apis.Local,
+		Recheck: p.blocks.Recheck,
 		Allowed: func(req *exchange.Request) bool {
 			ttl := p.reviews.TTL()
 			if ttl == 0 {

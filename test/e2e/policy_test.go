@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"seawall.dev/seawall/test/controlplane"
 	"seawall.dev/seawall/test/pki"
 )
 
@@ -37,9 +36,7 @@ func TestPolicyFileIsReloadedAndABadOneChangesNothing(t *testing.T) {
 // Each request is also sent directly, to show that the fence stops exactly those
 // that remove a running pod at once.
 func TestFencingStopsExactlyTheForcedDeletes(t *testing.T) {
-	checkout, err := controlplane.Checkout()
-	check(t, err)
-	s := startSeawall(t, shared, "--policy="+filepath.Join(checkout, "deploy", "policies", "fencing.yaml"))
+	s := startSeawall(t, shared, shippedPolicy(t, "fencing.yaml"))
 	person, direct := connect(t, s.Endpoint, shared.Admin), connect(t, shared.Direct(), shared.Admin)
 	namespace := newNamespace(t, shared)
 	for _, tt := range []struct{ method, suffix, body string }{

@@ -8,9 +8,9 @@ import (
 
 // A hook is how a stage learns what becomes of a request. It has one function.
 type hook struct {
-	send    func()
-	respond func(*http.Response)
-	end     func()
+	send, unsend func()
+	respond      func(*http.Response)
+	end          func()
 }
 
 func (r *Request) addHook(h hook) {
@@ -24,6 +24,9 @@ func (r *Request) addHook(h hook) {
 // OnSend has f called just before the request first leaves for an upstream.
 func (r *Request) OnSend(f func()) { r.addHook(hook{send: f}) }
 
+// OnUnsent has f called if the request then proves to have reached no upstream.
+func (r *Request) OnUnsent(f func()) { r.addHook(hook{unsend: f}) }
+
 // OnResponse has f called when an upstream's headers arrive. It may wrap the body.
 func (r *Request) OnResponse(f func(*http.Response)) { r.addHook(hook{respond: f}) }
 
@@ -35,6 +38,15 @@ func (r *Request) Sending() {
 	for _, h := range r.hooks {
 		if h.send != nil {
 			h.send()
+		}
+	}
+}
+
+// Unsent records that the request reached no upstream after all.
+func (r *Request) Unsent() {
+	for _, h := range r.hooks {
+		if h.unsend != nil {
+			h.unsend()
 		}
 	}
 }

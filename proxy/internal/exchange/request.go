@@ -58,10 +58,15 @@ type Question struct {
 	// a collection.
 	Scope                Scope
 	FieldKeys, LabelKeys []string
+	// These have the keys that only leave objects out, as in "key!=value".
+	NegatedFieldKeys, NegatedLabelKeys []string
 	// SelectedName is the one name that a field selector leaves, if any.
 	SelectedName string
 	// Replays says that it is a watch that first returns the collection.
 	Replays bool
+	// Creates says that RBAC asks for the verb create too. The stage upsert finds out
+	// for a PUT or an apply.
+	Creates bool
 	// Aggregated says that another server behind the apiserver answers it.
 	Aggregated bool
 	// Load is nil unless the apiserver itself returns a collection for it.
@@ -87,6 +92,8 @@ type Placement struct {
 	Group string
 	// Upstream names the apiserver that has room for it, if that matters.
 	Upstream string
+	// Toll, if not nil, collects what it owes to shared budgets, and then calls next.
+	Toll func(w http.ResponseWriter, req *Request, next Handler)
 }
 
 // An Outcome is how a request ended. Whoever answers writes it.

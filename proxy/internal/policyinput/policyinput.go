@@ -5,6 +5,7 @@ package policyinput
 import (
 	"cmp"
 	"net/http"
+	"slices"
 
 	policyv1 "k8s.io/api/policy/v1"
 	metascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
@@ -28,7 +29,7 @@ func OfSender(s exchange.Sender) policy.Request {
 // OfHead returns what is known once a request is identified.
 func OfHead(req *exchange.Request) policy.Request {
 	seen, info := OfSender(req.Sender()), req.Info
-	seen.Verb, seen.Replays = info.Verb, req.Replays
+	seen.Verb, seen.Replays, seen.Creates = info.Verb, req.Replays, req.Creates
 	if !info.IsResourceRequest {
 		seen.Path = info.Path
 		return seen
@@ -36,18 +37,37 @@ func OfHead(req *exchange.Request) policy.Request {
 	seen.APIGroup, seen.Resource, seen.Subresource = info.APIGroup, info.Resource, info.Subresource
 	seen.Namespace, seen.Name, seen.Scope = info.Namespace, cmp.Or(info.Name, req.SelectedName), req.Scope.String()
 	seen.FieldSelectorKeys, seen.LabelSelectorKeys = req.FieldKeys, req.LabelKeys
+	seen.NegatedFieldKeys, seen.NegatedLabelKeys = req.NegatedFieldKeys, req.NegatedLabelKeys
 	return seen
 }
 
-// Of adds the price, the storm and the options in the body.
+// Of adds the price, the storm and the options in the body. A dry run is one that
+// the apiserver is known to honour.
 func Of(req *exchange.Request) (seen policy.Request, dryRun bool) {
 	seen = OfHead(req)
 	seen.Cost, seen.Storm = req.Cost(), req.Storming
-	// A review runs in full even as a dry run.
-	if req.Kind == exchange.Write && seen.Path == "" && seen.APIGroup != "authorization.k8s.io" && seen.APIGroup != "authentication.k8s.io" {
+	if req.Kind == exchange.Write && seen.Path == "" {
 		seen.Force, dryRun = writeOptions(req)
 	}
-	return seen, dryRun
+	return seen, dryRun && honoursDryRun(req)
+}
+
+// honoursDryRun lists what does, because the rest may not: a token is minted and a
+// review is answered all the same, and an aggregated server does as it likes.
+func honoursDryRun(req *exchange.Request) bool {
+	switch group := req.Info.APIGroup; {
+	case req.Aggregated, group == "authorization.k8s.io", group == "authentication.k8s.io":
+		return false
+	default:
+		return slices.Contains([]string{"", "status", "scale", "eviction", "binding", "approval", "finalize", "ephemeralcontainers", "resize"}, req.Info.Subresource)
+	}
+}
+
+// NamesUID reports whether a body is an object with a UID, which an update can then
+// only replace.
+func NamesUID(req *exchange.Request) bool {
+	var object metav1.PartialObjectMetadata
+	return decodeBody(req, &object) == nil && object.UID != ""
 }
 
 // writeOptions reads a write's options where the apiserver does. A delete that

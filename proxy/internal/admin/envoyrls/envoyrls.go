@@ -8,14 +8,16 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/netip"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	descriptorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -24,6 +26,8 @@ import (
 	"seawall.dev/seawall/policy/service"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/policyinput"
+	"seawall.dev/seawall/proxy/internal/stage/blocks"
+	"seawall.dev/seawall/proxy/internal/stage/identity"
 	"seawall.dev/seawall/proxy/internal/stage/rules"
 )
 
@@ -36,32 +40,42 @@ const (
 // A Service implements the rate limit service.
 type Service struct {
 	ratelimitv3.UnimplementedRateLimitServiceServer
-	Rules *rules.Enforcer
-	Gate  exchange.Gate
+	Rules  *rules.Enforcer
+	Blocks *blocks.Enforcer
+	Levels *identity.Levels
+	Gate   exchange.Gate
 }
 
 // ShouldRateLimit spends for all the descriptors, or for none.
 func (s *Service) ShouldRateLimit(ctx context.Context, r *ratelimitv3.RateLimitRequest) (*ratelimitv3.RateLimitResponse, error) {
 	who, source, administrator := service.CallerOf(ctx)
-	return s.spend(r, who, source, administrator)
+	sender := exchange.Sender{
+		Caller:    &exchange.Caller{By: exchange.Token, User: user.DefaultInfo{Name: who.GetName(), Groups: who.GetGroups(), Extra: who.GetExtra()}},
+		UserAgent: strings.Join(metadata.ValueFromIncomingContext(ctx, "user-agent"), " "), Source: source,
+	}
+	sender.Level, _ = s.Levels.OfCaller(sender.Caller)
+	return s.spend(r, sender, administrator)
 }
 
-func (s *Service) spend(r *ratelimitv3.RateLimitRequest, who user.Info, source netip.Addr, administrator bool) (*ratelimitv3.RateLimitResponse, error) {
+func (s *Service) spend(r *ratelimitv3.RateLimitRequest, sender exchange.Sender, administrator bool) (*ratelimitv3.RateLimitResponse, error) {
 	if n := len(r.GetDescriptors()); r.GetDomain() != domain || n == 0 || n > maxDescriptors {
 		return nil, status.Errorf(codes.InvalidArgument, "the domain must be %q, with 1 to %d descriptors", domain, maxDescriptors)
 	}
-	caller := &exchange.Caller{User: user.DefaultInfo{Name: who.GetName(), Groups: who.GetGroups(), Extra: who.GetExtra()}}
 	var spender *policy.Request
 	if !administrator {
-		spender = new(policyinput.OfSender(exchange.Sender{Caller: caller}))
+		spender = new(policyinput.OfSender(sender))
 	}
 	var orders []rules.Order
 	for _, descriptor := range r.GetDescriptors() {
-		order, err := orderOf(descriptor, caller.Client(source), r.GetHitsAddend())
+		order, err := orderOf(descriptor, sender.Caller.Client(sender.Source), r.GetHitsAddend())
 		if err != nil {
 			return nil, status.Error(codes.InvalidArgument, err.Error())
 		}
 		orders = append(orders, order)
+	}
+	// An error would not do, since Envoy lets a request pass on one.
+	if refusal := s.Blocks.Of(sender); refusal != nil && !administrator && !s.Gate.Observing {
+		return responseOf(slices.Repeat([]rules.Receipt{{Wait: refusal.RetryAfter}}, len(orders))), nil
 	}
 	receipts, err := s.Rules.Spend(spender, orders, s.Gate)
 	switch {

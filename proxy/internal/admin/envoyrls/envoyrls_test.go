@@ -12,9 +12,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"k8s.io/apiserver/pkg/authentication/user"
 
 	"seawall.dev/seawall/policy"
+	"seawall.dev/seawall/policy/store"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/stage/blocks"
 	"seawall.dev/seawall/proxy/internal/stage/rules"
 )
 
@@ -36,7 +38,15 @@ func newService(t *testing.T) *Service {
 		t.Fatal(err)
 	}
 	stopped := time.Now()
-	return &Service{Rules: rules.New(func() *rules.Set { return set }, 1<<10, func() time.Time { return stopped }, prometheus.NewRegistry())}
+	now := func() time.Time { return stopped }
+	s := &Service{
+		Rules:  rules.New(rules.Config{Current: func() *rules.Set { return set }, MaxClients: 1 << 10, Now: now}, prometheus.NewRegistry()),
+		Blocks: blocks.New(nil, now, prometheus.NewRegistry()),
+	}
+	if err := s.Blocks.Set(&store.State{Policy: p}); err != nil {
+		t.Fatal(err)
+	}
+	return s
 }
 
 // asking takes descriptors such as "rule=each,node=a".
@@ -54,7 +64,7 @@ func asking(descriptors ...string) *ratelimitv3.RateLimitRequest {
 }
 
 func (s *Service) ask(name string, r *ratelimitv3.RateLimitRequest) (*ratelimitv3.RateLimitResponse, error) {
-	return s.spend(r, &user.DefaultInfo{Name: name}, netip.MustParseAddr("192.0.2.1"), false)
+	return s.spend(r, exchange.Sender{Caller: exchange.Named(name), Level: exchange.People, Source: netip.MustParseAddr("192.0.2.1")}, false)
 }
 
 func TestACallPaysForAllItsDescriptorsOrForNone(t *testing.T) {

@@ -86,12 +86,21 @@ func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 		return nil
 	}
 	if len(m.blocks) > 0 {
-		if block := m.blockOf(req.Sender(), true); block != nil {
-			return e.waitFor(block, status.TooManyRequests(Blocked, fmt.Sprintf("seawall: %s is blocked until %s. The reason given: %s",
-				block.Target, block.Expires.Format(time.RFC3339), block.Change.Reason)))
+		if refusal := e.Of(req.Sender()); refusal != nil {
+			return refusal
 		}
 	}
 	return m.refusal(req, e.now())
+}
+
+// Of returns the refusal for a sender who is blocked, or nil.
+func (e *Enforcer) Of(sender exchange.Sender) *status.Refusal {
+	block := e.current.Load().blockOf(sender, true)
+	if block == nil {
+		return nil
+	}
+	return e.waitFor(block, status.TooManyRequests(Blocked, fmt.Sprintf("seawall: %s is blocked until %s. The reason given: %s",
+		block.Target, block.Expires.Format(time.RFC3339), block.Change.Reason)))
 }
 
 // Hits reports whether a sender is blocked.

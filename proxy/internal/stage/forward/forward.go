@@ -111,7 +111,11 @@ func laneOf(req *exchange.Request) upstream.Lane {
 }
 
 func (f *Forwarder) failed(w http.ResponseWriter, req *exchange.Request, err error) {
-	switch identity, refused := errors.AsType[notAsserted](err); {
+	identity, refused := errors.AsType[notAsserted](err)
+	if refused || upstream.NeverSent(err) {
+		req.Unsent()
+	}
+	switch {
 	case refused:
 		frontproxy.Refusal(identity.error).Write(w, req)
 		return

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"maps"
 	"math/bits"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/selection"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
@@ -40,15 +42,18 @@ func (d Describer) Describe(req *exchange.Request) {
 	req.Replays = req.Kind == exchange.Watch && replays(options)
 	req.Scope = d.scopeOf(req, options.FieldSelector)
 	var terms []string
+	byField, byLabel := keys{}, keys{}
 	for _, term := range options.FieldSelector.Requirements() {
-		req.FieldKeys = append(req.FieldKeys, term.Field)
+		byField.add(term.Field, term.Operator)
 		terms = append(terms, "field "+term.Field+" "+string(term.Operator))
 	}
 	requirements, _ := options.LabelSelector.Requirements()
 	for _, term := range requirements {
-		req.LabelKeys = append(req.LabelKeys, term.Key())
+		byLabel.add(term.Key(), term.Operator())
 		terms = append(terms, "label "+term.Key()+" "+string(term.Operator()))
 	}
+	req.FieldKeys, req.NegatedFieldKeys = byField.split()
+	req.LabelKeys, req.NegatedLabelKeys = byLabel.split()
 	if options.ShardSelector != "" {
 		terms = append(terms, "shard")
 	}
@@ -56,6 +61,23 @@ func (d Describer) Describe(req *exchange.Request) {
 	if (req.Kind == exchange.List || req.Replays) && !req.Aggregated {
 		req.Load = loadOf(req, options, strings.Join(slices.Compact(terms), "; "))
 	}
+}
+
+// keys says of each key of a selector whether any term narrows by it.
+type keys map[string]bool
+
+func (k keys) add(key string, operator selection.Operator) {
+	k[key] = k[key] || operator != selection.NotEquals && operator != selection.NotIn && operator != selection.DoesNotExist
+}
+
+func (k keys) split() (all, negated []string) {
+	all = slices.Sorted(maps.Keys(k))
+	for _, key := range all {
+		if !k[key] {
+			negated = append(negated, key)
+		}
+	}
+	return all, negated
 }
 
 func listOptionsOf(req *exchange.Request) *metainternal.ListOptions {

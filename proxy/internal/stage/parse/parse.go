@@ -12,7 +12,6 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
-	"seawall.dev/seawall/proxy/internal/exchange/status"
 )
 
 var resolver = request.RequestInfoFactory{
@@ -31,6 +30,7 @@ func Request(r *http.Request) *exchange.Request {
 		Question: exchange.Question{
 			Info:       info,
 			Kind:       kindOf(r.Method, info),
+			Creates:    opensPod(info),
 			Source:     netip.AddrPortFrom(source.Addr().Unmap().WithZone(""), source.Port()),
 			Arrived:    time.Now(),
 			Connection: exchange.ConnectionOf(r.Context()),
@@ -45,14 +45,14 @@ func kindOf(method string, info *request.RequestInfo) exchange.Kind {
 	switch {
 	case isStream(info):
 		return exchange.Stream
+	case info.IsResourceRequest && info.Verb == "watch": // for a custom resource, /watch/ makes any method one
+		return exchange.Watch
 	case method == http.MethodPost && isReview(info):
 		return exchange.Review
 	case !reads:
 		return exchange.Write
 	case !info.IsResourceRequest && isProbe(info.Path):
 		return exchange.Probe
-	case info.Verb == "watch":
-		return exchange.Watch
 	case info.Verb == "list":
 		return exchange.List
 	default:
@@ -68,6 +68,13 @@ func isStream(info *request.RequestInfo) bool {
 	return info.Verb == "proxy"
 }
 
+// opensPod reports whether it is an exec, attach or port-forward by GET, as over
+// WebSocket. By POST, the same is a create.
+func opensPod(info *request.RequestInfo) bool {
+	return info.Verb == "get" && info.APIGroup == "" && info.Resource == "pods" &&
+		(info.Subresource == "exec" || info.Subresource == "attach" || info.Subresource == "portforward")
+}
+
 func isReview(info *request.RequestInfo) bool {
 	return info.APIGroup == "authentication.k8s.io" && info.Resource == "tokenreviews" ||
 		info.APIGroup == "authorization.k8s.io" && info.Resource == "subjectaccessreviews"
@@ -76,26 +83,4 @@ func isReview(info *request.RequestInfo) bool {
 func isProbe(path string) bool {
 	first, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
 	return first == "healthz" || first == "livez" || first == "readyz"
-}
-
-// Guard is the stage that refuses a request that a seawall sent, and one whose
-// target is not a path, since the upstream would read a path in it that was never
-// classified.
-type Guard struct{}
-
-// Wrap puts the stage before next.
-func (Guard) Wrap(next exchange.Handler) exchange.Handler {
-	refusal := &status.Refusal{Code: http.StatusBadRequest, Reason: "bad-target", Message: "seawall: the request target must be a path"}
-	loop := &status.Refusal{Code: http.StatusLoopDetected, Reason: "loop",
-		Message: "seawall: this request came from a seawall, whose upstreams must be the apiservers' own addresses"}
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		switch {
-		case req.URL.Opaque != "":
-			refusal.Write(w, req)
-		case req.Header[exchange.HopHeader] != nil:
-			loop.Write(w, req)
-		default:
-			next(w, req)
-		}
-	}
 }

@@ -14,9 +14,10 @@ func TestKinds(t *testing.T) {
 		exchange.List: {"GET /api/v1/pods", "GET /api/v1/pods/", "GET /api/v1%2Fpods", "GET /api/v1/pods?watch=0", "GET /api/v1/pods?watch=FALSE&watch=1"},
 		exchange.Watch: {
 			"GET /api/v1/pods?watch=", "GET /api/v1/pods?watch=no", "GET /api/v1/watch/pods", "GET /api/v1/pods?watch=1&watch=0",
+			"POST /apis/example.com/v1/watch/widgets", "DELETE /apis/example.com/v1/watch/widgets",
 		},
 		exchange.Write: {
-			"POST /api/v1/namespaces", "DELETE /api/v1/pods", "POST /readyz", "OPTIONS /api/v1/pods",
+			"POST /api/v1/namespaces", "DELETE /api/v1/pods", "POST /readyz", "WATCH /version", "OPTIONS /api/v1/pods",
 			"POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews", "POST /apis/example.com/v1/tokenreviews",
 		},
 		exchange.Stream: {

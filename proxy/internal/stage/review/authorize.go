@@ -9,6 +9,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/credential"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 	"seawall.dev/seawall/proxy/internal/queue/pool"
 )
@@ -22,14 +23,16 @@ type AccessReviewer interface {
 // which would otherwise double every forwarded one.
 const fruitlessPause = time.Second
 
+// verdictTimeout bounds a question that a request waits for.
+const verdictTimeout = 10 * time.Second
+
 // Allows reports whether the apiserver said, within the TTL, that caller may
 // make exactly the resource request req. Any doubt is a no.
 func (c *Cache) Allows(caller *exchange.Caller, req *exchange.Request) bool {
 	if c.memory.deleted(caller.User.UID) {
 		return false
 	}
-	q := &question{kind: accessReview, access: &authorizationv1.SubjectAccessReview{Spec: specOf(caller, req)}}
-	q.key = keyOf("access review", &q.access.Spec)
+	q := accessQuestion(specOf(caller, req))
 	a := c.memory.answer(q.key, c.memory.ttl())
 	if a == nil {
 		ctx, cancel := c.detach(req.Context())
@@ -42,30 +45,92 @@ func (c *Cache) Allows(caller *exchange.Caller, req *exchange.Request) bool {
 
 // Authorizes asks the apiserver, now, whether the caller of req may make it.
 func (c *Cache) Authorizes(req *exchange.Request) bool {
-	seat, refusal := c.config.Seats.Take(req, pool.ClaimOf(req))
-	if refusal != nil {
-		return false
-	}
-	defer seat.Release()
-	review, err := c.config.Reviewer.Create(req.Context(), &authorizationv1.SubjectAccessReview{Spec: specOf(req.Caller, req)}, metav1.CreateOptions{})
-	return err == nil && review.Status.Allowed
+	allowed, _ := c.decide(req, specOf(req.Caller, req), 0)
+	return allowed
 }
 
-func specOf(caller *exchange.Caller, req *exchange.Request) authorizationv1.SubjectAccessReviewSpec {
-	who, info := &caller.User, req.Info
-	spec := authorizationv1.SubjectAccessReviewSpec{
-		User: who.Name, UID: who.UID, Groups: caller.Groups(), Extra: map[string]authorizationv1.ExtraValue{},
-		ResourceAttributes: &authorizationv1.ResourceAttributes{
-			Verb: info.Verb, Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource,
-			Subresource: info.Subresource, Namespace: info.Namespace, Name: info.Name,
-		},
+var noVerdict = status.Unavailable("no-verdict",
+	"seawall could not learn from the apiserver whether this request is authorized, which a limit on it depends on. Try again shortly.")
+
+// Foresees reports whether the apiserver, by what it said within the TTL, will authorize
+// req for caller, any impersonation included. The refusal is for when it does not say.
+func (c *Cache) Foresees(caller *exchange.Caller, req *exchange.Request) (bool, *status.Refusal) {
+	actor, specs := impersonation(caller, req.Header)
+	if actor == nil || c.memory.deleted(caller.User.UID) {
+		return false, nil
 	}
+	specs = append(specs, specOf(actor, req))
+	if req.Creates {
+		creating := specOf(actor, req)
+		creating.ResourceAttributes.Verb = "create"
+		specs = append(specs, creating)
+	}
+	for _, spec := range specs {
+		if allowed, refusal := c.decide(req, spec, c.memory.ttl()); !allowed {
+			return false, refusal
+		}
+	}
+	return true, nil
+}
+
+// decide answers from memory if that is younger than maxAge, and else asks on a seat of req.
+func (c *Cache) decide(req *exchange.Request, spec authorizationv1.SubjectAccessReviewSpec, maxAge time.Duration) (bool, *status.Refusal) {
+	q := accessQuestion(spec)
+	a := c.memory.answer(q.key, maxAge)
+	if a != nil {
+		return a.access.Allowed, nil
+	}
+	seat, refusal := c.config.Seats.Take(req, pool.ClaimOf(req))
+	if refusal != nil {
+		return false, refusal
+	}
+	defer seat.Release()
+	if a = c.memory.answer(q.key, maxAge); a == nil { // unless another has asked meanwhile
+		ctx, cancel := context.WithTimeout(req.Context(), verdictTimeout)
+		defer cancel()
+		a = c.askAccess(ctx, q.key, q.basis(), &spec)
+	}
+	if a == nil {
+		return false, noVerdict
+	}
+	return a.access.Allowed, nil
+}
+
+func accessQuestion(spec authorizationv1.SubjectAccessReviewSpec) *question {
+	return &question{kind: accessReview, key: keyOf("access review", &spec), access: &authorizationv1.SubjectAccessReview{Spec: spec}}
+}
+
+// askAccess returns nil if the apiserver does not answer.
+func (c *Cache) askAccess(ctx context.Context, key credential.Digest, on basis, spec *authorizationv1.SubjectAccessReviewSpec) *answer {
+	stamp := c.memory.stamp(on, time.Time{})
+	review, err := c.config.Reviewer.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: *spec}, metav1.CreateOptions{})
+	if err != nil {
+		return nil
+	}
+	a := &answer{stamp: stamp, access: review.Status.DeepCopy()}
+	c.memory.keepAnswer(&question{key: key}, a)
+	return a
+}
+
+// specAbout asks about caller, and has yet to say what.
+func specAbout(caller *exchange.Caller) authorizationv1.SubjectAccessReviewSpec {
+	who := &caller.User
+	spec := authorizationv1.SubjectAccessReviewSpec{User: who.Name, UID: who.UID, Groups: caller.Groups(), Extra: map[string]authorizationv1.ExtraValue{}}
 	for key, values := range who.Extra {
 		spec.Extra[key] = values
 	}
+	return spec
+}
+
+func specOf(caller *exchange.Caller, req *exchange.Request) authorizationv1.SubjectAccessReviewSpec {
+	spec, info := specAbout(caller), req.Info
 	if !info.IsResourceRequest {
-		spec.ResourceAttributes, spec.NonResourceAttributes = nil, &authorizationv1.NonResourceAttributes{Verb: info.Verb, Path: info.Path}
+		spec.NonResourceAttributes = &authorizationv1.NonResourceAttributes{Verb: info.Verb, Path: info.Path}
 		return spec
+	}
+	spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+		Verb: info.Verb, Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource,
+		Subresource: info.Subresource, Namespace: info.Namespace, Name: info.Name,
 	}
 	if info.FieldSelector != "" {
 		spec.ResourceAttributes.FieldSelector = &authorizationv1.FieldSelectorAttributes{RawSelector: info.FieldSelector}
@@ -89,11 +154,7 @@ func (c *Cache) askOwn(req *exchange.Request, claim fairqueue.Claim, key credent
 			return nil
 		}
 		defer seat.Release()
-		stamp := c.memory.stamp(on, time.Time{})
-		review, err := c.config.Reviewer.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: *spec}, metav1.CreateOptions{})
-		if err == nil {
-			c.memory.keepAnswer(&question{key: key}, &answer{stamp: stamp, access: review.Status.DeepCopy()})
-		}
+		c.askAccess(ctx, key, on, spec)
 		if c.memory.answer(key, c.memory.ttl()) == nil {
 			c.memory.fruitless.Set(key, struct{}{}, fruitlessPause)
 		}

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
 func TestReviewsAboutABlockedSubjectAreRefusedNotDenied(t *testing.T) {
@@ -43,6 +45,22 @@ func TestAFlushOrNewLifetimesEvictEverything(t *testing.T) {
 		r.SetLifetimes(Lifetimes{TTL: time.Hour})
 		time.Sleep(time.Hour / 2)
 		r.ask(relay, review)
+		r.wantCalls(t, 3)
+	})
+}
+
+func TestAFollowerThatIsBlockedWhileItWaitsIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Config{}, false)
+		leader, follower := stagetest.Node("a"), stagetest.Node("b")
+		r.ask(leader, aboutToken("first"))
+		r.ask(follower, aboutToken("first"))
+		r.config.Blocks = blockedUser(follower.User.Name) // as if it had passed the chain's check just before
+		go r.ask(leader, aboutToken("second"))
+		synctest.Wait()
+		if got := r.ask(follower, aboutToken("second")); got.Code != http.StatusTooManyRequests {
+			t.Errorf("the follower got %d", got.Code)
+		}
 		r.wantCalls(t, 3)
 	})
 }

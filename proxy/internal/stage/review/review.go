@@ -12,6 +12,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -47,6 +48,8 @@ type Blocks interface {
 	Any() bool
 	// About returns the refusal for a review about subject, or nil.
 	About(subject *exchange.Caller) *status.Refusal
+	// Recheck returns the refusal for a request that has waited, or nil.
+	Recheck(*exchange.Request) *status.Refusal
 }
 
 // Config sets up a Cache.
@@ -182,6 +185,12 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 	defer cancel()
 	c.learnForNodes(req.WithContext(ctx), q)
 	a, own := c.fetch(ctx, req, q, next)
+	if own == nil { // it only waited, and a block may have come meanwhile
+		if refusal := cmp.Or(c.config.Blocks.Recheck(req), c.blocked(q)); refusal != nil && req.Enforce(refusal.Reason) {
+			refusal.Write(w, req)
+			return
+		}
+	}
 	if a != nil && own == nil {
 		reply(a, joined)
 		return

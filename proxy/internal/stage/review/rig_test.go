@@ -64,6 +64,13 @@ type blockedUser string
 
 func (b blockedUser) Any() bool { return b != "" }
 
+func (b blockedUser) Recheck(req *exchange.Request) *status.Refusal {
+	if req.Caller.User.Name == string(b) {
+		return status.TooManyRequests("block", "")
+	}
+	return nil
+}
+
 func (b blockedUser) About(subject *exchange.Caller) *status.Refusal {
 	if subject.User.Name != string(b) {
 		return nil

@@ -55,7 +55,7 @@ func (b *bucket) take(amount, weight float64) (wait time.Duration) {
 		t.asked += amount
 	}
 	if b.tokens < amount {
-		return time.Duration(min((amount-b.tokens)/b.rate, maxWaitSeconds)*float64(time.Second)) + 1
+		return b.waitFor(amount - b.tokens)
 	}
 	if t != nil {
 		if b.key.shared() && t.allowance < amount && !t.entitled {
@@ -67,7 +67,14 @@ func (b *bucket) take(amount, weight float64) (wait time.Duration) {
 	return 0
 }
 
-const maxWaitSeconds = 365 * 24 * 3600
+// waitFor returns how long it takes to regain what is missing, if anything is.
+func (b *bucket) waitFor(missing float64) time.Duration {
+	const maxWaitSeconds = 365 * 24 * 3600
+	if missing <= 0 {
+		return 0
+	}
+	return time.Duration(min(missing/b.rate, maxWaitSeconds)*float64(time.Second)) + 1
+}
 
 func (b *bucket) giveBack(amount, weight float64) {
 	b.mu.Lock()

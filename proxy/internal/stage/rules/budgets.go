@@ -3,7 +3,6 @@ package rules
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,6 +29,7 @@ type budgets struct {
 	// Apart, so that no number of clients can push a shared budget out.
 	perRule, perWorkload, perClient, perNamed *budgetTable
 	peers                                     atomic.Pointer[headcount]
+	ledger                                    ledger
 	now                                       exchange.Clock
 
 	mu      sync.Mutex
@@ -93,29 +93,49 @@ func (k *budgetKey) price(cost time.Duration) int {
 	return 1
 }
 
-type charge struct {
-	bucket         *bucket
-	amount, weight float64
-	rule           *policy.Rule
+// A bill is what a request or an order owes to one budget.
+type bill struct {
+	rule   *policy.Rule
+	key    budgetKey
+	amount int
 }
 
 // spend takes from a budget, or returns how long until it could.
-func (b *budgets) spend(rule *policy.Rule, key budgetKey, amount int) (_ charge, wait time.Duration) {
-	if key.Size == 0 {
+func (b *budgets) spend(due bill) (_ charge, wait time.Duration) {
+	if due.key.Size == 0 {
 		return charge{}, longestWait
 	}
-	peers := b.peers.Load()
-	paid := charge{b.bucket(key), float64(amount), peers.weight(), rule}
-	if peers.heard > 0 {
-		b.track(paid.bucket, 1+peers.heard)
-	}
+	paid := b.chargeFor(due)
+	defer b.ledger.note(paid.bucket)
 	return paid, paid.bucket.take(paid.amount, paid.weight)
 }
 
-// affords reports whether the budget has enough, and changes nothing.
-func (b *budgets) affords(key budgetKey, amount int) bool {
-	bucket, used := b.tableOf(key).Get(key)
-	return key.Size > 0 && (!used || bucket.level() >= float64(amount))
+// overdraw takes from a budget however little it has.
+func (b *budgets) overdraw(due bill) {
+	paid := b.chargeFor(due)
+	paid.bucket.giveBack(-paid.amount, paid.weight)
+	b.ledger.note(paid.bucket)
+}
+
+func (b *budgets) chargeFor(due bill) charge {
+	peers, used := b.peers.Load(), b.bucket(due.key)
+	if peers.heard > 0 {
+		b.track(used, 1+peers.heard)
+	}
+	return charge{used, float64(due.amount), peers.weight()}
+}
+
+// shortfall returns how long until the budget has enough, and changes nothing.
+func (b *budgets) shortfall(due bill) time.Duration {
+	bucket, used := b.tableOf(due.key).Get(due.key)
+	switch {
+	case due.key.Size == 0:
+		return longestWait
+	case !used:
+		return 0
+	default:
+		return bucket.waitFor(float64(due.amount) - bucket.level())
+	}
 }
 
 func (b *budgets) bucket(key budgetKey) *bucket {
@@ -131,18 +151,6 @@ func (b *budgets) bucket(key budgetKey) *bucket {
 		table.Set(key, bucket, math.MaxInt64) // expiring would refill it
 	}
 	return bucket
-}
-
-type charges []charge
-
-func (c charges) shared() charges {
-	return slices.DeleteFunc(c, func(paid charge) bool { return !paid.bucket.key.shared() })
-}
-
-func (c charges) refund() {
-	for _, paid := range c {
-		paid.bucket.giveBack(paid.amount, paid.weight)
-	}
 }
 
 func allowance(limit *policy.Limit) string {

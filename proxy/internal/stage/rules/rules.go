@@ -17,21 +17,38 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/policyinput"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 )
+
+// Config sets up an Enforcer.
+type Config struct {
+	// Current returns the set in force.
+	Current func() *Set
+	// Authorized asks the apiserver whether it would authorize a request. The refusal
+	// is for when it does not say.
+	Authorized func(*exchange.Request) (bool, *status.Refusal)
+	MaxClients int
+	Now        exchange.Clock
+}
 
 // An Enforcer is the stage that denies, limits, sets levels and routes.
 type Enforcer struct {
-	current func() *Set
-	budgets *budgets
-	actions *prometheus.CounterVec
+	current    func() *Set
+	authorized func(*exchange.Request) (bool, *status.Refusal)
+	budgets    *budgets
+	unpaid     *fairqueue.Pool
+	actions    *prometheus.CounterVec
 }
 
-// New returns a stage that applies whichever set is current.
-func New(current func() *Set, maxClients int, now exchange.Clock, registry prometheus.Registerer) *Enforcer {
-	return &Enforcer{current: current, budgets: newBudgets(maxClients, now), actions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
-		Name: "seawall_policy_actions_total",
-		Help: "Requests that a rule met with an action (deny, limit, level or route), in mode enforce or observe.",
-	}, []string{"rule", "action", "mode"})}
+// New returns a stage whose budgets are full.
+func New(config Config, registry prometheus.Registerer) *Enforcer {
+	return &Enforcer{
+		current: config.Current, authorized: config.Authorized, budgets: newBudgets(config.MaxClients, config.Now), unpaid: newUnpaidTurns(),
+		actions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "seawall_policy_actions_total",
+			Help: "Requests that a rule met with an action (deny, limit, level or route), in mode enforce or observe.",
+		}, []string{"rule", "action", "mode"}),
+	}
 }
 
 // Check applies the rules that match.
@@ -44,10 +61,9 @@ func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 	seen, dryRun := policyinput.Of(req)
 	var room [16]int
 	matches := set.matcher.AppendMatches(room[:0], &seen)
-	var paid charges
 	refusal := e.deny(req, set, matches)
 	if refusal == nil {
-		paid, refusal = e.limit(req, set, matches, seen.Cost)
+		refusal = e.limit(req, set, matches, seen.Cost, dryRun)
 	}
 	if req.Rehearsal != nil {
 		req.Rehearsal.Rules = set.describe(matches)
@@ -55,9 +71,6 @@ func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 		return refusal
 	}
 	e.place(req, set, matches)
-	if shared := paid.shared(); len(shared) > 0 {
-		followShared(req, shared, dryRun)
-	}
 	return refusal
 }
 
@@ -147,27 +160,37 @@ func usedUp(rule *policy.Rule, wait time.Duration) *status.Refusal {
 	return refusal
 }
 
-// limit charges every matching limit, or none.
-func (e *Enforcer) limit(req *exchange.Request, set *Set, matches []int, cost time.Duration) (paid charges, _ *status.Refusal) {
+// limit charges every matching limit, or none. What is owed to shared budgets is
+// left for the toll.
+func (e *Enforcer) limit(req *exchange.Request, set *Set, matches []int, cost time.Duration, dryRun bool) *status.Refusal {
+	var paid charges
+	var owed []bill
 	for _, position := range matches {
 		rule := &set.rules[position]
 		if rule.Limit == nil {
 			continue
 		}
 		key := budgetOf(rule, req.Client)
-		if req.Rehearsal != nil {
-			if !e.budgets.affords(key, key.price(cost)) && e.acts(req, rule, "limit") {
-				return nil, usedUp(rule, 0)
-			}
-			continue
+		due := bill{rule, key, key.price(cost)}
+		var wait time.Duration
+		switch {
+		case req.Rehearsal != nil, key.shared() && dryRun:
+			wait = e.budgets.shortfall(due)
+		case key.shared() && req.Enforced() && !rule.Observe:
+			wait, owed = e.budgets.shortfall(due), append(owed, due)
+		default:
+			wait = paid.add(e.budgets.spend(due))
 		}
-		charge, wait := e.budgets.spend(rule, key, key.price(cost))
-		if wait == 0 {
-			paid = append(paid, charge)
-		} else if e.acts(req, rule, "limit") {
+		if wait > 0 && e.acts(req, rule, "limit") {
 			paid.refund()
-			return nil, usedUp(rule, wait)
+			return usedUp(rule, wait)
 		}
 	}
-	return paid, nil
+	paid.settle(req, false)
+	if len(owed) > 0 {
+		req.Toll = func(w http.ResponseWriter, req *exchange.Request, next exchange.Handler) {
+			e.collect(w, req, next, owed)
+		}
+	}
+	return nil
 }

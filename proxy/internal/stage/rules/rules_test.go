@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -20,6 +19,7 @@ import (
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
@@ -27,11 +27,16 @@ type rig struct {
 	*Enforcer
 	t   *testing.T
 	set *Set
+	// forbidding has the apiserver say that it would forbid every request.
+	forbidding bool
 }
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t}
-	r.Enforcer = New(func() *Set { return r.set }, 1<<10, time.Now, prometheus.NewRegistry())
+	r.Enforcer = New(Config{
+		Current: func() *Set { return r.set }, MaxClients: 1 << 10, Now: time.Now,
+		Authorized: func(*exchange.Request) (bool, *status.Refusal) { return !r.forbidding, nil },
+	}, prometheus.NewRegistry())
 	return r
 }
 
@@ -62,7 +67,7 @@ func (r *rig) steps() chain.Chain {
 }
 
 func (r *rig) Wrap(next exchange.Handler) exchange.Handler {
-	return r.steps()[0].Wrap(r.steps()[1].Wrap(next))
+	return r.steps()[0].Wrap(r.steps()[1].Wrap(Collect(next)))
 }
 
 func (r *rig) send(req *exchange.Request) int {
@@ -241,28 +246,6 @@ func TestFencingExample(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestACallerWithNoRightsCannotSpendASharedBudget(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const line = "DELETE /api/v1/nodes/n"
-		r := newRig(t).example("remediation-brake.yaml")
-		for _, leavesWhileQueued := range []bool{true, false} {
-			ctx, leave := context.WithCancel(t.Context())
-			stagetest.Serve(r.Wrap(func(_ http.ResponseWriter, req *exchange.Request) {
-				if !leavesWhileQueued {
-					req.Sending()
-				}
-				leave()
-				if synctest.Wait(); req.Context().Err() == nil && !req.URL.Query().Has("timeout") {
-					req.Responded(&http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody})
-				}
-			}), stagetest.Request(agent, line+"?timeout=1ns").WithContext(ctx))
-		}
-		if got := r.admitted(controller, line, 0, http.StatusOK); got != 5 {
-			t.Errorf("%d deletes are left, want all 5", got)
-		}
-	})
 }
 
 func TestSelectorsAndAggregatedWatchesDoNotGetPastARule(t *testing.T) {

@@ -39,11 +39,10 @@ func (e *Enforcer) Spend(spender *policy.Request, orders []Order, gate exchange.
 	receipts, buckets, refused := make([]Receipt, len(bills)), make([]*bucket, len(bills)), false
 	var paid charges
 	for i, bill := range bills {
-		charge, wait := e.budgets.spend(bill.rule, bill.key, bill.amount)
+		charge, wait := e.budgets.spend(bill)
 		buckets[i] = charge.bucket
-		if wait == 0 {
-			paid = append(paid, charge)
-		} else if e.count(bill.rule, "limit", gate) {
+		paid.add(charge, wait)
+		if wait > 0 && e.count(bill.rule, "limit", gate) {
 			receipts[i].Wait, refused = min(wait, longestWait), true
 		}
 	}
@@ -56,13 +55,6 @@ func (e *Enforcer) Spend(spender *policy.Request, orders []Order, gate exchange.
 		}
 	}
 	return receipts, nil
-}
-
-// A bill is an order in its budget's terms.
-type bill struct {
-	rule   *policy.Rule
-	key    budgetKey
-	amount int
 }
 
 // bill checks every order before any is paid, so that a bad call touches no budget.

@@ -21,6 +21,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/credential"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
 )
 
 // maxFollows is how many groups one request sees fail before it goes alone.
@@ -36,6 +37,8 @@ type Config struct {
 	Local func(schema.GroupVersion) bool
 	// Allowed reports whether the apiserver lately vouched for the request.
 	Allowed func(*exchange.Request) bool
+	// Recheck returns the refusal for a request that was blocked while it waited, or nil.
+	Recheck func(*exchange.Request) *status.Refusal
 }
 
 // A Sharer is the stage that groups LISTs.
@@ -194,8 +197,13 @@ func (s *Sharer) follow(w http.ResponseWriter, req *exchange.Request, g *group) 
 	case <-req.Context().Done():
 		return true
 	}
-	// The wait may have outlasted the apiserver's word.
-	if g.response == nil || !s.config.Allowed(req) {
+	// The wait may have outlasted the apiserver's word, or met a block.
+	allowed := g.response != nil && s.config.Allowed(req)
+	if refusal := s.config.Recheck(req); refusal != nil {
+		refusal.Write(w, req)
+		return true
+	}
+	if !allowed {
 		s.followers.WithLabelValues("requeued").Inc()
 		return false
 	}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/listener/stall"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
@@ -34,9 +35,9 @@ var filling = strings.Repeat("0123456789", 20_000)
 // the number of its upstream request.
 type rig struct {
 	*Sharer
-	sent    atomic.Int32
-	revoked atomic.Bool
-	all     sync.WaitGroup
+	sent              atomic.Int32
+	revoked, blocking atomic.Bool
+	all               sync.WaitGroup
 }
 
 func newRig(t *testing.T, budget int64) *rig {
@@ -46,6 +47,12 @@ func newRig(t *testing.T, budget int64) *rig {
 		Waiting: func(string) bool { return true },
 		Local:   func(api schema.GroupVersion) bool { return api.Group != "unknown.example.com" },
 		Allowed: func(req *exchange.Request) bool { return req.Client.Name != "outsider" && !r.revoked.Load() },
+		Recheck: func(req *exchange.Request) *status.Refusal {
+			if r.blocking.Load() && req.Client.Name == "offender" {
+				return status.TooManyRequests("block", "")
+			}
+			return nil
+		},
 	}, stagetest.Log, prometheus.NewRegistry())
 	t.Cleanup(func() {
 		if r.all.Wait(); r.budget.used != 0 || len(r.open)+len(r.budget.completed) != 0 {
@@ -255,4 +262,18 @@ func TestASpillHasAMembersTimeAndNotOneWrites(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFollowerThatIsBlockedWhileItWaitsGetsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 1<<20)
+		leader, offender, bystander := r.start(request("leader", allPods), 0), r.start(request("offender", allPods), 0), r.start(request("bystander", allPods), 0)
+		r.blocking.Store(true)
+		r.all.Wait()
+		wantResponse(t, leader, 1)
+		wantResponse(t, bystander, 1)
+		if offender.Code != http.StatusTooManyRequests || r.sent.Load() != 1 {
+			t.Errorf("the offender got %d, and %d went upstream", offender.Code, r.sent.Load())
+		}
+	})
 }

@@ -1,0 +1,29 @@
+package rules
+
+import (
+	"slices"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/policyinput"
+)
+
+// CreatingMatters reports whether other rules would act on req if it created its object.
+func (e *Enforcer) CreatingMatters(req *exchange.Request) bool {
+	set := e.current()
+	if len(set.rules) == 0 {
+		return false
+	}
+	seen, _ := policyinput.Of(req)
+	acting := func(creates bool) []int {
+		seen.Creates = creates
+		return slices.DeleteFunc(set.matcher.AppendMatches(nil, &seen), func(position int) bool { return set.rules[position].Observe })
+	}
+	return !slices.Equal(acting(false), acting(true))
+}
+
+// Place gives req its level and group, and neither spends, counts nor refuses.
+func (e *Enforcer) Place(req *exchange.Request) {
+	req.Rehearsal = new(exchange.Rehearsal)
+	e.Check(req)
+	req.Rehearsal = nil
+}

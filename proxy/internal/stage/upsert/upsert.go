@@ -1,0 +1,108 @@
+// Package upsert finds out whether a PUT or a server-side apply would create its
+// object, for which RBAC asks for the verb create too.
+//
+// Only the apiserver knows, so the caller's own request goes to it once as a dry
+// run. That happens only if a rule depends on the answer.
+package upsert
+
+import (
+	"maps"
+	"net/http"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/policyinput"
+)
+
+// errorTimeout is how long a client may take to read the error of its dry run.
+const errorTimeout = 15 * time.Second
+
+// Rules know what the policy makes of a request, and spend nothing on telling.
+type Rules interface {
+	// CreatingMatters reports whether other rules would act if the request created.
+	CreatingMatters(*exchange.Request) bool
+	// Place gives a request its level and group.
+	Place(*exchange.Request)
+}
+
+// A Prober is the stage that sends the dry runs.
+type Prober struct {
+	Rules Rules
+	// Local reports whether an API is known to be the apiserver's own.
+	Local func(schema.GroupVersion) bool
+	// Send queues and forwards a request.
+	Send exchange.Handler
+}
+
+// Wrap puts the stage before next.
+func (p Prober) Wrap(next exchange.Handler) exchange.Handler {
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		if p.inDoubt(req) && req.Enforce("dry-run-first") {
+			code := p.try(w, req)
+			if code/100 != 2 {
+				return // the client has the error, which the real request would have met too
+			}
+			req.Creates = code == http.StatusCreated
+		}
+		next(w, req)
+	}
+}
+
+func (p Prober) inDoubt(req *exchange.Request) bool {
+	if req.Kind != exchange.Write || req.Info.Name == "" || req.Info.Subresource != "" {
+		return false
+	}
+	switch req.Info.Verb {
+	case "update":
+		return p.Rules.CreatingMatters(req) && !policyinput.NamesUID(req)
+	case "patch":
+		return strings.Contains(strings.ToLower(req.Header.Get("Content-Type")), "apply-patch") && p.Rules.CreatingMatters(req)
+	default:
+		return false
+	}
+}
+
+// try returns the status that the request would get. Any but a 2xx is passed on.
+func (p Prober) try(w http.ResponseWriter, req *exchange.Request) int {
+	if !p.Local(schema.GroupVersion{Group: req.Info.APIGroup, Version: req.Info.APIVersion}) {
+		return http.StatusCreated // another server might carry out a dry run, so assume the most
+	}
+	trial := req.WithContext(req.Context())
+	trial.Request = req.Clone(req.Context())
+	trial.URL.RawQuery = strings.TrimSuffix("dryRun=All&"+req.URL.RawQuery, "&")
+	trial.Header.Del("Audit-Id")
+	p.Rules.Place(trial)
+	p.Send(&errorsOnly{client: w, header: http.Header{}}, trial)
+	if trial.Status/100 != 2 {
+		req.Status, req.Refusal = trial.Status, trial.Refusal
+	}
+	return trial.Status
+}
+
+// errorsOnly drops a 2xx, and passes any other response on.
+type errorsOnly struct {
+	client http.ResponseWriter
+	header http.Header
+	failed bool
+}
+
+func (e *errorsOnly) Header() http.Header { return e.header }
+
+func (e *errorsOnly) WriteHeader(code int) {
+	e.failed = code/100 != 2
+	if e.failed {
+		maps.Copy(e.client.Header(), e.header)
+		_ = http.NewResponseController(e.client).SetWriteDeadline(time.Now().Add(errorTimeout)) // both protocols support it
+		e.client.WriteHeader(code)
+	}
+}
+
+func (e *errorsOnly) Write(p []byte) (int, error) {
+	if e.failed {
+		return e.client.Write(p)
+	}
+	return len(p), nil
+}
