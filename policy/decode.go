@@ -24,11 +24,17 @@ import (
 // MaxSize bounds a policy's text. It is what a ConfigMap can hold.
 const MaxSize = 1 << 20
 
-// Decode reads one policy in YAML or JSON, and validates it. Its error names
-// each field that is wrong.
+// maxProblems is how many an error lists.
+const maxProblems = 20
+
+// An empty text is also what a half-written file looks like, so it must not clear the rules.
+var errEmpty = errors.New("the policy is empty; for no rules, write apiVersion, kind and rules: []")
+
+// Decode reads one document in YAML or JSON, and validates it. Its error names
+// each field that is wrong. For several documents, see [Join].
 func Decode(data []byte) (*Policy, error) {
 	if len(data) > MaxSize {
-		return nil, fmt.Errorf("the policy is larger than %d bytes", MaxSize)
+		return nil, errTooLarge
 	}
 	document, err := onlyDocument(data)
 	if err != nil {
@@ -72,8 +78,7 @@ func onlyDocument(data []byte) (only json.RawMessage, _ error) {
 		}
 	}
 	if only == nil {
-		// Also what a half-written file looks like, so it must not clear the rules.
-		return nil, errors.New("the policy is empty; for no rules, write apiVersion, kind and rules: []")
+		return nil, errEmpty
 	}
 	return only, nil
 }
@@ -178,16 +183,15 @@ func suggest(wrong string, choices []string) string {
 }
 
 func joinProblems(problems field.ErrorList) error {
-	const most = 20
 	var lines []error
-	for _, problem := range problems[:min(len(problems), most)] {
+	for _, problem := range problems[:min(len(problems), maxProblems)] {
 		if problem.Field == "<nil>" {
 			problem.Field = "policy"
 		}
 		lines = append(lines, problem)
 	}
-	if len(problems) > most {
-		lines = append(lines, fmt.Errorf("and %d more", len(problems)-most))
+	if len(problems) > maxProblems {
+		lines = append(lines, fmt.Errorf("and %d more", len(problems)-maxProblems))
 	}
 	return errors.Join(lines...)
 }
