@@ -101,7 +101,9 @@ type ExplainRequest struct {
 	// JSON, for the options of a delete or an eviction.
 	Body string `protobuf:"bytes,8,opt,name=body,proto3" json:"body,omitempty"`
 	// Takes it for part of a storm, even if there is none now.
-	Storm         bool `protobuf:"varint,9,opt,name=storm,proto3" json:"storm,omitempty"`
+	Storm bool `protobuf:"varint,9,opt,name=storm,proto3" json:"storm,omitempty"`
+	// A policy to decide by in place of the current one. Only for administrators.
+	Candidate     string `protobuf:"bytes,10,opt,name=candidate,proto3" json:"candidate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -199,6 +201,13 @@ func (x *ExplainRequest) GetStorm() bool {
 	return false
 }
 
+func (x *ExplainRequest) GetCandidate() string {
+	if x != nil {
+		return x.Candidate
+	}
+	return ""
+}
+
 type ExplainResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Verdict Verdict                `protobuf:"varint,1,opt,name=verdict,proto3,enum=seawall.policy.v1.Verdict" json:"verdict,omitempty"`
@@ -218,7 +227,9 @@ type ExplainResponse struct {
 	Rules    []*RuleMatch `protobuf:"bytes,12,rep,name=rules,proto3" json:"rules,omitempty"`
 	Revision uint64       `protobuf:"varint,13,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Seawall runs with --observe, so it would not act on the verdict.
-	Observing     bool `protobuf:"varint,14,opt,name=observing,proto3" json:"observing,omitempty"`
+	Observing bool `protobuf:"varint,14,opt,name=observing,proto3" json:"observing,omitempty"`
+	// The candidate decided, and not the revision.
+	Candidate     bool `protobuf:"varint,15,opt,name=candidate,proto3" json:"candidate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -351,6 +362,13 @@ func (x *ExplainResponse) GetObserving() bool {
 	return false
 }
 
+func (x *ExplainResponse) GetCandidate() bool {
+	if x != nil {
+		return x.Candidate
+	}
+	return false
+}
+
 // A RuleMatch is a rule that fits the request.
 type RuleMatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -417,7 +435,7 @@ var File_seawall_policy_v1_explain_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_explain_proto_rawDesc = "" +
 	"\n" +
-	"\x1fseawall/policy/v1/explain.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\"\xe1\x01\n" +
+	"\x1fseawall/policy/v1/explain.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\"\xff\x01\n" +
 	"\x0eExplainRequest\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x16\n" +
@@ -428,7 +446,9 @@ const file_seawall_policy_v1_explain_proto_rawDesc = "" +
 	"\x06source\x18\x06 \x01(\tR\x06source\x12\x16\n" +
 	"\x06accept\x18\a \x01(\tR\x06accept\x12\x12\n" +
 	"\x04body\x18\b \x01(\tR\x04body\x12\x14\n" +
-	"\x05storm\x18\t \x01(\bR\x05storm\"\xd5\x03\n" +
+	"\x05storm\x18\t \x01(\bR\x05storm\x12\x1c\n" +
+	"\tcandidate\x18\n" +
+	" \x01(\tR\tcandidate\"\xf3\x03\n" +
 	"\x0fExplainResponse\x124\n" +
 	"\averdict\x18\x01 \x01(\x0e2\x1a.seawall.policy.v1.VerdictR\averdict\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
@@ -445,7 +465,8 @@ const file_seawall_policy_v1_explain_proto_rawDesc = "" +
 	"\x0eupstream_group\x18\v \x01(\tR\rupstreamGroup\x122\n" +
 	"\x05rules\x18\f \x03(\v2\x1c.seawall.policy.v1.RuleMatchR\x05rules\x12\x1a\n" +
 	"\brevision\x18\r \x01(\x04R\brevision\x12\x1c\n" +
-	"\tobserving\x18\x0e \x01(\bR\tobserving\"S\n" +
+	"\tobserving\x18\x0e \x01(\bR\tobserving\x12\x1c\n" +
+	"\tcandidate\x18\x0f \x01(\bR\tcandidate\"S\n" +
 	"\tRuleMatch\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aactions\x18\x02 \x03(\tR\aactions\x12\x18\n" +

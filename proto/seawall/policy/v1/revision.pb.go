@@ -9,6 +9,8 @@ package policyv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -26,10 +28,12 @@ const (
 type Revision struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Number uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
-	// The policy as it was given, in YAML or JSON.
-	Document      string  `protobuf:"bytes,2,opt,name=document,proto3" json:"document,omitempty"`
-	Change        *Change `protobuf:"bytes,3,opt,name=change,proto3" json:"change,omitempty"`
-	Rules         uint32  `protobuf:"varint,4,opt,name=rules,proto3" json:"rules,omitempty"`
+	// The policy as it was given, in YAML or JSON. Several documents are joined into one.
+	Document string  `protobuf:"bytes,2,opt,name=document,proto3" json:"document,omitempty"`
+	Change   *Change `protobuf:"bytes,3,opt,name=change,proto3" json:"change,omitempty"`
+	Rules    uint32  `protobuf:"varint,4,opt,name=rules,proto3" json:"rules,omitempty"`
+	// Set if it was applied with confirm_within. Any later revision ends the trial.
+	Trial         *Trial `protobuf:"bytes,5,opt,name=trial,proto3" json:"trial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -92,6 +96,68 @@ func (x *Revision) GetRules() uint32 {
 	return 0
 }
 
+func (x *Revision) GetTrial() *Trial {
+	if x != nil {
+		return x.Trial
+	}
+	return nil
+}
+
+// A Trial is the condition on which a revision stays in force.
+type Trial struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unless it is confirmed by then, it is rolled back.
+	Deadline *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	// The revision that it is rolled back to.
+	Fallback      uint64 `protobuf:"varint,2,opt,name=fallback,proto3" json:"fallback,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trial) Reset() {
+	*x = Trial{}
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trial) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trial) ProtoMessage() {}
+
+func (x *Trial) ProtoReflect() protoreflect.Message {
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trial.ProtoReflect.Descriptor instead.
+func (*Trial) Descriptor() ([]byte, []int) {
+	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Trial) GetDeadline() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Deadline
+	}
+	return nil
+}
+
+func (x *Trial) GetFallback() uint64 {
+	if x != nil {
+		return x.Fallback
+	}
+	return 0
+}
+
 type GetPolicyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The default is the current one.
@@ -102,7 +168,7 @@ type GetPolicyRequest struct {
 
 func (x *GetPolicyRequest) Reset() {
 	*x = GetPolicyRequest{}
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[1]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -114,7 +180,7 @@ func (x *GetPolicyRequest) String() string {
 func (*GetPolicyRequest) ProtoMessage() {}
 
 func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[1]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -127,7 +193,7 @@ func (x *GetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{1}
+	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *GetPolicyRequest) GetRevision() uint64 {
@@ -146,7 +212,7 @@ type GetPolicyResponse struct {
 
 func (x *GetPolicyResponse) Reset() {
 	*x = GetPolicyResponse{}
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[2]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -158,7 +224,7 @@ func (x *GetPolicyResponse) String() string {
 func (*GetPolicyResponse) ProtoMessage() {}
 
 func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[2]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -171,7 +237,7 @@ func (x *GetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*GetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{2}
+	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GetPolicyResponse) GetRevision() *Revision {
@@ -183,19 +249,24 @@ func (x *GetPolicyResponse) GetRevision() *Revision {
 
 type ApplyPolicyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// YAML or JSON.
+	// YAML or JSON, in one or several documents.
 	Document string `protobuf:"bytes,1,opt,name=document,proto3" json:"document,omitempty"`
 	Reason   string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	DryRun   bool   `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// A dry run reports needs_force instead of failing.
+	DryRun bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// If set, nothing changes unless this is the current revision.
 	ExpectedRevision *uint64 `protobuf:"varint,4,opt,name=expected_revision,json=expectedRevision,proto3,oneof" json:"expected_revision,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Applies it even if it would deny or starve what the cluster needs.
+	Force bool `protobuf:"varint,5,opt,name=force,proto3" json:"force,omitempty"`
+	// If set, the revision is rolled back unless ConfirmPolicy is called in time. From 1 s to 24 h.
+	ConfirmWithin *durationpb.Duration `protobuf:"bytes,6,opt,name=confirm_within,json=confirmWithin,proto3" json:"confirm_within,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApplyPolicyRequest) Reset() {
 	*x = ApplyPolicyRequest{}
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[3]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -207,7 +278,7 @@ func (x *ApplyPolicyRequest) String() string {
 func (*ApplyPolicyRequest) ProtoMessage() {}
 
 func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[3]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -220,7 +291,7 @@ func (x *ApplyPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{3}
+	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ApplyPolicyRequest) GetDocument() string {
@@ -251,19 +322,37 @@ func (x *ApplyPolicyRequest) GetExpectedRevision() uint64 {
 	return 0
 }
 
+func (x *ApplyPolicyRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *ApplyPolicyRequest) GetConfirmWithin() *durationpb.Duration {
+	if x != nil {
+		return x.ConfirmWithin
+	}
+	return nil
+}
+
 type ApplyPolicyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The revision now in force, or the one that a dry run would make.
 	Revision *Revision `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	// False if the policy says the same as the current one.
-	Changed       bool `protobuf:"varint,2,opt,name=changed,proto3" json:"changed,omitempty"`
+	Changed bool `protobuf:"varint,2,opt,name=changed,proto3" json:"changed,omitempty"`
+	// Only a dry run has its rules.
+	Preview *Preview `protobuf:"bytes,3,opt,name=preview,proto3" json:"preview,omitempty"`
+	// It has a harm that the current revision has not.
+	NeedsForce    bool `protobuf:"varint,4,opt,name=needs_force,json=needsForce,proto3" json:"needs_force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApplyPolicyResponse) Reset() {
 	*x = ApplyPolicyResponse{}
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[4]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -275,7 +364,7 @@ func (x *ApplyPolicyResponse) String() string {
 func (*ApplyPolicyResponse) ProtoMessage() {}
 
 func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[4]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -288,7 +377,7 @@ func (x *ApplyPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPolicyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{4}
+	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ApplyPolicyResponse) GetRevision() *Revision {
@@ -305,6 +394,118 @@ func (x *ApplyPolicyResponse) GetChanged() bool {
 	return false
 }
 
+func (x *ApplyPolicyResponse) GetPreview() *Preview {
+	if x != nil {
+		return x.Preview
+	}
+	return nil
+}
+
+func (x *ApplyPolicyResponse) GetNeedsForce() bool {
+	if x != nil {
+		return x.NeedsForce
+	}
+	return false
+}
+
+type ConfirmPolicyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If set, nothing changes unless this is the revision on trial.
+	Revision      *uint64 `protobuf:"varint,1,opt,name=revision,proto3,oneof" json:"revision,omitempty"`
+	Reason        string  `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfirmPolicyRequest) Reset() {
+	*x = ConfirmPolicyRequest{}
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfirmPolicyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfirmPolicyRequest) ProtoMessage() {}
+
+func (x *ConfirmPolicyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfirmPolicyRequest.ProtoReflect.Descriptor instead.
+func (*ConfirmPolicyRequest) Descriptor() ([]byte, []int) {
+	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ConfirmPolicyRequest) GetRevision() uint64 {
+	if x != nil && x.Revision != nil {
+		return *x.Revision
+	}
+	return 0
+}
+
+func (x *ConfirmPolicyRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type ConfirmPolicyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A new revision with the same policy, and no trial.
+	Revision      *Revision `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfirmPolicyResponse) Reset() {
+	*x = ConfirmPolicyResponse{}
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfirmPolicyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfirmPolicyResponse) ProtoMessage() {}
+
+func (x *ConfirmPolicyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfirmPolicyResponse.ProtoReflect.Descriptor instead.
+func (*ConfirmPolicyResponse) Descriptor() ([]byte, []int) {
+	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ConfirmPolicyResponse) GetRevision() *Revision {
+	if x != nil {
+		return x.Revision
+	}
+	return nil
+}
+
 type ListRevisionsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -313,7 +514,7 @@ type ListRevisionsRequest struct {
 
 func (x *ListRevisionsRequest) Reset() {
 	*x = ListRevisionsRequest{}
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[5]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -325,7 +526,7 @@ func (x *ListRevisionsRequest) String() string {
 func (*ListRevisionsRequest) ProtoMessage() {}
 
 func (x *ListRevisionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[5]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -338,7 +539,7 @@ func (x *ListRevisionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRevisionsRequest.ProtoReflect.Descriptor instead.
 func (*ListRevisionsRequest) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{5}
+	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{8}
 }
 
 type ListRevisionsResponse struct {
@@ -351,7 +552,7 @@ type ListRevisionsResponse struct {
 
 func (x *ListRevisionsResponse) Reset() {
 	*x = ListRevisionsResponse{}
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[6]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -363,7 +564,7 @@ func (x *ListRevisionsResponse) String() string {
 func (*ListRevisionsResponse) ProtoMessage() {}
 
 func (x *ListRevisionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[6]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -376,7 +577,7 @@ func (x *ListRevisionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRevisionsResponse.ProtoReflect.Descriptor instead.
 func (*ListRevisionsResponse) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{6}
+	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListRevisionsResponse) GetRevisions() []*Revision {
@@ -388,7 +589,7 @@ func (x *ListRevisionsResponse) GetRevisions() []*Revision {
 
 type RollbackPolicyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The default is the one before the current one.
+	// The default is the policy before the current one. After a rollback, that is further back.
 	Revision         *uint64 `protobuf:"varint,1,opt,name=revision,proto3,oneof" json:"revision,omitempty"`
 	Reason           string  `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	DryRun           bool    `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
@@ -399,7 +600,7 @@ type RollbackPolicyRequest struct {
 
 func (x *RollbackPolicyRequest) Reset() {
 	*x = RollbackPolicyRequest{}
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[7]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +612,7 @@ func (x *RollbackPolicyRequest) String() string {
 func (*RollbackPolicyRequest) ProtoMessage() {}
 
 func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[7]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +625,7 @@ func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyRequest.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{7}
+	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RollbackPolicyRequest) GetRevision() uint64 {
@@ -456,16 +657,20 @@ func (x *RollbackPolicyRequest) GetExpectedRevision() uint64 {
 }
 
 type RollbackPolicyResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Revision      *Revision              `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
-	Changed       bool                   `protobuf:"varint,2,opt,name=changed,proto3" json:"changed,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Revision *Revision              `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	Changed  bool                   `protobuf:"varint,2,opt,name=changed,proto3" json:"changed,omitempty"`
+	// Those that it brings back. They never stop a rollback.
+	Harms []*Harm `protobuf:"bytes,3,rep,name=harms,proto3" json:"harms,omitempty"`
+	// The revision whose policy it brings back.
+	Restored      *uint64 `protobuf:"varint,4,opt,name=restored,proto3,oneof" json:"restored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RollbackPolicyResponse) Reset() {
 	*x = RollbackPolicyResponse{}
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[8]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -477,7 +682,7 @@ func (x *RollbackPolicyResponse) String() string {
 func (*RollbackPolicyResponse) ProtoMessage() {}
 
 func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_revision_proto_msgTypes[8]
+	mi := &file_seawall_policy_v1_revision_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -490,7 +695,7 @@ func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPolicyResponse.ProtoReflect.Descriptor instead.
 func (*RollbackPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{8}
+	return file_seawall_policy_v1_revision_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RollbackPolicyResponse) GetRevision() *Revision {
@@ -507,30 +712,59 @@ func (x *RollbackPolicyResponse) GetChanged() bool {
 	return false
 }
 
+func (x *RollbackPolicyResponse) GetHarms() []*Harm {
+	if x != nil {
+		return x.Harms
+	}
+	return nil
+}
+
+func (x *RollbackPolicyResponse) GetRestored() uint64 {
+	if x != nil && x.Restored != nil {
+		return *x.Restored
+	}
+	return 0
+}
+
 var File_seawall_policy_v1_revision_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_revision_proto_rawDesc = "" +
 	"\n" +
-	" seawall/policy/v1/revision.proto\x12\x11seawall.policy.v1\x1a\x1eseawall/policy/v1/change.proto\"\x87\x01\n" +
+	" seawall/policy/v1/revision.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1fseawall/policy/v1/preview.proto\"\xb7\x01\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x1a\n" +
 	"\bdocument\x18\x02 \x01(\tR\bdocument\x121\n" +
 	"\x06change\x18\x03 \x01(\v2\x19.seawall.policy.v1.ChangeR\x06change\x12\x14\n" +
-	"\x05rules\x18\x04 \x01(\rR\x05rules\"@\n" +
+	"\x05rules\x18\x04 \x01(\rR\x05rules\x12.\n" +
+	"\x05trial\x18\x05 \x01(\v2\x18.seawall.policy.v1.TrialR\x05trial\"[\n" +
+	"\x05Trial\x126\n" +
+	"\bdeadline\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12\x1a\n" +
+	"\bfallback\x18\x02 \x01(\x04R\bfallback\"@\n" +
 	"\x10GetPolicyRequest\x12\x1f\n" +
 	"\brevision\x18\x01 \x01(\x04H\x00R\brevision\x88\x01\x01B\v\n" +
 	"\t_revision\"L\n" +
 	"\x11GetPolicyResponse\x127\n" +
-	"\brevision\x18\x01 \x01(\v2\x1b.seawall.policy.v1.RevisionR\brevision\"\xa9\x01\n" +
+	"\brevision\x18\x01 \x01(\v2\x1b.seawall.policy.v1.RevisionR\brevision\"\x81\x02\n" +
 	"\x12ApplyPolicyRequest\x12\x1a\n" +
 	"\bdocument\x18\x01 \x01(\tR\bdocument\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x17\n" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x120\n" +
-	"\x11expected_revision\x18\x04 \x01(\x04H\x00R\x10expectedRevision\x88\x01\x01B\x14\n" +
-	"\x12_expected_revision\"h\n" +
+	"\x11expected_revision\x18\x04 \x01(\x04H\x00R\x10expectedRevision\x88\x01\x01\x12\x14\n" +
+	"\x05force\x18\x05 \x01(\bR\x05force\x12@\n" +
+	"\x0econfirm_within\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\rconfirmWithinB\x14\n" +
+	"\x12_expected_revision\"\xbf\x01\n" +
 	"\x13ApplyPolicyResponse\x127\n" +
 	"\brevision\x18\x01 \x01(\v2\x1b.seawall.policy.v1.RevisionR\brevision\x12\x18\n" +
-	"\achanged\x18\x02 \x01(\bR\achanged\"\x16\n" +
+	"\achanged\x18\x02 \x01(\bR\achanged\x124\n" +
+	"\apreview\x18\x03 \x01(\v2\x1a.seawall.policy.v1.PreviewR\apreview\x12\x1f\n" +
+	"\vneeds_force\x18\x04 \x01(\bR\n" +
+	"needsForce\"\\\n" +
+	"\x14ConfirmPolicyRequest\x12\x1f\n" +
+	"\brevision\x18\x01 \x01(\x04H\x00R\brevision\x88\x01\x01\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reasonB\v\n" +
+	"\t_revision\"P\n" +
+	"\x15ConfirmPolicyResponse\x127\n" +
+	"\brevision\x18\x01 \x01(\v2\x1b.seawall.policy.v1.RevisionR\brevision\"\x16\n" +
 	"\x14ListRevisionsRequest\"R\n" +
 	"\x15ListRevisionsResponse\x129\n" +
 	"\trevisions\x18\x01 \x03(\v2\x1b.seawall.policy.v1.RevisionR\trevisions\"\xbe\x01\n" +
@@ -540,10 +774,13 @@ const file_seawall_policy_v1_revision_proto_rawDesc = "" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x120\n" +
 	"\x11expected_revision\x18\x04 \x01(\x04H\x01R\x10expectedRevision\x88\x01\x01B\v\n" +
 	"\t_revisionB\x14\n" +
-	"\x12_expected_revision\"k\n" +
+	"\x12_expected_revision\"\xc8\x01\n" +
 	"\x16RollbackPolicyResponse\x127\n" +
 	"\brevision\x18\x01 \x01(\v2\x1b.seawall.policy.v1.RevisionR\brevision\x12\x18\n" +
-	"\achanged\x18\x02 \x01(\bR\achangedB6Z4seawall.dev/seawall/proto/seawall/policy/v1;policyv1b\x06proto3"
+	"\achanged\x18\x02 \x01(\bR\achanged\x12-\n" +
+	"\x05harms\x18\x03 \x03(\v2\x17.seawall.policy.v1.HarmR\x05harms\x12\x1f\n" +
+	"\brestored\x18\x04 \x01(\x04H\x00R\brestored\x88\x01\x01B\v\n" +
+	"\t_restoredB6Z4seawall.dev/seawall/proto/seawall/policy/v1;policyv1b\x06proto3"
 
 var (
 	file_seawall_policy_v1_revision_proto_rawDescOnce sync.Once
@@ -557,30 +794,43 @@ func file_seawall_policy_v1_revision_proto_rawDescGZIP() []byte {
 	return file_seawall_policy_v1_revision_proto_rawDescData
 }
 
-var file_seawall_policy_v1_revision_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_seawall_policy_v1_revision_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_seawall_policy_v1_revision_proto_goTypes = []any{
 	(*Revision)(nil),               // 0: seawall.policy.v1.Revision
-	(*GetPolicyRequest)(nil),       // 1: seawall.policy.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),      // 2: seawall.policy.v1.GetPolicyResponse
-	(*ApplyPolicyRequest)(nil),     // 3: seawall.policy.v1.ApplyPolicyRequest
-	(*ApplyPolicyResponse)(nil),    // 4: seawall.policy.v1.ApplyPolicyResponse
-	(*ListRevisionsRequest)(nil),   // 5: seawall.policy.v1.ListRevisionsRequest
-	(*ListRevisionsResponse)(nil),  // 6: seawall.policy.v1.ListRevisionsResponse
-	(*RollbackPolicyRequest)(nil),  // 7: seawall.policy.v1.RollbackPolicyRequest
-	(*RollbackPolicyResponse)(nil), // 8: seawall.policy.v1.RollbackPolicyResponse
-	(*Change)(nil),                 // 9: seawall.policy.v1.Change
+	(*Trial)(nil),                  // 1: seawall.policy.v1.Trial
+	(*GetPolicyRequest)(nil),       // 2: seawall.policy.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),      // 3: seawall.policy.v1.GetPolicyResponse
+	(*ApplyPolicyRequest)(nil),     // 4: seawall.policy.v1.ApplyPolicyRequest
+	(*ApplyPolicyResponse)(nil),    // 5: seawall.policy.v1.ApplyPolicyResponse
+	(*ConfirmPolicyRequest)(nil),   // 6: seawall.policy.v1.ConfirmPolicyRequest
+	(*ConfirmPolicyResponse)(nil),  // 7: seawall.policy.v1.ConfirmPolicyResponse
+	(*ListRevisionsRequest)(nil),   // 8: seawall.policy.v1.ListRevisionsRequest
+	(*ListRevisionsResponse)(nil),  // 9: seawall.policy.v1.ListRevisionsResponse
+	(*RollbackPolicyRequest)(nil),  // 10: seawall.policy.v1.RollbackPolicyRequest
+	(*RollbackPolicyResponse)(nil), // 11: seawall.policy.v1.RollbackPolicyResponse
+	(*Change)(nil),                 // 12: seawall.policy.v1.Change
+	(*timestamppb.Timestamp)(nil),  // 13: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 14: google.protobuf.Duration
+	(*Preview)(nil),                // 15: seawall.policy.v1.Preview
+	(*Harm)(nil),                   // 16: seawall.policy.v1.Harm
 }
 var file_seawall_policy_v1_revision_proto_depIdxs = []int32{
-	9, // 0: seawall.policy.v1.Revision.change:type_name -> seawall.policy.v1.Change
-	0, // 1: seawall.policy.v1.GetPolicyResponse.revision:type_name -> seawall.policy.v1.Revision
-	0, // 2: seawall.policy.v1.ApplyPolicyResponse.revision:type_name -> seawall.policy.v1.Revision
-	0, // 3: seawall.policy.v1.ListRevisionsResponse.revisions:type_name -> seawall.policy.v1.Revision
-	0, // 4: seawall.policy.v1.RollbackPolicyResponse.revision:type_name -> seawall.policy.v1.Revision
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	12, // 0: seawall.policy.v1.Revision.change:type_name -> seawall.policy.v1.Change
+	1,  // 1: seawall.policy.v1.Revision.trial:type_name -> seawall.policy.v1.Trial
+	13, // 2: seawall.policy.v1.Trial.deadline:type_name -> google.protobuf.Timestamp
+	0,  // 3: seawall.policy.v1.GetPolicyResponse.revision:type_name -> seawall.policy.v1.Revision
+	14, // 4: seawall.policy.v1.ApplyPolicyRequest.confirm_within:type_name -> google.protobuf.Duration
+	0,  // 5: seawall.policy.v1.ApplyPolicyResponse.revision:type_name -> seawall.policy.v1.Revision
+	15, // 6: seawall.policy.v1.ApplyPolicyResponse.preview:type_name -> seawall.policy.v1.Preview
+	0,  // 7: seawall.policy.v1.ConfirmPolicyResponse.revision:type_name -> seawall.policy.v1.Revision
+	0,  // 8: seawall.policy.v1.ListRevisionsResponse.revisions:type_name -> seawall.policy.v1.Revision
+	0,  // 9: seawall.policy.v1.RollbackPolicyResponse.revision:type_name -> seawall.policy.v1.Revision
+	16, // 10: seawall.policy.v1.RollbackPolicyResponse.harms:type_name -> seawall.policy.v1.Harm
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_revision_proto_init() }
@@ -589,16 +839,19 @@ func file_seawall_policy_v1_revision_proto_init() {
 		return
 	}
 	file_seawall_policy_v1_change_proto_init()
-	file_seawall_policy_v1_revision_proto_msgTypes[1].OneofWrappers = []any{}
-	file_seawall_policy_v1_revision_proto_msgTypes[3].OneofWrappers = []any{}
-	file_seawall_policy_v1_revision_proto_msgTypes[7].OneofWrappers = []any{}
+	file_seawall_policy_v1_preview_proto_init()
+	file_seawall_policy_v1_revision_proto_msgTypes[2].OneofWrappers = []any{}
+	file_seawall_policy_v1_revision_proto_msgTypes[4].OneofWrappers = []any{}
+	file_seawall_policy_v1_revision_proto_msgTypes[6].OneofWrappers = []any{}
+	file_seawall_policy_v1_revision_proto_msgTypes[10].OneofWrappers = []any{}
+	file_seawall_policy_v1_revision_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_seawall_policy_v1_revision_proto_rawDesc), len(file_seawall_policy_v1_revision_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

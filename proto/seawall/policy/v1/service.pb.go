@@ -105,14 +105,15 @@ var File_seawall_policy_v1_service_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fseawall/policy/v1/service.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1dseawall/policy/v1/event.proto\x1a\x1fseawall/policy/v1/explain.proto\x1a seawall/policy/v1/revision.proto\x1a\x1bseawall/policy/v1/top.proto\"+\n" +
+	"\x1fseawall/policy/v1/service.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1dseawall/policy/v1/event.proto\x1a\x1fseawall/policy/v1/explain.proto\x1a\x1fseawall/policy/v1/preview.proto\x1a seawall/policy/v1/revision.proto\x1a\x1bseawall/policy/v1/top.proto\"+\n" +
 	"\x11FlushCacheRequest\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x14\n" +
-	"\x12FlushCacheResponse2\xf2\n" +
-	"\n" +
+	"\x12FlushCacheResponse2\xba\f\n" +
 	"\rPolicyService\x12V\n" +
-	"\tGetPolicy\x12#.seawall.policy.v1.GetPolicyRequest\x1a$.seawall.policy.v1.GetPolicyResponse\x12\\\n" +
+	"\tGetPolicy\x12#.seawall.policy.v1.GetPolicyRequest\x1a$.seawall.policy.v1.GetPolicyResponse\x12b\n" +
+	"\rPreviewPolicy\x12'.seawall.policy.v1.PreviewPolicyRequest\x1a(.seawall.policy.v1.PreviewPolicyResponse\x12\\\n" +
 	"\vApplyPolicy\x12%.seawall.policy.v1.ApplyPolicyRequest\x1a&.seawall.policy.v1.ApplyPolicyResponse\x12b\n" +
+	"\rConfirmPolicy\x12'.seawall.policy.v1.ConfirmPolicyRequest\x1a(.seawall.policy.v1.ConfirmPolicyResponse\x12b\n" +
 	"\rListRevisions\x12'.seawall.policy.v1.ListRevisionsRequest\x1a(.seawall.policy.v1.ListRevisionsResponse\x12e\n" +
 	"\x0eRollbackPolicy\x12(.seawall.policy.v1.RollbackPolicyRequest\x1a).seawall.policy.v1.RollbackPolicyResponse\x12S\n" +
 	"\bAddBlock\x12\".seawall.policy.v1.AddBlockRequest\x1a#.seawall.policy.v1.AddBlockResponse\x12Y\n" +
@@ -146,67 +147,75 @@ var file_seawall_policy_v1_service_proto_goTypes = []any{
 	(*FlushCacheRequest)(nil),      // 0: seawall.policy.v1.FlushCacheRequest
 	(*FlushCacheResponse)(nil),     // 1: seawall.policy.v1.FlushCacheResponse
 	(*GetPolicyRequest)(nil),       // 2: seawall.policy.v1.GetPolicyRequest
-	(*ApplyPolicyRequest)(nil),     // 3: seawall.policy.v1.ApplyPolicyRequest
-	(*ListRevisionsRequest)(nil),   // 4: seawall.policy.v1.ListRevisionsRequest
-	(*RollbackPolicyRequest)(nil),  // 5: seawall.policy.v1.RollbackPolicyRequest
-	(*AddBlockRequest)(nil),        // 6: seawall.policy.v1.AddBlockRequest
-	(*ListBlocksRequest)(nil),      // 7: seawall.policy.v1.ListBlocksRequest
-	(*RemoveBlockRequest)(nil),     // 8: seawall.policy.v1.RemoveBlockRequest
-	(*GetLockdownRequest)(nil),     // 9: seawall.policy.v1.GetLockdownRequest
-	(*StartLockdownRequest)(nil),   // 10: seawall.policy.v1.StartLockdownRequest
-	(*LiftLockdownRequest)(nil),    // 11: seawall.policy.v1.LiftLockdownRequest
-	(*TopRequest)(nil),             // 12: seawall.policy.v1.TopRequest
-	(*ExplainRequest)(nil),         // 13: seawall.policy.v1.ExplainRequest
-	(*ListChangesRequest)(nil),     // 14: seawall.policy.v1.ListChangesRequest
-	(*WatchEventsRequest)(nil),     // 15: seawall.policy.v1.WatchEventsRequest
-	(*GetPolicyResponse)(nil),      // 16: seawall.policy.v1.GetPolicyResponse
-	(*ApplyPolicyResponse)(nil),    // 17: seawall.policy.v1.ApplyPolicyResponse
-	(*ListRevisionsResponse)(nil),  // 18: seawall.policy.v1.ListRevisionsResponse
-	(*RollbackPolicyResponse)(nil), // 19: seawall.policy.v1.RollbackPolicyResponse
-	(*AddBlockResponse)(nil),       // 20: seawall.policy.v1.AddBlockResponse
-	(*ListBlocksResponse)(nil),     // 21: seawall.policy.v1.ListBlocksResponse
-	(*RemoveBlockResponse)(nil),    // 22: seawall.policy.v1.RemoveBlockResponse
-	(*GetLockdownResponse)(nil),    // 23: seawall.policy.v1.GetLockdownResponse
-	(*StartLockdownResponse)(nil),  // 24: seawall.policy.v1.StartLockdownResponse
-	(*LiftLockdownResponse)(nil),   // 25: seawall.policy.v1.LiftLockdownResponse
-	(*TopResponse)(nil),            // 26: seawall.policy.v1.TopResponse
-	(*ExplainResponse)(nil),        // 27: seawall.policy.v1.ExplainResponse
-	(*ListChangesResponse)(nil),    // 28: seawall.policy.v1.ListChangesResponse
-	(*WatchEventsResponse)(nil),    // 29: seawall.policy.v1.WatchEventsResponse
+	(*PreviewPolicyRequest)(nil),   // 3: seawall.policy.v1.PreviewPolicyRequest
+	(*ApplyPolicyRequest)(nil),     // 4: seawall.policy.v1.ApplyPolicyRequest
+	(*ConfirmPolicyRequest)(nil),   // 5: seawall.policy.v1.ConfirmPolicyRequest
+	(*ListRevisionsRequest)(nil),   // 6: seawall.policy.v1.ListRevisionsRequest
+	(*RollbackPolicyRequest)(nil),  // 7: seawall.policy.v1.RollbackPolicyRequest
+	(*AddBlockRequest)(nil),        // 8: seawall.policy.v1.AddBlockRequest
+	(*ListBlocksRequest)(nil),      // 9: seawall.policy.v1.ListBlocksRequest
+	(*RemoveBlockRequest)(nil),     // 10: seawall.policy.v1.RemoveBlockRequest
+	(*GetLockdownRequest)(nil),     // 11: seawall.policy.v1.GetLockdownRequest
+	(*StartLockdownRequest)(nil),   // 12: seawall.policy.v1.StartLockdownRequest
+	(*LiftLockdownRequest)(nil),    // 13: seawall.policy.v1.LiftLockdownRequest
+	(*TopRequest)(nil),             // 14: seawall.policy.v1.TopRequest
+	(*ExplainRequest)(nil),         // 15: seawall.policy.v1.ExplainRequest
+	(*ListChangesRequest)(nil),     // 16: seawall.policy.v1.ListChangesRequest
+	(*WatchEventsRequest)(nil),     // 17: seawall.policy.v1.WatchEventsRequest
+	(*GetPolicyResponse)(nil),      // 18: seawall.policy.v1.GetPolicyResponse
+	(*PreviewPolicyResponse)(nil),  // 19: seawall.policy.v1.PreviewPolicyResponse
+	(*ApplyPolicyResponse)(nil),    // 20: seawall.policy.v1.ApplyPolicyResponse
+	(*ConfirmPolicyResponse)(nil),  // 21: seawall.policy.v1.ConfirmPolicyResponse
+	(*ListRevisionsResponse)(nil),  // 22: seawall.policy.v1.ListRevisionsResponse
+	(*RollbackPolicyResponse)(nil), // 23: seawall.policy.v1.RollbackPolicyResponse
+	(*AddBlockResponse)(nil),       // 24: seawall.policy.v1.AddBlockResponse
+	(*ListBlocksResponse)(nil),     // 25: seawall.policy.v1.ListBlocksResponse
+	(*RemoveBlockResponse)(nil),    // 26: seawall.policy.v1.RemoveBlockResponse
+	(*GetLockdownResponse)(nil),    // 27: seawall.policy.v1.GetLockdownResponse
+	(*StartLockdownResponse)(nil),  // 28: seawall.policy.v1.StartLockdownResponse
+	(*LiftLockdownResponse)(nil),   // 29: seawall.policy.v1.LiftLockdownResponse
+	(*TopResponse)(nil),            // 30: seawall.policy.v1.TopResponse
+	(*ExplainResponse)(nil),        // 31: seawall.policy.v1.ExplainResponse
+	(*ListChangesResponse)(nil),    // 32: seawall.policy.v1.ListChangesResponse
+	(*WatchEventsResponse)(nil),    // 33: seawall.policy.v1.WatchEventsResponse
 }
 var file_seawall_policy_v1_service_proto_depIdxs = []int32{
 	2,  // 0: seawall.policy.v1.PolicyService.GetPolicy:input_type -> seawall.policy.v1.GetPolicyRequest
-	3,  // 1: seawall.policy.v1.PolicyService.ApplyPolicy:input_type -> seawall.policy.v1.ApplyPolicyRequest
-	4,  // 2: seawall.policy.v1.PolicyService.ListRevisions:input_type -> seawall.policy.v1.ListRevisionsRequest
-	5,  // 3: seawall.policy.v1.PolicyService.RollbackPolicy:input_type -> seawall.policy.v1.RollbackPolicyRequest
-	6,  // 4: seawall.policy.v1.PolicyService.AddBlock:input_type -> seawall.policy.v1.AddBlockRequest
-	7,  // 5: seawall.policy.v1.PolicyService.ListBlocks:input_type -> seawall.policy.v1.ListBlocksRequest
-	8,  // 6: seawall.policy.v1.PolicyService.RemoveBlock:input_type -> seawall.policy.v1.RemoveBlockRequest
-	9,  // 7: seawall.policy.v1.PolicyService.GetLockdown:input_type -> seawall.policy.v1.GetLockdownRequest
-	10, // 8: seawall.policy.v1.PolicyService.StartLockdown:input_type -> seawall.policy.v1.StartLockdownRequest
-	11, // 9: seawall.policy.v1.PolicyService.LiftLockdown:input_type -> seawall.policy.v1.LiftLockdownRequest
-	12, // 10: seawall.policy.v1.PolicyService.Top:input_type -> seawall.policy.v1.TopRequest
-	13, // 11: seawall.policy.v1.PolicyService.Explain:input_type -> seawall.policy.v1.ExplainRequest
-	0,  // 12: seawall.policy.v1.PolicyService.FlushCache:input_type -> seawall.policy.v1.FlushCacheRequest
-	14, // 13: seawall.policy.v1.PolicyService.ListChanges:input_type -> seawall.policy.v1.ListChangesRequest
-	15, // 14: seawall.policy.v1.PolicyService.WatchEvents:input_type -> seawall.policy.v1.WatchEventsRequest
-	16, // 15: seawall.policy.v1.PolicyService.GetPolicy:output_type -> seawall.policy.v1.GetPolicyResponse
-	17, // 16: seawall.policy.v1.PolicyService.ApplyPolicy:output_type -> seawall.policy.v1.ApplyPolicyResponse
-	18, // 17: seawall.policy.v1.PolicyService.ListRevisions:output_type -> seawall.policy.v1.ListRevisionsResponse
-	19, // 18: seawall.policy.v1.PolicyService.RollbackPolicy:output_type -> seawall.policy.v1.RollbackPolicyResponse
-	20, // 19: seawall.policy.v1.PolicyService.AddBlock:output_type -> seawall.policy.v1.AddBlockResponse
-	21, // 20: seawall.policy.v1.PolicyService.ListBlocks:output_type -> seawall.policy.v1.ListBlocksResponse
-	22, // 21: seawall.policy.v1.PolicyService.RemoveBlock:output_type -> seawall.policy.v1.RemoveBlockResponse
-	23, // 22: seawall.policy.v1.PolicyService.GetLockdown:output_type -> seawall.policy.v1.GetLockdownResponse
-	24, // 23: seawall.policy.v1.PolicyService.StartLockdown:output_type -> seawall.policy.v1.StartLockdownResponse
-	25, // 24: seawall.policy.v1.PolicyService.LiftLockdown:output_type -> seawall.policy.v1.LiftLockdownResponse
-	26, // 25: seawall.policy.v1.PolicyService.Top:output_type -> seawall.policy.v1.TopResponse
-	27, // 26: seawall.policy.v1.PolicyService.Explain:output_type -> seawall.policy.v1.ExplainResponse
-	1,  // 27: seawall.policy.v1.PolicyService.FlushCache:output_type -> seawall.policy.v1.FlushCacheResponse
-	28, // 28: seawall.policy.v1.PolicyService.ListChanges:output_type -> seawall.policy.v1.ListChangesResponse
-	29, // 29: seawall.policy.v1.PolicyService.WatchEvents:output_type -> seawall.policy.v1.WatchEventsResponse
-	15, // [15:30] is the sub-list for method output_type
-	0,  // [0:15] is the sub-list for method input_type
+	3,  // 1: seawall.policy.v1.PolicyService.PreviewPolicy:input_type -> seawall.policy.v1.PreviewPolicyRequest
+	4,  // 2: seawall.policy.v1.PolicyService.ApplyPolicy:input_type -> seawall.policy.v1.ApplyPolicyRequest
+	5,  // 3: seawall.policy.v1.PolicyService.ConfirmPolicy:input_type -> seawall.policy.v1.ConfirmPolicyRequest
+	6,  // 4: seawall.policy.v1.PolicyService.ListRevisions:input_type -> seawall.policy.v1.ListRevisionsRequest
+	7,  // 5: seawall.policy.v1.PolicyService.RollbackPolicy:input_type -> seawall.policy.v1.RollbackPolicyRequest
+	8,  // 6: seawall.policy.v1.PolicyService.AddBlock:input_type -> seawall.policy.v1.AddBlockRequest
+	9,  // 7: seawall.policy.v1.PolicyService.ListBlocks:input_type -> seawall.policy.v1.ListBlocksRequest
+	10, // 8: seawall.policy.v1.PolicyService.RemoveBlock:input_type -> seawall.policy.v1.RemoveBlockRequest
+	11, // 9: seawall.policy.v1.PolicyService.GetLockdown:input_type -> seawall.policy.v1.GetLockdownRequest
+	12, // 10: seawall.policy.v1.PolicyService.StartLockdown:input_type -> seawall.policy.v1.StartLockdownRequest
+	13, // 11: seawall.policy.v1.PolicyService.LiftLockdown:input_type -> seawall.policy.v1.LiftLockdownRequest
+	14, // 12: seawall.policy.v1.PolicyService.Top:input_type -> seawall.policy.v1.TopRequest
+	15, // 13: seawall.policy.v1.PolicyService.Explain:input_type -> seawall.policy.v1.ExplainRequest
+	0,  // 14: seawall.policy.v1.PolicyService.FlushCache:input_type -> seawall.policy.v1.FlushCacheRequest
+	16, // 15: seawall.policy.v1.PolicyService.ListChanges:input_type -> seawall.policy.v1.ListChangesRequest
+	17, // 16: seawall.policy.v1.PolicyService.WatchEvents:input_type -> seawall.policy.v1.WatchEventsRequest
+	18, // 17: seawall.policy.v1.PolicyService.GetPolicy:output_type -> seawall.policy.v1.GetPolicyResponse
+	19, // 18: seawall.policy.v1.PolicyService.PreviewPolicy:output_type -> seawall.policy.v1.PreviewPolicyResponse
+	20, // 19: seawall.policy.v1.PolicyService.ApplyPolicy:output_type -> seawall.policy.v1.ApplyPolicyResponse
+	21, // 20: seawall.policy.v1.PolicyService.ConfirmPolicy:output_type -> seawall.policy.v1.ConfirmPolicyResponse
+	22, // 21: seawall.policy.v1.PolicyService.ListRevisions:output_type -> seawall.policy.v1.ListRevisionsResponse
+	23, // 22: seawall.policy.v1.PolicyService.RollbackPolicy:output_type -> seawall.policy.v1.RollbackPolicyResponse
+	24, // 23: seawall.policy.v1.PolicyService.AddBlock:output_type -> seawall.policy.v1.AddBlockResponse
+	25, // 24: seawall.policy.v1.PolicyService.ListBlocks:output_type -> seawall.policy.v1.ListBlocksResponse
+	26, // 25: seawall.policy.v1.PolicyService.RemoveBlock:output_type -> seawall.policy.v1.RemoveBlockResponse
+	27, // 26: seawall.policy.v1.PolicyService.GetLockdown:output_type -> seawall.policy.v1.GetLockdownResponse
+	28, // 27: seawall.policy.v1.PolicyService.StartLockdown:output_type -> seawall.policy.v1.StartLockdownResponse
+	29, // 28: seawall.policy.v1.PolicyService.LiftLockdown:output_type -> seawall.policy.v1.LiftLockdownResponse
+	30, // 29: seawall.policy.v1.PolicyService.Top:output_type -> seawall.policy.v1.TopResponse
+	31, // 30: seawall.policy.v1.PolicyService.Explain:output_type -> seawall.policy.v1.ExplainResponse
+	1,  // 31: seawall.policy.v1.PolicyService.FlushCache:output_type -> seawall.policy.v1.FlushCacheResponse
+	32, // 32: seawall.policy.v1.PolicyService.ListChanges:output_type -> seawall.policy.v1.ListChangesResponse
+	33, // 33: seawall.policy.v1.PolicyService.WatchEvents:output_type -> seawall.policy.v1.WatchEventsResponse
+	17, // [17:34] is the sub-list for method output_type
+	0,  // [0:17] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -221,6 +230,7 @@ func file_seawall_policy_v1_service_proto_init() {
 	file_seawall_policy_v1_change_proto_init()
 	file_seawall_policy_v1_event_proto_init()
 	file_seawall_policy_v1_explain_proto_init()
+	file_seawall_policy_v1_preview_proto_init()
 	file_seawall_policy_v1_revision_proto_init()
 	file_seawall_policy_v1_top_proto_init()
 	type x struct{}

@@ -20,7 +20,9 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	PolicyService_GetPolicy_FullMethodName      = "/seawall.policy.v1.PolicyService/GetPolicy"
+	PolicyService_PreviewPolicy_FullMethodName  = "/seawall.policy.v1.PolicyService/PreviewPolicy"
 	PolicyService_ApplyPolicy_FullMethodName    = "/seawall.policy.v1.PolicyService/ApplyPolicy"
+	PolicyService_ConfirmPolicy_FullMethodName  = "/seawall.policy.v1.PolicyService/ConfirmPolicy"
 	PolicyService_ListRevisions_FullMethodName  = "/seawall.policy.v1.PolicyService/ListRevisions"
 	PolicyService_RollbackPolicy_FullMethodName = "/seawall.policy.v1.PolicyService/RollbackPolicy"
 	PolicyService_AddBlock_FullMethodName       = "/seawall.policy.v1.PolicyService/AddBlock"
@@ -47,9 +49,14 @@ const (
 // requests. A change is on disk and in force when its call returns.
 type PolicyServiceClient interface {
 	GetPolicy(ctx context.Context, in *GetPolicyRequest, opts ...grpc.CallOption) (*GetPolicyResponse, error)
-	// Fails with INVALID_ARGUMENT for a bad policy, and ABORTED for a stale
-	// expected_revision.
+	// Changes nothing, and unlike a dry run needs no etcd.
+	PreviewPolicy(ctx context.Context, in *PreviewPolicyRequest, opts ...grpc.CallOption) (*PreviewPolicyResponse, error)
+	// Fails with INVALID_ARGUMENT for a bad policy, FAILED_PRECONDITION if it needs
+	// force, and ABORTED for a stale expected_revision, or without confirm_within
+	// while a revision is on trial.
 	ApplyPolicy(ctx context.Context, in *ApplyPolicyRequest, opts ...grpc.CallOption) (*ApplyPolicyResponse, error)
+	// Keeps the revision that is on trial. Fails with NOT_FOUND if there is none.
+	ConfirmPolicy(ctx context.Context, in *ConfirmPolicyRequest, opts ...grpc.CallOption) (*ConfirmPolicyResponse, error)
 	ListRevisions(ctx context.Context, in *ListRevisionsRequest, opts ...grpc.CallOption) (*ListRevisionsResponse, error)
 	// Applies an earlier revision's policy as a new revision.
 	RollbackPolicy(ctx context.Context, in *RollbackPolicyRequest, opts ...grpc.CallOption) (*RollbackPolicyResponse, error)
@@ -91,10 +98,30 @@ func (c *policyServiceClient) GetPolicy(ctx context.Context, in *GetPolicyReques
 	return out, nil
 }
 
+func (c *policyServiceClient) PreviewPolicy(ctx context.Context, in *PreviewPolicyRequest, opts ...grpc.CallOption) (*PreviewPolicyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PreviewPolicyResponse)
+	err := c.cc.Invoke(ctx, PolicyService_PreviewPolicy_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *policyServiceClient) ApplyPolicy(ctx context.Context, in *ApplyPolicyRequest, opts ...grpc.CallOption) (*ApplyPolicyResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ApplyPolicyResponse)
 	err := c.cc.Invoke(ctx, PolicyService_ApplyPolicy_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *policyServiceClient) ConfirmPolicy(ctx context.Context, in *ConfirmPolicyRequest, opts ...grpc.CallOption) (*ConfirmPolicyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ConfirmPolicyResponse)
+	err := c.cc.Invoke(ctx, PolicyService_ConfirmPolicy_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -251,9 +278,14 @@ type PolicyService_WatchEventsClient = grpc.ServerStreamingClient[WatchEventsRes
 // requests. A change is on disk and in force when its call returns.
 type PolicyServiceServer interface {
 	GetPolicy(context.Context, *GetPolicyRequest) (*GetPolicyResponse, error)
-	// Fails with INVALID_ARGUMENT for a bad policy, and ABORTED for a stale
-	// expected_revision.
+	// Changes nothing, and unlike a dry run needs no etcd.
+	PreviewPolicy(context.Context, *PreviewPolicyRequest) (*PreviewPolicyResponse, error)
+	// Fails with INVALID_ARGUMENT for a bad policy, FAILED_PRECONDITION if it needs
+	// force, and ABORTED for a stale expected_revision, or without confirm_within
+	// while a revision is on trial.
 	ApplyPolicy(context.Context, *ApplyPolicyRequest) (*ApplyPolicyResponse, error)
+	// Keeps the revision that is on trial. Fails with NOT_FOUND if there is none.
+	ConfirmPolicy(context.Context, *ConfirmPolicyRequest) (*ConfirmPolicyResponse, error)
 	ListRevisions(context.Context, *ListRevisionsRequest) (*ListRevisionsResponse, error)
 	// Applies an earlier revision's policy as a new revision.
 	RollbackPolicy(context.Context, *RollbackPolicyRequest) (*RollbackPolicyResponse, error)
@@ -288,8 +320,14 @@ type UnimplementedPolicyServiceServer struct{}
 func (UnimplementedPolicyServiceServer) GetPolicy(context.Context, *GetPolicyRequest) (*GetPolicyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetPolicy not implemented")
 }
+func (UnimplementedPolicyServiceServer) PreviewPolicy(context.Context, *PreviewPolicyRequest) (*PreviewPolicyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PreviewPolicy not implemented")
+}
 func (UnimplementedPolicyServiceServer) ApplyPolicy(context.Context, *ApplyPolicyRequest) (*ApplyPolicyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ApplyPolicy not implemented")
+}
+func (UnimplementedPolicyServiceServer) ConfirmPolicy(context.Context, *ConfirmPolicyRequest) (*ConfirmPolicyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ConfirmPolicy not implemented")
 }
 func (UnimplementedPolicyServiceServer) ListRevisions(context.Context, *ListRevisionsRequest) (*ListRevisionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListRevisions not implemented")
@@ -369,6 +407,24 @@ func _PolicyService_GetPolicy_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PolicyService_PreviewPolicy_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PreviewPolicyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PolicyServiceServer).PreviewPolicy(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PolicyService_PreviewPolicy_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PolicyServiceServer).PreviewPolicy(ctx, req.(*PreviewPolicyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PolicyService_ApplyPolicy_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ApplyPolicyRequest)
 	if err := dec(in); err != nil {
@@ -383,6 +439,24 @@ func _PolicyService_ApplyPolicy_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(PolicyServiceServer).ApplyPolicy(ctx, req.(*ApplyPolicyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PolicyService_ConfirmPolicy_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ConfirmPolicyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PolicyServiceServer).ConfirmPolicy(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PolicyService_ConfirmPolicy_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PolicyServiceServer).ConfirmPolicy(ctx, req.(*ConfirmPolicyRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -626,8 +700,16 @@ var PolicyService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _PolicyService_GetPolicy_Handler,
 		},
 		{
+			MethodName: "PreviewPolicy",
+			Handler:    _PolicyService_PreviewPolicy_Handler,
+		},
+		{
 			MethodName: "ApplyPolicy",
 			Handler:    _PolicyService_ApplyPolicy_Handler,
+		},
+		{
+			MethodName: "ConfirmPolicy",
+			Handler:    _PolicyService_ConfirmPolicy_Handler,
 		},
 		{
 			MethodName: "ListRevisions",

@@ -80,7 +80,9 @@ type TopResponse struct {
 	// Seawall runs with --observe.
 	Observing bool `protobuf:"varint,8,opt,name=observing,proto3" json:"observing,omitempty"`
 	// Usage and storms include those of the peers that are heard.
-	Fleet         *Fleet `protobuf:"bytes,9,opt,name=fleet,proto3" json:"fleet,omitempty"`
+	Fleet *Fleet `protobuf:"bytes,9,opt,name=fleet,proto3" json:"fleet,omitempty"`
+	// The latest revision, without its document, if it is on trial or its rollback waits for etcd.
+	Unconfirmed   *Revision `protobuf:"bytes,10,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,6 +176,13 @@ func (x *TopResponse) GetObserving() bool {
 func (x *TopResponse) GetFleet() *Fleet {
 	if x != nil {
 		return x.Fleet
+	}
+	return nil
+}
+
+func (x *TopResponse) GetUnconfirmed() *Revision {
+	if x != nil {
+		return x.Unconfirmed
 	}
 	return nil
 }
@@ -462,10 +471,10 @@ var File_seawall_policy_v1_top_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\n" +
-	"\x1bseawall/policy/v1/top.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\x1a\x1dseawall/policy/v1/fleet.proto\"\"\n" +
+	"\x1bseawall/policy/v1/top.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\x1a\x1dseawall/policy/v1/fleet.proto\x1a seawall/policy/v1/revision.proto\"\"\n" +
 	"\n" +
 	"TopRequest\x12\x14\n" +
-	"\x05limit\x18\x01 \x01(\rR\x05limit\"\xaf\x03\n" +
+	"\x05limit\x18\x01 \x01(\rR\x05limit\"\xee\x03\n" +
 	"\vTopResponse\x12.\n" +
 	"\x05usage\x18\x01 \x03(\v2\x18.seawall.policy.v1.UsageR\x05usage\x12.\n" +
 	"\x05total\x18\x02 \x01(\v2\x18.seawall.policy.v1.UsageR\x05total\x120\n" +
@@ -475,7 +484,9 @@ const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\blockdown\x18\x06 \x01(\v2\x1b.seawall.policy.v1.LockdownR\blockdown\x12\x1a\n" +
 	"\brevision\x18\a \x01(\x04R\brevision\x12\x1c\n" +
 	"\tobserving\x18\b \x01(\bR\tobserving\x12.\n" +
-	"\x05fleet\x18\t \x01(\v2\x18.seawall.policy.v1.FleetR\x05fleet\"\xb7\x02\n" +
+	"\x05fleet\x18\t \x01(\v2\x18.seawall.policy.v1.FleetR\x05fleet\x12=\n" +
+	"\vunconfirmed\x18\n" +
+	" \x01(\v2\x1b.seawall.policy.v1.RevisionR\vunconfirmed\"\xb7\x02\n" +
 	"\x05Usage\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\tR\x05level\x12\x14\n" +
@@ -524,6 +535,7 @@ var file_seawall_policy_v1_top_proto_goTypes = []any{
 	(*Block)(nil),       // 5: seawall.policy.v1.Block
 	(*Lockdown)(nil),    // 6: seawall.policy.v1.Lockdown
 	(*Fleet)(nil),       // 7: seawall.policy.v1.Fleet
+	(*Revision)(nil),    // 8: seawall.policy.v1.Revision
 }
 var file_seawall_policy_v1_top_proto_depIdxs = []int32{
 	2, // 0: seawall.policy.v1.TopResponse.usage:type_name -> seawall.policy.v1.Usage
@@ -533,11 +545,12 @@ var file_seawall_policy_v1_top_proto_depIdxs = []int32{
 	5, // 4: seawall.policy.v1.TopResponse.blocks:type_name -> seawall.policy.v1.Block
 	6, // 5: seawall.policy.v1.TopResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
 	7, // 6: seawall.policy.v1.TopResponse.fleet:type_name -> seawall.policy.v1.Fleet
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	8, // 7: seawall.policy.v1.TopResponse.unconfirmed:type_name -> seawall.policy.v1.Revision
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_top_proto_init() }
@@ -547,6 +560,7 @@ func file_seawall_policy_v1_top_proto_init() {
 	}
 	file_seawall_policy_v1_block_proto_init()
 	file_seawall_policy_v1_fleet_proto_init()
+	file_seawall_policy_v1_revision_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1,0 +1,112 @@
+package policycheck
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"seawall.dev/seawall/policy"
+	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+)
+
+const (
+	heartbeats   = "heartbeats"
+	controlPlane = "control-plane"
+	people       = "people"
+	workloads    = "workloads"
+	lowest       = "lowest"
+
+	// minShare is a little more than storms get.
+	minShare = 0.05
+)
+
+var ranking = []string{heartbeats, controlPlane, people, workloads, lowest}
+
+// DefaultShares are the proxy's, by level.
+var DefaultShares = map[string]int{heartbeats: 20, controlPlane: 30, people: 20, workloads: 25, lowest: 4}
+
+func below(a, b string) bool { return slices.Index(ranking, a) > slices.Index(ranking, b) }
+
+// A judged policy is one whose effect on a need can be asked.
+type judged struct {
+	*ruleSet
+	assigned map[string]string
+	shares   map[string]float64
+}
+
+func judge(p *policy.Policy, rules *ruleSet) *judged {
+	j := &judged{ruleSet: rules, assigned: map[string]string{}, shares: map[string]float64{}}
+	weights, total := maps.Clone(DefaultShares), 0
+	for _, level := range p.Levels {
+		for _, name := range level.Users {
+			j.assigned[name] = level.Name
+		}
+		if level.Share != nil {
+			weights[level.Name] = *level.Share
+		}
+	}
+	for _, weight := range weights {
+		total += weight
+	}
+	for level, weight := range weights {
+		j.shares[level] = float64(weight) / float64(total)
+	}
+	return j
+}
+
+// leveled returns a protected caller's request with the level that it has before any rule.
+func (j *judged) leveled(r policy.Request) policy.Request {
+	r.Level = cmp.Or(j.assigned[r.User], controlPlane)
+	if r.Level == controlPlane && r.APIGroup == "coordination.k8s.io" && r.Resource == "leases" && r.Subresource == "" &&
+		(r.Verb == "get" || r.Verb == "create" || r.Verb == "update") && victimOf(&r) != bootstrappers {
+		r.Level = heartbeats
+	}
+	return r
+}
+
+// placement returns the level at which a request waits, and the rule that says so, if any.
+func (j *judged) placement(r policy.Request) (level string, by *rule) {
+	r = j.leveled(r)
+	for _, fitting := range j.enforced(r) {
+		if fitting.Level != "" {
+			return fitting.Level, fitting
+		}
+	}
+	return r.Level, nil
+}
+
+func (g *guard) settingHarms(levels []policy.Level) (harms []*policyv1.Harm) {
+	for _, level := range levels {
+		for _, name := range level.Users {
+			if below(level.Name, controlPlane) && g.protects(name) {
+				harms = append(harms, &policyv1.Harm{
+					Victims: []string{name}, Existing: !below(level.Name, cmp.Or(g.current.assigned[name], controlPlane)),
+					Message: fmt.Sprintf("levels: listing %.200q under %s would demote it from %s", name, level.Name, controlPlane),
+				})
+			}
+		}
+	}
+	for _, level := range []string{heartbeats, controlPlane} {
+		if share := g.candidate.shares[level]; share < minShare {
+			harms = append(harms, &policyv1.Harm{
+				Victims: []string{level}, Existing: share >= g.current.shares[level],
+				Message: fmt.Sprintf("levels: the shares would starve %s, with %.1f%% of the seats; give it at least %.0f%%", level, 100*share, 100*minShare),
+			})
+		}
+	}
+	return harms
+}
+
+func (g *guard) protects(name string) bool {
+	return slices.Contains(g.users, name) || strings.HasPrefix(name, nodePrefix) || strings.HasPrefix(name, bootstrapPrefix)
+}
+
+// isOutsider reports whether an example stands for callers beyond the protected ones.
+func (g *guard) isOutsider(example policy.Request) bool {
+	return below(example.Level, controlPlane) && !g.protects(example.User) &&
+		!slices.Contains(example.Groups, user.NodesGroup) && !slices.Contains(example.Groups, bootstrappers)
+}

@@ -1,0 +1,67 @@
+package policycheck
+
+import (
+	"slices"
+	"sync"
+
+	"seawall.dev/seawall/policy"
+)
+
+// A ruleSet is a policy's rules, ready to be asked together or one by one.
+type ruleSet struct {
+	each    []*rule
+	matcher *policy.Matcher
+	// bare leaves out the exceptions.
+	bare *policy.Matcher
+}
+
+type rule struct {
+	*policy.Rule
+	position int
+	// Unlike fits, matches leaves out the exceptions.
+	fits, matches func(policy.Request) bool
+}
+
+func compile(rules []policy.Rule) *ruleSet {
+	set, bare := new(ruleSet), slices.Clone(rules)
+	for i := range rules {
+		bare[i].Except = nil
+		set.each = append(set.each, &rule{Rule: &rules[i], position: i, fits: fitsAny(rules[i : i+1]), matches: fitsAny(bare[i : i+1])})
+	}
+	set.matcher, set.bare = matcherOf(rules), matcherOf(bare)
+	return set
+}
+
+func matcherOf(rules []policy.Rule) *policy.Matcher {
+	matcher, err := policy.NewMatcher(&policy.Policy{APIVersion: policy.APIVersion, Kind: policy.Kind, Rules: rules})
+	if err != nil {
+		panic(err) // they come from a valid policy
+	}
+	return matcher
+}
+
+func fitsAny(rules []policy.Rule) func(policy.Request) bool {
+	matcher := sync.OnceValue(func() *policy.Matcher { return matcherOf(rules) })
+	return func(request policy.Request) bool {
+		var room [1]int
+		return len(matcher().AppendMatches(room[:0], &request)) > 0
+	}
+}
+
+// fitter returns whether a request fits a part of a valid rule.
+func fitter(match policy.Match) func(policy.Request) bool {
+	return fitsAny([]policy.Rule{{Name: "part", Match: &match, Deny: new(policy.Deny)}})
+}
+
+// fitting returns the rules that fit a request, in order.
+func (s *ruleSet) fitting(request policy.Request) (rules []*rule) {
+	for _, position := range s.matcher.AppendMatches(nil, &request) {
+		rules = append(rules, s.each[position])
+	}
+	return rules
+}
+
+// enforced is fitting, without the rules that only observe.
+func (s *ruleSet) enforced(request policy.Request) []*rule {
+	return slices.DeleteFunc(s.fitting(request), func(r *rule) bool { return r.Observe })
+}
