@@ -47,9 +47,14 @@ func loadFiles(config *Config, watcher *reload.Watcher) (*files, error) {
 		f.adminCAs, adminCAErr = reload.Add(watcher, "admin-ca-file", parsed("--admin-ca-file", config.AdminCAFile, certutil.NewPoolFromBytes))
 	}
 	if config.PolicyFile != "" { // the store takes it from here
-		_, policyErr = parsed("--policy", config.PolicyFile, policy.Decode)(reload.Files{})
+		_, policyErr = parsed("--policy", config.PolicyFile, readPolicy)(reload.Files{})
 	}
 	return f, errors.Join(kubeconfigErr, servingErr, frontProxyErr, clientCAErr, adminCAErr, policyErr)
+}
+
+func readPolicy(text []byte) (*policy.Policy, error) {
+	p, _, err := policy.Join(policy.Source{Text: text})
+	return p, err
 }
 
 func keyPair(certFlag, certPath, keyFlag, keyPath string) func(reload.Files) (*tls.Certificate, error) {

@@ -29,7 +29,7 @@ func (s *Server) joinReplicas(client *clientv3.Client, state *store.Store) error
 		return blame("--data-dir", err)
 	}
 	s.parts.inspector.Member = member
-	s.background = append(s.background, state.Run, member.Run)
+	s.background = append(s.background, member.Run)
 
 	gauge := func(name, help string, value func() int) {
 		promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })

@@ -3,6 +3,7 @@ package proxy
 import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"seawall.dev/seawall/internal/policycheck"
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/policy/store"
 	"seawall.dev/seawall/proxy/internal/reload"
@@ -19,12 +20,23 @@ func (s *Server) openStore(etcd *clientv3.Client) (*store.Store, error) {
 		config.Etcd = &store.Etcd{Client: etcd, Prefix: s.config.EtcdPrefix, Log: s.log}
 	}
 	state, err := store.Open(config)
-	if err != nil || s.config.PolicyFile == "" {
-		return state, blame("--data-dir", err)
+	if err != nil {
+		return nil, blame("--data-dir", err)
+	}
+	s.background = append(s.background, state.Run)
+	if s.config.PolicyFile == "" {
+		return state, nil
 	}
 	author := store.Author{Who: "--policy " + s.config.PolicyFile, Reason: "the file is new or changed"}
 	if _, err := reload.Add(s.watcher, "policy", parsed("--policy", s.config.PolicyFile, func(text []byte) (*store.Store, error) {
-		return state, state.ApplyFile(string(text), author)
+		p, err := readPolicy(text)
+		if err == nil {
+			err = state.ApplyFile(string(text), author)
+		}
+		if err == nil {
+			s.warnOfPolicyFile(p)
+		}
+		return state, err
 	})); err != nil {
 		state.Close()
 		return nil, err
@@ -32,11 +44,27 @@ func (s *Server) openStore(etcd *clientv3.Client) (*store.Store, error) {
 	return state, nil
 }
 
+// warnOfPolicyFile is all the guard that a file has: refusing it could keep seawall
+// from starting. It goes by the flags alone, so that it says the same each time.
+func (s *Server) warnOfPolicyFile(p *policy.Policy) {
+	cluster := policycheck.Cluster{ControlPlaneUsers: s.config.ControlPlaneUsers, BreakGlassUsers: s.config.BreakGlassUsers}
+	found := cluster.Vet(nil, p)
+	for _, harm := range found.GetHarms() {
+		s.log.Error("WARNING: THE POLICY FILE COULD STOP THE CLUSTER, and is loaded all the same", "file", s.config.PolicyFile, "harm", harm.GetMessage())
+	}
+	for _, warning := range found.GetWarnings() {
+		s.log.Warn("a rule of the policy file may not do what it says", "file", s.config.PolicyFile, "warning", warning.GetMessage())
+	}
+}
+
 // enforce puts a state of the store in force. The store has validated it.
 func (s *Server) enforce(state *store.State, _ []store.Change) {
 	p := s.parts
 	if current := p.policy.Load(); current == nil || current.Revision != state.Revision.Number || current.Policy != state.Policy {
 		s.enforcePolicy(state.Policy, state.Revision.Number)
+		if state.Lapsed != nil {
+			s.log.Warn("a revision was not confirmed in time, so its fallback is in force", "revision", state.Lapsed.Number, "fallback", state.Revision.Number)
+		}
 	}
 	if err := p.blocks.Set(state); err != nil {
 		panic(err)

@@ -86,11 +86,8 @@ func (s *Store) Spread(ctx context.Context) bool {
 	}) == nil
 }
 
-// Run keeps the store and etcd the same until ctx ends. Without etcd it does nothing.
-func (s *Store) Run(ctx context.Context) {
-	if s.shared == nil {
-		return
-	}
+// share keeps the store and etcd the same until ctx ends.
+func (s *Store) share(ctx context.Context) {
 	reported := false
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := s.followEtcd(ctx)

@@ -23,10 +23,11 @@ type pendingFile struct {
 func (s *Store) ApplyFile(document string, by Author) error {
 	s.revising.Lock()
 	defer s.revising.Unlock()
-	_, digest, err := s.draft(s.State(), document, by, "apply")
+	_, p, err := s.draft(s.State(), document, by)
 	if err != nil {
 		return err
 	}
+	digest := digestOf(p)
 	var last string
 	if err := s.disk.read(func(v view) error { last = string(v.get(fileKey)); return nil }); err != nil || last == digest {
 		s.pending = nil
@@ -41,14 +42,14 @@ func (s *Store) ApplyFile(document string, by Author) error {
 	}
 	s.pending = file
 	defer s.shared.touch()
-	if s.State().Revision.Number == 0 && !s.Connected() {
+	if s.State().latest().Number == 0 && !s.Connected() {
 		return s.applyFile(file, s.commitRevision)
 	}
 	return nil
 }
 
 func (s *Store) applyFile(file *pendingFile, commit func(Revision) error) error {
-	next, _, err := s.draft(s.State(), file.document, file.by, "apply")
+	next, _, err := s.draft(s.State(), file.document, file.by)
 	if err != nil || next.FileDigest == file.digest {
 		return err
 	}

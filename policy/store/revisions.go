@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 	"unicode/utf8"
 
 	"seawall.dev/seawall/policy"
@@ -21,6 +22,8 @@ type Revision struct {
 	// FileDigest stands for the last policy that came from a file. Each revision
 	// hands it on, so that a restart can tell that the file has not changed.
 	FileDigest string `json:"fileDigest,omitempty"`
+	// Trial is nil unless it had to be confirmed.
+	Trial *Trial `json:"trial,omitempty"`
 }
 
 var noRevision = Revision{Document: "apiVersion: " + policy.APIVersion + "\nkind: " + policy.Kind + "\nrules: []\n"}
@@ -30,51 +33,56 @@ type ApplyOptions struct {
 	DryRun bool
 	// Expected, if set, must be the current revision's number.
 	Expected *uint64
+	// ConfirmWithin, if set, has what Apply applies rolled back unless Confirm is
+	// called in that time. It needs Run.
+	ConfirmWithin *time.Duration
+}
+
+func (o ApplyOptions) expect(current *State) error {
+	if o.Expected == nil || *o.Expected == current.Revision.Number {
+		return nil
+	}
+	return refusal{ErrConflict, fmt.Errorf(
+		"the policy is at revision %d, not %d; look at what changed, and try again", current.Revision.Number, *o.Expected)}
 }
 
 // Apply makes document the policy, unless it says the same as the current one.
+// Several documents are stored as one, which replicas of any version can read.
 func (s *Store) Apply(ctx context.Context, document string, by Author, options ApplyOptions) (_ Revision, changed bool, _ error) {
-	s.revising.Lock()
-	defer s.revising.Unlock()
-	if err := s.catchUp(ctx); err != nil {
-		return Revision{}, false, err
-	}
-	return s.apply(ctx, document, by, "apply", options)
+	return s.ApplyIf(ctx, document, by, options, func(_, _ *policy.Policy) error { return nil })
 }
 
-// Rollback applies an earlier revision's policy. With no number, it takes the
-// one before the current one.
-func (s *Store) Rollback(ctx context.Context, number *uint64, by Author, options ApplyOptions) (_ Revision, changed bool, _ error) {
+// ApplyIf is Apply, unless vet fails. No revision comes between the two.
+func (s *Store) ApplyIf(ctx context.Context, document string, by Author, options ApplyOptions, vet func(current, next *policy.Policy) error) (_ Revision, changed bool, _ error) {
 	s.revising.Lock()
 	defer s.revising.Unlock()
-	if err := s.catchUp(ctx); err != nil {
-		return Revision{}, false, err
+	current, err := s.settled(ctx)
+	if err == nil {
+		err = options.expect(current)
 	}
-	if number == nil {
-		current := s.State().Revision.Number
-		if current == 0 {
-			return Revision{}, false, refusal{ErrNotFound, errors.New("no policy has been applied, so there is none to go back to")}
-		}
-		number = new(current - 1)
-	}
-	earlier, err := s.Revision(*number)
 	if err != nil {
 		return Revision{}, false, err
 	}
-	return s.apply(ctx, earlier.Document, by, fmt.Sprintf("roll back to revision %d as", *number), options)
+	next, p, err := s.draft(current, document, by)
+	if err == nil {
+		err = vet(current.Policy, p)
+	}
+	if err == nil {
+		next.Trial, err = newTrial(current.Revision, options.ConfirmWithin)
+	}
+	if err != nil {
+		return Revision{}, false, err
+	}
+	if next.Trial != nil {
+		next.Change.Action += fmt.Sprintf(", to be confirmed within %v", *options.ConfirmWithin)
+	}
+	return s.conclude(ctx, current, next, p, options)
 }
 
-func (s *Store) apply(ctx context.Context, document string, by Author, verb string, options ApplyOptions) (Revision, bool, error) {
-	current := s.State()
-	if expected := options.Expected; expected != nil && *expected != current.Revision.Number {
-		return Revision{}, false, refusal{ErrConflict, fmt.Errorf(
-			"the policy is at revision %d, not %d; look at what changed, and try again", current.Revision.Number, *expected)}
-	}
-	next, digest, err := s.draft(current, document, by, verb)
+// conclude publishes next, whose policy is p, if that changes a policy or a trial.
+func (s *Store) conclude(ctx context.Context, current *State, next Revision, p *policy.Policy, options ApplyOptions) (_ Revision, changed bool, _ error) {
 	switch {
-	case err != nil:
-		return Revision{}, false, err
-	case digest == digestOf(current.Policy):
+	case current.Revision.Trial == nil && digestOf(p) == digestOf(current.Policy):
 		return current.Revision, false, nil
 	case options.DryRun:
 		return next, true, nil
@@ -82,22 +90,27 @@ func (s *Store) apply(ctx context.Context, document string, by Author, verb stri
 	return next, true, s.publishRevision(ctx, next)
 }
 
-// draft validates document, and returns the revision that it would be.
-func (s *Store) draft(on *State, document string, by Author, verb string) (_ Revision, digest string, _ error) {
-	p, err := policy.Decode([]byte(document))
-	if err == nil && !utf8.ValidString(document) {
+// draft validates text, and returns the revision that it would be.
+func (s *Store) draft(on *State, text string, by Author) (Revision, *policy.Policy, error) {
+	p, document, err := policy.Join(policy.Source{Text: []byte(text)})
+	if err == nil && !utf8.ValidString(text) {
 		err = errors.New("the policy is not UTF-8")
 	}
 	if err == nil {
 		err = p.CheckRoutes(s.config.Groups)
 	}
 	if err != nil {
-		return Revision{}, "", refusal{ErrInvalid, err}
+		return Revision{}, nil, refusal{ErrInvalid, err}
 	}
-	current := on.Revision
-	next := Revision{Number: current.Number + 1, Document: document, Rules: len(p.Rules), FileDigest: current.FileDigest}
+	next, err := successor(on, document, p, by, "apply")
+	return next, p, err
+}
+
+func successor(on *State, document string, p *policy.Policy, by Author, verb string) (next Revision, err error) {
+	latest := on.latest()
+	next = Revision{Number: latest.Number + 1, Document: document, Rules: len(p.Rules), FileDigest: latest.FileDigest}
 	next.Change, err = by.change(fmt.Sprintf("%s policy revision %d", verb, next.Number))
-	return next, digestOf(p), err
+	return next, err
 }
 
 func (s *Store) publishRevision(ctx context.Context, r Revision) error {

@@ -7,6 +7,7 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -77,12 +78,17 @@ func (a Author) requireReason() error {
 // A State is everything in force at one moment. It is read only.
 type State struct {
 	Revision Revision
+	// Lapsed is the latest revision, from when it has missed its deadline until its
+	// rollback is recorded. Revision is its fallback meanwhile.
+	Lapsed *Revision
 	// Policy stays the same pointer for as long as the revision does.
 	Policy *policy.Policy
 	// Blocks may have expired since.
 	Blocks   []Block
 	Lockdown Lockdown
 }
+
+func (s *State) latest() *Revision { return cmp.Or(s.Lapsed, &s.Revision) }
 
 // Config sets up a Store.
 type Config struct {
@@ -129,6 +135,17 @@ func Open(config Config) (*Store, error) {
 	}
 	disk.seal() // the last writer may not have
 	return s, nil
+}
+
+// Run rolls back revisions that are not confirmed in time, and keeps the store and
+// any etcd the same, until ctx ends.
+func (s *Store) Run(ctx context.Context) {
+	var tasks sync.WaitGroup
+	if s.shared != nil {
+		tasks.Go(func() { s.share(ctx) })
+	}
+	s.keepDeadlines(ctx)
+	tasks.Wait()
 }
 
 // Close releases the file.
@@ -189,12 +206,17 @@ func (s *Store) commitRecords(changed records) error {
 	if err != nil {
 		return fmt.Errorf("nothing was changed, because %s cannot be written: %w", s.disk.db.Path(), err)
 	}
+	s.announce(state, changes)
+	s.disk.seal() // only now, so that no block waits for it
+	return nil
+}
+
+// announce puts state in force. The caller holds the mutex.
+func (s *Store) announce(state *State, changes []Change) {
 	s.state.Store(state)
 	for _, listen := range s.listeners {
 		listen(state, changes)
 	}
-	s.disk.seal() // only now, so that no block waits for it
-	return nil
 }
 
 // surplus deletes the records that are past their bounds.
@@ -213,6 +235,9 @@ func loadState(v view, previous *State) (*State, error) {
 	state := new(State)
 	var revisionErr, lockdownErr error
 	state.Revision, revisionErr = latestRevision(v)
+	if latest := state.Revision; latest.Trial.over() {
+		state.Revision, state.Lapsed = fallbackOf(v, latest.Trial), &latest
+	}
 	if previous != nil && previous.Revision.Document == state.Revision.Document {
 		state.Policy = previous.Policy
 	} else if revisionErr == nil {
