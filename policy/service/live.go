@@ -18,7 +18,7 @@ const (
 func (a *api) Top(_ context.Context, r *policyv1.TopRequest) (*policyv1.TopResponse, error) {
 	top := a.Proxy.Top(int(min(cmp.Or(r.GetLimit(), defaultTopRows), maxTopRows)))
 	state := a.Store.State()
-	top.Fleet = a.Proxy.Replicas()
+	top.Fleet, top.Unconfirmed = a.Proxy.Replicas(), unconfirmedMessage(state)
 	top.Revision, top.Lockdown, top.Blocks = state.Revision.Number, lockdownMessage(state), messages(a.Store.Blocks(), blockMessage)
 	return top, nil
 }
@@ -28,6 +28,9 @@ func (a *api) Explain(ctx context.Context, r *policyv1.ExplainRequest) (*policyv
 	if workload != nil {
 		if r.GetUser() != "" || len(r.GetGroups()) > 0 || r.GetSource() != "" {
 			return nil, status.Error(codes.PermissionDenied, "a bearer token can only explain its own requests; name no user, group or source")
+		}
+		if r.GetCandidate() != "" {
+			return nil, status.Error(codes.PermissionDenied, "only an administrator can try another policy")
 		}
 		if source := sourceOf(ctx); source.IsValid() {
 			r.Source = source.Addr().String()

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -38,7 +39,20 @@ func changeMessage(c store.Change) *policyv1.Change {
 }
 
 func revisionMessage(r store.Revision) *policyv1.Revision {
-	return &policyv1.Revision{Number: r.Number, Document: r.Document, Rules: uint32(r.Rules), Change: changeMessage(r.Change)}
+	message := &policyv1.Revision{Number: r.Number, Document: r.Document, Rules: uint32(r.Rules), Change: changeMessage(r.Change)}
+	if r.Trial != nil {
+		message.Trial = &policyv1.Trial{Deadline: timestamppb.New(r.Trial.Deadline), Fallback: r.Trial.Fallback}
+	}
+	return message
+}
+
+func unconfirmedMessage(state *store.State) *policyv1.Revision {
+	latest := *cmp.Or(state.Lapsed, &state.Revision)
+	if latest.Trial == nil {
+		return nil
+	}
+	latest.Document = ""
+	return revisionMessage(latest)
 }
 
 func blockMessage(b store.Block) *policyv1.Block {

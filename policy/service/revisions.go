@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 
+	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/policy/store"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
@@ -17,15 +18,44 @@ func (a *api) GetPolicy(_ context.Context, r *policyv1.GetPolicyRequest) (*polic
 }
 
 func (a *api) ApplyPolicy(ctx context.Context, r *policyv1.ApplyPolicyRequest) (*policyv1.ApplyPolicyResponse, error) {
-	revision, changed, err := a.Store.Apply(ctx, r.GetDocument(), authorOf(ctx, r.GetReason()),
-		store.ApplyOptions{DryRun: r.GetDryRun(), Expected: r.ExpectedRevision})
-	return &policyv1.ApplyPolicyResponse{Revision: revisionMessage(revision), Changed: changed}, statusOf(err)
+	options := store.ApplyOptions{DryRun: r.GetDryRun(), Expected: r.ExpectedRevision}
+	if r.GetConfirmWithin() != nil {
+		options.ConfirmWithin = new(r.GetConfirmWithin().AsDuration())
+	}
+	response := new(policyv1.ApplyPolicyResponse)
+	revision, changed, err := a.Store.ApplyIf(ctx, r.GetDocument(), authorOf(ctx, r.GetReason()), options, func(current, next *policy.Policy) error {
+		response.Preview = a.preview(current, next, r.GetDryRun())
+		harms := newHarms(response.GetPreview())
+		response.NeedsForce = len(harms) > 0
+		if response.GetNeedsForce() && !r.GetForce() && !r.GetDryRun() {
+			return refusalOf(harms)
+		}
+		return nil
+	})
+	response.Revision, response.Changed = revisionMessage(revision), changed
+	return response, statusOf(err)
 }
 
+func (a *api) ConfirmPolicy(ctx context.Context, r *policyv1.ConfirmPolicyRequest) (*policyv1.ConfirmPolicyResponse, error) {
+	revision, err := a.Store.Confirm(ctx, r.Revision, authorOf(ctx, r.GetReason()))
+	return &policyv1.ConfirmPolicyResponse{Revision: revisionMessage(revision)}, statusOf(err)
+}
+
+// RollbackPolicy only tells of harm, because it is the way out of an incident.
 func (a *api) RollbackPolicy(ctx context.Context, r *policyv1.RollbackPolicyRequest) (*policyv1.RollbackPolicyResponse, error) {
+	before := a.Store.State().Policy
 	revision, changed, err := a.Store.Rollback(ctx, r.Revision, authorOf(ctx, r.GetReason()),
 		store.ApplyOptions{DryRun: r.GetDryRun(), Expected: r.ExpectedRevision})
-	return &policyv1.RollbackPolicyResponse{Revision: revisionMessage(revision), Changed: changed}, statusOf(err)
+	response := &policyv1.RollbackPolicyResponse{Revision: revisionMessage(revision), Changed: changed}
+	if err != nil || !changed {
+		return response, statusOf(err)
+	}
+	response.Restored = revision.Restores()
+	restored, err := policy.Decode([]byte(revision.Document))
+	if err == nil {
+		response.Harms = newHarms(a.preview(before, restored, false))
+	}
+	return response, statusOf(err)
 }
 
 func (a *api) ListRevisions(context.Context, *policyv1.ListRevisionsRequest) (*policyv1.ListRevisionsResponse, error) {

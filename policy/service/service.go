@@ -47,11 +47,21 @@ type Proxy interface {
 	Replicas() *policyv1.Fleet
 }
 
+// A Previewer judges a candidate for the policy against the current one.
+type Previewer interface {
+	// Vet fills in harms and warnings.
+	Vet(current, candidate *policy.Policy) *policyv1.Preview
+	// RuleImpacts lists rules that differ, and counts them all.
+	RuleImpacts(current, candidate *policy.Policy) (_ []*policyv1.RuleImpact, changed uint32)
+}
+
 // Config sets up a Service.
 type Config struct {
 	Store  *store.Store
 	Proxy  Proxy
 	Events *Events
+	// Previewer may be nil. Then no policy needs force, and previews are empty.
+	Previewer Previewer
 	// RateLimits is served beside the policy API. It learns its caller from CallerOf.
 	RateLimits ratelimitv3.RateLimitServiceServer
 	// An administrator's certificate is from AdminCAs and in one of AdminGroups.
@@ -116,6 +126,8 @@ func statusOf(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(err, errNeedsForce):
+		code = codes.FailedPrecondition
 	case errors.Is(err, store.ErrInvalid):
 		code = codes.InvalidArgument
 	case errors.Is(err, store.ErrNotFound):

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"k8s.io/apiserver/pkg/authentication/user"
 
+	"seawall.dev/seawall/policy"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
@@ -28,10 +29,16 @@ func (i *Inspector) Explain(ctx context.Context, r *policyv1.ExplainRequest, wor
 	if err != nil {
 		return nil, grpcstatus.Error(codes.InvalidArgument, err.Error())
 	}
+	var candidate *policy.Policy
+	if r.GetCandidate() != "" {
+		if candidate, _, err = policy.Join(policy.Source{Name: "the candidate", Text: []byte(r.GetCandidate())}); err != nil {
+			return nil, grpcstatus.Error(codes.InvalidArgument, err.Error())
+		}
+	}
 	described.Caller = callerOf(r, workload)
 	rehearse := func(hideCost bool) (*exchange.Request, *status.Refusal) {
 		req := described.WithContext(ctx)
-		return req, i.Chain.Rehearse(req, &exchange.Rehearsal{HideCost: hideCost, AssumeStorm: r.GetStorm()})
+		return req, i.Chain.Rehearse(req, &exchange.Rehearsal{HideCost: hideCost, AssumeStorm: r.GetStorm(), Candidate: candidate})
 	}
 	// A cost tells how large a collection is, and so would a rule that matches on it.
 	req, refusal := rehearse(workload != nil)
@@ -59,7 +66,7 @@ func (i *Inspector) explanationOf(req *exchange.Request, refusal *status.Refusal
 	x := &policyv1.ExplainResponse{
 		User: text(req.Caller.User.Name), Shape: req.Shape().String(), Storm: req.Storming, Observing: i.Gate.Observing,
 		Level: req.Level.String(), LevelReason: reasons.LevelReason, CostReason: reasons.CostReason,
-		UpstreamGroup: req.Group, Revision: reasons.Revision,
+		UpstreamGroup: req.Group, Revision: reasons.Revision, Candidate: reasons.Candidate != nil,
 	}
 	x.Verdict, x.Message = verdictOf(refusal)
 	if cost := req.Cost(); !reasons.HideCost {

@@ -14,6 +14,8 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/policyinput"
 	"seawall.dev/seawall/proxy/internal/stage/blocks"
+	"seawall.dev/seawall/proxy/internal/stage/identity"
+	"seawall.dev/seawall/proxy/internal/stage/usage"
 )
 
 const maxHits = 50
@@ -50,28 +52,47 @@ func nodeNamedBy(target store.Target) string {
 func (i *Inspector) LockdownImpact() *policyv1.Impact { return i.impact(i.Blocks.LocksOut) }
 
 func (i *Inspector) impact(hits func(exchange.Sender) bool) *policyv1.Impact {
-	impact := &policyv1.Impact{Observing: i.Gate.Observing}
-	workloads, counted := map[string]*policyv1.Hit{}, map[exchange.Client]bool{}
+	t := newTally()
 	for _, seen := range i.Usage.Sightings() {
-		if !hits(seen.Sender) {
-			continue
+		if hits(seen.Sender) {
+			t.add(seen, i.Levels)
 		}
-		hit := workloads[seen.Client.Workload]
-		if hit == nil {
-			level, _ := i.Levels.OfCaller(seen.Caller)
-			hit = &policyv1.Hit{Workload: text(seen.Client.Workload), Level: level.String()}
-			workloads[seen.Client.Workload] = hit
-		}
-		if !counted[seen.Client] {
-			counted[seen.Client] = true
-			hit.Clients++
-		}
-		hit.Watches += uint32(seen.Watches)
-		impact.Watches += uint32(seen.Watches)
 	}
-	impact.Workloads, impact.Clients = uint32(len(workloads)), uint32(len(counted))
-	impact.Hits = slices.SortedFunc(maps.Values(workloads), func(a, b *policyv1.Hit) int {
+	return t.impact(i.Gate)
+}
+
+// A tally sums sightings by workload, and counts each client once.
+type tally struct {
+	workloads map[string]*policyv1.Hit
+	counted   map[exchange.Client]bool
+	watches   uint32
+}
+
+func newTally() *tally {
+	return &tally{workloads: map[string]*policyv1.Hit{}, counted: map[exchange.Client]bool{}}
+}
+
+func (t *tally) add(seen usage.Sighting, levels *identity.Levels) {
+	hit := t.workloads[seen.Client.Workload]
+	if hit == nil {
+		level, _ := levels.OfCaller(seen.Caller)
+		hit = &policyv1.Hit{Workload: text(seen.Client.Workload), Level: level.String()}
+		t.workloads[seen.Client.Workload] = hit
+	}
+	if !t.counted[seen.Client] {
+		t.counted[seen.Client] = true
+		hit.Clients++
+	}
+	hit.Watches += uint32(seen.Watches)
+	t.watches += uint32(seen.Watches)
+}
+
+func (t *tally) impact(gate exchange.Gate) *policyv1.Impact {
+	hits := slices.SortedFunc(maps.Values(t.workloads), func(a, b *policyv1.Hit) int {
 		return cmp.Or(cmp.Compare(b.Clients, a.Clients), cmp.Compare(a.Workload, b.Workload))
-	})[:min(len(workloads), maxHits)]
-	return impact
+	})
+	return &policyv1.Impact{
+		Hits: hits[:min(len(hits), maxHits)], Workloads: uint32(len(hits)), Clients: uint32(len(t.counted)), Watches: t.watches,
+		Observing: gate.Observing,
+	}
 }

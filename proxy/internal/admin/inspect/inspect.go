@@ -17,6 +17,7 @@ import (
 
 	"seawall.dev/seawall/policy/service"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
@@ -30,7 +31,7 @@ import (
 // tokenMaxAge is how long the apiserver's word on a caller's token is reused.
 const tokenMaxAge = 10 * time.Second
 
-// An Inspector implements service.Proxy.
+// An Inspector implements service.Proxy and service.Previewer.
 type Inspector struct {
 	Gate   exchange.Gate
 	Events *service.Events
@@ -41,6 +42,7 @@ type Inspector struct {
 	// FlushReviews forgets every cached review.
 	FlushReviews func()
 
+	APIs       *catalog.Catalog
 	Tokens     *identity.Tokens
 	Levels     *identity.Levels
 	Usage      *usage.Table

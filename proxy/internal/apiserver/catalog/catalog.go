@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -29,6 +30,7 @@ const (
 // A Catalog is safe for concurrent use. The zero Catalog knows nothing.
 type Catalog struct {
 	clusterScoped atomic.Pointer[sets.Set[schema.GroupResource]]
+	discovered    atomic.Pointer[[]*metav1.APIResourceList]
 	census        atomic.Pointer[census]
 	cores         sync.Map // upstream -> int
 	aggregated    sync.Map // schema.GroupVersion -> bool
@@ -38,6 +40,14 @@ type Catalog struct {
 func (c *Catalog) ClusterScoped(resource schema.GroupResource) bool {
 	known := c.clusterScoped.Load()
 	return known != nil && known.Has(resource)
+}
+
+// Discovered returns the resources that the cluster serves, or nil. They are read only.
+func (c *Catalog) Discovered() []*metav1.APIResourceList {
+	if lists := c.discovered.Load(); lists != nil {
+		return *lists
+	}
+	return nil
 }
 
 // Aggregated reports whether an API is known to be another server's.
@@ -130,6 +140,7 @@ func (c *Catalog) discover(ctx context.Context, client *discovery.DiscoveryClien
 		}
 	}
 	c.clusterScoped.Store(&clusterScoped)
+	c.discovered.Store(&lists)
 	return nil
 }
 

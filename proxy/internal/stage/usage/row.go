@@ -3,10 +3,11 @@ package usage
 import (
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/policyinput"
 )
 
 const (
@@ -34,8 +35,9 @@ type tally struct {
 
 type sighting struct {
 	exchange.Sender
-	last    time.Time
-	watches int
+	last, stormed time.Time
+	watches       int
+	questions     []question
 }
 
 func (r *row) tallyAt(now time.Time) *tally {
@@ -48,7 +50,7 @@ func (r *row) tallyAt(now time.Time) *tally {
 }
 
 // arrive returns nil for a client that there is no room for.
-func (r *row) arrive(req *exchange.Request, room *atomic.Int64) *sighting {
+func (r *row) arrive(req *exchange.Request, room *room) *sighting {
 	cost := req.Cost()
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -60,8 +62,8 @@ func (r *row) arrive(req *exchange.Request, room *atomic.Int64) *sighting {
 	r.open++
 
 	seen := r.clients[req.Client]
-	if seen == nil && (room.Load() > 0 || len(r.clients) < freeSightings) {
-		room.Add(-1)
+	if seen == nil && (room.sightings.Load() > 0 || len(r.clients) < freeSightings) {
+		room.sightings.Add(-1)
 		seen = new(sighting)
 		r.clients[req.Client] = seen
 	}
@@ -73,14 +75,24 @@ func (r *row) arrive(req *exchange.Request, room *atomic.Int64) *sighting {
 			sender.UserAgent = exchange.Clip(sender.UserAgent)
 		}
 		seen.Sender, seen.last = sender, now
+		if !mayBeForced(req) {
+			seen.ask(req, cost, false, now, &room.questions)
+		}
 	}
 	r.countWatch(req, seen, 1)
 	return seen
 }
 
-func (r *row) leave(req *exchange.Request, seen *sighting) {
+func (r *row) leave(req *exchange.Request, seen *sighting, room *room) {
+	var late policy.Request
+	if mayBeForced(req) {
+		late, _ = policyinput.Of(req)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if mayBeForced(req) && seen != nil && r.clients[req.Client] == seen {
+		seen.ask(req, late.Cost, late.Force, time.Now(), &room.questions)
+	}
 	r.open--
 	r.countWatch(req, seen, -1)
 	if req.Refusal != "" {
@@ -88,6 +100,9 @@ func (r *row) leave(req *exchange.Request, seen *sighting) {
 	}
 	if req.Storming {
 		r.stormed = time.Now()
+		if seen != nil {
+			seen.stormed = r.stormed
+		}
 	}
 }
 
@@ -106,17 +121,18 @@ func (r *row) AddBytes(n int) {
 	r.tallyAt(time.Now()).bytes += int64(n)
 }
 
-func (r *row) sweep() (forgotten int64) {
+func (r *row) sweep(room *room) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
 	for client, seen := range r.clients {
+		room.questions.Add(seen.forget(now))
 		if seen.watches == 0 && now.Sub(seen.last) > clientMemory {
 			delete(r.clients, client)
-			forgotten++
+			room.sightings.Add(1)
+			room.questions.Add(int64(max(len(seen.questions)-1, 0)))
 		}
 	}
-	return forgotten
 }
 
 func (r *row) idle() bool {

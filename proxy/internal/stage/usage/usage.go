@@ -36,10 +36,13 @@ type key struct {
 	shape    exchange.Shape
 }
 
+// room is how many more the table may hold.
+type room struct{ sightings, questions atomic.Int64 }
+
 // A Table is the stage that counts.
 type Table struct {
 	maxRows int
-	room    atomic.Int64 // for sightings
+	room    room
 
 	mu         sync.RWMutex
 	rows       map[key]*row
@@ -49,7 +52,8 @@ type Table struct {
 // New returns an empty table.
 func New(maxSightings int) *Table {
 	t := &Table{maxRows: maxSightings / sightingsPerRow, rows: map[key]*row{}, byWorkload: map[string]int{}}
-	t.room.Store(int64(maxSightings))
+	t.room.sightings.Store(int64(maxSightings))
+	t.room.questions.Store(int64(maxSightings / sightingsPerQuestion))
 	return t
 }
 
@@ -57,7 +61,7 @@ func New(maxSightings int) *Table {
 func (t *Table) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		r, seen := t.arrive(req)
-		defer r.leave(req, seen)
+		defer r.leave(req, seen, &t.room)
 		req.Tally = r
 		next(w, req)
 	}
@@ -70,7 +74,7 @@ func (t *Table) Unidentified(req *exchange.Request) {
 	stranger.Client = exchange.Client{Workload: unidentified, Name: req.Source.Addr().String(), ByAddress: true}
 	r, seen := t.arrive(&stranger)
 	stranger.Refusal, req.Tally = unidentified, r
-	r.leave(&stranger, seen)
+	r.leave(&stranger, seen, &t.room)
 }
 
 // arrive holds the table's lock until the row is in use, so no sweep takes it.
@@ -109,7 +113,7 @@ func (t *Table) arrive(req *exchange.Request) (*row, *sighting) {
 func (t *Table) Run(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(context.Context) {
 		for k, r := range t.snapshot() {
-			t.room.Add(r.sweep())
+			r.sweep(&t.room)
 			if r.idle() {
 				t.remove(k, r)
 			}

@@ -55,7 +55,7 @@ func TestOpenWatchesCountAndIdleRowsGo(t *testing.T) {
 			t.Errorf("rows %+v, sightings %+v", rows, seen)
 		}
 		close(end)
-		if time.Sleep(2 * sweepInterval); len(table.Rows()) != 0 || len(table.byWorkload) != 0 || table.room.Load() != sightings {
+		if time.Sleep(2 * sweepInterval); len(table.Rows()) != 0 || len(table.byWorkload) != 0 || table.room.sightings.Load() != sightings {
 			t.Errorf("left: %+v", table.Rows())
 		}
 	})

@@ -1,0 +1,121 @@
+package inspect
+
+import (
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"seawall.dev/seawall/internal/policycheck"
+	"seawall.dev/seawall/policy"
+	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/policyinput"
+	"seawall.dev/seawall/proxy/internal/stage/identity"
+)
+
+const maxPreviewedRules = 100
+
+// Vet implements service.Previewer.
+func (i *Inspector) Vet(current, candidate *policy.Policy) *policyv1.Preview {
+	cluster := policycheck.Cluster{
+		ControlPlaneUsers: sets.List(i.Levels.ControlPlaneUsers), BreakGlassUsers: sets.List(i.Levels.BreakGlassUsers),
+		Discovery: i.APIs.Discovered(), Nodes: int(i.APIs.Size(schema.GroupResource{Resource: "nodes"}).Objects),
+	}
+	levels, nodes := i.levelsUnder(candidate), sets.New[string]()
+	for seen, requests := range i.Usage.Requests() {
+		if seen.Caller.IsNode() {
+			nodes.Insert(seen.Client.Name)
+		}
+		if level, _ := levels.OfCaller(seen.Caller); level == exchange.ControlPlane {
+			cluster.Recent = append(cluster.Recent, requests...)
+		}
+	}
+	cluster.Nodes = max(cluster.Nodes, nodes.Len())
+	return cluster.Vet(current, candidate)
+}
+
+func (i *Inspector) levelsUnder(p *policy.Policy) *identity.Levels {
+	assigned := policyinput.AssignedLevels(p)
+	return &identity.Levels{
+		BreakGlassUsers: i.Levels.BreakGlassUsers, ControlPlaneUsers: i.Levels.ControlPlaneUsers,
+		Assigned: func() map[string]exchange.Level { return assigned },
+	}
+}
+
+type changedRule struct {
+	policy.Rule
+	change policyv1.RuleChange
+}
+
+// RuleImpacts implements service.Previewer.
+func (i *Inspector) RuleImpacts(current, candidate *policy.Policy) (impacts []*policyv1.RuleImpact, changed uint32) {
+	all := changedRules(current.Rules, candidate.Rules)
+	rules, tallies := []policy.Rule{}, []*tally{}
+	for _, rule := range all[:min(len(all), maxPreviewedRules)] {
+		rules, tallies = append(rules, rule.Rule), append(tallies, newTally())
+	}
+	matcher, err := policy.NewMatcher(&policy.Policy{APIVersion: policy.APIVersion, Kind: policy.Kind, Rules: rules})
+	if err != nil {
+		panic(err) // they come from valid policies
+	}
+	levels := i.levelsUnder(candidate)
+	var positions []int
+	for seen, requests := range i.Usage.Requests() {
+		if seen.Exempt() {
+			continue
+		}
+		positions = positions[:0]
+		for _, r := range requests {
+			r.Level = levelOf(levels, seen.Caller, &r).String()
+			positions = matcher.AppendMatches(positions, &r)
+		}
+		slices.Sort(positions)
+		for _, position := range slices.Compact(positions) {
+			tallies[position].add(seen, levels)
+		}
+	}
+	for position, rule := range rules {
+		impacts = append(impacts, &policyv1.RuleImpact{Rule: rule.Name, Change: all[position].change, Impact: tallies[position].impact(i.Gate)})
+	}
+	return impacts, uint32(len(all))
+}
+
+func levelOf(levels *identity.Levels, caller *exchange.Caller, r *policy.Request) exchange.Level {
+	level, _ := levels.Of(&exchange.Request{
+		Identity: exchange.Identity{Caller: caller},
+		Question: exchange.Question{Info: &request.RequestInfo{Verb: r.Verb, APIGroup: r.APIGroup, Resource: r.Resource, Subresource: r.Subresource}},
+	})
+	return level
+}
+
+// changedRules returns those of after that differ, and then those that are gone.
+func changedRules(before, after []policy.Rule) (changed []changedRule) {
+	old, kept := map[string]int{}, sets.New[string]()
+	for position, rule := range before {
+		old[rule.Name] = position
+	}
+	furthest := -1
+	for _, rule := range after {
+		kept.Insert(rule.Name)
+		position, existed := old[rule.Name]
+		switch {
+		case !existed:
+			changed = append(changed, changedRule{rule, policyv1.RuleChange_RULE_CHANGE_ADDED})
+			continue
+		case !reflect.DeepEqual(rule, before[position]):
+			changed = append(changed, changedRule{rule, policyv1.RuleChange_RULE_CHANGE_EDITED})
+		case position < furthest:
+			changed = append(changed, changedRule{rule, policyv1.RuleChange_RULE_CHANGE_MOVED})
+		}
+		furthest = max(furthest, position)
+	}
+	for _, rule := range before {
+		if !kept.Has(rule.Name) {
+			changed = append(changed, changedRule{rule, policyv1.RuleChange_RULE_CHANGE_REMOVED})
+		}
+	}
+	return changed
+}
