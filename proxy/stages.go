@@ -79,7 +79,7 @@ func (s *Server) newParts() *parts {
 	p.reviews = s.newReviewCache(p)
 	*p.inspector = inspect.Inspector{
 		Gate: s.gate, Events: new(service.Events), Authorizes: p.reviews.Authorizes, FlushReviews: p.reviews.Flush,
-		Tokens: p.tokens, Levels: p.levels, Usage: p.usage, Blocks: p.blocks, Storms: p.storms, Upstreams: s.upstreams,
+		APIs: p.apis, Tokens: p.tokens, Levels: p.levels, Usage: p.usage, Blocks: p.blocks, Storms: p.storms, Upstreams: s.upstreams,
 		HeavySeats: func(u *upstream.Upstream) int { return p.capacity[u.Group].Seats(u.Host) },
 	}
 	s.upstreams.OnHealth = func(u *upstream.Upstream) {
