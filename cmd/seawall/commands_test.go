@@ -131,6 +131,7 @@ func TestOtherPeoplesTextStaysText(t *testing.T) {
 		"lockdown --reason r":     {new(policyv1.StartLockdownResponse), impact + " lockdown {" + change + "}"},
 		"explain /":               {new(policyv1.ExplainResponse), `message: X user: X shape: X level_reason: X rules {name: X actions: X}`},
 		"policy history":          {new(policyv1.ListRevisionsResponse), "revisions {" + change + "}"},
+		"policy rollback":         {new(policyv1.RollbackPolicyResponse), "harms {message: X}"},
 		"audit":                   {new(policyv1.ListChangesResponse), "changes {reason: X}"},
 	} {
 		t.Run(args, func(t *testing.T) {

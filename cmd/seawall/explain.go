@@ -19,6 +19,7 @@ type explainOptions struct {
 	request policyv1.ExplainRequest
 	account string
 	check   bool
+	files   policyFiles
 }
 
 func newExplainCommand() *cobra.Command {
@@ -32,6 +33,7 @@ An administrator names the caller, who is otherwise anonymous. A workload gives
 its --token-file, and is the caller itself.`,
 		Example: `  seawall explain /api/v1/pods --serviceaccount telemetry/agent
   seawall explain DELETE /api/v1/namespaces/db/pods/db-0 --user operator --body '{"gracePeriodSeconds":0}'
+  seawall explain /api/v1/pods --user system:kube-scheduler -f policy.yaml
 
   # As a workload, in a check before a rollout
   seawall explain '/api/v1/pods?limit=500' --check --server seawall.example:6444 \
@@ -54,6 +56,7 @@ its --token-file, and is the caller itself.`,
 	flags.StringVar(&request.Body, "body", "", "`JSON` with the options of a delete or an eviction")
 	flags.BoolVar(&request.Storm, "storm", false, "take the request for part of a storm")
 	flags.BoolVar(&options.check, "check", false, "fail unless the request is admitted")
+	options.files.addFlags(cmd, "with a policy to try in place of the current one")
 	return new(remote).attach(cmd, options.run)
 }
 
@@ -65,9 +68,18 @@ func (o *explainOptions) run(c call) error {
 	if err := o.nameCaller(); err != nil {
 		return err
 	}
+	if o.files.paths != nil {
+		var err error
+		if _, o.request.Candidate, err = o.files.read(c.InOrStdin()); err != nil {
+			return err
+		}
+	}
 	explanation, err := c.api.Explain(c.Context(), &o.request)
 	if err != nil {
 		return err
+	}
+	if o.files.paths != nil && !explanation.GetCandidate() {
+		return fmt.Errorf("%s is too old to try another policy; upgrade it, or leave out -f", c.api.Server())
 	}
 	if err := c.print(explanation, view.Explanation(explanation)); err != nil {
 		return err

@@ -3,13 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"strconv"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"seawall.dev/seawall/cmd/seawall/internal/client"
 	"seawall.dev/seawall/policy"
@@ -23,38 +19,7 @@ func newPolicyCommand() *cobra.Command {
 		Example: `  seawall policy get > policy.yaml
   seawall policy diff -f policy.yaml
   seawall policy apply -f policy.yaml --reason "pace the scraper"`,
-	}, newValidateCommand(), newApplyCommand(), newDiffCommand(), newGetCommand(), newHistoryCommand(), newRollbackCommand())
-}
-
-func addFileFlag(cmd *cobra.Command, file *string) {
-	cmd.Flags().StringVarP(file, "filename", "f", "", "policy `file` in YAML or JSON, or - for standard input (required)")
-	// These fail only for an unknown flag.
-	_ = cmd.MarkFlagRequired("filename")
-	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
-}
-
-// readPolicy returns a valid policy, and its text in UTF-8 as the API needs it.
-func readPolicy(file string, source io.Reader) (_ *policy.Policy, document string, _ error) {
-	if file != "-" {
-		opened, err := os.Open(file)
-		if err != nil {
-			return nil, "", err
-		}
-		defer opened.Close()
-		source = opened
-	}
-	content, err := io.ReadAll(io.LimitReader(source, policy.MaxSize+1))
-	if err != nil {
-		return nil, "", err
-	}
-	decoded, err := policy.Decode(content)
-	if err == nil {
-		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	}
-	if err != nil {
-		return nil, "", fmt.Errorf("%s: %w", file, err)
-	}
-	return decoded, string(content), nil
+	}, newValidateCommand(), newApplyCommand(), newConfirmCommand(), newDiffCommand(), newGetCommand(), newHistoryCommand(), newRollbackCommand())
 }
 
 // storedDocument gives revision 0 a text too, so that there is one to edit.
@@ -84,6 +49,18 @@ func (r *remote) completeRevision(cmd *cobra.Command, args []string, _ string) (
 		}
 		return numbers
 	})
+}
+
+// revisionArgument returns nil if there is none.
+func revisionArgument(args []string) (*uint64, error) {
+	if len(args) == 0 {
+		return nil, nil
+	}
+	number, err := strconv.ParseUint(args[0], 10, 64)
+	if err != nil {
+		return nil, fmt.Errorf("the revision is %q, but must be a number from 'seawall policy history'", args[0])
+	}
+	return &number, nil
 }
 
 // revisionOptions are the flags of the commands that make a revision.

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -8,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"seawall.dev/seawall/cmd/seawall/internal/text"
+	"seawall.dev/seawall/cmd/seawall/internal/view"
 	"seawall.dev/seawall/policy"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
@@ -16,24 +19,26 @@ var errPoliciesDiffer = errors.New("the policies differ")
 
 type difference struct {
 	// Revision is a string in JSON, as the API's own revisions are.
-	Revision uint64 `json:"revision,string"`
-	Changed  bool   `json:"changed"`
-	Diff     string `json:"diff"`
+	Revision uint64          `json:"revision,string"`
+	Changed  bool            `json:"changed"`
+	Diff     string          `json:"diff"`
+	Preview  json.RawMessage `json:"preview,omitempty"`
 }
 
 func newDiffCommand() *cobra.Command {
-	var file string
+	var files policyFiles
 	cmd := &cobra.Command{
 		Use:   "diff -f FILE",
 		Short: "Show what applying a file would change",
-		Long: `Show what applying a file would change. Comments and layout do not count.
+		Long: `Show what applying a file would change, and whose recent requests fit each changed
+rule. Comments and layout do not count.
 
 The exit code is 0 if the policies are the same, 1 if they differ, and 2 on an error.`,
 		Example: `  seawall policy diff -f policy.yaml`,
 	}
-	addFileFlag(cmd, &file)
+	files.addRequiredFlags(cmd)
 	return new(remote).attach(cmd, func(c call) error {
-		proposed, _, err := readPolicy(file, c.InOrStdin())
+		proposed, document, err := files.read(c.InOrStdin())
 		if err != nil {
 			return err
 		}
@@ -41,15 +46,33 @@ The exit code is 0 if the policies are the same, 1 if they differ, and 2 on an e
 		if err != nil {
 			return err
 		}
-		result, err := compare(stored.GetRevision(), proposed, file)
-		if err == nil {
-			err = printAs(c.OutOrStdout(), c.output, result, result.Diff)
+		result, err := compare(stored.GetRevision(), proposed, files.String())
+		if err != nil {
+			return err
 		}
-		if err == nil && result.Changed {
-			return errPoliciesDiffer
+		if !result.Changed {
+			return printAs(c.OutOrStdout(), c.output, result, "")
 		}
-		return err
+		return cmp.Or(c.printDifference(result, document), errPoliciesDiffer)
 	})
+}
+
+// printDifference does without a preview if there is none, as from an older seawall.
+func (c call) printDifference(result difference, document string) error {
+	response, err := c.api.PreviewPolicy(c.Context(), &policyv1.PreviewPolicyRequest{Document: document})
+	if err != nil {
+		c.PrintErrln("Warning: cannot show whom this hits:", text.Lines(err.Error()))
+		return printAs(c.OutOrStdout(), c.output, result, result.Diff)
+	}
+	preview, plain := response.GetPreview(), result.Diff
+	if result.Preview, err = messageEncoding.Marshal(preview); err != nil {
+		return err
+	}
+	if impacts := view.RuleImpacts(preview); impacts != nil {
+		plain += "\n" + impacts.String()
+	}
+	defer c.PrintErr(view.Cautions(preview))
+	return printAs(c.OutOrStdout(), c.output, result, plain)
 }
 
 func compare(revision *policyv1.Revision, proposed *policy.Policy, file string) (difference, error) {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"seawall.dev/seawall/cmd/seawall/internal/view"
@@ -18,6 +20,6 @@ func newHistoryCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.print(list, view.Revisions(list.GetRevisions()))
+		return c.print(list, view.Revisions(list.GetRevisions(), time.Now()))
 	})
 }

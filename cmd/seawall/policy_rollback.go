@@ -1,9 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"strconv"
-
 	"github.com/spf13/cobra"
 
 	"seawall.dev/seawall/cmd/seawall/internal/view"
@@ -16,6 +13,8 @@ func newRollbackCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollback [REVISION]",
 		Short: "Apply an earlier revision again, by default the previous one",
+		Long: `Apply an earlier revision again. With no number, it undoes the current policy, so a
+second rollback goes further back. It warns of harm, but never needs --force.`,
 		Example: `  seawall policy rollback --reason "it denies the scheduler"
   seawall policy rollback 4 --dry-run`,
 		Args:              cobra.MaximumNArgs(1),
@@ -23,20 +22,17 @@ func newRollbackCommand() *cobra.Command {
 	}
 	options.addFlags(cmd)
 	return r.attach(cmd, func(c call) error {
-		request := &policyv1.RollbackPolicyRequest{
-			Reason: options.reason, DryRun: options.dryRun, ExpectedRevision: c.given("if-revision", options.expected),
-		}
-		if len(c.args) == 1 {
-			number, err := strconv.ParseUint(c.args[0], 10, 64)
-			if err != nil {
-				return fmt.Errorf("the revision is %q, but must be a number from 'seawall policy history'", c.args[0])
-			}
-			request.Revision = &number
-		}
-		applied, err := c.api.RollbackPolicy(c.Context(), request)
+		number, err := revisionArgument(c.args)
 		if err != nil {
 			return err
 		}
-		return c.print(applied, view.Applied(applied.GetRevision(), applied.GetChanged(), options.dryRun))
+		applied, err := c.api.RollbackPolicy(c.Context(), &policyv1.RollbackPolicyRequest{
+			Revision: number, Reason: options.reason, DryRun: options.dryRun, ExpectedRevision: c.given("if-revision", options.expected),
+		})
+		if err != nil {
+			return err
+		}
+		c.PrintErr(view.Harms(applied.GetHarms()))
+		return c.print(applied, view.RolledBack(applied, options.dryRun))
 	})
 }

@@ -2,11 +2,21 @@ package main
 
 import (
 	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
@@ -28,7 +38,7 @@ func TestPolicyValidate(t *testing.T) {
 	} {
 		var out bytes.Buffer
 		cmd := newRootCommand()
-		cmd.SetArgs(strings.Fields("policy validate " + tt.args))
+		cmd.SetArgs(strings.Fields("policy validate --offline " + tt.args))
 		cmd.SetIn(strings.NewReader(tt.input))
 		cmd.SetOut(&out)
 		if err := cmd.Execute(); (err != nil) != tt.fails || !strings.Contains(fmt.Sprint(&out, err), tt.want) {
@@ -72,4 +82,72 @@ func TestPolicyDiff(t *testing.T) {
 	for _, flags := range []string{"-o json", "-f lost.yaml", "-f - -o xml", "-f - --server unix://lost.sock"} {
 		seawall(t, "policy diff "+flags, other).want(t, 2, "seawall:")
 	}
+}
+
+func writeFiles(t *testing.T, files map[string]string) {
+	t.Helper()
+	for path, content := range files {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func policyWith(name, match string) string {
+	return "apiVersion: seawall.dev/v1alpha1\nkind: Policy\nrules: [{name: " + name + ", match: {" + match + "}, deny: {}}]\n"
+}
+
+func TestPolicyFilesAndFolders(t *testing.T) {
+	t.Chdir(t.TempDir())
+	rule := func(name string) string { return policyWith(name, "users: ["+name+"]") }
+	writeFiles(t, map[string]string{
+		"d/b.YML": rule("b"), "d/a,1.yaml": rule("a"), "d/sub/c.json": rule("c"), "d/..data/a.yaml": rule("a"), "d/notes.txt": "?", "e/f/g.yaml": "",
+	})
+	for args, want := range map[string]string{
+		"-f d": "ab", "-f d -R": "abc", "-f d/b.YML -f - -f d/a,1.yaml": "bza",
+	} {
+		got := ""
+		for _, name := range regexp.MustCompile(`name: (\w)`).FindAllStringSubmatch(seawall(t, "policy validate --offline -o yaml "+args, rule("z")).stdout, -1) {
+			got += name[1]
+		}
+		if got != want {
+			t.Errorf("%s gave the rules %q, want %q", args, got, want)
+		}
+	}
+	for args, want := range map[string]string{
+		"-f d -f d/b.YML": `rule "b" is in both`, "-f e": "add -R", "-f e -R": "e/f/g.yaml: the policy is empty", "-f - -f -": "only once", "-f d -f lost": "no such file",
+	} {
+		seawall(t, "policy validate "+args, "").want(t, 1, want)
+	}
+}
+
+func TestWarningsFailOnlyStrictValidation(t *testing.T) {
+	typo := policyWith("r", "resources: [pod]")
+	if got := seawall(t, "policy validate --offline -f - -o json", typo); got.code != 0 || !json.Valid([]byte(got.stdout)) || !strings.Contains(got.stderr, `did you mean "pods"`) {
+		t.Errorf("got %+v", got)
+	}
+	seawall(t, "policy validate --offline --strict -f -", typo).want(t, 1, "fails --strict")
+	seawall(t, "policy validate --offline --strict -f -", policyWith("r", "resources: [pods], scope: cluster")).want(t, 1, "would deny system:kube-scheduler")
+	seawall(t, "policy validate --offline --strict -f ../../deploy/policies", "").want(t, 0, "is valid")
+}
+
+func TestValidateDoesWithoutAServerThatIsSilent(t *testing.T) {
+	t.Chdir(t.TempDir())
+	listen(t, "unix", "silent.sock")
+	seawall(t, "policy validate --strict --timeout 50ms --server unix://silent.sock -f -", policyWith("r", "users: [a]")).want(t, 0, "built-in", "is valid")
+}
+
+func TestAnOlderSeawallIsNotLeftToIgnoreWhatIsNew(t *testing.T) {
+	server := (&fakeSeawall{answer: func(_ context.Context, request proto.Message) (proto.Message, error) {
+		switch request.(type) {
+		case *policyv1.PreviewPolicyRequest:
+			return nil, status.Error(codes.Unimplemented, "unknown method")
+		default:
+			return new(emptypb.Empty), nil
+		}
+	}}).onSocket(t)
+	seawall(t, "policy apply -f - --confirm-within 1m", goodPolicy).want(t, 1, "of this version")
+	server.wantRequests(t, fmt.Sprintf("document: %q", goodPolicy))
+	seawall(t, "explain /api -f -", goodPolicy).want(t, 1, "too old")
+	seawall(t, "policy diff -f -", goodPolicy).want(t, 1, "+ - name: r", "cannot show whom")
 }

@@ -36,14 +36,7 @@ type call struct {
 // attach makes cmd connect and then run. Call it after adding the command's own
 // flags, which then come first in its help.
 func (r *remote) attach(cmd *cobra.Command, run func(call) error) *cobra.Command {
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	addOutputFlag(cmd, &r.output)
-	flags.StringVar(&r.config.Server, "server", "", "`address` of seawall: unix://PATH or HOST:PORT, or several with commas (default: $SEAWALL_SERVER, or else "+defaultServer+")")
-	flags.DurationVar(&r.config.Timeout, "timeout", 10*time.Second, "how long to wait for each answer")
-	for _, setting := range credentialSettings(&r.config.Credentials) {
-		flags.StringVar(setting.value, setting.flag, "", setting.usage+" ($"+setting.variable()+")")
-	}
+	r.addFlags(cmd, 10*time.Second)
 	if cmd.Args == nil {
 		cmd.Args, cmd.ValidArgsFunction = noArguments, cobra.NoFileCompletions
 	}
@@ -56,6 +49,17 @@ func (r *remote) attach(cmd *cobra.Command, run func(call) error) *cobra.Command
 		return run(call{cmd, args, api, r.output, r})
 	}
 	return cmd
+}
+
+func (r *remote) addFlags(cmd *cobra.Command, timeout time.Duration) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	addOutputFlag(cmd, &r.output)
+	flags.StringVar(&r.config.Server, "server", "", "`address` of seawall: unix://PATH or HOST:PORT, or several with commas (default: $SEAWALL_SERVER, or else "+defaultServer+")")
+	flags.DurationVar(&r.config.Timeout, "timeout", timeout, "how long to wait for each answer")
+	for _, setting := range credentialSettings(&r.config.Credentials) {
+		flags.StringVar(setting.value, setting.flag, "", setting.usage+" ($"+setting.variable()+")")
+	}
 }
 
 // servers returns those that --server names.

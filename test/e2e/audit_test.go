@@ -17,7 +17,7 @@ func TestAuditShowsWhoWhenAndWhy(t *testing.T) {
 		by                         cli
 		who, command, reason, verb string
 	}{
-		{local, account.Username, "policy apply -f " + policyFile(t, denyDiscovery("first")), "a-trial", "apply"},
+		{local, account.Username, "policy apply --force -f " + policyFile(t, denyDiscovery("first")), "a-trial", "apply"},
 		{remote, adminName, "policy rollback", "too-strict", "roll back"},
 		{remote, adminName, "block user exporter", "too-eager", "block user exporter"},
 		{local, account.Username, "unblock user exporter", "mended", "unblock user exporter"},

@@ -58,9 +58,10 @@ func query[M proto.Message](t *testing.T, c cli, args string, into M) M {
 	return into
 }
 
+// apply forces, since a test may well deny what a cluster needs.
 func (c cli) apply(t *testing.T, body string) {
 	t.Helper()
-	c.run(t, "policy apply -f "+policyFile(t, body))
+	c.run(t, "policy apply --force -f "+policyFile(t, body))
 }
 
 func (c cli) blocks(t *testing.T) []*policyv1.Block {

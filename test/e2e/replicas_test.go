@@ -44,7 +44,7 @@ func TestChangesReachEveryReplica(t *testing.T) {
 		name, args string
 		want       func(response) error
 	}{
-		{"apply", "policy apply -f " + policyFile(t, denyDiscovery("closed")), func(got response) error { return got.isRefusal(http.StatusForbidden) }},
+		{"apply", "policy apply --force -f " + policyFile(t, denyDiscovery("closed")), func(got response) error { return got.isRefusal(http.StatusForbidden) }},
 		{"apply", "policy apply -f " + policyFile(t, "lockdown: {readmitOver: 1s}"), served},
 		{"block", "block serviceaccount " + offender.target() + " --reason too-eager", waits("too-eager")},
 		{"unblock", "unblock serviceaccount " + offender.target(), served},
@@ -82,7 +82,7 @@ func TestConcurrentAppliesHaveOneWinner(t *testing.T) {
 		for i := range errs {
 			applying.Go(func() {
 				_, errs[i] = apis[i%len(apis)].ApplyPolicy(patientContext(t), &policyv1.ApplyPolicyRequest{
-					Document: policyHeader + denyDiscovery(rule(i)), ExpectedRevision: &round,
+					Document: policyHeader + denyDiscovery(rule(i)), ExpectedRevision: &round, Force: true,
 				})
 			})
 		}

@@ -42,11 +42,11 @@ func TestApplyAndRollBack(t *testing.T) {
 	operator, admin := newCLI(s), connect(t, s.Endpoint, shared.Admin)
 	first, second := policyFile(t, "# Why it is so.\n"+denyDiscovery("first")), policyFile(t, denyDiscovery("second"))
 
-	if trial := query(t, operator, "policy apply --dry-run -f "+first, new(policyv1.ApplyPolicyResponse)); !trial.GetChanged() || trial.GetRevision().GetNumber() != 1 {
+	if trial := query(t, operator, "policy apply --force --dry-run -f "+first, new(policyv1.ApplyPolicyResponse)); !trial.GetChanged() || trial.GetRevision().GetNumber() != 1 {
 		t.Errorf("a dry run gave %v, want revision 1", trial)
 	}
 	admin.expect(t, http.StatusOK, discovery)
-	operator.run(t, "policy apply --if-revision 0 --reason one -f "+first)
+	operator.run(t, "policy apply --force --if-revision 0 --reason one -f "+first)
 	check(t, isDeniedBy(t, s, "first"))
 
 	if again := query(t, operator, "policy apply -f "+first, new(policyv1.ApplyPolicyResponse)); again.GetChanged() {

@@ -48,7 +48,11 @@ func Explanation(e *policyv1.ExplainResponse) (page text.Page) {
 		add(label, withReason(rule.GetName(), actions))
 		label = ""
 	}
-	add("Revision:", whole(e.GetRevision()))
+	if e.GetCandidate() {
+		add("Policy:", "the one given, which is not in force")
+	} else {
+		add("Revision:", whole(e.GetRevision()))
+	}
 	page.AddTable(rows)
 	if e.GetObserving() {
 		page.Addf("%s", observingNote)

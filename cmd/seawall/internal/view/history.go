@@ -2,13 +2,14 @@ package view
 
 import (
 	"fmt"
+	"time"
 
 	"seawall.dev/seawall/cmd/seawall/internal/text"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
 
 // Revisions lists the policy's history.
-func Revisions(revisions []*policyv1.Revision) (page text.Page) {
+func Revisions(revisions []*policyv1.Revision, now time.Time) (page text.Page) {
 	if len(revisions) == 0 {
 		return text.Page{"No policy has been applied."}
 	}
@@ -17,7 +18,19 @@ func Revisions(revisions []*policyv1.Revision) (page text.Page) {
 		rows = append(rows, append([]string{whole(revision.GetNumber()), whole(revision.GetRules())}, changeCells(revision.GetChange())...))
 	}
 	page.AddTable(rows)
+	if latest := revisions[len(revisions)-1]; latest.GetTrial() != nil {
+		page.Addf("Revision %s.", describeTrial(latest, now))
+	}
 	return page
+}
+
+// describeTrial starts with the revision's number.
+func describeTrial(revision *policyv1.Revision, now time.Time) string {
+	number, trial := revision.GetNumber(), revision.GetTrial()
+	if now.Before(trial.GetDeadline().AsTime()) {
+		return fmt.Sprintf("%d is rolled back to %d in %s, unless it is confirmed", number, trial.GetFallback(), timeLeft(trial.GetDeadline(), now))
+	}
+	return fmt.Sprintf("%d was not confirmed, so %d is in force; the rollback is yet to be recorded", number, trial.GetFallback())
 }
 
 // Applied gives the outcome of an apply or a rollback.
@@ -31,6 +44,24 @@ func Applied(revision *policyv1.Revision, changed, dryRun bool) (page text.Page)
 	default:
 		page.Addf("Revision %d is in force, with %s.", number, rules)
 	}
+	if trial := revision.GetTrial(); trial != nil && !dryRun {
+		page.Addf("It is rolled back to revision %d at %s, unless you run: seawall policy confirm %d", trial.GetFallback(), moment(trial.GetDeadline()), number)
+	}
+	return page
+}
+
+// RolledBack gives the outcome of a rollback.
+func RolledBack(outcome *policyv1.RollbackPolicyResponse, dryRun bool) text.Page {
+	page := Applied(outcome.GetRevision(), outcome.GetChanged(), dryRun)
+	if outcome.Restored != nil {
+		page.Addf("It has the policy of revision %d.", outcome.GetRestored())
+	}
+	return page
+}
+
+// Confirmed gives the outcome of a confirmation.
+func Confirmed(revision *policyv1.Revision) (page text.Page) {
+	page.Addf("Confirmed. The policy stays in force, as revision %d.", revision.GetNumber())
 	return page
 }
 

@@ -67,6 +67,9 @@ func (t Top) summary(height int) (page text.Page) {
 		state += ", OBSERVING: nothing is enforced"
 	}
 	add("Seawall", state)
+	if unconfirmed := report.GetUnconfirmed(); unconfirmed != nil {
+		add("TRIAL", "revision "+describeTrial(unconfirmed, t.Time))
+	}
 	if peers := report.GetFleet(); peers != nil {
 		add("Replicas", describeReplicas(peers))
 	}
