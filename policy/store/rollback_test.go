@@ -30,7 +30,7 @@ func TestARollbackNeverReturnsToWhatWasJustUndone(t *testing.T) {
 		}
 		s = reopen(t, s)
 		var got []string
-		for len(got) < 9 && rollBack(t, s, nil) == nil {
+		for len(got) < 9 && rollBack(t, s) == nil {
 			got = append(got, "-")
 			for _, rule := range s.State().Policy.Rules {
 				got[len(got)-1] = rule.Name

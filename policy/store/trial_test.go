@@ -21,9 +21,9 @@ func wantError(t *testing.T, got, want error) {
 	}
 }
 
-func rollBack(t *testing.T, s *Store, number *uint64) error {
+func rollBack(t *testing.T, s *Store) error {
 	t.Helper()
-	_, _, err := s.Rollback(t.Context(), number, operator, ApplyOptions{})
+	_, _, err := s.Rollback(t.Context(), nil, operator, ApplyOptions{})
 	return err
 }
 
@@ -51,7 +51,7 @@ func TestAnUnconfirmedRevisionIsRolledBack(t *testing.T) {
 		time.Sleep(2 * deadlineInterval)
 		wantPolicy(t, s, 3, "good")
 		wantError(t, confirm(t, s, nil), ErrNotFound)
-		wantError(t, rollBack(t, s, nil), ErrConflict)
+		wantError(t, rollBack(t, s), ErrConflict)
 		wantPolicy(t, s, 3, "good")
 	})
 }
@@ -63,7 +63,7 @@ func TestAConfirmedRevisionStaysAndRollsBackAsOne(t *testing.T) {
 		wantError(t, confirm(t, s, nil), ErrNotFound)
 		time.Sleep(2 * time.Minute)
 		wantPolicy(t, s, 3, "tried")
-		check(t, rollBack(t, s, nil))
+		check(t, rollBack(t, s))
 		wantPolicy(t, s, 4, "good")
 	})
 }
@@ -83,12 +83,12 @@ func TestOnlyAnotherTrialIsAppliedMeanwhileAndKeepsTheFallback(t *testing.T) {
 
 func TestARollbackOrAChangedFileEndsATrial(t *testing.T) {
 	onTrial(t, func(t *testing.T, s *Store) {
-		check(t, rollBack(t, s, nil))
+		check(t, rollBack(t, s))
 		try(t, s, "again")
 		check(t, s.ApplyFile(document("file"), operator))
 		time.Sleep(2 * time.Minute)
 		wantPolicy(t, s, 5, "file")
-		check(t, rollBack(t, s, nil))
+		check(t, rollBack(t, s))
 		wantPolicy(t, s, 6, "good")
 	})
 }
