@@ -62,7 +62,7 @@ type pair struct{ first, second string }
 type condition struct {
 	*Match
 	// favours says that fitting is to the caller's advantage. Then a request fits
-	// only by all its verbs, and only by selectors that narrow it.
+	// only by selectors that narrow it.
 	favours             bool
 	accounts, resources []pair
 	sources             []netip.Prefix
@@ -89,24 +89,13 @@ func split(names []string) (pairs []pair) {
 }
 
 func (c *condition) fits(r *Request) bool {
-	return c.fitsCaller(r) && c.fitsTarget(r) && c.fitsVerbs(r) &&
+	return c.fitsCaller(r) && c.fitsTarget(r) &&
+		(fits(c.Verbs, r.Verb) || fits(c.Verbs, r.impliedVerb())) &&
 		fits(c.Levels, r.Level) && fits(c.UserAgents, r.UserAgent) &&
 		(c.sources == nil || slices.ContainsFunc(c.sources, func(cidr netip.Prefix) bool { return cidr.Contains(r.Source) })) &&
 		c.fitsKeys(c.FieldSelectorKeys, r.FieldSelectorKeys, r.NegatedFieldKeys) &&
 		c.fitsKeys(c.LabelSelectorKeys, r.LabelSelectorKeys, r.NegatedLabelKeys) &&
 		r.Cost >= c.minCost && (c.Storm == nil || *c.Storm == r.Storm) && (c.Force == nil || *c.Force == r.Force)
-}
-
-func (c *condition) fitsVerbs(r *Request) bool {
-	own := fits(c.Verbs, r.Verb) || fits(c.Verbs, r.impliedVerb())
-	switch {
-	case !r.Creates:
-		return own
-	case c.favours:
-		return own && fits(c.Verbs, "create")
-	default:
-		return own || fits(c.Verbs, "create")
-	}
 }
 
 func (c *condition) fitsKeys(patterns, keys, negated []string) bool {

@@ -167,6 +167,8 @@ rules:
   - {name: not-by-app, match: {}, except: [{labelSelectorKeys: [app]}], deny: {}}
   - {name: raise-by-app, match: {labelSelectorKeys: [app]}, level: people}
   - {name: raise-gets, match: {verbs: [get]}, level: people}
+  - {name: spared-creates, match: {verbs: [create]}, except: [{verbs: [create]}], deny: {}}
+  - {name: route-by-app, match: {labelSelectorKeys: [app]}, level: people, route: bulk}
 `))
 	if err != nil {
 		t.Fatal(err)
@@ -179,8 +181,8 @@ rules:
 	}{
 		{Request{Verb: "get"}, []int{3, 5}},
 		{Request{Verb: "get", Creates: true}, []int{0, 1, 3}},
-		{Request{Verb: "list", LabelSelectorKeys: app}, []int{2, 4}},
-		{Request{Verb: "list", LabelSelectorKeys: app, NegatedLabelKeys: app}, []int{2, 3}},
+		{Request{Verb: "list", LabelSelectorKeys: app}, []int{2, 4, 7}},
+		{Request{Verb: "list", LabelSelectorKeys: app, NegatedLabelKeys: app}, []int{2, 3, 7}},
 	} {
 		if got := matcher.AppendMatches(nil, &tt.request); !slices.Equal(got, tt.want) {
 			t.Errorf("%+v fits %v, want %v", tt.request, got, tt.want)

@@ -52,7 +52,7 @@ func NewListMatcher(matches []Match) (*Matcher, error) {
 
 // raises reports whether all that the rule does is to give a level that is sought after.
 func (r *Rule) raises() bool {
-	return r.Limit == nil && r.Level != "" && r.Level != "workloads" && r.Level != "lowest"
+	return r.Limit == nil && r.Route == "" && r.Level != "" && r.Level != "workloads" && r.Level != "lowest"
 }
 
 func compile(rules []Rule, favours func(*Rule) bool) *Matcher {
@@ -123,6 +123,18 @@ func (m *Matcher) AppendMatches(positions []int, r *Request) []int {
 	return positions
 }
 
+// fits judges a request that also creates once for each verb, as RBAC does. To hinder it
+// either is enough, and to favour it takes both.
 func (c *compiledRule) fits(r *Request) bool {
+	own := c.fitsByVerb(r)
+	if !r.Creates || own != c.match.favours {
+		return own
+	}
+	creating := *r
+	creating.Verb = "create"
+	return c.fitsByVerb(&creating)
+}
+
+func (c *compiledRule) fitsByVerb(r *Request) bool {
 	return c.match.fits(r) && !slices.ContainsFunc(c.except, func(except condition) bool { return except.fits(r) })
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
@@ -19,14 +20,23 @@ var unconfirmedToken = status.TooManyRequests("token-lookup", "seawall could not
 
 // authorized reports whether the apiserver will accept both the credential and the request.
 func (p *parts) authorized(req *exchange.Request) (bool, *status.Refusal) {
-	// RBAC would let a namespace's owner delete "its" nodes, though there is no such path.
-	info := req.Info
-	if info.Namespace != "" && info.Resource != "namespaces" && p.apis.ClusterScoped(schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}) {
+	if !p.pathExists(req.Info) {
 		return false, nil
+	}
+	if p.reviews.HasPass(req) {
+		return true, nil
 	}
 	caller := p.tokens.Confirm(req, tokenMaxAge)
 	if caller == nil {
 		return false, unconfirmedToken
 	}
 	return p.reviews.Foresees(caller, req)
+}
+
+// pathExists is false for a namespace's path to what may not be in one. RBAC lets the
+// namespace's owner ask for "its" nodes, though the apiserver serves no such thing.
+func (p *parts) pathExists(info *request.RequestInfo) bool {
+	resource := schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}
+	itself := resource == schema.GroupResource{Resource: "namespaces"} && info.Name == info.Namespace && info.Verb != "create"
+	return info.Namespace == "" || itself || p.apis.Namespaced(resource)
 }

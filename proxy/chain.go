@@ -3,6 +3,7 @@ package proxy
 import (
 	"math/rand/v2"
 	"net/http"
+	"slices"
 
 	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/listener"
@@ -21,9 +22,14 @@ import (
 // newChain is the one place that orders the stages.
 func (s *Server) newChain() chain.Chain {
 	p := s.parts
-	queues := admission.Groups{Controllers: p.queues, Serving: s.upstreams.Serving}
-	forwarder := forward.New(s.upstreams, p.frontProxy, s.log)
-	return chain.Chain{
+	shedding := chain.Check("pressure", p.memory.Check)
+	sending := chain.Chain{
+		chain.Serve("admission", admission.Groups{Controllers: p.queues, Serving: s.upstreams.Serving}.Wrap),
+		chain.Check("blocks", p.blocks.Recheck),
+		// It strips identity headers at the last moment, when the names are freshest.
+		chain.Serve("forward", forward.New(s.upstreams, p.frontProxy, s.log).Wrap),
+	}
+	return slices.Concat(chain.Chain{
 		// First, so that it sees every outcome.
 		chain.Serve("outcome", outcome.New(s.log, s.registry).Wrap),
 		chain.Serve("parse", parse.Guard{}.Wrap),
@@ -48,23 +54,19 @@ func (s *Server) newChain() chain.Chain {
 		chain.Serve("body", body.New(s.limits.bodyBytes).Wrap),
 		// Before sharing and the queues, so that it sees what they hold back.
 		chain.Check("storm", p.storms.Check),
-		chain.Serve("upsert", upsert.Prober{Rules: p.rules, Local: p.apis.Local, Send: queues.Wrap(forwarder.Serve)}.Wrap),
+		chain.Serve("upsert", upsert.Prober{Rules: p.rules, APIs: p.apis, Send: shedding.Wrap(sending.Steps())}.Wrap),
 		// After all that a rule can match on: the body, the price, the storm and the verbs.
 		chain.Check("rules", p.rules.Check),
 		chain.Note("rules", p.rules.RouteExempt),
 		// Once the level is final, and before a request holds memory for long.
-		chain.Check("pressure", p.memory.Check),
+		shedding,
 		// After every check, so that the apiserver is asked about nothing that they refuse.
 		chain.Serve("rules", rules.Collect),
 		// Before the queues, so that a hit never waits.
 		chain.Serve("review", p.reviews.Wrap),
 		// Before the queues, so that a group takes one place in them.
 		chain.Serve("sharedlist", s.newSharing()),
-		chain.Serve("admission", queues.Wrap),
-		chain.Check("blocks", p.blocks.Recheck),
-		// It strips identity headers at the last moment, when the names are freshest.
-		chain.Serve("forward", forwarder.Wrap),
-	}
+	}, sending)
 }
 
 // handler serves clients' requests.

@@ -19,7 +19,6 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/util/keyutil"
@@ -164,7 +163,7 @@ func newRig(t *testing.T, adjust func(*rig, *Config)) *rig {
 	t.Cleanup(r.startBackground(t.Context()))
 	r.await("the first probe", func() bool { return r.upstreams.In(exchange.DefaultGroup)[0].Ready() != r.upstream.starting.Load() })
 	if config.ShareLists {
-		r.await("the catalog", func() bool { return r.parts.apis.Local(schema.GroupVersion{Version: "v1"}) })
+		r.await("the catalog", r.parts.apis.KnowsAPIs)
 	}
 	return r
 }

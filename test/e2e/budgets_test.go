@@ -2,11 +2,9 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -16,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 	"seawall.dev/seawall/test/controlplane"
 )
 
@@ -80,7 +77,7 @@ func callersWithoutTheRight(t *testing.T, s *controlplane.Seawall, workload acco
 func TestCallersWithoutTheRightLeaveASharedBudgetUntouched(t *testing.T) {
 	attempts, budget := sized(1000, 10_000), sized(40, 200)
 	s := startSeawall(t, shared, "--client-qps=0")
-	newCLI(s).apply(t, fmt.Sprintf(`rules: [{name: brake, match: {verbs: [delete], resources: [nodes]}, limit: {per: rule, requests: %d, every: 720h}}]`, budget))
+	newCLI(s).apply(t, fmt.Sprintf(`rules: [{name: brake, match: {verbs: [delete], resources: [nodes, namespaces]}, limit: {per: rule, requests: %d, every: 720h}}]`, budget))
 	tenant := newAccount(t, shared)
 	callers, admin := callersWithoutTheRight(t, s, tenant), connect(t, s.Endpoint, shared.Admin)
 	forms := []request{
@@ -88,13 +85,9 @@ func TestCallersWithoutTheRightLeaveASharedBudgetUntouched(t *testing.T) {
 		deleteNode("absent?gracePeriodSeconds=never"), {method: http.MethodDelete, path: "/api/v1/nodes"}, {method: http.MethodDelete, path: "/apis/example.org/v7/nodes/absent"},
 		request{method: http.MethodDelete, path: "/api/v1/nodes/absent", body: []byte("{"), chunked: true}.with("Content-Type", "text/plain"),
 		deleteNode("absent").with("Accept", "text/html"), {method: http.MethodDelete, path: "/api/v1/namespaces/" + tenant.namespace + "/nodes/absent"},
+		{method: http.MethodDelete, path: "/apis/apps/v1/namespaces/" + tenant.namespace + "/nodes/absent"},
+		{method: http.MethodDelete, path: "/api/v1/namespaces/" + tenant.namespace + "/namespaces/default"},
 	}
-	eventually(t, func() error { // seawall has read which resources have no namespace
-		if shape := query(t, newCLI(s), "explain /api/v1/nodes?fieldSelector=metadata.name=n", new(policyv1.ExplainResponse)).GetShape(); !strings.Contains(shape, "object scope") {
-			return errors.New(shape)
-		}
-		return nil
-	})
 
 	// The administrator spends all but the last one meanwhile, so that at the end any hold would show.
 	var mu sync.Mutex

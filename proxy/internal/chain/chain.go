@@ -68,12 +68,17 @@ func (s Step) Wrap(next exchange.Handler) exchange.Handler {
 // A Chain is steps in order, of which the last answers.
 type Chain []Step
 
-// Handler returns the way of a request that is served.
-func (c Chain) Handler(gate exchange.Gate) exchange.Handler {
-	var handler exchange.Handler
+// Steps returns the steps alone, for a request that is already on its way.
+func (c Chain) Steps() (handler exchange.Handler) {
 	for _, step := range slices.Backward(c) {
 		handler = step.Wrap(handler)
 	}
+	return handler
+}
+
+// Handler returns the way of a request that is served.
+func (c Chain) Handler(gate exchange.Gate) exchange.Handler {
+	handler := c.Steps()
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		req.Gate = gate
 		defer req.End()

@@ -13,6 +13,7 @@ type Rehearsal struct {
 	LevelReason, CostReason string
 	Revision                uint64
 	Rules                   []RuleMatch
+	RefusingRule            string
 }
 
 // A RuleMatch is a rule that fits a rehearsed request.

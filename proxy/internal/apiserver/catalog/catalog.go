@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -29,17 +28,30 @@ const (
 
 // A Catalog is safe for concurrent use. The zero Catalog knows nothing.
 type Catalog struct {
-	clusterScoped atomic.Pointer[sets.Set[schema.GroupResource]]
-	discovered    atomic.Pointer[[]*metav1.APIResourceList]
-	census        atomic.Pointer[census]
-	cores         sync.Map // upstream -> int
-	aggregated    sync.Map // schema.GroupVersion -> bool
+	namespaced atomic.Pointer[map[schema.GroupResource]bool]
+	discovered atomic.Pointer[[]*metav1.APIResourceList]
+	census     atomic.Pointer[census]
+	cores      sync.Map // upstream -> int
+	aggregated sync.Map // schema.GroupVersion -> bool
 }
 
 // ClusterScoped reports whether a resource is known to have no namespaces.
 func (c *Catalog) ClusterScoped(resource schema.GroupResource) bool {
-	known := c.clusterScoped.Load()
-	return known != nil && known.Has(resource)
+	namespaced, known := c.scopeOf(resource)
+	return known && !namespaced
+}
+
+// Namespaced reports whether a resource is known to have namespaces.
+func (c *Catalog) Namespaced(resource schema.GroupResource) bool {
+	namespaced, _ := c.scopeOf(resource)
+	return namespaced
+}
+
+func (c *Catalog) scopeOf(resource schema.GroupResource) (namespaced, known bool) {
+	if all := c.namespaced.Load(); all != nil {
+		namespaced, known = (*all)[resource]
+	}
+	return namespaced, known
 }
 
 // Discovered returns the resources that the cluster serves, or nil. They are read only.
@@ -61,6 +73,9 @@ func (c *Catalog) Local(api schema.GroupVersion) bool {
 	aggregated, known := c.aggregated.Load(api)
 	return known && !aggregated.(bool)
 }
+
+// KnowsAPIs reports whether Local and Aggregated have been told of the APIs.
+func (c *Catalog) KnowsAPIs() bool { return c.Local(schema.GroupVersion{Version: "v1"}) }
 
 // Size returns what the apiserver last said of a resource.
 func (c *Catalog) Size(resource schema.GroupResource) Size {
@@ -130,16 +145,14 @@ func (c *Catalog) discover(ctx context.Context, client *discovery.DiscoveryClien
 	if len(lists) == 0 { // a broken aggregated API fails only its own part
 		return err
 	}
-	clusterScoped := sets.New[schema.GroupResource]()
+	namespaced := map[schema.GroupResource]bool{}
 	for _, list := range lists {
 		api, _ := schema.ParseGroupVersion(list.GroupVersion)
 		for _, resource := range list.APIResources {
-			if !resource.Namespaced {
-				clusterScoped.Insert(schema.GroupResource{Group: api.Group, Resource: resource.Name})
-			}
+			namespaced[schema.GroupResource{Group: api.Group, Resource: resource.Name}] = resource.Namespaced
 		}
 	}
-	c.clusterScoped.Store(&clusterScoped)
+	c.namespaced.Store(&namespaced)
 	c.discovered.Store(&lists)
 	return nil
 }

@@ -49,8 +49,8 @@ type TokenReviewer interface {
 	Create(context.Context, *authenticationv1.TokenReview, metav1.CreateOptions) (*authenticationv1.TokenReview, error)
 }
 
-// Tokens remembers whose each token is. Only good tokens enter its table, and
-// a remembered one never waits, so bad tokens can neither evict nor delay it.
+// Tokens remembers whose each token is. Only good tokens enter its table, and a
+// remembered one waits only to be confirmed, so bad tokens cannot evict it or delay its use.
 type Tokens struct {
 	reviewer TokenReviewer
 	log      *slog.Logger
@@ -232,6 +232,9 @@ func (t *Tokens) lookUp(takeSeat seater, claim fairqueue.Claim, digest credentia
 	}
 	t.lookups.WithLabelValues("rejected").Inc()
 	t.forget(digest)
+	if review.Status.Authenticated { // as the anonymous user
+		return lookup{refusal: unreviewable}
+	}
 	return lookup{refusal: badToken}
 }
 

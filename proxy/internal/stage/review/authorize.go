@@ -49,6 +49,16 @@ func (c *Cache) Authorizes(req *exchange.Request) bool {
 	return allowed
 }
 
+// HasPass reports whether req is a review of a kind that its caller is known to be
+// allowed, as far as an answer from the cache needs that.
+func (c *Cache) HasPass(req *exchange.Request) bool {
+	maxAge := c.memory.ttl()
+	if c.config.Down() {
+		maxAge = c.memory.lifetime()
+	}
+	return req.Kind == exchange.Review && !req.Impersonates() && req.URL.Path == kindOf(req).path() && c.mayAsk(req.Caller, kindOf(req), maxAge)
+}
+
 var noVerdict = status.Unavailable("no-verdict",
 	"seawall could not learn from the apiserver whether this request is authorized, which a limit on it depends on. Try again shortly.")
 
@@ -60,7 +70,7 @@ func (c *Cache) Foresees(caller *exchange.Caller, req *exchange.Request) (bool, 
 		return false, nil
 	}
 	specs = append(specs, specOf(actor, req))
-	if req.Creates {
+	if req.Creates && req.Kind == exchange.Stream { // for a write, its dry run has shown that
 		creating := specOf(actor, req)
 		creating.ResourceAttributes.Verb = "create"
 		specs = append(specs, creating)

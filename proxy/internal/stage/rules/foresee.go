@@ -2,8 +2,10 @@ package rules
 
 import (
 	"slices"
+	"strings"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/policyinput"
 )
 
@@ -21,9 +23,14 @@ func (e *Enforcer) CreatingMatters(req *exchange.Request) bool {
 	return !slices.Equal(acting(false), acting(true))
 }
 
-// Place gives req its level and group, and neither spends, counts nor refuses.
-func (e *Enforcer) Place(req *exchange.Request) {
-	req.Rehearsal = new(exchange.Rehearsal)
-	e.Check(req)
+// Place gives req its level and group and spends nothing, or counts and returns a refusal.
+func (e *Enforcer) Place(req *exchange.Request) *status.Refusal {
+	rehearsal := new(exchange.Rehearsal)
+	req.Rehearsal = rehearsal
+	refusal := e.Check(req)
 	req.Rehearsal = nil
+	if refusal != nil {
+		e.actions.WithLabelValues(rehearsal.RefusingRule, strings.TrimPrefix(string(refusal.Reason), "rule-"), "enforce").Inc()
+	}
+	return refusal
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,7 +31,7 @@ const (
 // scarce reports whether a shared budget regains less than a request a second. Then each
 // one is worth saving before it is spent, and there are few enough to do so.
 func (k *budgetKey) scarce() bool {
-	return k.Every >= slowRefill && !k.ByCost && float64(k.Size) < k.Every.Seconds()
+	return k.shared() && k.Every >= slowRefill && !k.ByCost && float64(k.Size) < k.Every.Seconds()
 }
 
 // A balance is a bucket as it is saved. Later releases read it, so its fields keep their names.
@@ -99,9 +100,9 @@ func (l *ledger) note(used *bucket) {
 	}
 }
 
-// awaitSave returns once all that was noted is on disk, or has failed to get there.
-func (l *ledger) awaitSave() {
-	if l.path == "" {
+// awaitSave returns once what was paid of scarce budgets is on disk, or has failed to get there.
+func (l *ledger) awaitSave(paid []bill) {
+	if l.path == "" || !slices.ContainsFunc(paid, func(due bill) bool { return due.key.scarce() }) {
 		return
 	}
 	saved, timeout := make(chan struct{}), time.After(longestSave)

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
@@ -94,6 +95,21 @@ func TestADiskThatFailsOrHangsLosesNoRequest(t *testing.T) {
 		}
 		if took := time.Since(start); took != 5*longestSave {
 			t.Errorf("they took %v", took)
+		}
+	})
+}
+
+func TestWhatASpenderIsGrantedOfAScarceBudgetIsSavedFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit = "per: rule, requests: 5, every: 10m, spenders: {users: [envoy]}"
+		path := filepath.Join(t.TempDir(), "budgets")
+		r, _ := keeping(t, path, limit)
+		if _, err := r.Spend(nil, []Order{{Rule: "r", Amount: 4}}, exchange.Gate{}); err != nil {
+			t.Fatal(err)
+		}
+		restarted, _ := keeping(t, path, limit)
+		if got := restarted.admitted(agent, deleteNode, 0, http.StatusOK); got != 1 {
+			t.Errorf("%d were admitted after a crash, want 1", got)
 		}
 	})
 }

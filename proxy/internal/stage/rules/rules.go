@@ -122,6 +122,9 @@ func (e *Enforcer) place(req *exchange.Request, set *Set, matches []int) {
 // acts counts an action, and reports whether to take it.
 func (e *Enforcer) acts(req *exchange.Request, rule *policy.Rule, action exchange.Reason) bool {
 	if req.Rehearsal != nil {
+		if !rule.Observe && (action == "deny" || action == "limit") {
+			req.Rehearsal.RefusingRule = rule.Name
+		}
 		return !rule.Observe
 	}
 	enforced := e.count(rule, action, req.Gate)

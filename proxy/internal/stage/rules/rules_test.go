@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -254,5 +255,16 @@ func TestSelectorsAndAggregatedWatchesDoNotGetPastARule(t *testing.T) {
 		if got := r.send(stagetest.Request(person, line)); got != http.StatusForbidden {
 			t.Errorf("%s got %d", line, got)
 		}
+	}
+}
+
+func TestPlacingSpendsNothingAndCountsARefusal(t *testing.T) {
+	r := newRig(t).rules(`{name: once, match: {}, limit: {per: client, requests: 1, every: 720h}, route: bulk}`)
+	req := stagetest.Request(agent, "PUT /api/v1/nodes/n")
+	if r.Place(req) != nil || req.Group != "bulk" || r.send(stagetest.Request(agent, "GET /api")) != http.StatusOK {
+		t.Fatalf("placing went to %s, or spent the budget", req.Group)
+	}
+	if r.Place(req) == nil || testutil.ToFloat64(r.actions.WithLabelValues("once", "limit", "enforce")) != 1 {
+		t.Error("the refusal is missing or uncounted")
 	}
 }

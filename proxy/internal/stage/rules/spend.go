@@ -48,6 +48,8 @@ func (e *Enforcer) Spend(spender *policy.Request, orders []Order, gate exchange.
 	}
 	if refused {
 		paid.refund()
+	} else if len(paid) == len(bills) && !gate.Observing {
+		e.budgets.ledger.awaitSave(bills)
 	}
 	for i, bucket := range buckets {
 		if bucket != nil {

@@ -3,7 +3,6 @@ package rules
 import (
 	"context"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -60,9 +59,7 @@ func (e *Enforcer) pay(req *exchange.Request, owed []bill) *status.Refusal {
 		}
 	}
 	paid.settle(req, true)
-	if slices.ContainsFunc(owed, func(due bill) bool { return due.key.scarce() }) {
-		e.budgets.ledger.awaitSave()
-	}
+	e.budgets.ledger.awaitSave(owed)
 	return nil
 }
 
@@ -92,6 +89,7 @@ func (e *Enforcer) serveUnpaid(w http.ResponseWriter, req *exchange.Request, nex
 				for _, due := range owed {
 					e.budgets.overdraw(due)
 				}
+				e.budgets.ledger.awaitSave(owed)
 			}
 		})
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/policyinput"
 )
 
@@ -24,28 +25,31 @@ const errorTimeout = 15 * time.Second
 type Rules interface {
 	// CreatingMatters reports whether other rules would act if the request created.
 	CreatingMatters(*exchange.Request) bool
-	// Place gives a request its level and group.
-	Place(*exchange.Request)
+	// Place gives a request its level and group, or returns the rules' refusal.
+	Place(*exchange.Request) *status.Refusal
 }
+
+// APIs know which are the apiserver's own.
+type APIs interface {
+	KnowsAPIs() bool
+	Local(schema.GroupVersion) bool
+}
+
+var apisUnknown = status.Unavailable("no-verdict", "seawall has yet to learn the cluster's APIs, and a rule for this request depends on them. Try again shortly.")
 
 // A Prober is the stage that sends the dry runs.
 type Prober struct {
 	Rules Rules
-	// Local reports whether an API is known to be the apiserver's own.
-	Local func(schema.GroupVersion) bool
-	// Send queues and forwards a request.
+	APIs  APIs
+	// Send checks, queues and forwards a request.
 	Send exchange.Handler
 }
 
 // Wrap puts the stage before next.
 func (p Prober) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if p.inDoubt(req) && req.Enforce("dry-run-first") {
-			code := p.try(w, req)
-			if code/100 != 2 {
-				return // the client has the error, which the real request would have met too
-			}
-			req.Creates = code == http.StatusCreated
+		if p.inDoubt(req) && req.Enforce("dry-run-first") && !p.findOut(w, req) {
+			return
 		}
 		next(w, req)
 	}
@@ -65,21 +69,30 @@ func (p Prober) inDoubt(req *exchange.Request) bool {
 	}
 }
 
-// try returns the status that the request would get. Any but a 2xx is passed on.
-func (p Prober) try(w http.ResponseWriter, req *exchange.Request) int {
-	if !p.Local(schema.GroupVersion{Group: req.Info.APIGroup, Version: req.Info.APIVersion}) {
-		return http.StatusCreated // another server might carry out a dry run, so assume the most
-	}
+// findOut sets req.Creates, or answers the client and returns false.
+func (p Prober) findOut(w http.ResponseWriter, req *exchange.Request) bool {
 	trial := req.WithContext(req.Context())
+	switch refusal := p.Rules.Place(trial); {
+	case refusal != nil: // whether or not it creates, so it must cost the apiserver nothing
+		refusal.Write(w, req)
+		return false
+	case !p.APIs.KnowsAPIs():
+		apisUnknown.Write(w, req)
+		return false
+	case !p.APIs.Local(schema.GroupVersion{Group: req.Info.APIGroup, Version: req.Info.APIVersion}):
+		req.Creates = true // another server might carry out a dry run, so assume the most
+		return true
+	}
 	trial.Request = req.Clone(req.Context())
 	trial.URL.RawQuery = strings.TrimSuffix("dryRun=All&"+req.URL.RawQuery, "&")
 	trial.Header.Del("Audit-Id")
-	p.Rules.Place(trial)
 	p.Send(&errorsOnly{client: w, header: http.Header{}}, trial)
-	if trial.Status/100 != 2 {
+	if trial.Status/100 != 2 { // the client has the error, which the real request would have met too
 		req.Status, req.Refusal = trial.Status, trial.Refusal
+		return false
 	}
-	return trial.Status
+	req.Creates = trial.Status == http.StatusCreated
+	return true
 }
 
 // errorsOnly drops a 2xx, and passes any other response on.
