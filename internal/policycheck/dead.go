@@ -3,9 +3,7 @@ package policycheck
 import (
 	"fmt"
 	"net/netip"
-	"reflect"
 	"slices"
-	"strings"
 
 	"seawall.dev/seawall/policy"
 )
@@ -75,7 +73,7 @@ func (s *ruleSet) shadows(r *rule) (problems []string) {
 	winner := func(beats func(*rule) bool) *rule {
 		for _, position := range rivals {
 			if other := s.each[position]; other != r && !other.Observe && beats(other) &&
-				sparesNoMore(other, r) && covers(other.Match, other.matches, r.Match, examples) {
+				r.exceptions.IsSuperset(other.exceptions) && covers(other.Match, other.matches, r.Match, examples) {
 				return other
 			}
 		}
@@ -101,15 +99,3 @@ func (s *ruleSet) shadows(r *rule) (problems []string) {
 	}
 	return problems
 }
-
-// sparesNoMore reports whether each exception of a is also one of b.
-func sparesNoMore(a, b *rule) bool {
-	for _, except := range a.Except {
-		if !slices.ContainsFunc(b.Except[:min(len(b.Except), maxExamples)], func(other policy.Match) bool { return reflect.DeepEqual(except, other) }) {
-			return false
-		}
-	}
-	return true
-}
-
-func isPattern(name string) bool { return strings.Contains(name, anything) }

@@ -120,3 +120,5 @@ func targetChoices(m *policy.Match) []choice {
 	}
 	return targets
 }
+
+func isPattern(name string) bool { return strings.Contains(name, anything) }

@@ -41,7 +41,9 @@ func (c *Cluster) harms(current, candidate *policy.Policy, rules *ruleSet) []*po
 	}
 	g.users = sets.List(users.Delete(c.BreakGlassUsers...))
 	g.needs = needsOf(g.users)
-	g.learn(c.Recent)
+	if c.Recent != nil {
+		g.learn(c.Recent)
+	}
 
 	harms, counts := g.settingHarms(candidate.Levels), map[bool]int{}
 	for _, r := range rules.each {
@@ -90,8 +92,11 @@ func (g *guard) ruleHarms(r *rule) (harms []*policyv1.Harm) {
 	}
 	if r.Level != "" {
 		demoted := slices.DeleteFunc(targets, func(n need) bool {
+			if !below(r.Level, n.Level) {
+				return true
+			}
 			_, by := g.candidate.placement(n.Request)
-			return by != r || !below(r.Level, n.Level)
+			return by != r
 		})
 		add(demoted, "demote", " to level "+r.Level, func(n need, _ []*rule) bool {
 			level, _ := g.current.placement(n.Request)

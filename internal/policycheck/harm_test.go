@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -152,7 +153,7 @@ func TestTrafficReplacesGuesses(t *testing.T) {
 	node, collector := sentBy(nodePrefix+"a"), sentBy(controllerManager)
 	node.Verb, node.Resource, node.Source = "get", "nodes", netip.MustParseAddr("198.51.100.7")
 	collector.Verb, collector.Resource, collector.Source = "list", "widgets", netip.MustParseAddr("198.51.100.1")
-	cluster.Recent = []policy.Request{node, collector}
+	cluster.Recent = slices.Values([]policy.Request{node, collector})
 	for rule, want := range map[string]string{
 		deny("sourceCIDRs: [198.51.100.7/32]"):                                 `system:nodes \(heartbeats: update leases, from 198.51.100.7`,
 		deny("sourceCIDRs: [10.0.0.0/8]"):                                      "",
@@ -193,5 +194,16 @@ func TestWhatShipsHasNoFinding(t *testing.T) {
 		if found := cold().Vet(nil, p); len(found.GetHarms())+len(found.GetWarnings()) > 0 {
 			t.Errorf("%s\n%v", text, found)
 		}
+	}
+}
+
+// Asking the whole policy about each need of each rule would take minutes.
+func BenchmarkVetOverlappingRules(b *testing.B) {
+	p := new(policy.Policy)
+	for i := range 2048 {
+		p.Rules = append(p.Rules, policy.Rule{Name: fmt.Sprint("r", i), Match: new(policy.Match), Level: lowest})
+	}
+	for b.Loop() {
+		cold().Vet(p, p)
 	}
 }

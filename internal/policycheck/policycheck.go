@@ -9,6 +9,7 @@ package policycheck
 
 import (
 	"fmt"
+	"iter"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,8 +27,8 @@ type Cluster struct {
 	// The rest is empty if unknown.
 	Nodes     int
 	Discovery []*metav1.APIResourceList
-	// Recent has requests of nodes and control-plane identities.
-	Recent []policy.Request
+	// Recent yields requests of nodes and control-plane identities.
+	Recent iter.Seq[policy.Request]
 }
 
 // Vet judges a candidate, and marks the harm that current has too. Both must be

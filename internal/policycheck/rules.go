@@ -1,32 +1,43 @@
 package policycheck
 
 import (
+	"encoding/json"
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"seawall.dev/seawall/policy"
 )
+
+const maxAnswers = 1024
 
 // A ruleSet is a policy's rules, ready to be asked together or one by one.
 type ruleSet struct {
 	each    []*rule
 	matcher *policy.Matcher
 	// bare leaves out the exceptions.
-	bare *policy.Matcher
+	bare    *policy.Matcher
+	answers map[string][]*rule
 }
 
 type rule struct {
 	*policy.Rule
-	position int
+	position   int
+	exceptions sets.Set[string]
 	// Unlike fits, matches leaves out the exceptions.
 	fits, matches func(policy.Request) bool
 }
 
 func compile(rules []policy.Rule) *ruleSet {
-	set, bare := new(ruleSet), slices.Clone(rules)
+	set, bare := &ruleSet{answers: map[string][]*rule{}}, slices.Clone(rules)
 	for i := range rules {
 		bare[i].Except = nil
-		set.each = append(set.each, &rule{Rule: &rules[i], position: i, fits: fitsAny(rules[i : i+1]), matches: fitsAny(bare[i : i+1])})
+		r := &rule{Rule: &rules[i], position: i, exceptions: sets.New[string](), fits: fitsAny(rules[i : i+1]), matches: fitsAny(bare[i : i+1])}
+		for _, except := range r.Except {
+			r.exceptions.Insert(keyOf(except))
+		}
+		set.each = append(set.each, r)
 	}
 	set.matcher, set.bare = matcherOf(rules), matcherOf(bare)
 	return set
@@ -61,7 +72,22 @@ func (s *ruleSet) fitting(request policy.Request) (rules []*rule) {
 	return rules
 }
 
-// enforced is fitting, without the rules that only observe.
+// enforced is fitting, without the rules that only observe. The slice is read only.
+// Each of thousands of rules may ask about the same request, so answers are kept.
 func (s *ruleSet) enforced(request policy.Request) []*rule {
-	return slices.DeleteFunc(s.fitting(request), func(r *rule) bool { return r.Observe })
+	key := keyOf(request)
+	rules, known := s.answers[key]
+	if !known {
+		if len(s.answers) == maxAnswers {
+			clear(s.answers)
+		}
+		rules = slices.DeleteFunc(s.fitting(request), func(r *rule) bool { return r.Observe })
+		s.answers[key] = rules
+	}
+	return rules
+}
+
+func keyOf[T policy.Request | policy.Match](value T) string {
+	key, _ := json.Marshal(value) // neither holds anything that can fail
+	return string(key)
 }

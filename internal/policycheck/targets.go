@@ -2,6 +2,7 @@ package policycheck
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"net/netip"
 	"slices"
@@ -17,10 +18,10 @@ import (
 const maxRecent = 500
 
 // learn adds what protected callers have been seen to ask outside tenants' namespaces.
-func (g *guard) learn(recent []policy.Request) {
+func (g *guard) learn(recent iter.Seq[policy.Request]) {
 	type kind struct{ victim, agent, verb, path, group, resource, subresource, namespace, scope string }
 	kinds, sources := map[kind]bool{}, map[bool]sets.Set[netip.Addr]{false: {}, true: {}}
-	for _, r := range recent {
+	for r := range recent {
 		if !g.protects(r.User) {
 			continue
 		}

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"iter"
 	"reflect"
 	"slices"
 
@@ -22,19 +23,35 @@ const maxPreviewedRules = 100
 func (i *Inspector) Vet(current, candidate *policy.Policy) *policyv1.Preview {
 	cluster := policycheck.Cluster{
 		ControlPlaneUsers: sets.List(i.Levels.ControlPlaneUsers), BreakGlassUsers: sets.List(i.Levels.BreakGlassUsers),
-		Discovery: i.APIs.Discovered(), Nodes: int(i.APIs.Size(schema.GroupResource{Resource: "nodes"}).Objects),
+		Discovery: i.APIs.Discovered(), Nodes: i.nodes(), Recent: i.controlPlaneRequests(i.levelsUnder(candidate)),
 	}
-	levels, nodes := i.levelsUnder(candidate), sets.New[string]()
-	for seen, requests := range i.Usage.Requests() {
-		if seen.Caller.IsNode() {
-			nodes.Insert(seen.Client.Name)
-		}
-		if level, _ := levels.OfCaller(seen.Caller); level == exchange.ControlPlane {
-			cluster.Recent = append(cluster.Recent, requests...)
-		}
-	}
-	cluster.Nodes = max(cluster.Nodes, nodes.Len())
 	return cluster.Vet(current, candidate)
+}
+
+// nodes goes by traffic too, since the apiserver may be down.
+func (i *Inspector) nodes() int {
+	seen := sets.New[string]()
+	for sighting := range i.Usage.Requests() {
+		if sighting.Caller.IsNode() {
+			seen.Insert(sighting.Client.Name)
+		}
+	}
+	return max(seen.Len(), int(i.APIs.Size(schema.GroupResource{Resource: "nodes"}).Objects))
+}
+
+func (i *Inspector) controlPlaneRequests(levels *identity.Levels) iter.Seq[policy.Request] {
+	return func(yield func(policy.Request) bool) {
+		for seen, requests := range i.Usage.Requests() {
+			if level, _ := levels.OfCaller(seen.Caller); level != exchange.ControlPlane {
+				continue
+			}
+			for _, r := range requests {
+				if !yield(r) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (i *Inspector) levelsUnder(p *policy.Policy) *identity.Levels {
