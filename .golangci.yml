@@ -79,7 +79,7 @@ linters:
             - {pkg: seawall.dev/seawall/proto, desc: a stage imports only the parts below it}
         policy:
           list-mode: lax
-          files: ["**/policy/*.go", "**/policy/store/**", "**/policy/service/**", "!$test"]
+          files: ["**/policy/*.go", "**/policy/store/**", "**/policy/service/**", "**/internal/policycheck/**", "!$test"]
           deny:
             - {pkg: seawall.dev/seawall/proxy, desc: imports run from cmd to proxy to policy}
             - {pkg: seawall.dev/seawall/cmd, desc: imports run from cmd to proxy to policy}

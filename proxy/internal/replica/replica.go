@@ -185,6 +185,8 @@ func (m *Member) hear(kv *mvccpb.KeyValue) {
 	present := json.Unmarshal(kv.Value, &report) == nil && !report.Leaving
 	if report.Leaving {
 		m.roster.left(report.Name)
+	} else if present {
+		m.roster.heard(report.Peer, m.config.Self)
 	}
 	m.mu.Lock()
 	_, known := m.reports[key]

@@ -69,24 +69,39 @@ func (r *roster) update(view View, connected bool, self store.Peer) (peers []sto
 	}
 	r.updated = time.Now()
 	for _, report := range view.Heard {
-		if _, known := r.peers[report.Name]; report.Name != self.Name && (known || len(r.peers) < maxPeers) {
-			if report.Address == self.Address { // as with loopback on each machine
-				report.Address = ""
-			}
-			r.peers[report.Name], r.absent[report.Name] = report.Peer, 0
-		}
+		r.admit(report.Peer, self)
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.peers)) {
-		peers = append(peers, r.peers[name])
-	}
+	peers = r.sorted()
 	changed, r.saved = !slices.Equal(peers, r.saved), peers
 	return peers, changed
 }
 
-// Peers returns every other replica that is known, heard or not. The slice is read
-// only.
+// heard enters a peer at once, or a command just after its start would pass it by.
+func (r *roster) heard(peer, self store.Peer) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.admit(peer, self)
+}
+
+func (r *roster) admit(peer, self store.Peer) {
+	if _, known := r.peers[peer.Name]; peer.Name != self.Name && (known || len(r.peers) < maxPeers) {
+		if peer.Address == self.Address { // as with loopback on each machine
+			peer.Address = ""
+		}
+		r.peers[peer.Name], r.absent[peer.Name] = peer, 0
+	}
+}
+
+func (r *roster) sorted() (peers []store.Peer) {
+	for _, name := range slices.Sorted(maps.Keys(r.peers)) {
+		peers = append(peers, r.peers[name])
+	}
+	return peers
+}
+
+// Peers returns every other replica that is known, heard or not.
 func (m *Member) Peers() []store.Peer {
 	m.roster.mu.Lock()
 	defer m.roster.mu.Unlock()
-	return m.roster.saved
+	return m.roster.sorted()
 }

@@ -126,7 +126,7 @@ func verdictOf(refusal *status.Refusal) (_ policyv1.Verdict, message string) {
 		return policyv1.Verdict_VERDICT_BLOCKED, refusal.Message
 	case refusal.Reason == blocks.LockedDown:
 		return policyv1.Verdict_VERDICT_LOCKED_DOWN, refusal.Message
-	case refusal.Code == http.StatusForbidden:
+	case refusal.Code != http.StatusTooManyRequests:
 		return policyv1.Verdict_VERDICT_DENIED, refusal.Message
 	default:
 		return policyv1.Verdict_VERDICT_LIMITED, refusal.Message
