@@ -72,8 +72,10 @@ func (s *ruleSet) shadows(r *rule) (problems []string) {
 	rivals := s.bare.AppendMatches(nil, &examples[0])
 	winner := func(beats func(*rule) bool) *rule {
 		for _, position := range rivals {
-			if other := s.each[position]; other != r && !other.Observe && beats(other) &&
-				r.exceptions.IsSuperset(other.exceptions) && covers(other.Match, other.matches, r.Match, examples) {
+			other := s.each[position]
+			matches := func(example policy.Request) bool { return s.affords(other.size) && other.matches(example) }
+			if other != r && !other.Observe && beats(other) &&
+				r.exceptions.IsSuperset(other.exceptions) && covers(other.Match, matches, r.Match, examples) {
 				return other
 			}
 		}

@@ -77,7 +77,7 @@ func (s *ruleSet) misses(r *rule) (problems []string) {
 			if request.Verb == "list" && !allowsVerb(r.Match, "list") {
 				request.Verb = "watch"
 			}
-			return d.applies(r, resource) && !slices.ContainsFunc(s.fitting(request), closes)
+			return d.applies(r, resource) && s.affords(s.size) && !slices.ContainsFunc(s.fitting(request), closes)
 		}) {
 			problems = append(problems, d.advice)
 		}

@@ -10,21 +10,27 @@ import (
 	"seawall.dev/seawall/policy"
 )
 
-const maxAnswers = 1024
+const (
+	maxAnswers = 1024
+	// maxEffort bounds the comparing of rules with each other, in bytes of rules
+	// asked. It comes to a second or two.
+	maxEffort = 1 << 28
+)
 
 // A ruleSet is a policy's rules, ready to be asked together or one by one.
 type ruleSet struct {
 	each    []*rule
 	matcher *policy.Matcher
 	// bare leaves out the exceptions.
-	bare    *policy.Matcher
-	answers map[string][]*rule
+	bare         *policy.Matcher
+	answers      map[string][]*rule
+	size, effort int
 }
 
 type rule struct {
 	*policy.Rule
-	position   int
-	exceptions sets.Set[string]
+	position, size int
+	exceptions     sets.Set[string]
 	// Unlike fits, matches leaves out the exceptions.
 	fits, matches func(policy.Request) bool
 }
@@ -37,10 +43,17 @@ func compile(rules []policy.Rule) *ruleSet {
 		for _, except := range r.Except {
 			r.exceptions.Insert(keyOf(except))
 		}
-		set.each = append(set.each, r)
+		r.size = len(keyOf(rules[i]))
+		set.each, set.size = append(set.each, r), set.size+r.size
 	}
 	set.matcher, set.bare = matcherOf(rules), matcherOf(bare)
 	return set
+}
+
+// affords reports whether a warning may still ask rules of that size.
+func (s *ruleSet) affords(size int) bool {
+	s.effort = min(s.effort+size, maxEffort)
+	return s.effort < maxEffort
 }
 
 func matcherOf(rules []policy.Rule) *policy.Matcher {
@@ -87,7 +100,7 @@ func (s *ruleSet) enforced(request policy.Request) []*rule {
 	return rules
 }
 
-func keyOf[T policy.Request | policy.Match](value T) string {
-	key, _ := json.Marshal(value) // neither holds anything that can fail
+func keyOf[T policy.Request | policy.Match | policy.Rule](value T) string {
+	key, _ := json.Marshal(value) // none holds anything that can fail
 	return string(key)
 }

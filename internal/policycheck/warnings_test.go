@@ -1,10 +1,14 @@
 package policycheck
 
 import (
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"seawall.dev/seawall/policy"
 )
 
 func expectWarnings(t *testing.T, cluster *Cluster, cases map[string]string) {
@@ -103,4 +107,23 @@ func TestWhatARuleMissesUntilTheAdviceIsTaken(t *testing.T) {
 		deny("verbs: [create, patch], resources: [secrets]"):         "",
 		"match: {verbs: [delete], resources: [pods]}, level: people": "",
 	})
+}
+
+// Unbounded, each of these takes about a minute, and no rollback can be made meanwhile.
+func TestWarningsOfLongOverlappingRulesAreQuick(t *testing.T) {
+	for _, last := range []string{"w", "w%d"} {
+		p := parse(t, deny("apiGroups: [x.example]")+", except: [{users: [a]}]")
+		for i := range 400 {
+			m := &policy.Match{Verbs: []string{"create", "delete"}, APIGroups: []string{"x.example"}, Names: []string{"a"}}
+			for j := range 150 {
+				m.Resources = append(m.Resources, "v"+strconv.Itoa(j))
+			}
+			m.Resources = append(m.Resources, strings.Replace(last, "%d", strconv.Itoa(i), 1))
+			p.Rules = append(p.Rules, policy.Rule{Name: "long" + strconv.Itoa(i), Match: m, Deny: new(policy.Deny)})
+		}
+		start := time.Now()
+		if cold().warnings(compile(p.Rules)); time.Since(start) > 20*time.Second {
+			t.Errorf("%s took %v", last, time.Since(start))
+		}
+	}
 }
