@@ -82,6 +82,14 @@ func TestHarmOnAColdSeawall(t *testing.T) {
 		deny("nonResourcePaths: ['/api*']"):    `get /api`,
 		capi + "|" + deny("serviceAccounts: ['capi/*'], resources: [machines]"): `capi:manager`,
 
+		deny("verbs: [create], resources: [pods]") + ", except: [{namespaces: [kube-system]}]":                             `replicaset-controller \(create pods`,
+		limit("resources: [pods/binding]", "per: client, requests: 1, every: 1m") + ", except: [{namespaces: ['kube-*']}]": `starve system:kube-scheduler`,
+		deny("verbs: [watch], storm: true"):                         `in a storm`,
+		deny("verbs: [watch], minCost: 1s"):                         `scheduler \(watch pods`,
+		deny("fieldSelectorKeys: [status.phase]"):                   `scheduler \(list pods`,
+		limit("storm: true", "per: client, requests: 0, every: 1s"): `in a storm`,
+		limit("groups: ['system:nodes', devs], levels: [control-plane, people]", "per: rule, requests: 4000, every: 1s"): `any other caller`,
+
 		limit("resources: [leases]", "per: client, requests: 1, every: 1m"):         `starve system:nodes .* needs about \d+ requests every 1m`,
 		limit("groups: ['system:nodes']", "per: workload, requests: 10, every: 1s"): `of 1000 nodes`,
 		limit("levels: [heartbeats]", "per: rule, requests: 10, every: 1s"):         `of 1000 nodes`,

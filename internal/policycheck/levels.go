@@ -105,8 +105,13 @@ func (g *guard) protects(name string) bool {
 	return slices.Contains(g.users, name) || strings.HasPrefix(name, nodePrefix) || strings.HasPrefix(name, bootstrapPrefix)
 }
 
-// isOutsider reports whether an example stands for callers beyond the protected ones.
-func (g *guard) isOutsider(example policy.Request) bool {
-	return below(example.Level, controlPlane) && !g.protects(example.User) &&
-		!slices.Contains(example.Groups, user.NodesGroup) && !slices.Contains(example.Groups, bootstrappers)
+// admitsOutsider reports whether a rule fits an example from a caller beyond the protected ones.
+func (g *guard) admitsOutsider(r *rule, example policy.Request) bool {
+	if g.protects(example.User) || slices.Contains(example.Groups, user.NodesGroup) || slices.Contains(example.Groups, bootstrappers) {
+		return false
+	}
+	return slices.ContainsFunc([]string{people, workloads, lowest}, func(level string) bool {
+		example.Level = level
+		return r.fits(example)
+	})
 }

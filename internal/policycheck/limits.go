@@ -57,7 +57,7 @@ func (g *guard) starved(r *rule, targets []need, examples []policy.Request) (_ [
 	}
 	targets = slices.DeleteFunc(slices.Clone(targets), func(n need) bool { return deletes(&n.Request) })
 	if limit.Per == policy.PerRule && refill(limit)/price(limit, lightCost) < inexhaustible &&
-		(limit.Spenders != nil || slices.ContainsFunc(examples, func(e policy.Request) bool { return g.isOutsider(e) && r.fits(e) })) {
+		(limit.Spenders != nil || slices.ContainsFunc(examples, func(e policy.Request) bool { return g.admitsOutsider(r, e) })) {
 		return targets, "any other caller that it matches can use up their budget; make it per workload or client"
 	}
 	budgetOf := func(n need) string {

@@ -35,6 +35,8 @@ type need struct {
 	policy.Request
 	// every is how often one client sends it in a quiet cluster, or zero if unknown.
 	every time.Duration
+	// everywhere says that it is sent in every namespace, and not only in its own.
+	everywhere bool
 }
 
 // A duty is a row of needs: each of its users sends each verb to each resource. A
@@ -152,8 +154,11 @@ func (d duty) of(name string) (needs []need) {
 			if verb == "list" || verb == "watch" {
 				r.FieldSelectorKeys = map[string][]string{"node": {"spec.nodeName"}, "object": {"metadata.name"}}[d.scope]
 			}
+			if name == scheduler && resource == "pods" { // it leaves out those that have ended
+				r.FieldSelectorKeys, r.NegatedFieldKeys = []string{"status.phase"}, []string{"status.phase"}
+			}
 			r.Force = verb == "delete" && name == anyNode // once the containers are gone
-			needs = append(needs, need{r, d.every})
+			needs = append(needs, need{r, d.every, d.namespace == system && resource != leases && name != controllerManager})
 		}
 	}
 	return needs

@@ -35,6 +35,9 @@ type rule struct {
 	fits, matches func(policy.Request) bool
 }
 
+// refuses reports whether no request that fits the rule gets through.
+func (r *rule) refuses() bool { return r.Deny != nil || r.Limit != nil && size(r.Limit) == 0 }
+
 func compile(rules []policy.Rule) *ruleSet {
 	set, bare := &ruleSet{answers: map[string][]*rule{}}, slices.Clone(rules)
 	for i := range rules {

@@ -60,13 +60,19 @@ func (g *guard) targetsOf(r *rule, examples []policy.Request) (targets []need) {
 		if program, _, _ := strings.Cut(n.UserAgent, "/"); agents != nil && n.every > 0 {
 			n.UserAgent = cmp.Or(firstWithPrefix(agents, program+"/"), n.UserAgent)
 		}
-		if n.Verb == "list" && n.Scope == "cluster" {
+		loads := n.Verb == "list" || n.Verb == "watch" // which may first replay
+		if loads && n.Scope == "cluster" {
 			n.Cost = max(n.Cost, m.MinCost.Value()) // a cluster grows
 		}
 		// A storm is paced and demoted anyway, but not denied.
-		n.Storm = n.Verb == "list" && r.Deny != nil && m.Storm != nil && *m.Storm
+		n.Storm = loads && r.refuses() && m.Storm != nil && *m.Storm
 		n.Request = g.candidate.leveled(n.Request)
 		if r.fits(n.Request) {
+			targets = append(targets, n)
+			n.every = 0 // counted once
+		}
+		// A rule that spares kube-system may still close all the rest.
+		if n.Namespace = anything; n.everywhere && r.fits(n.Request) {
 			targets = append(targets, n)
 		}
 	}
@@ -91,7 +97,7 @@ func (g *guard) singledOut(r *rule, examples []policy.Request) (needs []need) {
 			example.User, example.Groups = name, groupsOf(name)
 			if !dispensable(&example) && !example.Force && r.matches(g.candidate.leveled(example)) {
 				example.Cost = max(example.Cost, lightCost)
-				needs = append(needs, need{example, rarely})
+				needs = append(needs, need{Request: example, every: rarely})
 				break
 			}
 		}
