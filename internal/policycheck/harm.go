@@ -29,10 +29,15 @@ type guard struct {
 	nodes                     int
 	needs                     []need
 	nodeSources, otherSources []netip.Addr
+	// gained says how much more often the candidate names a value than the current policy.
+	gained map[string]int
+	// starving has the victims of each current limit that has been asked about.
+	starving map[*rule]sets.Set[string]
 }
 
 func (c *Cluster) harms(current, candidate *policy.Policy, rules *ruleSet) []*policyv1.Harm {
 	g := &guard{current: judge(current, compile(current.Rules)), candidate: judge(candidate, rules), nodes: plannedNodes(c.Nodes)}
+	g.gained, g.starving = gains(current, candidate), map[*rule]sets.Set[string]{}
 	users := sets.New(c.ControlPlaneUsers...)
 	for _, level := range candidate.Levels {
 		if level.Name == controlPlane {
@@ -62,7 +67,7 @@ func (c *Cluster) harms(current, candidate *policy.Policy, rules *ruleSet) []*po
 
 func (g *guard) ruleHarms(r *rule) (harms []*policyv1.Harm) {
 	examples, _ := examplesOf(r.Match)
-	targets := g.targetsOf(r, examples)
+	targets := g.targetsOf(g.candidate, r, examples)
 	// already reports whether the current policy does as much to a need, short of denying it.
 	add := func(victims []need, verb, detail string, already func(need, []*rule) bool) {
 		if len(victims) == 0 {
@@ -86,8 +91,10 @@ func (g *guard) ruleHarms(r *rule) (harms []*policyv1.Harm) {
 	}
 	if r.Limit != nil {
 		starved, why := g.starved(r, targets, examples)
-		add(starved, "starve", ": "+why, func(_ need, rules []*rule) bool {
-			return slices.ContainsFunc(rules, func(old *rule) bool { return old.Limit != nil && asTight(old.Limit, r.Limit) })
+		add(starved, "starve", ": "+why, func(n need, rules []*rule) bool {
+			return slices.ContainsFunc(rules, func(old *rule) bool {
+				return old.Limit != nil && asTight(old.Limit, r.Limit) && g.starvedBy(old).Has(victimOf(&n.Request))
+			})
 		})
 	}
 	if r.Level != "" {

@@ -133,11 +133,19 @@ func TestOnlyHarmThatIsNewOrWorseCounts(t *testing.T) {
 		return limit("resources: [leases]", fmt.Sprintf("per: client, requests: %d, every: 1m", requests))
 	}
 	share := func(share int) string { return fmt.Sprintf("levels: [{name: heartbeats, share: %d}]", share) }
+	shared := limit("", "per: rule, requests: 4000, every: 1s")
 	demoted := "levels: [{name: workloads, users: ['system:kube-scheduler']}]"
 	for _, tt := range []struct{ current, candidate, want string }{
 		{lists, unrelated + "|" + lists, ""},
 		{lists, deny("verbs: [list], resources: [pods, nodes], scope: cluster"), `scheduler \(list nodes\)`},
 		{lists + ", observe: true", lists, "scheduler"},
+		{deny("users: ['system:node:a']"), deny("users: ['system:node:a', 'system:node:*']"), `deny system:nodes`},
+		{deny("users: ['system:node:a', 'system:node:b']"), deny("users: ['system:node:b', mallory]"), ""},
+		{deny("resources: [nodes], names: [a]"), deny("resources: [nodes], names: [a, b]"), `deny system:nodes`},
+		{deny("userAgents: ['kubelet/v1.29*']"), deny("userAgents: ['kubelet/v1.29*', 'kubelet/v1.30*']"), `deny system:nodes`},
+		{deny("sourceCIDRs: [10.1.0.0/16]"), deny("sourceCIDRs: [10.1.0.0/16, 10.2.0.0/16]"), `from 10.2.0.0`},
+		{shared + ", except: [{levels: [people, workloads, lowest]}]", shared, "any other caller"},
+		{shared, unrelated + "|" + shared, ""},
 		{leases(2), leases(3), ""},
 		{leases(2), leases(1), "starve"},
 		{leases(2), deny("resources: [leases]"), "deny"},

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"seawall.dev/seawall/policy"
 )
 
@@ -87,4 +89,18 @@ func (g *guard) starved(r *rule, targets []need, examples []policy.Request) (_ [
 		unit = "s"
 	}
 	return targets, fmt.Sprintf("in a quiet cluster%s, a budget needs about %.0f%s every %s", counted, math.Ceil(most), unit, limit.Every)
+}
+
+// starvedBy returns the victims of a current rule. The same numbers may have done no
+// harm while fewer callers shared them.
+func (g *guard) starvedBy(old *rule) sets.Set[string] {
+	if g.starving[old] == nil {
+		g.starving[old] = sets.New[string]()
+		examples, _ := examplesOf(old.Match)
+		starved, _ := g.starved(old, g.targetsOf(g.current, old, examples), examples)
+		for _, n := range starved {
+			g.starving[old].Insert(victimOf(&n.Request))
+		}
+	}
+	return g.starving[old]
 }

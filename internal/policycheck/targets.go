@@ -41,12 +41,12 @@ func onNodes(r *policy.Request) bool {
 
 // targetsOf returns the needs that a rule fits. What a need leaves open, such as
 // which node sends it, is settled in the rule's favor.
-func (g *guard) targetsOf(r *rule, examples []policy.Request) (targets []need) {
-	m := r.Match
-	nodeSource, otherSource := sourceFor(r, g.nodeSources), sourceFor(r, g.otherSources)
+func (g *guard) targetsOf(in *judged, r *rule, examples []policy.Request) (targets []need) {
+	m := g.newestFirst(*r.Match)
+	nodeSource, otherSource := sourceFor(m, r.Except, g.nodeSources), sourceFor(m, r.Except, g.otherSources)
 	node := firstWithPrefix(m.Users, nodePrefix)
 	agents := m.UserAgents[:min(len(m.UserAgents), maxExamples)]
-	for _, n := range slices.Concat(g.needs, g.singledOut(r, examples)) {
+	for _, n := range slices.Concat(g.needs, g.singledOut(in, r, node, examples)) {
 		n.Source = otherSource
 		if onNodes(&n.Request) {
 			n.Source = nodeSource
@@ -66,7 +66,7 @@ func (g *guard) targetsOf(r *rule, examples []policy.Request) (targets []need) {
 		}
 		// A storm is paced and demoted anyway, but not denied.
 		n.Storm = loads && r.refuses() && m.Storm != nil && *m.Storm
-		n.Request = g.candidate.leveled(n.Request)
+		n.Request = in.leveled(n.Request)
 		if r.fits(n.Request) {
 			targets = append(targets, n)
 			n.every = 0 // counted once
@@ -79,9 +79,32 @@ func (g *guard) targetsOf(r *rule, examples []policy.Request) (targets []need) {
 	return targets
 }
 
+func gains(current, candidate *policy.Policy) map[string]int {
+	gained := map[string]int{}
+	for step, rules := range map[int][]policy.Rule{-1: current.Rules, 1: candidate.Rules} {
+		for _, r := range rules {
+			if m := r.Match; m != nil && !r.Observe {
+				for _, value := range slices.Concat(m.Users, m.Names, m.UserAgents, m.SourceCIDRs) {
+					gained[value] += step
+				}
+			}
+		}
+	}
+	return gained
+}
+
+// newestFirst sorts the lists of which one value stands for all, so that a value
+// that already does harm hides none that is added.
+func (g *guard) newestFirst(m policy.Match) policy.Match {
+	for _, list := range []*[]string{&m.Users, &m.Names, &m.UserAgents, &m.SourceCIDRs} {
+		*list = slices.SortedStableFunc(slices.Values(*list), func(a, b string) int { return g.gained[b] - g.gained[a] })
+	}
+	return m
+}
+
 // singledOut returns a request for each protected caller that a rule names and
 // ordinary callers escape. Whatever that rule matches, its author thinks they send.
-func (g *guard) singledOut(r *rule, examples []policy.Request) (needs []need) {
+func (g *guard) singledOut(in *judged, r *rule, node string, examples []policy.Request) (needs []need) {
 	m := r.Match
 	names := fitter(policy.Match{Users: m.Users, Groups: m.Groups, ServiceAccounts: m.ServiceAccounts, Levels: m.Levels})
 	for level, name := range map[string]string{people: "-", workloads: "system:serviceaccount:-:-"} {
@@ -89,13 +112,13 @@ func (g *guard) singledOut(r *rule, examples []policy.Request) (needs []need) {
 			return nil
 		}
 	}
-	for _, name := range slices.Concat([]string{cmp.Or(firstWithPrefix(m.Users, nodePrefix), anyNode)}, g.users) {
-		if !names(g.candidate.leveled(sentBy(name))) {
+	for _, name := range slices.Concat([]string{cmp.Or(node, anyNode)}, g.users) {
+		if !names(in.leveled(sentBy(name))) {
 			continue
 		}
 		for _, example := range examples {
 			example.User, example.Groups = name, groupsOf(name)
-			if !dispensable(&example) && !example.Force && r.matches(g.candidate.leveled(example)) {
+			if !dispensable(&example) && !example.Force && r.matches(in.leveled(example)) {
 				example.Cost = max(example.Cost, lightCost)
 				needs = append(needs, need{Request: example, every: rarely})
 				break
@@ -115,8 +138,8 @@ func firstWithPrefix(texts []string, prefix string) string {
 // sourceFor returns the caller's address that a rule is likeliest to fit, or none if
 // the rule goes by no address. If none has been seen, the caller may be on this
 // machine or in any private network.
-func sourceFor(r *rule, seen []netip.Addr) (source netip.Addr) {
-	matched, spared := networksOf(*r.Match), networksOf(r.Except...)
+func sourceFor(m policy.Match, except []policy.Match, seen []netip.Addr) (source netip.Addr) {
+	matched, spared := networksOf(m), networksOf(except...)
 	if len(matched)+len(spared) == 0 {
 		return source
 	}
@@ -127,12 +150,13 @@ func sourceFor(r *rule, seen []netip.Addr) (source netip.Addr) {
 			}
 		}
 	}
-	for _, address := range seen {
-		contains := func(network netip.Prefix) bool { return network.Contains(address) }
-		if len(matched) == 0 || slices.ContainsFunc(matched, contains) {
-			source = address
-			if !slices.ContainsFunc(spared, contains) {
-				break
+	for i := range max(len(matched), 1) {
+		for _, address := range seen {
+			if len(matched) == 0 || matched[i].Contains(address) {
+				source = address
+				if !slices.ContainsFunc(spared, func(network netip.Prefix) bool { return network.Contains(address) }) {
+					return source
+				}
 			}
 		}
 	}
