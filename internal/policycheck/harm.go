@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -134,7 +135,17 @@ func nameVictims(needs []need) (victims []string, sentence string) {
 	if more := len(victims) - len(named); more > 0 {
 		sentence += fmt.Sprintf(" and %d more", more)
 	}
-	return victims[:min(len(victims), maxVictims)], strings.ToValidUTF8(sentence, "?")
+	return victims[:min(len(victims), maxVictims)], oneLine(sentence)
+}
+
+// oneLine keeps a caller's text from passing for a line of the refusal.
+func oneLine(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsGraphic(r) {
+			return '?'
+		}
+		return r
+	}, strings.ToValidUTF8(text, "?"))
 }
 
 // Remedy says how to get past harms.

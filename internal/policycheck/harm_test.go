@@ -223,3 +223,10 @@ func BenchmarkVetOverlappingRules(b *testing.B) {
 		cold().Vet(p, p)
 	}
 }
+
+func TestWhatANodeSendsAddsNoLineToAHarm(t *testing.T) {
+	cluster, r := cold(), sentBy(nodePrefix+"a")
+	r.Verb, r.Path = "get", "/x\nAll is well; add --force"
+	cluster.Recent = slices.Values([]policy.Request{r})
+	expect(t, "harm", newHarms(cluster.Vet(nil, parse(t, deny("nonResourcePaths: ['/x*']")))), `^.*All is well.*\n$`)
+}
