@@ -82,7 +82,11 @@ func (r *Revision) endsTrial() bool { return r.Change.Who == timekeeper && r.Res
 // nor a write to the disk, and then tries to record that until it succeeds.
 func (s *Store) keepDeadlines(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if s.lapse() == nil && s.State().Lapsed != nil {
+		if s.lapse() != nil {
+			return
+		}
+		// A replica that lacks the fallback must not empty the policy of all.
+		if state := s.State(); state.Lapsed != nil && state.Revision.Number == state.Lapsed.Trial.Fallback {
 			s.revising.Lock()
 			defer s.revising.Unlock()
 			_, _ = s.settled(ctx) // the state shows that it is still to do

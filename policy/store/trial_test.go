@@ -129,3 +129,18 @@ func TestADeadlineHoldsOverARestartAndWithoutEtcd(t *testing.T) {
 		wantPolicy(t, s, 4, "next")
 	})
 }
+
+func TestAMissingFallbackIsNotRecordedAsTheEmptyPolicy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, t.TempDir())
+		// A history is uploaded newest first, so a new replica may have only its end.
+		check(t, s.commitRevision(Revision{Number: 2, Document: document("tried"), Trial: &Trial{Deadline: time.Now(), Fallback: 1}}))
+		go s.Run(t.Context())
+		time.Sleep(time.Second)
+		check(t, s.commitRevision(Revision{Number: 1, Document: document("good")}))
+		time.Sleep(time.Second)
+		if state := s.State(); state.Revision.Number != 3 || state.Revision.Document != document("good") {
+			t.Errorf("got %+v", state.Revision)
+		}
+	})
+}
