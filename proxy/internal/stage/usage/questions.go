@@ -17,9 +17,12 @@ import (
 
 const (
 	// A client keeps its last question in each row, and more while there is room.
-	maxQuestions          = 16
-	sightingsPerQuestion  = 4
-	maxKeys, maxKeyLength = 8, 128
+	maxQuestions         = 16
+	sightingsPerQuestion = 4
+	// These bound the keys that are kept of one selector.
+	maxKeys, maxKeysSize = 8, 256
+	// maxOptionsSize is far more than the options of a delete take.
+	maxOptionsSize = 4 << 10
 )
 
 // A question is what a rule can see of a request, its sender aside.
@@ -32,6 +35,16 @@ type question struct {
 // mayBeForced says that the question is known only once the body has been read.
 func mayBeForced(req *exchange.Request) bool {
 	return req.Method == http.MethodDelete || req.Info.Subresource == "eviction"
+}
+
+// isForced takes a large body for one that cannot be read. Decoding it could take a
+// hundred times its size, which no budget covers.
+func isForced(req *exchange.Request) bool {
+	if len(req.Payload) > maxOptionsSize {
+		return true
+	}
+	seen, _ := policyinput.Of(req)
+	return seen.Force
 }
 
 func (q *question) isAskedBy(req *exchange.Request, force bool) bool {
@@ -94,8 +107,8 @@ func detached(r policy.Request, old *policy.Request) policy.Request {
 	r.Verb, r.Path, r.APIGroup = keep(old.Verb, r.Verb), keep(old.Path, r.Path), keep(old.APIGroup, r.APIGroup)
 	r.Resource, r.Subresource = keep(old.Resource, r.Resource), keep(old.Subresource, r.Subresource)
 	r.Namespace, r.Name = keep(old.Namespace, r.Namespace), keep(old.Name, r.Name)
-	r.FieldSelectorKeys, r.LabelSelectorKeys = clipKeys(r.FieldSelectorKeys), clipKeys(r.LabelSelectorKeys)
-	r.NegatedFieldKeys, r.NegatedLabelKeys = clipKeys(r.NegatedFieldKeys), clipKeys(r.NegatedLabelKeys)
+	r.FieldSelectorKeys, r.NegatedFieldKeys = clipKeys(r.FieldSelectorKeys, r.NegatedFieldKeys)
+	r.LabelSelectorKeys, r.NegatedLabelKeys = clipKeys(r.LabelSelectorKeys, r.NegatedLabelKeys)
 	return r
 }
 
@@ -106,11 +119,19 @@ func keep(old, text string) string {
 	return exchange.Clip(text)
 }
 
-func clipKeys(keys []string) (clipped []string) {
+func clipKeys(keys, negated []string) (kept, keptNegated []string) {
+	left := maxKeysSize
 	for _, key := range keys[:min(len(keys), maxKeys)] {
-		clipped = append(clipped, strings.Clone(key[:min(len(key), maxKeyLength)]))
+		if len(key) > left {
+			continue
+		}
+		key, left = strings.Clone(key), left-len(key)
+		kept = append(kept, key)
+		if _, found := slices.BinarySearch(negated, key); found {
+			keptNegated = append(keptNegated, key)
+		}
 	}
-	return clipped
+	return kept, keptNegated
 }
 
 // Requests yields each client of each row, with what it asked there of late. The

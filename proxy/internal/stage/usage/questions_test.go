@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -43,4 +44,30 @@ func TestManyNamesHideNoNamespaceAndAreForgotten(t *testing.T) {
 			t.Errorf("left: %+v, with room for %d", got, room)
 		}
 	})
+}
+
+func TestALargeDeleteIsNotDecoded(t *testing.T) {
+	const options = "kind: DeleteOptions\napiVersion: v1\ngracePeriodSeconds: 30\n"
+	for body, forced := range map[string]bool{options: false, options + "x: [" + strings.Repeat("a,", 1<<20) + "]": true} {
+		table, req := New(sightings), stagetest.Request(pod(0), "DELETE /api/v1/namespaces/db/pods/db-0")
+		req.Header.Set("Content-Type", "application/yaml")
+		req.Payload = []byte(body)
+		allocations := testing.AllocsPerRun(1, func() { stagetest.Serve(table.Wrap(stagetest.Answer(http.StatusOK)), req) })
+		if got := allRequests(table); len(got) != 1 || got[0].Force != forced || allocations > 1000 {
+			t.Errorf("a body of %d bytes took %v allocations, and left %+v", len(body), allocations, got)
+		}
+	}
+}
+
+func TestLongSelectorsAreKeptInLittleRoom(t *testing.T) {
+	selector := "a=1,b!=1"
+	for i := range 20 {
+		selector += fmt.Sprintf(",%s.%s/k%d!=1", strings.Repeat("c", 60), strings.Repeat("d", 60), i)
+	}
+	table := New(sightings)
+	stagetest.Serve(table.Wrap(stagetest.Answer(http.StatusOK)), stagetest.Priced(pod(0), "GET /api/v1/pods?labelSelector="+selector, time.Second))
+	got := allRequests(table)[0]
+	if keys := got.LabelSelectorKeys; len(strings.Join(keys, "")) > 256 || keys[0] != "a" || keys[1] != "b" || !slices.Equal(got.NegatedLabelKeys, keys[1:]) {
+		t.Errorf("kept %q, and as negated %q", keys, got.NegatedLabelKeys)
+	}
 }

@@ -5,9 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/proxy/internal/exchange"
-	"seawall.dev/seawall/proxy/internal/policyinput"
 )
 
 const (
@@ -84,14 +82,11 @@ func (r *row) arrive(req *exchange.Request, room *room) *sighting {
 }
 
 func (r *row) leave(req *exchange.Request, seen *sighting, room *room) {
-	var late policy.Request
-	if mayBeForced(req) {
-		late, _ = policyinput.Of(req)
-	}
+	force := mayBeForced(req) && isForced(req)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if mayBeForced(req) && seen != nil && r.clients[req.Client] == seen {
-		seen.ask(req, late.Cost, late.Force, time.Now(), &room.questions)
+		seen.ask(req, req.Cost(), force, time.Now(), &room.questions)
 	}
 	r.open--
 	r.countWatch(req, seen, -1)
