@@ -72,6 +72,12 @@ func newTally() *tally {
 	return &tally{workloads: map[string]*policyv1.Hit{}, counted: map[exchange.Client]bool{}}
 }
 
+func (t *tally) reset() {
+	clear(t.workloads)
+	clear(t.counted)
+	t.watches = 0
+}
+
 func (t *tally) add(seen usage.Sighting, levels *identity.Levels) {
 	hit := t.workloads[seen.Client.Workload]
 	if hit == nil {
@@ -92,7 +98,8 @@ func (t *tally) impact(gate exchange.Gate) *policyv1.Impact {
 		return cmp.Or(cmp.Compare(b.Clients, a.Clients), cmp.Compare(a.Workload, b.Workload))
 	})
 	return &policyv1.Impact{
-		Hits: hits[:min(len(hits), maxHits)], Workloads: uint32(len(hits)), Clients: uint32(len(t.counted)), Watches: t.watches,
-		Observing: gate.Observing,
+		Hits: slices.Clone(hits[:min(len(hits), maxHits)]), // or it would keep the rest alive
+
+		Workloads: uint32(len(hits)), Clients: uint32(len(t.counted)), Watches: t.watches, Observing: gate.Observing,
 	}
 }

@@ -3,7 +3,6 @@ package inspect
 import (
 	"iter"
 	"reflect"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -15,6 +14,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/policyinput"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
+	"seawall.dev/seawall/proxy/internal/stage/usage"
 )
 
 const maxPreviewedRules = 100
@@ -70,34 +70,53 @@ type changedRule struct {
 // RuleImpacts implements service.Previewer.
 func (i *Inspector) RuleImpacts(current, candidate *policy.Policy) (impacts []*policyv1.RuleImpact, changed uint32) {
 	all := changedRules(current.Rules, candidate.Rules)
-	rules, tallies := []policy.Rule{}, []*tally{}
+	var rules []policy.Rule
 	for _, rule := range all[:min(len(all), maxPreviewedRules)] {
-		rules, tallies = append(rules, rule.Rule), append(tallies, newTally())
+		rules = append(rules, rule.Rule)
 	}
 	matcher, err := policy.NewMatcher(&policy.Policy{APIVersion: policy.APIVersion, Kind: policy.Kind, Rules: rules})
 	if err != nil {
 		panic(err) // they come from valid policies
 	}
 	levels := i.levelsUnder(candidate)
+	// One tally at a time, since each may hold every client.
+	fits, t := i.fits(matcher, levels), newTally()
+	for position, rule := range rules {
+		t.reset()
+		for _, found := range fits {
+			if found.rules[position] {
+				t.add(found.Sighting, levels)
+			}
+		}
+		impacts = append(impacts, &policyv1.RuleImpact{Rule: rule.Name, Change: all[position].change, Impact: t.impact(i.Gate)})
+	}
+	return impacts, uint32(len(all))
+}
+
+// A fit says which rules, by position, fit a request of a sighting.
+type fit struct {
+	usage.Sighting
+	rules [maxPreviewedRules]bool
+}
+
+func (i *Inspector) fits(matcher *policy.Matcher, levels *identity.Levels) (fits []*fit) {
 	var positions []int
 	for seen, requests := range i.Usage.Requests() {
-		if seen.Exempt() {
-			continue
-		}
 		positions = positions[:0]
 		for _, r := range requests {
 			r.Level = levelOf(levels, seen.Caller, &r).String()
 			positions = matcher.AppendMatches(positions, &r)
 		}
-		slices.Sort(positions)
-		for _, position := range slices.Compact(positions) {
-			tallies[position].add(seen, levels)
+		if seen.Exempt() || len(positions) == 0 {
+			continue
 		}
+		found := &fit{Sighting: seen}
+		for _, position := range positions {
+			found.rules[position] = true
+		}
+		fits = append(fits, found)
 	}
-	for position, rule := range rules {
-		impacts = append(impacts, &policyv1.RuleImpact{Rule: rule.Name, Change: all[position].change, Impact: tallies[position].impact(i.Gate)})
-	}
-	return impacts, uint32(len(all))
+	return fits
 }
 
 func levelOf(levels *identity.Levels, caller *exchange.Caller, r *policy.Request) exchange.Level {

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -44,5 +45,30 @@ func TestTheGuardKnowsTheDefaultShares(t *testing.T) {
 		if got, want := policycheck.DefaultShares[level.String()], exchange.Shares()[level]; got != want {
 			t.Errorf("%v has the share %d, not %d", level, want, got)
 		}
+	}
+}
+
+func TestMoreRulesTakeAPreviewNoMoreMemory(t *testing.T) {
+	const clients = 1000
+	i := newInspector(t, store.State{})
+	for pod := range clients {
+		stagetest.Serve(i.Chain.Handler(exchange.Gate{}), stagetest.Request(stagetest.Pod("telemetry", "agent", fmt.Sprint(pod)), "GET /api/v1/pods"))
+	}
+	allocatedFor := func(rules int) uint64 {
+		candidate := new(policy.Policy)
+		for rule := range rules {
+			candidate.Rules = append(candidate.Rules, policy.Rule{Name: fmt.Sprint("r", rule), Match: new(policy.Match), Deny: new(policy.Deny)})
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		impacts, _ := i.RuleImpacts(new(policy.Policy), candidate)
+		runtime.ReadMemStats(&after)
+		if got := impacts[rules-1].GetImpact().GetClients(); got != clients {
+			t.Errorf("the last of %d rules hits %d clients", rules, got)
+		}
+		return after.TotalAlloc - before.TotalAlloc
+	}
+	if one, most := allocatedFor(1), allocatedFor(maxPreviewedRules); most > 4*one {
+		t.Errorf("one rule took %d bytes, and %d took %d", one, maxPreviewedRules, most)
 	}
 }
