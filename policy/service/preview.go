@@ -25,18 +25,23 @@ func (a *api) PreviewPolicy(_ context.Context, r *policyv1.PreviewPolicyRequest)
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	return &policyv1.PreviewPolicyResponse{Preview: a.preview(a.Store.State().Policy, candidate, true)}, nil
+	current := a.Store.State().Policy
+	preview := a.vet(current, candidate)
+	a.addImpacts(preview, current, candidate)
+	return &policyv1.PreviewPolicyResponse{Preview: preview}, nil
 }
 
-func (a *api) preview(current, candidate *policy.Policy, withImpacts bool) *policyv1.Preview {
+func (a *api) vet(current, candidate *policy.Policy) *policyv1.Preview {
 	if a.Previewer == nil {
 		return nil
 	}
-	preview := a.Previewer.Vet(current, candidate)
-	if withImpacts {
+	return a.Previewer.Vet(current, candidate)
+}
+
+func (a *api) addImpacts(preview *policyv1.Preview, current, candidate *policy.Policy) {
+	if a.Previewer != nil {
 		preview.Rules, preview.ChangedRules = a.Previewer.RuleImpacts(current, candidate)
 	}
-	return preview
 }
 
 func newHarms(preview *policyv1.Preview) []*policyv1.Harm {

@@ -23,8 +23,9 @@ func (a *api) ApplyPolicy(ctx context.Context, r *policyv1.ApplyPolicyRequest) (
 		options.ConfirmWithin = new(r.GetConfirmWithin().AsDuration())
 	}
 	response := new(policyv1.ApplyPolicyResponse)
+	var before, after *policy.Policy
 	revision, changed, err := a.Store.ApplyIf(ctx, r.GetDocument(), authorOf(ctx, r.GetReason()), options, func(current, next *policy.Policy) error {
-		response.Preview = a.preview(current, next, r.GetDryRun())
+		before, after, response.Preview = current, next, a.vet(current, next)
 		harms := newHarms(response.GetPreview())
 		response.NeedsForce = len(harms) > 0
 		if response.GetNeedsForce() && !r.GetForce() && !r.GetDryRun() {
@@ -32,6 +33,9 @@ func (a *api) ApplyPolicy(ctx context.Context, r *policyv1.ApplyPolicyRequest) (
 		}
 		return nil
 	})
+	if err == nil && r.GetDryRun() { // only now, so that no rollback waits for it
+		a.addImpacts(response.GetPreview(), before, after)
+	}
 	response.Revision, response.Changed = revisionMessage(revision), changed
 	return response, statusOf(err)
 }
@@ -53,7 +57,7 @@ func (a *api) RollbackPolicy(ctx context.Context, r *policyv1.RollbackPolicyRequ
 	response.Restored = revision.Restores()
 	restored, err := policy.Decode([]byte(revision.Document))
 	if err == nil {
-		response.Harms = newHarms(a.preview(before, restored, false))
+		response.Harms = newHarms(a.vet(before, restored))
 	}
 	return response, statusOf(err)
 }
