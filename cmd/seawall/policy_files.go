@@ -57,7 +57,7 @@ func (f *policyFiles) list() (files []string, _ error) {
 	for _, path := range f.paths {
 		found := []string{path}
 		if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
-			if found, err = f.listFolder(path); err != nil {
+			if found, err = f.listFolder(path, []os.FileInfo{info}); err != nil {
 				return nil, err
 			}
 		}
@@ -72,22 +72,27 @@ func (f *policyFiles) list() (files []string, _ error) {
 	return files, nil
 }
 
-// listFolder leaves out hidden names, under which a ConfigMap's volume has a second
-// copy of each file.
-func (f *policyFiles) listFolder(folder string) (files []string, _ error) {
+// listFolder leaves out hidden names and follows links, because a ConfigMap's volume
+// has links to hidden files and folders. Entered has this folder and those above it.
+func (f *policyFiles) listFolder(folder string, entered []os.FileInfo) (files []string, _ error) {
 	entries, err := os.ReadDir(folder)
 	for _, entry := range entries {
 		path := filepath.Join(folder, entry.Name())
-		switch {
+		switch info, err := os.Stat(path); {
 		case strings.HasPrefix(entry.Name(), "."):
-		case entry.IsDir() && f.recursive:
-			within, err := f.listFolder(path)
+		case err != nil || !info.IsDir(): // reading it will tell of the error
+			if slices.Contains(policyExtensions, strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))) {
+				files = append(files, path)
+			}
+		case !f.recursive:
+		case slices.ContainsFunc(entered, func(above os.FileInfo) bool { return os.SameFile(above, info) }):
+			return nil, fmt.Errorf("%s leads back to a folder that it is in; remove the link, or leave out -R", path)
+		default:
+			within, err := f.listFolder(path, append(entered, info))
 			if err != nil {
 				return nil, err
 			}
 			files = append(files, within...)
-		case !entry.IsDir() && slices.Contains(policyExtensions, strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))):
-			files = append(files, path)
 		}
 	}
 	return files, err

@@ -151,3 +151,18 @@ func TestAnOlderSeawallIsNotLeftToIgnoreWhatIsNew(t *testing.T) {
 	seawall(t, "explain /api -f -", goodPolicy).want(t, 1, "too old")
 	seawall(t, "policy diff -f -", goodPolicy).want(t, 1, "+ - name: r", "cannot show whom")
 }
+
+func TestLinkedFoldersAreRead(t *testing.T) {
+	t.Chdir(t.TempDir())
+	// As in a ConfigMap's volume whose items have paths.
+	writeFiles(t, map[string]string{"d/..data/a.yaml": policyWith("a", "users: [a]"), "d/..data/sub/b.yaml": policyWith("b", "users: [b]")})
+	if err := errors.Join(os.Symlink("..data/a.yaml", "d/a.yaml"), os.Symlink("..data/sub", "d/sub")); err != nil {
+		t.Fatal(err)
+	}
+	seawall(t, "policy validate --offline -f d", "").want(t, 0, "Rules: 1")
+	seawall(t, "policy validate --offline -f d -R", "").want(t, 0, "Rules: 2")
+	if err := os.Symlink("../..", "d/sub/up"); err != nil {
+		t.Fatal(err)
+	}
+	seawall(t, "policy validate --offline -f d -R", "").want(t, 1, "d/sub/up leads back")
+}
