@@ -12,6 +12,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/clientrate"
 	"seawall.dev/seawall/proxy/internal/stage/connection"
 	"seawall.dev/seawall/proxy/internal/stage/forward"
+	"seawall.dev/seawall/proxy/internal/stage/leader"
 	"seawall.dev/seawall/proxy/internal/stage/meter"
 	"seawall.dev/seawall/proxy/internal/stage/outcome"
 	"seawall.dev/seawall/proxy/internal/stage/parse"
@@ -46,6 +47,8 @@ func (s *Server) newChain() chain.Chain {
 		// Before blocks, so that a new block either refuses a watch or finds it here.
 		chain.Serve("watches", p.watches.Wrap),
 		chain.Check("blocks", p.blocks.Check),
+		// Before the rate, which counts heartbeats apart.
+		chain.Note("leader", leader.New(s.limits.tracked/4, s.now).Promote),
 		// Before any work is done for a request.
 		chain.Check("clientrate", clientrate.New(s.config.ClientQPS, s.config.ClientBurst, s.limits.tracked, s.now).Check),
 		// Before anything is decided by the query.

@@ -36,7 +36,7 @@ func behindAHeavyLoad(r *rig, user string) *exchange.Request {
 }
 
 // harmless are the stages that take no measure. Every provocation passes through them.
-var harmless = []string{"meter", "outcome", "price", "usage"}
+var harmless = []string{"leader", "meter", "outcome", "price", "usage"}
 
 var provocations = map[string]provocation{
 	"identity": {defaults, func(r *rig, user string) *exchange.Request {

@@ -81,7 +81,7 @@ type Identity struct {
 	CallerLevel Level
 }
 
-// A Placement is where a request waits and goes. The stages storm, rules and
+// A Placement is where a request waits and goes. The stages leader, storm, rules and
 // admission change it.
 type Placement struct {
 	// Level starts as CallerLevel.

@@ -68,6 +68,7 @@ func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 	if req.Rehearsal != nil {
 		req.Rehearsal.Rules = set.describe(matches)
 	} else if refusal != nil {
+		req.Level = max(req.Level, req.CallerLevel) // a workload's lease must not raise the alarm for heartbeats
 		return refusal
 	}
 	e.place(req, set, matches)
