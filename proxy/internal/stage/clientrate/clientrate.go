@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	authenticationv1 "k8s.io/api/authentication/v1"
 
 	"seawall.dev/seawall/cache"
 	"seawall.dev/seawall/proxy/internal/exchange"
@@ -31,6 +32,7 @@ type Limiter struct {
 	now       exchange.Clock
 	buckets   *cache.Cache[bucketKey, *rate.Limiter]
 	creating  sync.Mutex
+	sharing   *sharing
 }
 
 // Heartbeats and probes have their own buckets, so that a client's other
@@ -43,7 +45,7 @@ type bucketKey struct {
 
 // New returns a limiter that keeps maxBuckets.
 func New(perSecond float64, burst, maxBuckets int, now exchange.Clock) *Limiter {
-	return &Limiter{perSecond: perSecond, burst: burst, now: now, buckets: cache.New[bucketKey, *rate.Limiter](maxBuckets)}
+	return &Limiter{perSecond: perSecond, burst: burst, now: now, buckets: cache.New[bucketKey, *rate.Limiter](maxBuckets), sharing: newSharing(maxBuckets)}
 }
 
 // Check takes one request from the client's bucket.
@@ -53,22 +55,28 @@ func (l *Limiter) Check(req *exchange.Request) *status.Refusal {
 	}
 	key := bucketKey{req.Client, req.Level, req.Kind == exchange.Probe}
 	bucket, known := l.buckets.Get(key)
+	if !known && req.Rehearsal == nil {
+		bucket = l.create(key, req)
+	}
 	var allowed bool
+	user := req.Header.Get(authenticationv1.ImpersonateUserHeader)
 	switch {
 	case req.Rehearsal != nil:
 		allowed = !known || bucket.TokensAt(l.now()) >= 1
-	case !known:
-		bucket = l.create(key, req)
-		fallthrough
+	case user != "":
+		allowed = l.sharing.allow(bucket, key, user, l.now())
 	default:
 		allowed = bucket.AllowN(l.now(), 1)
 	}
 	if allowed {
 		return nil
 	}
-	return status.TooManyRequests(reason, fmt.Sprintf(
-		"seawall: client %q of %q sends more than %g requests a second. Slow it down, or watch instead of polling.",
-		req.Client.Name, req.Client.Workload, bucket.Limit()))
+	advice := "Slow it down, or watch instead of polling."
+	if user != "" {
+		advice = fmt.Sprintf("The users that it impersonates share that rate, and %q has had its part.", exchange.Clip(user))
+	}
+	return status.TooManyRequests(reason, fmt.Sprintf("seawall: client %q of %q sends more than %g requests a second. %s",
+		req.Client.Name, req.Client.Workload, bucket.Limit(), advice))
 }
 
 func (l *Limiter) create(key bucketKey, req *exchange.Request) *rate.Limiter {
