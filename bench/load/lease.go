@@ -13,6 +13,8 @@ import (
 type Lease struct {
 	holder          *Client
 	namespace, name string
+	// leader is the holderIdentity in an election, and otherwise empty.
+	leader string
 	// latest is empty during a renewal, so that a late one cannot conflict with
 	// the next. It holds nil when the version is unknown.
 	latest chan *coordinationv1.Lease
@@ -31,6 +33,17 @@ func (c *Client) HoldLease(ctx context.Context, namespace, name string) (*Lease,
 	return l, nil
 }
 
+// Lead holds a lease as the leader of an election, which reads it before each
+// renewal and writes its identity into it.
+func (c *Client) Lead(ctx context.Context, namespace, name, identity string) (*Lease, error) {
+	l, err := c.HoldLease(ctx, namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	l.leader = identity
+	return l, nil
+}
+
 // Renew reads the lease again after a failure, because that write may have
 // arrived and changed its version.
 func (l *Lease) Renew(ctx context.Context) (err error) {
@@ -41,10 +54,13 @@ func (l *Lease) Renew(ctx context.Context) (err error) {
 		return ctx.Err()
 	}
 	defer func() { l.latest <- renewed }()
-	if current == nil {
+	if current == nil || l.leader != "" {
 		if current, err = l.read(ctx); err != nil {
 			return err
 		}
+	}
+	if l.leader != "" {
+		current.Spec.HolderIdentity = &l.leader
 	}
 	current.Spec.RenewTime = new(metav1.NowMicro())
 	answer := &coordinationv1.Lease{}

@@ -50,7 +50,7 @@ func (c *Client) List(ctx context.Context, list List) (Download, error) {
 	}
 }
 
-// A refusal is an answer other than 200.
+// A refusal is an answer that is no success.
 type refusal struct {
 	error
 	retriable  bool

@@ -38,6 +38,7 @@ type Recorder struct {
 type Sample struct {
 	Due     time.Time
 	Latency time.Duration
+	Failed  bool
 }
 
 // Failures counts the requests that failed for one cause.
@@ -61,7 +62,7 @@ func (r *Recorder) MeasureWithin(ctx context.Context, due time.Time, timeout tim
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.samples = append(r.samples, Sample{due, latency})
+	r.samples = append(r.samples, Sample{due, latency, err != nil})
 	if err == nil {
 		return true
 	}
@@ -95,6 +96,9 @@ type Summary struct {
 	// The percentiles include failed requests, so timeouts raise them.
 	P50, P99, Max time.Duration
 }
+
+// Served counts the requests that succeeded.
+func (s Summary) Served() int { return s.Sent - s.Failed }
 
 // FailedPart is from 0 to 1.
 func (s Summary) FailedPart() float64 { return float64(s.Failed) / float64(max(s.Sent, 1)) }

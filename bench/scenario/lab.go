@@ -37,6 +37,9 @@ type Setup struct {
 	// SeawallFlags add to, or replace, the scenario's own flags and those that
 	// connect seawall to the control plane.
 	SeawallFlags []string
+	// Hasty starts each run without waiting for the apiserver to calm down,
+	// for tests that ignore the timings.
+	Hasty bool
 }
 
 // A lab is a seeded control plane. No seawall runs until a scenario needs one,
@@ -46,6 +49,7 @@ type lab struct {
 	cluster      *seed.Cluster
 	seawall      *controlplane.Seawall // set by startSeawall
 	seawallFlags []string
+	hasty        bool
 	out          io.Writer
 	progress     *report.Progress
 }
@@ -56,7 +60,7 @@ func (s Setup) inLab(ctx context.Context, out io.Writer, dir string, experiment 
 }
 
 func (s Setup) inLabWith(ctx context.Context, out io.Writer, opts controlplane.Options, experiment func(*lab) error) (err error) {
-	l := &lab{seawallFlags: s.SeawallFlags, out: out, progress: report.NewProgress(out)}
+	l := &lab{seawallFlags: s.SeawallFlags, hasty: s.Hasty, out: out, progress: report.NewProgress(out)}
 	// A missing or broken seawall is better found before the seeding than after.
 	if _, err := controlplane.SeawallBinary(ctx); err != nil {
 		return err

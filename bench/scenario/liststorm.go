@@ -37,7 +37,7 @@ type listResult struct {
 	servedBytes            int64
 }
 
-func (r listResult) served() int { return r.lists.Sent - r.lists.Failed }
+func (r listResult) served() int { return r.lists.Served() }
 
 // Run prints a table for each variant, and fails if a probe failed through seawall.
 func (s ListStorm) Run(ctx context.Context, out io.Writer) error {
@@ -71,8 +71,8 @@ func (s ListStorm) Run(ctx context.Context, out io.Writer) error {
 	})
 }
 
-func (s ListStorm) seed(ctx context.Context, l *lab, chosen []variant) (who probers, agents map[credentials][]controlplane.Identity, err error) {
-	if who, err = l.seedProbers(ctx); err != nil {
+func (s ListStorm) seed(ctx context.Context, l *lab, chosen []variant) (who stormProbers, agents map[credentials][]controlplane.Identity, err error) {
+	if who, err = l.seedStormProbers(ctx); err != nil {
 		return who, nil, err
 	}
 	if err := l.seedPods(ctx, s.Pods); err != nil {
@@ -87,18 +87,13 @@ func (l *lab) seedPods(ctx context.Context, count int) error {
 	return l.cluster.Pods(ctx, count)
 }
 
-func (s ListStorm) storm(ctx context.Context, l *lab, via route, v variant, who probers, ids []controlplane.Identity) (listResult, error) {
+func (s ListStorm) storm(ctx context.Context, l *lab, via route, v variant, who stormProbers, ids []controlplane.Identity) (listResult, error) {
 	limit := s.Duration + s.Interval
-	probes, err := l.connectProbes(ctx, via, who, s.Baseline+limit)
+	probes, agents, err := l.connectStorm(ctx, via, who, ids, s.Baseline+limit)
 	if err != nil {
 		return listResult{}, err
 	}
 	defer probes.close()
-	agents, err := via.connect(ctx, ids)
-	if err != nil {
-		return listResult{}, err
-	}
-	defer agents.Close()
 
 	var (
 		lists                               load.Recorder
@@ -129,8 +124,7 @@ func (s ListStorm) storm(ctx context.Context, l *lab, via route, v variant, who 
 		limit: limit,
 		run:   run,
 		status: func() string {
-			sofar := lists.Summary()
-			return "LISTs served: " + report.Count(sofar.Sent-sofar.Failed)
+			return "LISTs served: " + report.Count(lists.Summary().Served())
 		},
 	})
 	return listResult{

@@ -60,7 +60,9 @@ func (l *lab) seedProbers(ctx context.Context) (p probers, err error) {
 // A probeSet is the probers, connected by one route.
 type probeSet struct {
 	// probes begins with the node leases.
-	probes           []load.Probe
+	probes []load.Probe
+	// leaders counts the last probes, which renew the leases of workloads' leaders.
+	leaders          int
 	kubelets, others load.Fleet
 }
 
@@ -97,9 +99,7 @@ func (l *lab) connectProbes(ctx context.Context, via route, who probers, length 
 	}
 	set.probes = []load.Probe{
 		heartbeats.Probe(),
-		{Name: "Leader leases", Clients: 1, Every: leaderInterval, Send: func(ctx context.Context, _ load.Turn) error {
-			return lease.Renew(ctx)
-		}},
+		leaderProbe("Leader leases", lease),
 		getProbe("Bystander GETs", bystanders, 500*time.Millisecond, bystanderPodsPath+"/web-0"),
 		getProbe("Bystander LISTs", bystanders, 2*time.Second, bystanderPodsPath),
 		getProbe("Operator GETs", load.Fleet{operator}, 250*time.Millisecond, "/api/v1/nodes/"+l.cluster.Nodes[0]),

@@ -29,6 +29,19 @@ var (
 	seawallPlan = routePlan{name: throughSeawall, viaSeawall: true}
 )
 
+// PlainRouteNames returns the routes of a scenario that compares only these two.
+func PlainRouteNames() []string { return []string{"direct", "seawall"} }
+
+func plainPlans(routes []string) (plans []routePlan) {
+	if slices.Contains(routes, "direct") {
+		plans = append(plans, stockPlan)
+	}
+	if slices.Contains(routes, "seawall") {
+		plans = append(plans, seawallPlan)
+	}
+	return plans
+}
+
 func seawallPlanWith(flag string) routePlan {
 	return routePlan{name: "with " + flag, viaSeawall: true, seawallFlags: []string{flag}}
 }
@@ -83,6 +96,9 @@ func (l *lab) onRoute(ctx context.Context, plan routePlan, run func(route) error
 
 // waitUntilCalm keeps one run's backlog out of the next run's figures.
 func (l *lab) waitUntilCalm(ctx context.Context) error {
+	if l.hasty {
+		return nil
+	}
 	deadline := time.Now().Add(calmTimeout)
 	for attempt := 0; time.Now().Before(deadline); attempt++ {
 		used, err := l.usageDuring(ctx, l.directRoute(), func() { pause(ctx, calmInterval) })

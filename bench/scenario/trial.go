@@ -32,6 +32,8 @@ type trial struct {
 
 type probeResult struct {
 	name string
+	// elected marks the lease of a workload's leader.
+	elected bool
 	load.Summary
 	samples []load.Sample
 }
@@ -75,7 +77,7 @@ func (l *lab) probeDuring(ctx context.Context, set *probeSet, d disturbance) []p
 
 	results := make([]probeResult, len(set.probes))
 	for i, probe := range set.probes {
-		results[i] = probeResult{probe.Name, recorders[i].Summary(), recorders[i].Samples()}
+		results[i] = probeResult{probe.Name, i >= len(set.probes)-set.leaders, recorders[i].Summary(), recorders[i].Samples()}
 	}
 	return results
 }
@@ -130,12 +132,22 @@ func trialTable[Run probed](runs []Run, ownRows func(row func(label string, figu
 	for i, probe := range runs[0].probes().disturbed {
 		row(probe.name+" failed", func(t trial) string { return report.Failures(t.disturbed[i].Summary) })
 	}
+	for i, probe := range runs[0].probes().disturbed {
+		if probe.elected {
+			row(probe.name+" late", func(t trial) string {
+				return report.Count(t.disturbed[i].late()) + " of " + report.Count(t.disturbed[i].Sent)
+			})
+			row(probe.name+", slowest", func(t trial) string { return report.Duration(t.disturbed[i].Max) })
+		}
+	}
 	row("Node lease p99, with no load", func(t trial) string { return report.Duration(t.quiet[0].P99) })
 	row("Node lease p99, under load", func(t trial) string { return report.Duration(t.disturbed[0].P99) })
 	row("Node lease p99, ratio", func(t trial) string { return fmt.Sprintf("%.1fx", t.leaseSlowdown()) })
 	ownRows(func(label string, figure func(Run) string) { report.Compare(table, runs, label, figure) })
-	row("CPU time of the apiserver", func(t trial) string { return formatCPU(t.apiserverCPU) })
-	row("CPU time of seawall", func(t trial) string { return formatCPU(t.seawallCPU) })
+	row("CPU time of the apiserver", func(t trial) string { return t.formatCores(t.apiserverCPU) })
+	row("CPU time of etcd", func(t trial) string { return t.formatCores(t.etcdCPU) })
+	row("CPU time of seawall", func(t trial) string { return t.formatCores(t.seawallCPU) })
+	row("CPU time of the load generator", func(t trial) string { return t.formatCores(t.generatorCPU) })
 	return table
 }
 

@@ -2,17 +2,25 @@ package scenario
 
 import (
 	"context"
+	"fmt"
+	"syscall"
 	"time"
 
 	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/test/controlplane"
 )
 
-// usage is what the servers spent, by their own metrics.
+const (
+	cpuMetric      = "process_cpu_seconds_total"
+	requestsMetric = "apiserver_request_total"
+)
+
+// usage is what the load generator spent, and the servers by their own metrics.
 type usage struct {
 	// reviews counts every review the apiserver saw, seawall's own included.
-	reviews                  int
-	apiserverCPU, seawallCPU time.Duration
+	reviews                                         int
+	apiserverCPU, etcdCPU, seawallCPU, generatorCPU time.Duration
+	elapsed                                         time.Duration
 }
 
 // usageDuring returns what work added.
@@ -21,7 +29,9 @@ func (l *lab) usageDuring(ctx context.Context, via route, work func()) (usage, e
 	if err != nil {
 		return usage{}, err
 	}
+	start, startCPU := time.Now(), ownCPUTime()
 	work()
+	elapsed, generatorCPU := time.Since(start), ownCPUTime()-startCPU
 	after, err := l.usageSoFar(ctx, via)
 	if err != nil {
 		return usage{}, err
@@ -30,19 +40,26 @@ func (l *lab) usageDuring(ctx context.Context, via route, work func()) (usage, e
 		reviews:      after.reviews - before.reviews,
 		apiserverCPU: after.apiserverCPU - before.apiserverCPU,
 		seawallCPU:   after.seawallCPU - before.seawallCPU,
+		etcdCPU:      after.etcdCPU - before.etcdCPU,
+		generatorCPU: generatorCPU,
+		elapsed:      elapsed,
 	}, nil
 }
 
 func (l *lab) usageSoFar(ctx context.Context, via route) (usage, error) {
-	metrics, err := l.cp.APIServers[0].Metrics(ctx)
+	metrics, err := l.cp.APIServers[0].Metrics(ctx, cpuMetric, requestsMetric)
 	if err != nil {
 		return usage{}, err
 	}
 	u := usage{apiserverCPU: cpuTime(metrics)}
 	// These groups hold nothing but the kinds of review.
 	for _, group := range []string{"authentication.k8s.io", "authorization.k8s.io"} {
-		u.reviews += int(metrics.Sum("apiserver_request_total", controlplane.Labels{"group": group}))
+		u.reviews += int(metrics.Sum(requestsMetric, controlplane.Labels{"group": group}))
 	}
+	if metrics, err = l.cp.EtcdMetrics(ctx, cpuMetric); err != nil {
+		return usage{}, err
+	}
+	u.etcdCPU = cpuTime(metrics)
 	for _, seawall := range via.seawalls() {
 		if metrics, err = seawall.Metrics(ctx); err != nil {
 			return usage{}, err
@@ -53,7 +70,23 @@ func (l *lab) usageSoFar(ctx context.Context, via route) (usage, error) {
 }
 
 func cpuTime(metrics controlplane.Metrics) time.Duration {
-	return time.Duration(metrics.Sum("process_cpu_seconds_total", nil) * float64(time.Second))
+	return time.Duration(metrics.Sum(cpuMetric, nil) * float64(time.Second))
+}
+
+func ownCPUTime() time.Duration {
+	var own syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &own) // fails only for a bad argument
+	return time.Duration(own.Utime.Nano() + own.Stime.Nano())
+}
+
+// cores is how many the CPU time kept busy, on average.
+func (u usage) cores(cpu time.Duration) float64 { return cpu.Seconds() / u.elapsed.Seconds() }
+
+func (u usage) formatCores(cpu time.Duration) string {
+	if cpu == 0 {
+		return formatCPU(cpu)
+	}
+	return fmt.Sprintf("%s (%.2f cores)", formatCPU(cpu), u.cores(cpu))
 }
 
 // formatCPU shows a dash for a server that did not run or does not report it.

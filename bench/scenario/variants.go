@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"seawall.dev/seawall/bench/load"
@@ -12,6 +13,7 @@ import (
 
 const (
 	stormNamespace = "telemetry"
+	stormWorkload  = "agent"
 	allPodsPath    = "/api/v1/pods"
 )
 
@@ -81,7 +83,7 @@ func (v variant) plans(routes []string) []routePlan {
 // seedAgents creates them all before the first run, so that every variant lists
 // the same pods.
 func (l *lab) seedAgents(ctx context.Context, chosen []variant, count int) (map[credentials][]controlplane.Identity, error) {
-	if err := l.cluster.ReadersNamespace(ctx, stormNamespace); err != nil {
+	if err := errors.Join(l.cluster.ReadersNamespace(ctx, stormNamespace), l.cluster.Election(ctx, stormNamespace, stormWorkload)); err != nil {
 		return nil, err
 	}
 	agents := map[credentials][]controlplane.Identity{}
@@ -110,6 +112,6 @@ func (l *lab) issueAgents(ctx context.Context, kind credentials, count int) ([]c
 		}
 		return ids, err
 	default:
-		return l.cluster.Workload(ctx, seed.Workload{Namespace: stormNamespace, Name: "agent", Pods: count})
+		return l.cluster.Workload(ctx, seed.Workload{Namespace: stormNamespace, Name: stormWorkload, Pods: count})
 	}
 }

@@ -23,20 +23,33 @@ func (c *Cluster) ReadersNamespace(ctx context.Context, namespace string) error 
 	if err := c.ensureNamespace(ctx, namespace); err != nil {
 		return err
 	}
-	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: namespace + ":readers"}, Rules: []rbacv1.PolicyRule{{
+	return c.AllowAccounts(ctx, namespace, "readers", rbacv1.PolicyRule{
 		APIGroups: []string{rbacv1.APIGroupAll}, Resources: []string{rbacv1.ResourceAll}, Verbs: []string{"get", "list", "watch"},
-	}}}
+	})
+}
+
+// AllowAccounts gives all service accounts of a namespace a role, in every namespace.
+func (c *Cluster) AllowAccounts(ctx context.Context, namespace, role string, rule rbacv1.PolicyRule) error {
+	// The access check names no groups, so it needs a subject of its own.
+	witness := "system:serviceaccount:" + namespace + ":default"
+	return c.allow(ctx, namespace+":"+role, rule, witness, rbacv1.Subject{Kind: rbacv1.GroupKind, Name: AccountsGroup(namespace)})
+}
+
+// AllowUser gives a user a role, in every namespace.
+func (c *Cluster) AllowUser(ctx context.Context, user string, rule rbacv1.PolicyRule) error {
+	return c.allow(ctx, user, rule, user)
+}
+
+// allow returns once the rule is in effect for user.
+func (c *Cluster) allow(ctx context.Context, name string, rule rbacv1.PolicyRule, user string, others ...rbacv1.Subject) error {
+	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: []rbacv1.PolicyRule{rule}}
 	if _, err := c.cp.Client.RbacV1().ClusterRoles().Create(ctx, role, metav1.CreateOptions{}); err != nil {
 		return err
 	}
-	// The access check names no groups, so it needs a subject of its own.
-	witness := "system:serviceaccount:" + namespace + ":default"
-	if err := c.bind(ctx, role.Name, role.Name,
-		rbacv1.Subject{Kind: rbacv1.GroupKind, Name: AccountsGroup(namespace)},
-		rbacv1.Subject{Kind: rbacv1.UserKind, Name: witness}); err != nil {
+	if err := c.bind(ctx, name, name, append(others, rbacv1.Subject{Kind: rbacv1.UserKind, Name: user})...); err != nil {
 		return err
 	}
-	return c.cp.WaitForAccess(ctx, witness, authorizationv1.ResourceAttributes{Verb: "list", Resource: "pods"})
+	return c.cp.WaitForAccess(ctx, user, authorizationv1.ResourceAttributes{Verb: rule.Verbs[0], Group: rule.APIGroups[0], Resource: rule.Resources[0]})
 }
 
 // Operator returns a certificate user who is bound to cluster-admin. Unlike a

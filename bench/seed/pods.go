@@ -52,6 +52,12 @@ func (c *Cluster) createPods(ctx context.Context, count int) error {
 	})
 }
 
+// PodPath returns where the i-th application pod is.
+func (c *Cluster) PodPath(i int) string {
+	pod := c.appPod(i, 0)
+	return "/api/v1/namespaces/" + pod.Namespace + "/pods/" + pod.Name
+}
+
 func (c *Cluster) createAppNamespaces(ctx context.Context) error {
 	return load.ForEach(ctx, appNamespaces, func(ctx context.Context, i int) error {
 		return c.ensureNamespace(ctx, appNamespace(i))

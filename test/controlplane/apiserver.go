@@ -115,7 +115,8 @@ func (s *APIServer) Thaw() error { return s.process.signal(syscall.SIGCONT) }
 // Log returns the output of all its runs so far.
 func (s *APIServer) Log() string { return s.process.logFrom(0) }
 
-// Metrics scrapes the apiserver directly.
-func (s *APIServer) Metrics(ctx context.Context) (Metrics, error) {
-	return scrape(ctx, s.adminHTTP, s.URL+"/metrics")
+// Metrics scrapes the apiserver directly. Naming the counters and gauges that are
+// wanted saves parsing the rest of a long page.
+func (s *APIServer) Metrics(ctx context.Context, only ...string) (Metrics, error) {
+	return scrape(ctx, s.adminHTTP, s.URL+"/metrics", only...)
 }

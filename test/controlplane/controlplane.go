@@ -69,6 +69,7 @@ type ControlPlane struct {
 
 	temporary bool
 	etcd      *process
+	etcdURL   string
 
 	mu       sync.Mutex
 	seawalls []*Seawall
@@ -96,12 +97,11 @@ func (cp *ControlPlane) start(ctx context.Context, opts Options) error {
 	if err := cp.writeCredentials(opts.StaticTokens); err != nil {
 		return err
 	}
-	etcdURL, err := cp.startEtcd(ctx)
-	if err != nil {
+	if err := cp.startEtcd(ctx); err != nil {
 		return err
 	}
 	for i := range max(opts.APIServers, 1) {
-		server, err := cp.newAPIServer(fmt.Sprintf("apiserver-%d", i), etcdURL, opts)
+		server, err := cp.newAPIServer(fmt.Sprintf("apiserver-%d", i), cp.etcdURL, opts)
 		if err != nil {
 			return err
 		}

@@ -6,14 +6,15 @@ import (
 	"net/http"
 )
 
-// startEtcd returns the client URL of a healthy single-member etcd.
-func (cp *ControlPlane) startEtcd(ctx context.Context) (string, error) {
+// startEtcd returns once a single-member etcd is healthy.
+func (cp *ControlPlane) startEtcd(ctx context.Context) error {
 	client, clientErr := FreeAddress()
 	peer, peerErr := FreeAddress()
 	if err := errors.Join(clientErr, peerErr); err != nil {
-		return "", err
+		return err
 	}
 	clientURL, peerURL := "http://"+client, "http://"+peer
+	cp.etcdURL = clientURL
 	cp.etcd = &process{
 		name:    "etcd",
 		program: cp.Tools.Etcd,
@@ -30,5 +31,10 @@ func (cp *ControlPlane) startEtcd(ctx context.Context) (string, error) {
 			"--log-level=warn",
 		},
 	}
-	return clientURL, cp.etcd.start(ctx, answersOK(http.DefaultClient, clientURL+"/health"))
+	return cp.etcd.start(ctx, answersOK(http.DefaultClient, clientURL+"/health"))
+}
+
+// EtcdMetrics scrapes the apiservers' etcd, as [APIServer.Metrics] does.
+func (cp *ControlPlane) EtcdMetrics(ctx context.Context, only ...string) (Metrics, error) {
+	return scrape(ctx, http.DefaultClient, cp.etcdURL+"/metrics", only...)
 }

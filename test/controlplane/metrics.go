@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
@@ -53,10 +54,14 @@ func matches(series model.Metric, name string, match Labels) bool {
 	return true
 }
 
-func scrape(ctx context.Context, client *http.Client, url string) (Metrics, error) {
+// scrape parses only the named counters and gauges, if any are named.
+func scrape(ctx context.Context, client *http.Client, url string, only ...string) (Metrics, error) {
 	text, err := get(ctx, client, url)
 	if err != nil {
 		return Metrics{}, err
+	}
+	if len(only) > 0 {
+		text = linesOf(text, only)
 	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
@@ -72,4 +77,13 @@ func scrape(ctx context.Context, client *http.Client, url string) (Metrics, erro
 		metrics.samples = append(metrics.samples, samples...)
 	}
 	return metrics, nil
+}
+
+func linesOf(page []byte, names []string) (kept []byte) {
+	for line := range bytes.Lines(page) {
+		if end := bytes.IndexAny(line, "{ "); end > 0 && slices.Contains(names, string(line[:end])) {
+			kept = append(kept, line...)
+		}
+	}
+	return kept
 }

@@ -28,7 +28,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(allCommand(), stormCommand(), listStormCommand(), coldReviewsCommand(), informersCommand(),
+	root.AddCommand(allCommand(), stormCommand(), listStormCommand(), otherStormsCommand(), coldReviewsCommand(), informersCommand(),
 		reviewStormCommand(), correctnessCommand(), fairnessCommand(),
 		failoverCommand(), reconnectCommand(), soakCommand(), upCommand())
 	return root
@@ -44,6 +44,17 @@ func listStormCommand() *cobra.Command {
 	listFlag(cmd, &s.Variants, "variant", []string{"plain"}, scenario.VariantNames(), "forms of the storm")
 	listFlag(cmd, &s.Routes, "routes", []string{"direct", "seawall"}, scenario.RouteNames(),
 		"stock APF, APF tuned for the culprit, seawall, or seawall with --share-lists")
+	return cmd
+}
+
+func otherStormsCommand() *cobra.Command {
+	var s scenario.OtherStorms
+	cmd := scenarioCommand("other-storms", "An agent on every node keeps getting, writing or watching, beside leases and other probes", &s, &s.Setup, defaultNodes)
+	addPodsFlag(cmd, &s.Pods)
+	addBaselineFlag(cmd, &s.Baseline)
+	durationFlag(cmd, &s.Duration, "duration", stormDuration, time.Second, 10*time.Minute, "length of each storm")
+	addOtherStormFlags(cmd, &s)
+	listFlag(cmd, &s.Routes, "routes", scenario.PlainRouteNames(), scenario.PlainRouteNames(), "ways to the apiserver")
 	return cmd
 }
 
@@ -143,6 +154,15 @@ func addStormFlags(cmd *cobra.Command, interval, duration *time.Duration) {
 	durationFlag(cmd, interval, "interval", stormInterval, time.Second, time.Minute,
 		"time between one agent's LISTs, after which an unanswered one fails")
 	durationFlag(cmd, duration, "duration", stormDuration, time.Second, 10*time.Minute, "how long agents start new LISTs")
+}
+
+func addOtherStormFlags(cmd *cobra.Command, s *scenario.OtherStorms) {
+	listFlag(cmd, &s.Storms, "storm", scenario.OtherStormNames(), scenario.OtherStormNames(), "storms that are not LISTs")
+	countFlag(cmd, &s.ObjectKB, "object-kb", 900, 1, 1000, "size of the ConfigMap in the get and get-fast storms")
+	durationFlag(cmd, &s.GetInterval, "get-interval", 5*time.Second, 250*time.Millisecond, time.Minute, "time between one agent's GETs in the get storm")
+	durationFlag(cmd, &s.FastGetInterval, "get-fast-interval", 2*time.Second, 250*time.Millisecond, time.Minute, "the same in the get-fast storm")
+	countFlag(cmd, &s.WriteRate, "write-rate", 1000, 1, 5000, "Events a second in the write storm, from all agents together")
+	countFlag(cmd, &s.ChangeRate, "change-rate", 40, 1, 1000, "pods changed a second in the watch storm")
 }
 
 func addScrapeFlags(cmd *cobra.Command, s *scenario.Scrapes) {

@@ -1,0 +1,156 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/test/controlplane"
+)
+
+// OtherStorms has an agent on every node repeat a request that is no LIST,
+// beside the probes of [ListStorm].
+type OtherStorms struct {
+	Setup
+	Pods, ObjectKB               int
+	GetInterval, FastGetInterval time.Duration
+	// The rates are for a second: Events written, and pods changed.
+	WriteRate, ChangeRate int
+	Duration, Baseline    time.Duration
+	Storms, Routes        []string
+}
+
+// An otherStorm is one kind of traffic.
+type otherStorm struct {
+	name, description string
+	// overrun is how long its last requests may outlast the storm.
+	overrun time.Duration
+	// prepare runs before the baseline, and returns the traffic.
+	prepare func(context.Context, *stormStage) (func(), error)
+}
+
+// A stormStage is one run of a storm: who takes part, and what became of their requests.
+type stormStage struct {
+	stormCast
+	lab    *lab
+	via    route
+	probes *probeSet
+	fleet  load.Fleet // the agents
+
+	requests load.Recorder
+	// Only a storm of watches has these.
+	changes   load.Recorder
+	delivered atomic.Int64
+}
+
+// A stormCast is the identities that all the storms share.
+type stormCast struct {
+	who     stormProbers
+	agents  []controlplane.Identity
+	changer controlplane.Identity
+}
+
+type otherResult struct {
+	trial
+	requests, changes load.Summary
+	// Each change that was served is due to every agent.
+	delivered, due int
+}
+
+func (s OtherStorms) kinds() []otherStorm {
+	return []otherStorm{s.getStorm("get", s.GetInterval), s.getStorm("get-fast", s.FastGetInterval), s.writeStorm(), s.watchStorm()}
+}
+
+// OtherStormNames returns the values of OtherStorms.Storms.
+func OtherStormNames() (names []string) {
+	for _, kind := range (OtherStorms{}).kinds() {
+		names = append(names, kind.name)
+	}
+	return names
+}
+
+func (s OtherStorms) chosen() []otherStorm {
+	return slices.DeleteFunc(s.kinds(), func(kind otherStorm) bool { return !slices.Contains(s.Storms, kind.name) })
+}
+
+// Run prints a table for each storm, and fails if a probe failed through seawall.
+func (s OtherStorms) Run(ctx context.Context, out io.Writer) error {
+	return s.inLab(ctx, out, "", func(l *lab) error {
+		cast, err := s.seed(ctx, l)
+		if err != nil {
+			return err
+		}
+		var problems []error
+		for _, kind := range s.chosen() {
+			runs, err := onEachRoute(ctx, l, plainPlans(s.Routes), func(via route) (otherResult, error) {
+				return s.storm(ctx, l, via, kind, cast)
+			})
+			if err != nil {
+				return errors.Join(append(problems, err)...)
+			}
+			printOtherStorm(out, kind, runs)
+			if err := judgeTrials(runs); err != nil {
+				problems = append(problems, fmt.Errorf("storm %s: %w", kind.name, err))
+			}
+		}
+		return errors.Join(problems...)
+	})
+}
+
+// seed prepares every storm, so that each meets the same cluster whichever are chosen.
+func (s OtherStorms) seed(ctx context.Context, l *lab) (cast stormCast, err error) {
+	who, agents, err := ListStorm{Setup: s.Setup, Pods: s.Pods}.seed(ctx, l, variants[:1])
+	if err != nil {
+		return cast, err
+	}
+	changer, err := l.seedChanger(ctx)
+	return stormCast{who, agents[oneAccount], changer}, errors.Join(err, s.seedLargeObject(ctx, l), l.allowEvents(ctx))
+}
+
+func (s OtherStorms) storm(ctx context.Context, l *lab, via route, kind otherStorm, cast stormCast) (_ otherResult, err error) {
+	limit := s.Duration + kind.overrun
+	stage := &stormStage{stormCast: cast, lab: l, via: via}
+	if stage.probes, stage.fleet, err = l.connectStorm(ctx, via, cast.who, cast.agents, s.Baseline+limit); err != nil {
+		return otherResult{}, err
+	}
+	defer stage.probes.close()
+	traffic, err := kind.prepare(ctx, stage)
+	if err != nil {
+		return otherResult{}, err
+	}
+	t, err := l.runTrial(ctx, via, stage.probes, s.Baseline, disturbance{
+		title: fmt.Sprintf("Storm %s, %s: %s, for %s", kind.name, via.name, kind.description, s.Duration),
+		limit: limit,
+		run: func() {
+			end := time.Now().Add(s.Duration)
+			traffic()
+			pause(ctx, time.Until(end))
+		},
+		status: func() string { return "its requests failed: " + report.Failures(stage.requests.Summary()) },
+	})
+	result := otherResult{trial: t, requests: stage.requests.Summary(), changes: stage.changes.Summary(), delivered: int(stage.delivered.Load())}
+	result.due = result.changes.Served() * len(stage.fleet)
+	l.showFailures("request of the storm", result.requests)
+	l.showFailures("change of a pod", result.changes)
+	return result, err
+}
+
+func printOtherStorm(out io.Writer, kind otherStorm, runs []otherResult) {
+	fmt.Fprintf(out, "\nStorm %s: %s\n", kind.name, kind.description)
+	trialTable(runs, func(row func(string, func(otherResult) string)) {
+		row("Storm: requests served", func(r otherResult) string { return report.Share(r.requests.Served(), r.requests.Sent) })
+		row("Storm: requests failed", func(r otherResult) string { return report.Failures(r.requests) })
+		if runs[0].changes.Sent > 0 {
+			row("Storm: changes of pods failed", func(r otherResult) string { return report.Failures(r.changes) })
+			row("Storm: latency of a change, p50 / p99", func(r otherResult) string { return report.Latency(r.changes) })
+			row("Storm: events delivered", func(r otherResult) string { return report.Share(r.delivered, r.due) })
+		}
+		row("Storm: named after", otherResult.formatNamedAfter)
+	}).Print(out)
+}
