@@ -42,7 +42,7 @@ type Download struct {
 // clients cost the machine little.
 func (c *Client) List(ctx context.Context, list List) (Download, error) {
 	for attempt := 1; ; attempt++ {
-		size, err := c.listOnce(ctx, list)
+		size, err := c.ListOnce(ctx, list)
 		refused, ok := errors.AsType[*refusal](err)
 		if !ok || !refused.retriable || attempt > maxRetries || !sleepUntil(ctx, time.Now().Add(refused.retryAfter)) {
 			return Download{Attempts: attempt, Bytes: size}, err
@@ -72,7 +72,8 @@ func newRefusal(resp *http.Response) *refusal {
 	}
 }
 
-func (c *Client) listOnce(ctx context.Context, list List) (int64, error) {
+// ListOnce does not retry, so that every refusal is seen. It returns the size of the answer.
+func (c *Client) ListOnce(ctx context.Context, list List) (int64, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+list.Path, nil)
 	if err != nil {
 		return 0, err

@@ -52,6 +52,7 @@ type lab struct {
 	hasty        bool
 	out          io.Writer
 	progress     *report.Progress
+	backends     []*seed.Backend // closed with the lab
 }
 
 // inLab runs experiment and then stops every server. An empty dir is temporary.
@@ -69,7 +70,12 @@ func (s Setup) inLabWith(ctx context.Context, out io.Writer, opts controlplane.O
 	if l.cp, err = controlplane.Start(ctx, opts); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, l.cp.Stop()) }()
+	defer func() {
+		err = errors.Join(err, l.cp.Stop())
+		for _, backend := range l.backends {
+			backend.Close()
+		}
+	}()
 
 	version, err := l.cp.Client.Discovery().ServerVersion()
 	if err != nil {

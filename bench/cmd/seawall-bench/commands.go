@@ -28,7 +28,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(allCommand(), stormCommand(), listStormCommand(), otherStormsCommand(), coldReviewsCommand(), informersCommand(),
+	root.AddCommand(allCommand(), stormCommand(), listStormCommand(), otherStormsCommand(), harmCommand(), coldReviewsCommand(), informersCommand(),
 		reviewStormCommand(), correctnessCommand(), fairnessCommand(),
 		failoverCommand(), reconnectCommand(), soakCommand(), upCommand())
 	return root
@@ -54,7 +54,17 @@ func otherStormsCommand() *cobra.Command {
 	addBaselineFlag(cmd, &s.Baseline)
 	durationFlag(cmd, &s.Duration, "duration", stormDuration, time.Second, 10*time.Minute, "length of each storm")
 	addOtherStormFlags(cmd, &s)
-	listFlag(cmd, &s.Routes, "routes", scenario.PlainRouteNames(), scenario.PlainRouteNames(), "ways to the apiserver")
+	addPlainRoutesFlag(cmd, &s.Routes)
+	return cmd
+}
+
+func harmCommand() *cobra.Command {
+	s := defaultHarm()
+	cmd := scenarioCommand("harm", "Honest clients use a calm apiserver, and must not notice seawall", &s, &s.Setup, s.Nodes)
+	listFlag(cmd, &s.Cases, "case", s.Cases, scenario.HarmCaseNames(), "kinds of honest traffic")
+	addPlainRoutesFlag(cmd, &s.Routes)
+	countFlag(cmd, &s.WatchEvents, "watch-events", s.WatchEvents, 1, 1000, "ConfigMaps that the slow watcher replays")
+	durationFlag(cmd, &s.WatchInterval, "watch-interval", s.WatchInterval, time.Millisecond, 2*time.Second, "how long the slow watcher takes over each")
 	return cmd
 }
 
@@ -163,6 +173,10 @@ func addOtherStormFlags(cmd *cobra.Command, s *scenario.OtherStorms) {
 	durationFlag(cmd, &s.FastGetInterval, "get-fast-interval", 2*time.Second, 250*time.Millisecond, time.Minute, "the same in the get-fast storm")
 	countFlag(cmd, &s.WriteRate, "write-rate", 1000, 1, 5000, "Events a second in the write storm, from all agents together")
 	countFlag(cmd, &s.ChangeRate, "change-rate", 40, 1, 1000, "pods changed a second in the watch storm")
+}
+
+func addPlainRoutesFlag(cmd *cobra.Command, target *[]string) {
+	listFlag(cmd, target, "routes", scenario.PlainRouteNames(), scenario.PlainRouteNames(), "ways to the apiserver")
 }
 
 func addScrapeFlags(cmd *cobra.Command, s *scenario.Scrapes) {

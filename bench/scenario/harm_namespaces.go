@@ -1,0 +1,108 @@
+package scenario
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+
+	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/bench/seed"
+	"seawall.dev/seawall/test/controlplane"
+)
+
+const (
+	managedNamespaces = 40
+	listsAtOnce       = 50
+	leaseWriteRate    = 100
+)
+
+var managedKinds = []string{
+	"configmaps", "endpoints", "limitranges", "persistentvolumeclaims", "pods",
+	"podtemplates", "replicationcontrollers", "resourcequotas", "secrets", "services",
+}
+
+// namespacesCase is a GitOps controller that is limited to named namespaces.
+func namespacesCase() harmCase {
+	return harmCase{
+		name:        "namespaces",
+		description: fmt.Sprintf("one account lists %d kinds in %d empty namespaces, %d at a time", len(managedKinds), managedNamespaces, listsAtOnce),
+		seed: func(ctx context.Context, l *lab) (honestTraffic, error) {
+			controller, err := l.seedReaders(ctx, "gitops", 1)
+			if err != nil {
+				return nil, err
+			}
+			send := func(ctx context.Context, via route) (HarmRun, error) { return l.listNamespaces(ctx, via, controller) }
+			return send, load.ForEach(ctx, managedNamespaces, func(ctx context.Context, i int) error {
+				return l.cp.CreateNamespace(ctx, managedNamespace(i))
+			})
+		},
+	}
+}
+
+func managedNamespace(i int) string { return fmt.Sprint("app-", i) }
+
+// seedReaders returns the pods of a workload that may read everything, in a
+// namespace of the same name.
+func (l *lab) seedReaders(ctx context.Context, name string, pods int) ([]controlplane.Identity, error) {
+	if err := l.cluster.ReadersNamespace(ctx, name); err != nil {
+		return nil, err
+	}
+	return l.cluster.Workload(ctx, seed.Workload{Namespace: name, Name: name, Pods: pods})
+}
+
+func (l *lab) listNamespaces(ctx context.Context, via route, ids []controlplane.Identity) (run HarmRun, err error) {
+	controller, err := via.connect(ctx, ids)
+	if err != nil {
+		return run, err
+	}
+	defer controller.Close()
+	err = l.whileEtcdMoves(ctx, func() {
+		var lists load.Recorder
+		var listing errgroup.Group
+		listing.SetLimit(listsAtOnce)
+		start := time.Now()
+		for i := range managedNamespaces {
+			for _, kind := range managedKinds {
+				listing.Go(func() error {
+					listOnce(ctx, &lists, controller[0], "/api/v1/namespaces/"+managedNamespace(i)+"/"+kind+"?limit=500")
+					return nil
+				})
+			}
+		}
+		_ = listing.Wait() // the recorder has the failures
+		run = HarmRun{Took: time.Since(start), Requests: lists.Summary()}
+	})
+	return run, err
+}
+
+// whileEtcdMoves keeps writing a lease, so that a consistent LIST has to wait for
+// its watch cache, as in a live cluster. The writer stands for all other clients, so
+// it goes directly and meets no client's rate.
+func (l *lab) whileEtcdMoves(ctx context.Context, work func()) error {
+	kubelet, err := load.Connect(ctx, l.cp.Direct(), l.cluster.Kubelets[:1])
+	if err != nil {
+		return err
+	}
+	defer kubelet.Close()
+	lease, err := kubelet[0].HoldLease(ctx, corev1.NamespaceNodeLease, l.cluster.Nodes[0])
+	if err != nil {
+		return err
+	}
+	var writes load.Recorder
+	writer := load.Probe{Clients: 1, Every: time.Second / leaseWriteRate, Send: func(ctx context.Context, _ load.Turn) error { return lease.Renew(ctx) }}
+	over := make(chan struct{})
+	go func() {
+		defer close(over)
+		work()
+	}()
+	writer.Run(ctx, &writes, patience, over)
+	<-over
+	if s := writes.Summary(); s.Failed > 0 {
+		return fmt.Errorf("direct writes of a lease failed: %s", report.Failures(s))
+	}
+	return nil
+}
