@@ -50,6 +50,32 @@ func (c ColdReviews) Run(ctx context.Context, out io.Writer) error {
 	})
 }
 
+// Compare repeats the burst, each time with a new token.
+func (c ColdReviews) Compare(ctx context.Context, out io.Writer, rounds int) (runs Routes[LoadRun], err error) {
+	err = c.inLab(ctx, out, "", func(l *lab) error {
+		who, err := l.seedProbers(ctx)
+		if err != nil {
+			return err
+		}
+		unseen, err := l.seedScraper(ctx, "scraper", rounds*len(PlainRouteNames()), nil)
+		if err != nil {
+			return err
+		}
+		runs, err = bothWaysInRounds(ctx, l, rounds, func(via route) (LoadRun, error) {
+			result, err := c.burst(ctx, l, via, who, unseen[0].Token)
+			if err != nil {
+				return LoadRun{}, err
+			}
+			unseen = unseen[1:]
+			run := result.loadRun(result.sent)
+			run.Offered = reviewsPerScrape * c.Nodes
+			return run, nil
+		})
+		return err
+	})
+	return runs, err
+}
+
 func (c ColdReviews) burst(ctx context.Context, l *lab, via route, who probers, token string) (burstResult, error) {
 	limit := max(c.Baseline, reviewsPerScrape*load.Timeout)
 	probes, err := l.connectProbes(ctx, via, who, c.Baseline+limit)

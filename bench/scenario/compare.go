@@ -18,6 +18,7 @@ type StormRun struct {
 	Timeline []load.Sample
 	// Others only counts: it adds up all the probes but the node leases.
 	QuietLeases, Leases, Others, Lists load.Summary
+	Leaders                            []LeaderOutcome
 }
 
 // Compare repeats the plain storm directly, with tuned APF and through seawall, and
@@ -51,11 +52,34 @@ func (s ListStorm) Compare(ctx context.Context, out io.Writer, rounds int) ([][]
 	})
 }
 
+// CompareReplicas repeats the plain storm through one seawall and through s.Replicas.
+func (s ListStorm) CompareReplicas(ctx context.Context, out io.Writer, rounds int) (one, several []LoadRun, err error) {
+	err = s.inLab(ctx, out, "", func(l *lab) error {
+		who, agents, err := s.seed(ctx, l, variants[:1])
+		if err != nil {
+			return err
+		}
+		plans := append(withReplicas([]routePlan{seawallPlan}, s.Replicas), seawallPlan)
+		runs, err := inRounds(ctx, l, plans, rounds, func(via route) (LoadRun, error) {
+			result, err := s.storm(ctx, l, via, variants[0], who, agents[variants[0].credentials])
+			if err != nil {
+				return LoadRun{}, err
+			}
+			return result.loadRun(result.lists), nil
+		})
+		if err == nil {
+			several, one = runs[0], runs[1]
+		}
+		return err
+	})
+	return one, several, err
+}
+
 func (r listResult) asRun() StormRun {
 	quiet, leases := r.quiet[0], r.disturbed[0]
 	run := StormRun{
 		Route: r.route, Began: r.began, Timeline: slices.Concat(quiet.samples, leases.samples),
-		QuietLeases: quiet.Summary, Leases: leases.Summary, Lists: r.lists,
+		QuietLeases: quiet.Summary, Leases: leases.Summary, Lists: r.lists, Leaders: r.outcome().Leaders,
 	}
 	for _, probe := range r.disturbed[1:] {
 		run.Others.Sent += probe.Sent

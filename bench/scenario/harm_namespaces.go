@@ -3,6 +3,7 @@ package scenario
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -93,14 +94,14 @@ func (l *lab) whileEtcdMoves(ctx context.Context, work func()) error {
 		return err
 	}
 	var writes load.Recorder
-	writer := load.Probe{Clients: 1, Every: time.Second / leaseWriteRate, Send: func(ctx context.Context, _ load.Turn) error { return lease.Renew(ctx) }}
-	over := make(chan struct{})
-	go func() {
-		defer close(over)
-		work()
-	}()
-	writer.Run(ctx, &writes, patience, over)
-	<-over
+	writing, stop := context.WithCancel(ctx)
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		load.Loop{Workers: 1, For: patience, MaxPerSecond: leaseWriteRate}.Run(writing, func() { writes.Measure(ctx, time.Now(), lease.Renew) })
+	})
+	work()
+	stop()
+	writer.Wait()
 	if s := writes.Summary(); s.Failed > 0 {
 		return fmt.Errorf("direct writes of a lease failed: %s", report.Failures(s))
 	}

@@ -77,6 +77,29 @@ func (s Informers) Run(ctx context.Context, out io.Writer) error {
 	})
 }
 
+// Compare repeats the start. A run's requests are the pairs of informers.
+func (s Informers) Compare(ctx context.Context, out io.Writer, rounds int) (runs Routes[LoadRun], err error) {
+	err = s.inLab(ctx, out, "", func(l *lab) error {
+		who, err := l.seedProbers(ctx)
+		if err != nil {
+			return err
+		}
+		ids, err := s.seed(ctx, l)
+		if err != nil {
+			return err
+		}
+		runs, err = bothWaysInRounds(ctx, l, rounds, func(via route) (LoadRun, error) {
+			result, err := s.startTogether(ctx, l, via, who, ids)
+			if err != nil {
+				return LoadRun{}, err
+			}
+			return result.loadRun(result.agents), nil
+		})
+		return err
+	})
+	return runs, err
+}
+
 func (s Informers) seed(ctx context.Context, l *lab) (ids starters, err error) {
 	if err := l.seedPods(ctx, s.Pods); err != nil {
 		return ids, err

@@ -103,6 +103,55 @@ func (s OtherStorms) Run(ctx context.Context, out io.Writer) error {
 	})
 }
 
+// An OtherStormResult is the runs of one storm.
+type OtherStormResult struct {
+	Name, Description string
+	Routes[LoadRun]
+}
+
+// Compare repeats each storm through seawall. It sends each directly only once, to
+// show that it is a storm, and last, so that no backlog reaches the runs that are judged.
+func (s OtherStorms) Compare(ctx context.Context, out io.Writer, rounds int) ([]OtherStormResult, error) {
+	chosen := s.chosen()
+	results := make([]OtherStormResult, len(chosen))
+	return results, s.inLab(ctx, out, "", func(l *lab) error {
+		cast, err := s.seed(ctx, l)
+		if err != nil {
+			return err
+		}
+		repeat := func(kind otherStorm, plan routePlan, rounds int) ([]LoadRun, error) {
+			runs, err := inRounds(ctx, l, []routePlan{plan}, rounds, func(via route) (LoadRun, error) {
+				result, err := s.storm(ctx, l, via, kind, cast)
+				if err != nil {
+					return LoadRun{}, err
+				}
+				return result.asRun(), nil
+			})
+			return slices.Concat(runs...), err
+		}
+		for i, kind := range chosen {
+			results[i].Name, results[i].Description = kind.name, kind.description
+			if results[i].Seawall, err = repeat(kind, seawallPlan, rounds); err != nil {
+				return err
+			}
+		}
+		for i, kind := range chosen {
+			if results[i].Direct, err = repeat(kind, stockPlan, 1); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// asRun counts the changes of a watch storm, since they set its pace.
+func (r otherResult) asRun() LoadRun {
+	if r.changes.Sent > 0 {
+		return r.loadRun(r.changes)
+	}
+	return r.loadRun(r.requests)
+}
+
 // seed prepares every storm, so that each meets the same cluster whichever are chosen.
 func (s OtherStorms) seed(ctx context.Context, l *lab) (cast stormCast, err error) {
 	who, agents, err := ListStorm{Setup: s.Setup, Pods: s.Pods}.seed(ctx, l, variants[:1])

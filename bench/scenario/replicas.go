@@ -29,9 +29,8 @@ func (l *lab) onReplicas(ctx context.Context, plan routePlan, run func(route) er
 			err = errors.Join(err, replica.Stop())
 		}
 	}()
-	flags := slices.Concat(etcd.SeawallFlags, plan.seawallFlags, l.seawallFlags)
 	for range plan.replicas {
-		replica, err := l.cp.StartSeawall(ctx, controlplane.SeawallOptions{Flags: flags})
+		replica, err := l.startReplica(ctx, etcd, plan)
 		if err != nil {
 			return err
 		}
@@ -46,6 +45,10 @@ func (l *lab) onReplicas(ctx context.Context, plan routePlan, run func(route) er
 		}
 	}
 	return run(route{Endpoint: replicas[0].Endpoint, name: plan.name, seawall: replicas[0], peers: replicas[1:]})
+}
+
+func (l *lab) startReplica(ctx context.Context, etcd *controlplane.ReplicaEtcd, plan routePlan) (*controlplane.Seawall, error) {
+	return l.cp.StartSeawall(ctx, controlplane.SeawallOptions{Flags: slices.Concat(etcd.SeawallFlags, plan.seawallFlags, l.seawallFlags)})
 }
 
 // withReplicas has every plan that goes through seawall use that many.

@@ -37,6 +37,16 @@ func inRounds[Run any](ctx context.Context, l *lab, plans []routePlan, rounds in
 	return runs, nil
 }
 
+// bothWaysInRounds repeats a run directly and through seawall.
+func bothWaysInRounds[Run any](ctx context.Context, l *lab, rounds int, run func(route) (Run, error)) (Routes[Run], error) {
+	plans := []routePlan{seawallPlan, stockPlan}
+	runs, err := inRounds(ctx, l, plans, rounds, run)
+	if err != nil {
+		return Routes[Run]{}, err
+	}
+	return routesOf(plans, runs), nil
+}
+
 // inBackground starts all rounds at once, and returns when their routes are up.
 // The runs are filled in by the time that group is done, which also has any error.
 func inBackground[Run any](ctx context.Context, l *lab, group *errgroup.Group, plans []routePlan, rounds int, run func(context.Context, route) (Run, error)) [][]Run {

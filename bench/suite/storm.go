@@ -21,17 +21,15 @@ func (r *run) storm(ctx context.Context) ([]section, error) {
 	row := func(label string, u unit, value func(scenario.StormRun) float64) {
 		cells := []string{label}
 		for _, runs := range routes {
-			var values samples
-			for _, run := range runs {
-				values = append(values, value(run))
-			}
-			cells = append(cells, values.format(u))
+			cells = append(cells, samplesOf(runs, value).format(u))
 		}
 		rows = append(rows, cells)
 	}
-	percent := unit{"%", 0.01}
 	row("Node leases failed", percent, func(run scenario.StormRun) float64 { return run.Leases.FailedPart() })
 	row("Other probes failed", percent, func(run scenario.StormRun) float64 { return run.Others.FailedPart() })
+	for i, leader := range routes[0][0].Leaders {
+		row(leader.Name+" late", plain, func(run scenario.StormRun) float64 { return float64(run.Leaders[i].Late) })
+	}
 	row("Node lease p99, before the storm", milliseconds, func(run scenario.StormRun) float64 { return float64(run.QuietLeases.P99) })
 	row("Node lease p99, in the storm", milliseconds, func(run scenario.StormRun) float64 { return float64(run.Leases.P99) })
 	row("The storm's LISTs served, of "+report.Count(routes[0][0].Lists.Sent), plain, func(run scenario.StormRun) float64 { return float64(run.Lists.Sent - run.Lists.Failed) })

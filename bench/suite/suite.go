@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"seawall.dev/seawall/bench/report"
@@ -33,7 +34,12 @@ type Suite struct {
 	// Nodes and Watches are the largest sizes.
 	Nodes, Watches int
 	SteadyRate     int
-	Storm          scenario.ListStorm
+	// Replicas is the storm that goes through several seawalls.
+	Storm, Replicas scenario.ListStorm
+	Harm            scenario.Harm
+	Informers       scenario.Informers
+	ColdReviews     scenario.ColdReviews
+	OtherStorms     scenario.OtherStorms
 }
 
 type run struct {
@@ -41,6 +47,8 @@ type run struct {
 	out      io.Writer
 	progress *report.Progress
 	basis    basis
+	// startNext lets the next part begin, for a part that has nothing left but to wait.
+	startNext func()
 }
 
 type part struct {
@@ -50,6 +58,11 @@ type part struct {
 
 var parts = []part{
 	{"storm", (*run).storm},
+	{"replicas", (*run).replicas},
+	{"other-storms", (*run).otherStorms},
+	{"harm", (*run).harm},
+	{"informers", (*run).informers},
+	{"cold-reviews", (*run).coldReviews},
 	{"proxies", withLab((*run).proxies)},
 	{"apiserver", withLab((*run).apiserver)},
 	{"hot-paths", (*run).hotPaths},
@@ -85,22 +98,9 @@ func (s Suite) Run(ctx context.Context, out io.Writer) error {
 	if err := os.MkdirAll(s.Out, 0o755); err != nil {
 		return err
 	}
-	var sections []section
-	var problems []error
-	for _, p := range parts {
-		if !slices.Contains(s.Parts, p.name) {
-			continue
-		}
-		r.progress.Step("Measuring: " + p.name)
-		measured, err := p.measure(r, ctx)
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if err != nil {
-			problems = append(problems, fmt.Errorf("%s: %w", p.name, err))
-			measured = append(measured, section{title: "Failed: " + p.name, method: "This part ended with an error, which the run printed."})
-		}
-		sections = append(sections, measured...)
+	sections, problems := r.measureAll(ctx, slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return !slices.Contains(s.Parts, p.name) }))
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
 	if r.basis.known() {
 		sections = append(sections, r.basis.sizing())
@@ -112,6 +112,32 @@ func (s Suite) Run(ctx context.Context, out io.Writer) error {
 	}
 	fmt.Fprintln(out, "The report is in", file)
 	return errors.Join(problems...)
+}
+
+// measureAll runs one part after another, and returns their sections in that order.
+func (r *run) measureAll(ctx context.Context, chosen []part) ([]section, []error) {
+	sections, problems := make([][]section, len(chosen)), make([]error, len(chosen))
+	var running sync.WaitGroup
+	for i, p := range chosen {
+		if ctx.Err() != nil {
+			break
+		}
+		r.progress.Step("Measuring: " + p.name)
+		next := make(chan struct{})
+		startNext := sync.OnceFunc(func() { close(next) })
+		r.startNext = startNext
+		running.Go(func() {
+			defer startNext()
+			var err error
+			if sections[i], err = p.measure(r, ctx); err != nil {
+				problems[i] = fmt.Errorf("%s: %w", p.name, err)
+				sections[i] = append(sections[i], section{title: "Failed: " + p.name, method: "This part ended with an error, which the run printed."})
+			}
+		})
+		<-next
+	}
+	running.Wait()
+	return slices.Concat(sections...), problems
 }
 
 // inShortTurns averages several turns for each sample, because a machine's speed can

@@ -33,6 +33,34 @@ func TestShortRunReportsEveryContender(t *testing.T) {
 	}
 }
 
+// At this size the verdicts mean nothing, so it only counts them.
+func TestShortRunJudgesEveryStormAndHonestLoad(t *testing.T) {
+	setup := scenario.Setup{Nodes: 10, Hasty: true}
+	short := Suite{
+		Parts: []string{"replicas", "other-storms", "harm", "informers", "cold-reviews"}, Out: t.TempDir(), Rounds: 1,
+		Replicas: scenario.ListStorm{Setup: setup, Pods: 10, Replicas: 2, Interval: time.Second, Duration: time.Second, Baseline: time.Second},
+		OtherStorms: scenario.OtherStorms{
+			Setup: setup, Pods: 10, Storms: []string{"get", "write", "watch"}, Duration: time.Second, Baseline: time.Second,
+			ObjectKB: 1, GetInterval: time.Second, WriteRate: 10, ChangeRate: 10,
+		},
+		Harm:        scenario.Harm{Setup: setup, Cases: []string{"slow-watch"}, Routes: scenario.PlainRouteNames(), WatchEvents: 10, WatchInterval: time.Millisecond},
+		Informers:   scenario.Informers{Setup: setup, Pods: 10, Services: 1, Baseline: time.Second, SyncTimeout: time.Minute},
+		ColdReviews: scenario.ColdReviews{Setup: setup, Baseline: time.Second},
+	}
+	if err := short.Run(t.Context(), t.Output()); err != nil {
+		t.Fatal(err)
+	}
+	text, err := os.ReadFile(filepath.Join(short.Out, reportFile))
+	for want, count := range map[string]int{
+		"| at most 1.5x": 2, "| at most 2x": 1, "| at least 0.9x": 1, "| at most 10x": 3, "| at most 10 s": 3,
+		"| The culprit's leader leases late": 4, "writes served, of 10 | 10 | direct: 10 |": 3, "NaN": 0,
+	} {
+		if got := strings.Count(string(text), want); got != count {
+			t.Errorf("the report has %q %d times, want %d (%v)", want, got, count, err)
+		}
+	}
+}
+
 func TestFiguresAreJudgedByTheirMedianRatio(t *testing.T) {
 	ours, theirs := samples{1000, 4000, 2000}, samples{4000, 5000, 20_000}
 	for _, tt := range []struct {

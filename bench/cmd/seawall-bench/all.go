@@ -5,14 +5,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"seawall.dev/seawall/bench/scenario"
 	"seawall.dev/seawall/bench/suite"
 )
 
+const shortBaseline = 5 * time.Second
+
 func allCommand() *cobra.Command {
-	s := suite.Suite{SteadyRate: 1000, Storm: scenario.ListStorm{
-		Setup: scenario.Setup{Nodes: defaultNodes}, Pods: defaultPods, Interval: stormInterval, Duration: stormDuration, Baseline: defaultBaseline,
-	}}
+	s := suite.Suite{
+		SteadyRate: 1000, Storm: defaultListStorm(), Replicas: defaultListStorm(),
+		Harm: defaultHarm(), Informers: defaultInformers(), ColdReviews: defaultColdReviews(), OtherStorms: defaultOtherStorms(),
+	}
+	s.Replicas.Replicas = 3
+	// No target of these parts rests on the idle latency.
+	s.Replicas.Baseline, s.Informers.Baseline, s.ColdReviews.Baseline = shortBaseline, shortBaseline, shortBaseline
 	cmd := &cobra.Command{
 		Use:   "all",
 		Short: "Measure seawall beside its peers, and write one report",
@@ -20,6 +25,8 @@ func allCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return s.Run(cmd.Context(), cmd.OutOrStdout()) },
 	}
 	listFlag(cmd, &s.Parts, "parts", suite.PartNames(), suite.PartNames(), "what to measure")
+	addHarmCasesFlag(cmd, &s.Harm.Cases)
+	addOtherStormsFlag(cmd, &s.OtherStorms.Storms)
 	cmd.Flags().StringVar(&s.Out, "out", ".report", "`directory` for the report and its plot")
 	countFlag(cmd, &s.Rounds, "rounds", 3, 1, 20, "repeats of each measurement; quick ones get three times as many")
 	durationFlag(cmd, &s.Turn, "turn", 250*time.Millisecond, 10*time.Millisecond, time.Minute, "how long a contender is measured at a time")

@@ -48,7 +48,7 @@ func listStormCommand() *cobra.Command {
 }
 
 func otherStormsCommand() *cobra.Command {
-	var s scenario.OtherStorms
+	s := defaultOtherStorms()
 	cmd := scenarioCommand("other-storms", "An agent on every node keeps getting, writing or watching, beside leases and other probes", &s, &s.Setup, defaultNodes)
 	addPodsFlag(cmd, &s.Pods)
 	addBaselineFlag(cmd, &s.Baseline)
@@ -61,7 +61,7 @@ func otherStormsCommand() *cobra.Command {
 func harmCommand() *cobra.Command {
 	s := defaultHarm()
 	cmd := scenarioCommand("harm", "Honest clients use a calm apiserver, and must not notice seawall", &s, &s.Setup, s.Nodes)
-	listFlag(cmd, &s.Cases, "case", s.Cases, scenario.HarmCaseNames(), "kinds of honest traffic")
+	addHarmCasesFlag(cmd, &s.Cases)
 	addPlainRoutesFlag(cmd, &s.Routes)
 	countFlag(cmd, &s.WatchEvents, "watch-events", s.WatchEvents, 1, 1000, "ConfigMaps that the slow watcher replays")
 	durationFlag(cmd, &s.WatchInterval, "watch-interval", s.WatchInterval, time.Millisecond, 2*time.Second, "how long the slow watcher takes over each")
@@ -69,19 +69,19 @@ func harmCommand() *cobra.Command {
 }
 
 func coldReviewsCommand() *cobra.Command {
-	var s scenario.ColdReviews
-	cmd := scenarioCommand("cold-reviews", "Every kubelet reviews a new token at the same instant", &s, &s.Setup, maxNodes)
+	s := defaultColdReviews()
+	cmd := scenarioCommand("cold-reviews", "Every kubelet reviews a new token at the same instant", &s, &s.Setup, s.Nodes)
 	addBaselineFlag(cmd, &s.Baseline)
 	return cmd
 }
 
 func informersCommand() *cobra.Command {
-	var s scenario.Informers
+	s := defaultInformers()
 	cmd := scenarioCommand("informers", "Informers on every node and the usual exporters start together, which is no storm", &s, &s.Setup, defaultNodes)
 	addPodsFlag(cmd, &s.Pods)
 	addBaselineFlag(cmd, &s.Baseline)
-	countFlag(cmd, &s.Services, "services", 300, 1, 5000, "Services, all of which every node loads")
-	durationFlag(cmd, &s.SyncTimeout, "sync-timeout", 2*time.Minute, time.Second, 10*time.Minute, "how long a client may take to load")
+	countFlag(cmd, &s.Services, "services", s.Services, 1, 5000, "Services, all of which every node loads")
+	durationFlag(cmd, &s.SyncTimeout, "sync-timeout", s.SyncTimeout, time.Second, 10*time.Minute, "how long a client may take to load")
 	return cmd
 }
 
@@ -167,12 +167,20 @@ func addStormFlags(cmd *cobra.Command, interval, duration *time.Duration) {
 }
 
 func addOtherStormFlags(cmd *cobra.Command, s *scenario.OtherStorms) {
-	listFlag(cmd, &s.Storms, "storm", scenario.OtherStormNames(), scenario.OtherStormNames(), "storms that are not LISTs")
-	countFlag(cmd, &s.ObjectKB, "object-kb", 900, 1, 1000, "size of the ConfigMap in the get and get-fast storms")
-	durationFlag(cmd, &s.GetInterval, "get-interval", 5*time.Second, 250*time.Millisecond, time.Minute, "time between one agent's GETs in the get storm")
-	durationFlag(cmd, &s.FastGetInterval, "get-fast-interval", 2*time.Second, 250*time.Millisecond, time.Minute, "the same in the get-fast storm")
-	countFlag(cmd, &s.WriteRate, "write-rate", 1000, 1, 5000, "Events a second in the write storm, from all agents together")
-	countFlag(cmd, &s.ChangeRate, "change-rate", 40, 1, 1000, "pods changed a second in the watch storm")
+	addOtherStormsFlag(cmd, &s.Storms)
+	countFlag(cmd, &s.ObjectKB, "object-kb", s.ObjectKB, 1, 1000, "size of the ConfigMap in the get and get-fast storms")
+	durationFlag(cmd, &s.GetInterval, "get-interval", s.GetInterval, 250*time.Millisecond, time.Minute, "time between one agent's GETs in the get storm")
+	durationFlag(cmd, &s.FastGetInterval, "get-fast-interval", s.FastGetInterval, 250*time.Millisecond, time.Minute, "the same in the get-fast storm")
+	countFlag(cmd, &s.WriteRate, "write-rate", s.WriteRate, 1, 5000, "Events a second in the write storm, from all agents together")
+	countFlag(cmd, &s.ChangeRate, "change-rate", s.ChangeRate, 1, 1000, "pods changed a second in the watch storm")
+}
+
+func addOtherStormsFlag(cmd *cobra.Command, target *[]string) {
+	listFlag(cmd, target, "storm", scenario.OtherStormNames(), scenario.OtherStormNames(), "storms that are not LISTs")
+}
+
+func addHarmCasesFlag(cmd *cobra.Command, target *[]string) {
+	listFlag(cmd, target, "case", scenario.HarmCaseNames(), scenario.HarmCaseNames(), "kinds of honest traffic")
 }
 
 func addPlainRoutesFlag(cmd *cobra.Command, target *[]string) {

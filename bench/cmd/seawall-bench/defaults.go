@@ -10,7 +10,30 @@ import (
 
 func defaultHarm() scenario.Harm {
 	return scenario.Harm{
-		Setup: scenario.Setup{Nodes: 3}, Cases: scenario.HarmCaseNames(), Routes: scenario.PlainRouteNames(),
+		Setup: scenario.Setup{Nodes: 3}, Routes: scenario.PlainRouteNames(),
 		WatchEvents: 300, WatchInterval: time.Second,
 	}
+}
+
+func defaultListStorm() scenario.ListStorm {
+	return scenario.ListStorm{
+		Setup: scenario.Setup{Nodes: defaultNodes}, Pods: defaultPods, Interval: stormInterval, Duration: stormDuration, Baseline: defaultBaseline,
+	}
+}
+
+func defaultOtherStorms() scenario.OtherStorms {
+	return scenario.OtherStorms{
+		Setup: scenario.Setup{Nodes: defaultNodes}, Pods: defaultPods, Duration: stormDuration, Baseline: defaultBaseline,
+		ObjectKB: 900, GetInterval: 5 * time.Second, FastGetInterval: 2 * time.Second, WriteRate: 1000, ChangeRate: 40,
+	}
+}
+
+func defaultInformers() scenario.Informers {
+	return scenario.Informers{
+		Setup: scenario.Setup{Nodes: defaultNodes}, Pods: defaultPods, Services: 300, Baseline: defaultBaseline, SyncTimeout: 2 * time.Minute,
+	}
+}
+
+func defaultColdReviews() scenario.ColdReviews {
+	return scenario.ColdReviews{Setup: scenario.Setup{Nodes: maxNodes}, Baseline: defaultBaseline}
 }

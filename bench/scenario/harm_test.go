@@ -1,0 +1,47 @@
+package scenario
+
+import (
+	"testing"
+	"time"
+
+	"seawall.dev/seawall/bench/load"
+)
+
+func TestEveryHonestCaseWorksDirectly(t *testing.T) {
+	short := Harm{Setup: Setup{Nodes: 1, Hasty: true}, Cases: HarmCaseNames(), Routes: []string{"direct"}, WatchEvents: 20, WatchInterval: time.Millisecond}
+	results, err := short.Compare(t.Context(), t.Output(), 1, func() {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	served := map[string]int{}
+	for _, r := range results {
+		served[r.Name] = r.Direct[0].Requests.Served()
+	}
+	for name, want := range map[string]int{"namespaces": 400, "webhook": 3, "impersonation": 40, "upload": 1, "slow-watch": 1} {
+		if served[name] != want {
+			t.Errorf("%s: %d requests served, want %d", name, served[name], want)
+		}
+	}
+}
+
+func TestHarmIsAFailureOrADelayBeyondBothLimits(t *testing.T) {
+	took := func(ms time.Duration) []HarmRun { return []HarmRun{{Took: ms * time.Millisecond}} }
+	failed := []HarmRun{{Requests: load.Summary{Sent: 1, Failed: 1}}}
+	for _, tt := range []struct {
+		name            string
+		direct, seawall []HarmRun
+		pass            bool
+	}{
+		{"at the ratio", took(1000), took(1500), true},
+		{"beyond the ratio", took(1000), took(1501), false},
+		{"at the delay", took(10), took(210), true},
+		{"beyond the delay", took(10), took(211), false},
+		{"refused at once", took(10), failed, false},
+		{"refused, with nothing to compare", nil, failed, false},
+		{"broken directly", failed, took(10), false},
+	} {
+		if err := (HarmResult{Routes: Routes[HarmRun]{tt.direct, tt.seawall}}).judge(); (err == nil) != tt.pass {
+			t.Errorf("%s: error = %v, want a pass: %t", tt.name, err, tt.pass)
+		}
+	}
+}

@@ -1,0 +1,38 @@
+package suite
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/bench/scenario"
+)
+
+var namedInTime = atMost(float64(10 * time.Second))
+
+func (r *run) otherStorms(ctx context.Context) (sections []section, err error) {
+	results, err := r.OtherStorms.Compare(ctx, r.out, r.Rounds)
+	if err != nil {
+		return nil, err
+	}
+	for _, storm := range results {
+		c := againstDirect(storm.Routes)
+		sections = append(sections, section{
+			title: "The " + storm.Name + " storm",
+			method: fmt.Sprintf("For %g s, %s. It runs %d times through a cold seawall, and once directly.",
+				r.OtherStorms.Duration.Seconds(), storm.Description, r.Rounds),
+			rows: rowsOf(slices.Concat([]figure{
+				c.probesFailed(),
+				c.leaseP99(target{}),
+				c.figure("Node lease p99, against idle", times, func(run scenario.LoadRun) float64 { return float64(run.P99) / float64(run.QuietP99) }, atMost(10)),
+				c.namedAfter(namedInTime),
+			}, c.leadersLate(), []figure{
+				c.figure("The storm's GETs or writes served, of "+report.Count(c.ours[0].Offered), plain, served, target{}),
+				c.figure("Cores that the load generator used", plain, func(run scenario.LoadRun) float64 { return run.GeneratorCores }, target{}),
+			})),
+		})
+	}
+	return sections, nil
+}
