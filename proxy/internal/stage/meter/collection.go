@@ -39,16 +39,18 @@ type collection struct {
 
 	// Only for a replay.
 	replay   replayScanner
+	inflater *inflater // the replay's scanner, if it is gzipped
 	gap      time.Duration
 	quiet    *time.Timer
-	deadline time.Time
 	// The size and upstream time at the last progress beyond a trickle.
 	markSize int64
 	markTime time.Duration
 
-	mu         sync.Mutex // the quiet timer ends a replay from its own goroutine
+	mu         sync.Mutex // timers end a replay from their own goroutines
 	countUntil time.Time  // zero until it is over
+	overdue    *time.Timer
 	bytes      int64
+	inflated   int64
 	upstream   time.Duration
 }
 
@@ -67,17 +69,37 @@ func measure(response *http.Response, load *exchange.Load, waited time.Duration)
 		gzipped:  response.Header.Get("Content-Encoding") == "gzip",
 	}
 	if load.Shape.Verb == "watch" {
-		c.gap, c.deadline = quietGap, time.Now().Add(replayDeadline)
-		if !upgraded && !c.gzipped {
+		if !upgraded {
 			c.replay = scannerFor(strings.ToLower(response.Header.Get("Content-Type")))
 		}
-		bookmarkDue := load.EndsWithBookmark && c.replay != nil
-		if bookmarkDue {
-			c.gap = quietGapBookmark
-		}
-		c.quiet = time.AfterFunc(c.gap, func() { c.finish(!bookmarkDue, -1, afterQuiet) })
+		c.followReplay()
 	}
 	exchange.WrapBody(response, func(io.ReadCloser) io.ReadCloser { return c })
+}
+
+func (c *collection) followReplay() {
+	if c.gzipped && c.replay != nil {
+		c.inflater = newInflater(c.replay)
+		c.replay = c.inflater
+	}
+	bookmarkDue := c.load.EndsWithBookmark && c.replay != nil
+	c.gap = quietGap
+	if bookmarkDue {
+		c.gap = quietGapBookmark
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.quiet = time.AfterFunc(c.gap, func() { c.finish(!bookmarkDue, -1, afterQuiet) })
+	// On a timer, because a slow client may keep the next read away for minutes.
+	c.overdue = time.AfterFunc(replayDeadline, func() { c.finish(false, -1, 0) })
+}
+
+// stopScanning frees what an open watch no longer needs.
+func (c *collection) stopScanning() {
+	if c.inflater != nil {
+		c.inflater.stop()
+		c.replay, c.inflater = nil, nil
+	}
 }
 
 func (c *collection) Read(p []byte) (int, error) {
@@ -86,6 +108,7 @@ func (c *collection) Read(p []byte) (int, error) {
 	over, counting := !c.countUntil.IsZero(), start.Before(c.countUntil)
 	c.mu.Unlock()
 	if over && !counting {
+		c.stopScanning()
 		return c.ReadCloser.Read(p)
 	}
 	if c.quiet != nil && !over {
@@ -95,10 +118,15 @@ func (c *collection) Read(p []byte) (int, error) {
 	if c.quiet != nil {
 		c.quiet.Stop() // a slow client is not a quiet upstream
 	}
+	waited := time.Since(start)
+	ended := c.replay != nil && c.replay.ended(p[:n])
 
 	c.mu.Lock()
 	c.bytes += int64(n)
-	c.upstream += time.Since(start)
+	c.upstream += waited
+	if c.inflater != nil {
+		c.inflated = c.inflater.size
+	}
 	size := c.decodedSize()
 	c.mu.Unlock()
 	if size >= c.markSize+trickle {
@@ -113,33 +141,41 @@ func (c *collection) Read(p []byte) (int, error) {
 	copy(c.tail[len(c.tail)-kept:], p[n-kept:n])
 
 	switch {
-	case c.replay != nil && c.replay.ended(p[:n]):
+	case ended:
 		c.finish(true, -1, 0)
 	case c.quiet == nil && errors.Is(err, io.EOF) && c.gzipped:
 		c.finish(true, int64(binary.LittleEndian.Uint32(c.tail[:])), 0) // gzip ends with the size it holds
 	case c.quiet == nil && errors.Is(err, io.EOF):
 		c.finish(true, -1, 0)
-	case err != nil, c.quiet != nil && start.After(c.deadline):
+	case err != nil:
 		c.finish(false, -1, 0)
 	}
 	return n, err
 }
 
 func (c *collection) Close() error {
+	c.stopScanning()
 	c.finish(false, -1, 0)
 	return c.ReadCloser.Close()
 }
 
 func (c *collection) decodedSize() int64 {
-	if c.gzipped {
+	switch {
+	case c.inflated > 0:
+		return c.inflated
+	case c.gzipped:
 		return c.bytes * assumedCompression
+	default:
+		return c.bytes
 	}
-	return c.bytes
 }
 
 // finish takes the exact size, or -1 to go by the bytes seen.
 func (c *collection) finish(complete bool, size int64, keepCounting time.Duration) {
 	c.mu.Lock()
+	if c.overdue != nil {
+		c.overdue.Stop()
+	}
 	if size < 0 {
 		size = c.decodedSize()
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -66,7 +67,7 @@ func TestWhenAReplayEnds(t *testing.T) {
 		{"at a quiet gap", legacy, 5, 300, "", 4*pace + quietGap, true},
 		{"when the bookmark is overdue", streaming, 5, 300, "", 4*pace + quietGapBookmark, false},
 		{"when it only trickles", legacy, 100, 1, "", quietGap, true},
-		{"at the deadline", legacy, 3100, 300, "", replayDeadline + 2*pace, false},
+		{"at the deadline", legacy, 3100, 300, "", replayDeadline, false},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -96,4 +97,19 @@ func TestWhenAReplayEnds(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASlowClientsReplayEndsAtTheDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		req, start := stagetest.Priced(stagetest.User("u"), "GET /api/v1/pods?watch=1", exchange.HeavyCost), time.Now()
+		var after time.Duration
+		req.Load.OnDelivered(func(exchange.Delivery) { after = time.Since(start) })
+		Wrap(func(w http.ResponseWriter, req *exchange.Request) {
+			req.Sending()
+			stagetest.Relay(w, req, http.Header{"Content-Type": {"application/json"}}, bytes.NewReader(jsonEvent("ADDED")))
+		})(stagetest.SlowClient{ResponseRecorder: httptest.NewRecorder(), Pause: time.Hour}, req)
+		if after != replayDeadline {
+			t.Errorf("it ended after %v, want %v", after, replayDeadline)
+		}
+	})
 }
