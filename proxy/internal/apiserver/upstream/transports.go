@@ -23,7 +23,7 @@ type Lane uint8
 const (
 	Short     Lane = iota
 	Long           // watches and streams, which would use up Short's streams
-	Bulk           // heavy LISTs
+	Bulk           // heavy LISTs, and large uploads
 	Tunnel         // upgrades, and bodies that could not be sent again after a GOAWAY
 	Strangers      // unverified callers, whom the apiserver sends GOAWAY
 

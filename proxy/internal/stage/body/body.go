@@ -1,6 +1,6 @@
 // Package body reads request bodies into memory before they compete for a seat.
 // A slow sender then holds no seat, and a request that an upstream's GOAWAY
-// turned away can be sent again.
+// turned away can be sent again. Only uploads to aggregated APIs are too large for that.
 package body
 
 import (
@@ -73,12 +73,15 @@ func (b *Buffer) Wrap(next exchange.Handler) exchange.Handler {
 }
 
 func (b *Buffer) read(w http.ResponseWriter, req *exchange.Request) (reserved int64, _ *status.Refusal) {
-	if req.ContentLength > maxSize {
+	if req.ContentLength > maxSize && !isUpload(req) {
 		return 0, tooLarge
 	}
 	guard := stall.NewGuard(readTimeout, http.NewResponseController(w).SetReadDeadline)
 	guard.Arm()
 	defer guard.Disarm()
+	if isUpload(req) {
+		return b.readStart(req)
+	}
 
 	// Each round reads one byte more than is paid for, to learn if there is more.
 	var payload bytes.Buffer
@@ -97,15 +100,20 @@ func (b *Buffer) read(w http.ResponseWriter, req *exchange.Request) (reserved in
 		}
 	}
 	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return reserved, tooSlow
 	case err != nil:
-		return reserved, broken
+		return reserved, refusalFor(err)
 	case payload.Len() > maxSize:
 		return reserved, tooLarge
 	}
 	req.Payload = payload.Bytes()
 	return reserved, nil
+}
+
+func refusalFor(err error) *status.Refusal {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return tooSlow
+	}
+	return broken
 }
 
 func (b *Buffer) reserve(req *exchange.Request, size int64) bool {

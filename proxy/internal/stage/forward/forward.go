@@ -91,12 +91,20 @@ func routeOf(req *exchange.Request) upstream.Route {
 	}
 }
 
+// drainedBytes is the largest body that an apiserver waits for before it refuses a
+// request, if the connection is to be used again.
+const drainedBytes = 256 << 10
+
 func laneOf(req *exchange.Request) upstream.Lane {
 	switch {
 	case req.Caller.By == exchange.Anonymous && req.Kind == exchange.Stream:
 		return upstream.Tunnel
 	case req.Caller.By == exchange.Anonymous:
 		return upstream.Strangers
+	case req.Unbuffered() && req.ContentLength > drainedBytes && !req.Upgrades():
+		// On Tunnel's single-use connections, an apiserver that refuses a body of a stated
+		// length closes at once, and the reset can overtake its answer.
+		return upstream.Bulk
 	case req.Upgrades(), req.Unbuffered():
 		return upstream.Tunnel
 	case req.Kind == exchange.List && req.Upstream != "":
