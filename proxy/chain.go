@@ -11,7 +11,6 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/body"
 	"seawall.dev/seawall/proxy/internal/stage/clientrate"
 	"seawall.dev/seawall/proxy/internal/stage/connection"
-	"seawall.dev/seawall/proxy/internal/stage/forward"
 	"seawall.dev/seawall/proxy/internal/stage/leader"
 	"seawall.dev/seawall/proxy/internal/stage/meter"
 	"seawall.dev/seawall/proxy/internal/stage/outcome"
@@ -28,7 +27,7 @@ func (s *Server) newChain() chain.Chain {
 		chain.Serve("admission", admission.Groups{Controllers: p.queues, Serving: s.upstreams.Serving}.Wrap),
 		chain.Check("blocks", p.blocks.Recheck),
 		// It strips identity headers at the last moment, when the names are freshest.
-		chain.Serve("forward", forward.New(s.upstreams, p.frontProxy, s.log).Wrap),
+		chain.Serve("forward", s.newForwarder().Wrap),
 	}
 	return slices.Concat(chain.Chain{
 		// First, so that it sees every outcome.

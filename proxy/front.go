@@ -10,7 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"seawall.dev/seawall/proxy/internal/listener"
+	"seawall.dev/seawall/proxy/internal/listener/stall"
 	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
+	"seawall.dev/seawall/proxy/internal/stage/forward"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
 )
 
@@ -36,6 +38,16 @@ func (s *Server) listen(ctx context.Context) (*listener.Listener, error) {
 		MaxConnections: s.limits.connections, MaxUnknownBytes: s.limits.bodyBytes, Balancers: s.balancers,
 		AwaitTurn: fairqueue.Turns(s.limits.handshakes, s.limits.connections, handshakeWait),
 	}, s.registry), nil
+}
+
+// heldPerWatch is what a watch keeps while its client holds it up: the upstream's window,
+// a buffer, and what the kernel has not sent.
+const heldPerWatch = 256<<10 + 32<<10 + maxUnsent
+
+func (s *Server) newForwarder() *forward.Forwarder {
+	forwarder := forward.New(s.upstreams, s.parts.frontProxy, s.log)
+	forwarder.Patience = stall.NewPatience(int(s.limits.unreadBytes / heldPerWatch))
+	return forwarder
 }
 
 // frontServer has the apiserver's own timeouts, so that clients behave the same.

@@ -16,6 +16,7 @@ type limits struct {
 	// queued is per level and pool, and tracked per table of clients.
 	queued, tracked        int
 	bodyBytes, sharedBytes int64
+	unreadBytes            int64
 }
 
 func (c *Config) limits() limits {
@@ -29,6 +30,7 @@ func (c *Config) limits() limits {
 		tracked:     onePer(16<<10, 8192, 1<<17),
 		bodyBytes:   int64(onePer(8, 16<<20, 128<<20)),
 		sharedBytes: int64(onePer(8, 16<<20, 256<<20)),
+		unreadBytes: int64(onePer(8, 16<<20, 1<<30)),
 	}
 }
 

@@ -5,6 +5,7 @@
 package stall
 
 import (
+	"context"
 	"sync"
 	"time"
 )
@@ -13,15 +14,23 @@ import (
 type Guard struct {
 	limit       time.Duration
 	setDeadline func(time.Time) error
-	timer       *time.Timer
 
-	mu    sync.Mutex // a ResponseWriter must not be touched once its handler has returned
-	armed bool
+	mu       sync.Mutex // a ResponseWriter must not be touched once its handler has returned
+	timer    *time.Timer
+	armed    bool
+	heldUp   time.Duration
+	reprieve *reprieve
 }
 
 // NewGuard takes a method of an http.ResponseController.
 func NewGuard(limit time.Duration, setDeadline func(time.Time) error) *Guard {
 	return &Guard{limit: limit, setDeadline: setDeadline}
+}
+
+// Extend lets calls outlast the limit, until ctx ends, if patience has a place for
+// them. Call it before Arm.
+func (g *Guard) Extend(ctx context.Context, patience *Patience, workload string) {
+	g.reprieve = &reprieve{patience: patience, workload: workload, wanted: ctx}
 }
 
 // Arm starts the time. Disarm must follow before the handler returns. Both do
@@ -30,7 +39,9 @@ func (g *Guard) Arm() {
 	if g == nil {
 		return
 	}
-	g.setArmed(true)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.armed, g.heldUp = true, 0
 	if g.timer == nil {
 		g.timer = time.AfterFunc(g.limit, g.expire)
 	} else {
@@ -40,22 +51,25 @@ func (g *Guard) Arm() {
 
 // Disarm stops the time.
 func (g *Guard) Disarm() {
-	if g != nil {
-		g.timer.Stop()
-		g.setArmed(false)
+	if g == nil {
+		return
 	}
-}
-
-func (g *Guard) setArmed(armed bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.armed = armed
+	g.armed = false
+	g.timer.Stop()
+	g.reprieve.end()
 }
 
 func (g *Guard) expire() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.armed {
+	g.heldUp += g.limit
+	switch {
+	case !g.armed:
+	case g.reprieve.grant(g.heldUp):
+		g.timer.Reset(g.limit)
+	default:
 		_ = g.setDeadline(time.Now().Add(-time.Second)) // fails only for a response held in memory, which cannot stall
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/listener/stall"
 )
 
 // Upstreams deliver requests.
@@ -31,6 +32,9 @@ type Headers interface {
 
 // A Forwarder is the last stage.
 type Forwarder struct {
+	// Patience, if set, spares slow watchers.
+	Patience *stall.Patience
+
 	upstreams Upstreams
 	headers   Headers
 	log       *slog.Logger
@@ -60,7 +64,7 @@ func (f *Forwarder) Serve(w http.ResponseWriter, req *exchange.Request) {
 		response.Body.Close()
 		f.failed(w, req, errUnaskedSwitch)
 	default:
-		relay(w, req, response)
+		f.relay(w, req, response)
 	}
 }
 

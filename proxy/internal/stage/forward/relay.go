@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// stallTimeout is how long a client may take to accept one buffer.
+	// stallTimeout is how long a client may take to accept one buffer, unless it gets
+	// patience.
 	stallTimeout = 15 * time.Second
 	// heldBytes is the largest body that net/http holds until its handler returns.
 	heldBytes = 2 << 10
@@ -20,7 +21,7 @@ const (
 )
 
 // relay passes a response on. One that breaks is reset, so that it cannot look whole.
-func relay(w http.ResponseWriter, req *exchange.Request, response *http.Response) {
+func (f *Forwarder) relay(w http.ResponseWriter, req *exchange.Request, response *http.Response) {
 	unsized := response.ContentLength < 0
 	// The apiserver's objects and LISTs come in pieces, but are of no use until whole.
 	live := unsized && (req.Kind == exchange.Watch || req.Aggregated || !req.Info.IsResourceRequest)
@@ -30,9 +31,15 @@ func relay(w http.ResponseWriter, req *exchange.Request, response *http.Response
 	c := copier{from: response.Body, to: w, client: http.NewResponseController(w), live: live}
 	if !req.Observed() && (unsized || response.ContentLength > heldBytes) {
 		c.guard = stall.NewGuard(stallTimeout, c.client.SetWriteDeadline)
+		// A watch lasts, and a client that is cut off loads its collection again. Any other
+		// response would keep the apiserver's memory, and time out there within a minute.
+		if c.patient = req.Kind == exchange.Watch && f.Patience != nil; c.patient {
+			c.guard.Extend(req.Context(), f.Patience, req.Client.Workload)
+		}
 		defer c.guardTheRest()
 	}
 	if c.copy() != io.EOF { //nolint:errorlint // readers return it bare
+		c.patient = false
 		panic(http.ErrAbortHandler)
 	}
 	if len(response.Trailer) > 0 {
@@ -62,7 +69,8 @@ type copier struct {
 	client *http.ResponseController
 	guard  *stall.Guard
 	// live has each piece sent on at once.
-	live bool
+	live    bool
+	patient bool
 }
 
 func (c *copier) copy() (err error) {
@@ -101,8 +109,15 @@ func (c *copier) write(p []byte, flush bool) error {
 	return err
 }
 
-// guardTheRest covers what net/http sends once the handler has returned.
-func (c *copier) guardTheRest() { _ = c.client.SetWriteDeadline(time.Now().Add(stallTimeout)) }
+// guardTheRest covers what net/http sends once the handler has returned. Of a watch
+// that is only its end, which holds no buffer and so needs no place.
+func (c *copier) guardTheRest() {
+	limit := stallTimeout
+	if c.patient {
+		limit = stall.Longest
+	}
+	_ = c.client.SetWriteDeadline(time.Now().Add(limit))
+}
 
 // endsCleanly turns a broken watch into an ended one. An informer resumes after
 // a clean end, but relists after a reset.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
+	"seawall.dev/seawall/proxy/internal/listener/stall"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
@@ -71,10 +72,22 @@ func (c *pausingClient) Write(p []byte) (int, error) {
 }
 
 func TestOnlyAClientThatHoldsUpAWriteIsCutOff(t *testing.T) {
-	for pause, want := range map[time.Duration]string{stallTimeout - time.Second: "eventevent", stallTimeout + time.Second: ""} {
+	const watch, object = "GET /api/v1/pods?watch=1", "GET /api/v1/nodes/n"
+	for _, tt := range []struct {
+		line   string
+		places int
+		pause  time.Duration
+		want   string
+	}{
+		{watch, 1, stall.Longest - time.Second, "eventevent"},
+		{watch, 1, stall.Longest + time.Second, ""},
+		{watch, 0, stallTimeout - time.Second, "eventevent"},
+		{watch, 0, stallTimeout + time.Second, ""},
+		{object, 1, stallTimeout + time.Second, ""},
+	} {
 		for _, header := range []http.Header{{}, {"Upgrade": {"h2c"}}} {
 			synctest.Test(t, func(t *testing.T) {
-				client := &pausingClient{httptest.NewRecorder(), pause, make(chan struct{})}
+				client := &pausingClient{httptest.NewRecorder(), tt.pause, make(chan struct{})}
 				events, apiserver := io.Pipe()
 				go func() {
 					for range 2 {
@@ -84,14 +97,16 @@ func TestOnlyAClientThatHoldsUpAWriteIsCutOff(t *testing.T) {
 					apiserver.Close()
 				}()
 				defer func() {
-					if aborted := recover() != nil; client.Body.String() != want || aborted != (want == "") {
-						t.Errorf("with %v and pauses of %v, the client got %q; aborted: %v", header, pause, client.Body, aborted)
+					if aborted := recover() != nil; client.Body.String() != tt.want || aborted != (tt.want == "") {
+						t.Errorf("%+v with %v: the client got %q; aborted: %v", tt, header, client.Body, aborted)
 					}
 					_, _ = io.ReadAll(events)
 				}()
-				req := stagetest.Priced(stagetest.User("u"), "GET /api/v1/pods?watch=1", 0)
+				req := stagetest.Priced(stagetest.User("u"), tt.line, 0)
 				req.Header = header
-				answering(func() io.Reader { return events }).Serve(client, req)
+				f := answering(func() io.Reader { return events })
+				f.Patience = stall.NewPatience(tt.places)
+				f.Serve(client, req)
 			})
 		}
 	}

@@ -50,7 +50,7 @@ func (f *Forwarder) tunnel(w http.ResponseWriter, req *exchange.Request) {
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if ordinary, ok := errors.AsType[notSwitched](err); ok {
-				relay(w, req, ordinary.Response)
+				f.relay(w, req, ordinary.Response)
 				return
 			}
 			f.failed(w, req, err)
