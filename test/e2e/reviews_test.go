@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -308,5 +310,27 @@ func TestAnswersExpire(t *testing.T) {
 		time.Sleep(ttl)
 		c.warm(t, newQuestion()) // renews the caller's right to hits, and not the answer
 		check(t, c.do(t, question).isForwarded(http.StatusCreated))
+	}
+}
+
+func TestProtobufWithoutEmptyFieldsIsCached(t *testing.T) {
+	field := func(number protowire.Number, content ...[]byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(content...))
+	}
+	review := func(user string, more ...byte) request {
+		kind := field(1, field(1, []byte("authorization.k8s.io/v1")), field(2, []byte("SubjectAccessReview")))
+		spec := field(2, field(3, []byte(user)), field(1, field(2, []byte("get")), field(5, []byte("pods"))), more)
+		return post(accessReviewsPath, runtime.ContentTypeProtobuf, slices.Concat([]byte("k8s\x00"), kind, field(2, spec)))
+	}
+	s := startSeawall(t, shared, longTTL)
+	direct, proxied := connect(t, shared.Direct(), shared.Admin), connect(t, s.Endpoint, shared.Admin)
+	undisturbed(t, s, func() error {
+		user := unique("subject")
+		plain, future := review(user), review(user, field(60, []byte("x"))...)
+		return cmp.Or(proxied.missThenHit(t, plain), sameReview(t, proxied.do(t, plain), direct.do(t, plain)),
+			proxied.do(t, future).isForwarded(http.StatusCreated))
+	})
+	if metric(t, s, "seawall_review_bypasses_total", labels{"kind": "subjectaccessreviews", "reason": "unknown-field"}) == 0 {
+		t.Error("the bypass was not counted")
 	}
 }

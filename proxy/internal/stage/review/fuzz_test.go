@@ -27,6 +27,7 @@ func FuzzDecodingAgreesWithTheLibrary(f *testing.F) {
 		}
 	}
 	f.Add([]byte(`{"spec":{"user":"a","user":"b","User":"c"}}`), true, false)
+	f.Add([]byte(inEnvelope(bytesField(2, nodeSpec))), true, true)
 	f.Fuzz(func(t *testing.T, body []byte, access, protobuf bool) {
 		k, into := tokenReview, runtime.Object(new(authenticationv1.TokenReview))
 		if access {
@@ -35,7 +36,7 @@ func FuzzDecodingAgreesWithTheLibrary(f *testing.F) {
 		req := stagetest.Request(relay, "POST "+k.path())
 		req.Payload = body
 		req.Header.Set("Content-Type", formatOf(protobuf).MediaType)
-		q := decodeQuestion(req)
+		q, _ := decodeQuestion(req)
 		if q == nil {
 			return
 		}

@@ -53,36 +53,48 @@ type question struct {
 	output runtime.SerializerInfo
 }
 
-// decodeQuestion returns nil for anything whose answer might depend on more
-// than the spec.
-func decodeQuestion(req *exchange.Request) *question {
+// decodeQuestion returns a reason instead for anything whose answer might depend on
+// more than the spec.
+func decodeQuestion(req *exchange.Request) (*question, bypassReason) {
 	q := &question{kind: kindOf(req)}
-	if req.Caller.By == exchange.Anonymous || req.Impersonates() || req.Upgrades() ||
-		req.URL.Path != q.kind.path() || !familiarQuery(req.URL.RawQuery) || len(req.Payload) > maxQuestionSize ||
-		req.Header.Get("Content-Encoding") != "" || strings.Contains(req.Header.Get("Accept"), ";") {
-		return nil
+	switch {
+	case req.Caller.By == exchange.Anonymous:
+		return nil, anonymous
+	case req.Impersonates():
+		return nil, impersonated
+	case req.Upgrades() || req.URL.Path != q.kind.path() || !familiarQuery(req.URL.RawQuery):
+		return nil, otherOptions
+	case len(req.Payload) > maxQuestionSize:
+		return nil, oversized
+	case req.Header.Get("Content-Encoding") != "" || strings.Contains(req.Header.Get("Accept"), ";"):
+		return nil, otherEncoding
 	}
 	var err error
 	if _, q.output, err = negotiation.NegotiateOutputMediaType(req.Request, codecs, negotiation.DefaultEndpointRestrictions); err != nil ||
 		q.output.MediaType == runtime.ContentTypeYAML {
-		return nil
+		return nil, otherEncoding
 	}
 
-	contentType := req.Header.Get("Content-Type")
+	var review runtime.Object
+	var meta *metav1.ObjectMeta
 	if q.kind == tokenReview {
 		q.token = new(authenticationv1.TokenReview)
-		if !decodeExactly(contentType, req.Payload, q.token) || !isEmpty(&q.token.ObjectMeta) {
-			return nil
-		}
+		review, meta = q.token, &q.token.ObjectMeta
+	} else {
+		q.access = new(authorizationv1.SubjectAccessReview)
+		review, meta = q.access, &q.access.ObjectMeta
+	}
+	switch why := decodeExactly(req.Header.Get("Content-Type"), req.Payload, review); {
+	case why != understood:
+		return nil, why
+	case !isEmpty(meta):
+		return nil, hasMetadata
+	case q.kind == tokenReview:
 		q.key = keyOf("token review", &q.token.Spec)
-		return q
+	default:
+		q.key = keyOf("access review", &q.access.Spec)
 	}
-	q.access = new(authorizationv1.SubjectAccessReview)
-	if !decodeExactly(contentType, req.Payload, q.access) || !isEmpty(&q.access.ObjectMeta) {
-		return nil
-	}
-	q.key = keyOf("access review", &q.access.Spec)
-	return q
+	return q, understood
 }
 
 // keyOf digests a spec's protobuf form, which is canonical, length-prefixed,

@@ -74,11 +74,12 @@ type Config struct {
 
 // A Cache is the stage that answers reviews.
 type Cache struct {
-	config  Config
-	memory  *memory
-	flights flight.Group[flightKey, *answer]
-	relayed relayCounts
-	results [kinds][results]prometheus.Counter
+	config   Config
+	memory   *memory
+	flights  flight.Group[flightKey, *answer]
+	relayed  relayCounts
+	results  [kinds][results]prometheus.Counter
+	bypasses [kinds][bypassReasons]prometheus.Counter
 }
 
 // No request joins a call that was sent before an eviction, or one that only
@@ -102,7 +103,7 @@ const (
 
 // New returns an empty cache.
 func New(config Config, registry prometheus.Registerer) *Cache {
-	c := &Cache{config: config, memory: newMemory(config.Entries, registry)}
+	c := &Cache{config: config, memory: newMemory(config.Entries, registry), bypasses: newBypassCounters(registry)}
 	c.memory.lifetimes.Store(&config.Lifetimes)
 	requests := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "seawall_review_requests_total",
@@ -123,14 +124,14 @@ func (c *Cache) Wrap(next exchange.Handler) exchange.Handler {
 			next(w, req)
 			return
 		}
-		q := decodeQuestion(req)
+		q, why := decodeQuestion(req)
 		switch refusal := c.blocked(q); {
 		case refusal != nil && req.Enforce(refusal.Reason):
 			refusal.Write(w, req)
 		case q != nil && c.memory.ttl() > 0:
 			c.serve(w, req, q, next)
 		default:
-			c.results[kindOf(req)][bypass].Inc()
+			c.countBypass(kindOf(req), cmp.Or(why, cacheOff))
 			c.config.Seats.Serve(w, req, pool.ClaimOf(req), next)
 		}
 	}
@@ -212,7 +213,7 @@ func (c *Cache) observe(w http.ResponseWriter, req *exchange.Request, q *questio
 	c.learnForNodes(req, q)
 	if c.recall(req.Caller, q, c.memory.ttl()) != nil {
 		req.Assist("cache-review")
-		c.results[q.kind][bypass].Inc()
+		c.countBypass(q.kind, observing)
 		next(w, req)
 		return
 	}

@@ -29,26 +29,31 @@ func typeOf(review runtime.Object) schema.GroupVersionKind {
 	return types[0]
 }
 
-// decodeExactly fills into from JSON or protobuf, and reports whether it holds
+var envelopes = map[schema.GroupVersionKind]message{
+	typeOf(new(authenticationv1.TokenReview)):        envelopeOf[authenticationv1.TokenReview](),
+	typeOf(new(authorizationv1.SubjectAccessReview)): envelopeOf[authorizationv1.SubjectAccessReview](),
+}
+
+// decodeExactly fills into from JSON or protobuf, and returns why it may not hold
 // all that data says.
-func decodeExactly(contentType string, data []byte, into runtime.Object) bool {
+func decodeExactly(contentType string, data []byte, into runtime.Object) bypassReason {
 	input, err := negotiation.NegotiateInputSerializerForMediaType(contentType, false, codecs)
 	if err != nil || input.MediaType == runtime.ContentTypeYAML {
-		return false
+		return otherEncoding
 	}
 	want := typeOf(into)
 	decoded, got, err := input.StrictSerializer.Decode(data, &want, into)
-	if err != nil || decoded != into || *got != want {
-		return false
+	switch {
+	case runtime.IsStrictDecodingError(err):
+		return unknownField
+	case err != nil || decoded != into || *got != want:
+		return malformed
 	}
 	into.GetObjectKind().SetGroupVersionKind(want)
 	if input.MediaType != runtime.ContentTypeProtobuf {
-		return true
+		return understood
 	}
-	// Protobuf skips unknown fields silently; only encoding again shows them.
-	again := encodings.Get().(*encoding)
-	defer again.free()
-	return again.encode(input.Serializer, into) == nil && bytes.Equal(again.Bytes(), data)
+	return envelopes[want].check(data[len(protobufMagic):])
 }
 
 // An encoding is reused, to spare a hit a quarter of its garbage. It is wiped first,
@@ -80,13 +85,13 @@ func decodeAnswer(k kind, response *recording) *answer {
 	contentType, body := response.Header().Get("Content-Type"), response.body.Bytes()
 	if k == tokenReview {
 		var review authenticationv1.TokenReview
-		if !decodeExactly(contentType, body, &review) {
+		if decodeExactly(contentType, body, &review) != understood {
 			return nil
 		}
 		return &answer{token: review.Status.DeepCopy()}
 	}
 	var review authorizationv1.SubjectAccessReview
-	if !decodeExactly(contentType, body, &review) {
+	if decodeExactly(contentType, body, &review) != understood {
 		return nil
 	}
 	return &answer{access: review.Status.DeepCopy()}
