@@ -107,30 +107,6 @@ func DefaultConfig() Config {
 	}
 }
 
-// defaultControlPlaneUsers names each identity, because kube-system is also
-// where telemetry agents get installed.
-func defaultControlPlaneUsers() []string {
-	users := []string{
-		"system:apiserver", "system:kube-controller-manager", "system:kube-scheduler",
-		"system:cloud-controller-manager", "system:kube-proxy",
-		"kube-apiserver-kubelet-client", // kubelets review it for every exec and log
-	}
-	for _, account := range []string{
-		"attachdetach-controller", "certificate-controller", "cloud-controller-manager", "cloud-node-controller",
-		"clusterrole-aggregation-controller", "coredns", "cronjob-controller", "daemon-set-controller",
-		"deployment-controller", "disruption-controller", "endpoint-controller", "endpointslice-controller",
-		"endpointslicemirroring-controller", "ephemeral-volume-controller", "expand-controller",
-		"generic-garbage-collector", "horizontal-pod-autoscaler", "job-controller", "kube-dns", "kube-proxy",
-		"namespace-controller", "node-controller", "persistent-volume-binder", "pod-garbage-collector",
-		"pv-protection-controller", "pvc-protection-controller", "replicaset-controller", "replication-controller",
-		"resource-claim-controller", "resourcequota-controller", "root-ca-cert-publisher", "route-controller",
-		"service-account-controller", "service-controller", "statefulset-controller",
-	} {
-		users = append(users, "system:serviceaccount:kube-system:"+account)
-	}
-	return users
-}
-
 const (
 	maxGoawayChance = 0.02 // the apiserver's own limit
 	maxReviewTTL    = time.Hour
