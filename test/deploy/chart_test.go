@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -144,6 +145,20 @@ func TestChartGrantsWhatRBACFileDoes(t *testing.T) {
 	}
 	if got, want := read(chart), read(shipped(t, "deploy/rbac.yaml")); !reflect.DeepEqual(got, want) {
 		t.Errorf("the chart grants %+v\ndeploy/rbac.yaml grants %+v", got, want)
+	}
+}
+
+func TestChartHasTheFlowSchemaOfRBACFile(t *testing.T) {
+	t.Parallel()
+	chart, err := render(t, "own")
+	check(t, err)
+	got, want := only[flowcontrolv1.FlowSchema](t, chart, "FlowSchema").Spec, only[flowcontrolv1.FlowSchema](t, shipped(t, "deploy/rbac.yaml"), "FlowSchema").Spec
+	account := only[corev1.ServiceAccount](t, chart, "ServiceAccount")
+	want.Rules[0].Subjects = []flowcontrolv1.Subject{{
+		Kind: flowcontrolv1.SubjectKindServiceAccount, ServiceAccount: &flowcontrolv1.ServiceAccountSubject{Namespace: account.Namespace, Name: account.Name},
+	}}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("the chart has %v\nwant %v", &got, &want)
 	}
 }
 

@@ -58,8 +58,8 @@ func diagnose(t *testing.T, s *controlplane.Seawall, flags ...string) (d diagnos
 			t.Errorf("%+v lacks a detail or a remedy", f)
 		}
 	}
-	if got.status != status || len(checks) != 12 {
-		t.Errorf("status %d after %d checks, want %d after 12: %+v", got.status, len(checks), status, got)
+	if got.status != status || len(checks) != 13 {
+		t.Errorf("status %d after %d checks, want %d after 13: %+v", got.status, len(checks), status, got)
 	}
 	if all := got.stdout + got.stderr; strings.Contains(all, sam.Token) || strings.Contains(all, "PRIVATE KEY") {
 		t.Errorf("a secret is in %s", all)
@@ -247,10 +247,13 @@ func TestDoctorFindsBadRBAC(t *testing.T) {
 	d := diagnose(t, s, "--kubeconfig="+kubeconfigAt(t, shared.Direct(), newUser(t, shared, unique("unbound"))), asUser(t, sam))
 	d.want(t, "rbac", "failed", "create tokenreviews")
 	d.want(t, "rbac", "failed", "watch configmaps kube-system/extension-apiserver-authentication")
+	d.want(t, "flow-schema", "warning", "token lookups, access reviews, latency probes have no FlowSchema")
 	d.want(t, "front-proxy", "failed", "forbidden")
 	d.want(t, "uid-header", "skipped", "forbidden")
 	d.want(t, "identity", "failed", "TokenReview")
-	diagnose(t, s, "--kubeconfig="+kubeconfigAt(t, shared.Direct(), shared.Admin)).want(t, "rbac", "warning", "may do everything")
+	d = diagnose(t, s, "--kubeconfig="+kubeconfigAt(t, shared.Direct(), shared.Admin))
+	d.want(t, "rbac", "warning", "may do everything")
+	d.want(t, "flow-schema", "ok", "apart")
 }
 
 func TestDoctorFindsBadUpstreams(t *testing.T) {

@@ -77,8 +77,8 @@ func Run(ctx context.Context, setup Setup) []Finding {
 		run   func(context.Context) []Finding
 	}
 	remote := each([]step{
-		{checkNames, e.serviceAddress}, {checkRBAC, e.permissions}, {checkNodeReviews, e.nodeReviews},
-		{checkIdentity, e.identities}, {checkServiceRoute, e.serviceRoute},
+		{checkNames, e.serviceAddress}, {checkRBAC, e.permissions}, {checkFlowSchema, e.flowSchema},
+		{checkNodeReviews, e.nodeReviews}, {checkIdentity, e.identities}, {checkServiceRoute, e.serviceRoute},
 	}, func(s step) []Finding {
 		found, err := bounded(ctx, func(ctx context.Context) ([]Finding, error) { return s.run(ctx), nil })
 		if err != nil {

@@ -11,6 +11,7 @@ const (
 	checkNames        Check = "serving-certificate"
 	checkUpstream     Check = "upstream"
 	checkRBAC         Check = "rbac"
+	checkFlowSchema   Check = "flow-schema"
 	checkFrontProxy   Check = "front-proxy"
 	checkSeparateCAs  Check = "separate-cas"
 	checkClientCA     Check = "client-ca"

@@ -73,7 +73,7 @@ func (e *exam) permissions(ctx context.Context) []Finding {
 	}
 	if lacking != nil {
 		return []Finding{f.fail("the user of --kubeconfig may not %s", strings.Join(lacking, ", ")).
-			remedy("Apply deploy/rbac.yaml, with that user as the subject of both bindings.")}
+			remedy("Apply deploy/rbac.yaml, with that user as the subject of both bindings and the FlowSchema.")}
 	}
 	return []Finding{f.ok("the user of --kubeconfig has all that seawall needs")}
 }
