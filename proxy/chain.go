@@ -40,6 +40,7 @@ func (s *Server) newChain() chain.Chain {
 		chain.Serve("identity", s.newIdentifier().Wrap),
 		chain.Note("identity", p.levels.Assign),
 		chain.Note("price", p.pricer.Price),
+		chain.Serve("price", p.pricer.Wrap),
 		// Before anything refuses, so that it sees all that is asked for.
 		chain.Serve("usage", p.usage.Wrap),
 		chain.Serve("connection", connection.Keeper{Listener: s.listener}.Wrap),
@@ -54,6 +55,7 @@ func (s *Server) newChain() chain.Chain {
 		chain.Check("parse", parse.CheckQuery),
 		// Before any seat is taken, so that a slow sender holds none.
 		chain.Serve("body", body.New(s.limits.bodyBytes).Wrap),
+		chain.Note("price", p.pricer.PriceBody),
 		// Before sharing and the queues, so that it sees what they hold back.
 		chain.Check("storm", p.storms.Check),
 		chain.Serve("upsert", upsert.Prober{Rules: p.rules, APIs: p.apis, Send: shedding.Wrap(sending.Steps())}.Wrap),

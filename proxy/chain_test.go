@@ -60,11 +60,12 @@ func TestDecisionsFollowTheInjectedClock(t *testing.T) {
 
 func TestTopCountsTheBytesOfASharedListsFollowers(t *testing.T) {
 	r := newRig(t, func(_ *rig, c *Config) { c.ShareLists = true })
+	r.awaitCounts()
 	holding, release := context.WithCancel(t.Context())
 	var calls sync.WaitGroup
 	calls.Go(func() {
 		defer func() { _ = recover() }() // it ends by an abort
-		r.serve(httptest.NewRecorder(), call{user: "other", line: "GET /api/v1/namespaces/" + hang + "/pods"}.request(holding))
+		r.serve(httptest.NewRecorder(), call{user: "other", line: heavyHang}.request(holding))
 	})
 	<-r.upstream.hanging
 	users := []string{"a", "b", "c"}

@@ -37,6 +37,7 @@ type Config struct {
 	EtcdKeyFile          string   // --etcd-keyfile
 	EtcdPrefix           string   // --etcd-prefix
 	GRPCAdvertiseAddress string   // --grpc-advertise-address
+	PeerListen           string   // --peer-listen
 
 	UpstreamRamp          time.Duration // --upstream-ramp
 	RebalanceWatchesAfter time.Duration // --rebalance-watches-after
@@ -68,10 +69,11 @@ type Config struct {
 	ClientQPS                   float64       // --client-qps
 	ClientBurst                 int           // --client-burst
 
-	MaxAddedDelay time.Duration // --max-added-delay
-	ShareLists    bool          // --share-lists
-	PolicyFile    string        // --policy
-	Observe       bool          // --observe
+	MaxAddedDelay     time.Duration // --max-added-delay
+	MaxFirstLoadDelay time.Duration // --max-first-load-delay
+	ShareLists        bool          // --share-lists
+	PolicyFile        string        // --policy
+	Observe           bool          // --observe
 
 	BreakGlassUsers   []string // --break-glass-users
 	ControlPlaneUsers []string // --control-plane-users
@@ -103,6 +105,7 @@ func DefaultConfig() Config {
 		ClientQPS:                   200,
 		ClientBurst:                 400,
 		MaxAddedDelay:               25 * time.Millisecond,
+		MaxFirstLoadDelay:           250 * time.Millisecond,
 		ControlPlaneUsers:           defaultControlPlaneUsers(),
 	}
 }
@@ -151,6 +154,7 @@ func (c *Config) validate() error {
 		within("--max-reviews-inflight", c.MaxReviewsInflight, 1, maxInflight),
 		within("--queue-timeout", c.QueueTimeout, time.Millisecond, time.Minute),
 		within("--max-added-delay", c.MaxAddedDelay, time.Millisecond, time.Second),
+		within("--max-first-load-delay", c.MaxFirstLoadDelay, 0, time.Second),
 		within("--client-qps", c.ClientQPS, 0, maxInflight),
 		within("--client-burst", c.ClientBurst, 1, maxInflight),
 	)

@@ -31,7 +31,8 @@ func (r *rig) request(user, line string) *exchange.Request {
 func impatient(_ *rig, c *Config) { c.QueueTimeout = 10 * time.Millisecond }
 
 func behindAHeavyLoad(r *rig, user string) *exchange.Request {
-	r.leaveOpen(call{user: "other", line: "GET /api/v1/namespaces/" + hang + "/pods"})
+	r.awaitCounts()
+	r.leaveOpen(call{user: "other", line: heavyHang})
 	return r.request(user, "GET /api/v1/pods")
 }
 

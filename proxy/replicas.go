@@ -14,15 +14,16 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"seawall.dev/seawall/policy/store"
+	"seawall.dev/seawall/proxy/internal/queue/capacity"
 	"seawall.dev/seawall/proxy/internal/replica"
 	"seawall.dev/seawall/proxy/internal/stage/rules"
 )
 
-func (s *Server) joinReplicas(client *clientv3.Client, state *store.Store) error {
+func (s *Server) joinReplicas(client *clientv3.Client, state *store.Store, peerAddress string) error {
 	self := s.config.self()
 	member, err := replica.New(replica.Config{
 		Client: client, Prefix: s.config.EtcdPrefix, Self: self, Store: state, Log: s.log,
-		Turn: func(view replica.View) replica.Report { return s.takeTurn(self, view) },
+		Turn: func(view replica.View) replica.Report { return s.takeTurn(self, peerAddress, view) },
 		Hear: func(report replica.Report, afterGap bool) { s.parts.rules.Hear(report.Spendings, afterGap) },
 	})
 	if err != nil {
@@ -36,30 +37,37 @@ func (s *Server) joinReplicas(client *clientv3.Client, state *store.Store) error
 	}
 	gauge("seawall_replicas_peers", "Other replicas that are heard through etcd.", func() int { return len(member.View().Heard) })
 	gauge("seawall_replicas_unsynced_records", "Changes made here that etcd has yet to get.", state.Unsynced)
-	gauge("seawall_replicas_etcd_connected", "1 while the store follows etcd.", func() int {
-		if state.Connected() {
-			return 1
-		}
-		return 0
-	})
+	flag := func(name, help string, holds func() bool) {
+		gauge(name, help, func() int {
+			if holds() {
+				return 1
+			}
+			return 0
+		})
+	}
+	flag("seawall_replicas_etcd_connected", "1 while the store follows etcd.", state.Connected)
+	flag("seawall_replicas_seats_kept", "1 while keepers bound the heavy loads of all replicas, and 0 while the seats are divided.", s.keepers.Kept)
 	return nil
 }
 
 func (c *Config) self() store.Peer {
 	hostname, _ := os.Hostname() // an address can do without
-	reachable := func(address string) string {
-		if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
-			return net.JoinHostPort(hostname, port)
-		}
-		return address
-	}
 	_, port, _ := net.SplitHostPort(c.Listen)
 	address := cmp.Or(c.GRPCAdvertiseAddress, reachable(c.GRPCListen))
 	return store.Peer{Name: cmp.Or(c.GRPCAdvertiseAddress, net.JoinHostPort(hostname, port)), Address: address}
 }
 
+// reachable puts the host's name in place of an address that stands for all of its own.
+func reachable(address string) string {
+	if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		hostname, _ := os.Hostname() // an address can do without
+		return net.JoinHostPort(hostname, port)
+	}
+	return address
+}
+
 // takeTurn gives each stage the other replicas' demand, and collects its own.
-func (s *Server) takeTurn(self store.Peer, view replica.View) replica.Report {
+func (s *Server) takeTurn(self store.Peer, peerAddress string, view replica.View) replica.Report {
 	p := s.parts
 	var peers []rules.Peer
 	var tallies []replica.Tally
@@ -75,8 +83,11 @@ func (s *Server) takeTurn(self store.Peer, view replica.View) replica.Report {
 		Spendings: p.rules.Report(peers, view.Unheard), Tallies: p.storms.Exchange(tallies),
 		Top: p.inspector.SharedTop(), Heavy: map[string]float64{},
 	}
+	others := capacity.Others{Heard: len(view.Heard), Unheard: view.Unheard}
+	report.Keeper, others.Kept = s.agreeOnKeepers(peerAddress, view)
 	for group, tracker := range p.capacity {
-		report.Heavy[group] = tracker.Divide(p.queues[group].HeavyDemand(), heavy[group], view.Unheard)
+		others.Demand = heavy[group]
+		report.Heavy[group] = tracker.Divide(p.queues[group].HeavyDemand(), others)
 	}
 	return report
 }

@@ -19,6 +19,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/util/keyutil"
@@ -33,8 +34,9 @@ import (
 
 const (
 	breakGlassUser = "on-call"
-	// hang, as a request's namespace, has the upstream keep it open.
+	// hang, as a request's namespace or label selector, has the upstream keep it open.
 	hang      = "hang"
+	heavyHang = "GET /api/v1/pods?labelSelector=" + hang
 	listBytes = 600_000 // just heavy
 )
 
@@ -86,7 +88,9 @@ func (f *fakeUpstream) answer(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.URL.Path == "/readyz" && f.starting.Load():
 		w.WriteHeader(http.StatusInternalServerError)
-	case strings.Contains(r.URL.Path, "/namespaces/"+hang+"/"):
+	case r.URL.Path == "/metrics":
+		_, _ = fmt.Fprintf(w, "apiserver_storage_objects{resource=\"pods\"} %d\n", listBytes/4000)
+	case strings.Contains(r.URL.Path, "/namespaces/"+hang+"/"), r.URL.Query().Get("labelSelector") == hang:
 		f.hanging <- struct{}{}
 		<-r.Context().Done()
 	case strings.HasSuffix(r.URL.Path, "/apiservices") && r.URL.Query().Has("watch"):
@@ -246,4 +250,8 @@ func (r *rig) storm(user string) {
 		r.advance(10 * time.Millisecond)
 	}
 	r.parts.storms.Judge()
+}
+
+func (r *rig) awaitCounts() {
+	r.await("object counts", func() bool { return r.parts.apis.Size(schema.GroupResource{Resource: "pods"}).Counted })
 }

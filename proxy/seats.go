@@ -22,14 +22,15 @@ func (s *Server) queue() pool.Queue {
 
 // addAdmission gives each upstream group its pools, which follow its capacity.
 func (s *Server) addAdmission(p *parts) {
+	tolerances := capacity.Tolerances{Usual: s.config.MaxAddedDelay, FirstLoads: max(s.config.MaxFirstLoadDelay, s.config.MaxAddedDelay)}
 	for _, group := range s.upstreams.Groups() {
-		tracker := capacity.New(s.config.MaxAddedDelay)
+		tracker := capacity.New(tolerances)
 		queues := admission.New(admission.Config{
 			Group: group, ReadSeats: s.config.MaxRequestsInflight, WriteSeats: s.config.MaxMutatingRequestsInflight,
-			Queue: s.queue(), Capacity: tracker,
+			Queue: s.queue(), Tolerances: tolerances, Capacity: tracker, Ask: s.keepers.Ask,
 		}, s.registry)
 		tracker.OnResize(func(size capacity.Size) {
-			queues.Resize(size.Upstreams, size.HeavySeats)
+			queues.Resize(size)
 			if group == exchange.DefaultGroup {
 				p.reviewSeats.SetLimits(fairqueue.SpareQuarter(s.config.MaxReviewsInflight * size.Upstreams))
 			}

@@ -24,6 +24,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/listener"
+	"seawall.dev/seawall/proxy/internal/queue/keeper"
 	"seawall.dev/seawall/proxy/internal/reload"
 )
 
@@ -45,6 +46,7 @@ type Server struct {
 	watcher   *reload.Watcher
 	files     *files
 	upstreams *upstream.Set
+	keepers   *keeper.Keepers
 
 	listener *listener.Listener
 	parts    *parts
@@ -77,6 +79,9 @@ func New(config Config) (*Server, error) {
 	if s.etcd, err = s.etcdConfig(); err != nil {
 		return nil, err
 	}
+	if s.keepers, err = s.newKeepers(); err != nil {
+		return nil, err
+	}
 	if s.balancers, err = config.balancers(); err != nil {
 		return nil, err
 	}
@@ -107,7 +112,12 @@ func (s *Server) Run(ctx context.Context) (err error) {
 	s.assemble()
 	state.Follow(s.enforce)
 	if etcd != nil {
-		if err := s.joinReplicas(etcd, state); err != nil {
+		peers, err := s.listenForPeers(ctx)
+		if err != nil {
+			return err
+		}
+		defer peers.Close()
+		if err := s.joinReplicas(etcd, state, s.advertised(peers)); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,9 @@ package proxy
 
 import (
 	"context"
+	"maps"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -71,9 +73,13 @@ func (s *Server) newParts() *parts {
 	promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_policy_revision", Help: "The revision in force."},
 		func() float64 { return float64(p.policy.Load().Revision) })
 	s.addAdmission(p)
-	p.pricer = price.New(p.apis.Size, p.capacity[exchange.DefaultGroup].LightTime, s.limits.tracked/2, s.now)
+	usual := p.capacity[exchange.DefaultGroup]
+	p.pricer = price.New(price.Config{SizeOf: p.apis.Size, LightTime: usual.LightTime, Replicas: usual.Replicas, MaxEstimates: s.limits.tracked / 2, Now: s.now})
 	p.blocks = blocks.New(p.levels.OfCaller, s.now, s.registry)
-	p.storms = storm.New(s.limits.tracked, s.now, p.inspector.StormChanged, s.log, s.registry)
+	p.storms = storm.New(storm.Config{
+		MaxMembers: s.limits.tracked, Upstreams: capacity.Trackers(slices.Collect(maps.Values(p.capacity))),
+		Now: s.now, Listen: p.inspector.StormChanged, Log: s.log,
+	}, s.registry)
 	p.rules = rules.New(rules.Config{Current: p.policy.Load, Authorized: p.authorized, MaxClients: s.limits.tracked, Now: s.now}, s.registry)
 	s.background = append(s.background, p.rules.KeepIn(filepath.Join(s.config.DataDir, budgetsFile), s.log))
 	p.reviews = s.newReviewCache(p)

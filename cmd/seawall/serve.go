@@ -103,7 +103,8 @@ func addAdmissionFlags(flags *pflag.FlagSet, c *proxy.Config) {
 }
 
 func addShieldFlags(flags *pflag.FlagSet, c *proxy.Config) {
-	flags.DurationVar(&c.MaxAddedDelay, "max-added-delay", c.MaxAddedDelay, "how much heavy LISTs may delay light requests; sets how many run at once")
+	flags.DurationVar(&c.MaxAddedDelay, "max-added-delay", c.MaxAddedDelay, "how much other work may delay light requests; sets how much runs at once")
+	flags.DurationVar(&c.MaxFirstLoadDelay, "max-first-load-delay", c.MaxFirstLoadDelay, "the same for clients' first heavy LISTs, as when informers start; never less than --max-added-delay")
 	flags.BoolVar(&c.ShareLists, "share-lists", false, "send identical waiting LISTs upstream once; followers are in seawall's log, not the audit log")
 	flags.BoolVar(&c.Observe, "observe", false, "report what seawall would do, and enforce nothing")
 }
@@ -122,6 +123,7 @@ func addReplicaFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.StringVar(&c.EtcdKeyFile, "etcd-keyfile", "", "`file` with the key of --etcd-certfile")
 	flags.StringVar(&c.EtcdPrefix, "etcd-prefix", c.EtcdPrefix, "`prefix` of seawall's keys in etcd; seawalls with the same one are replicas of each other")
 	flags.StringVar(&c.GRPCAdvertiseAddress, "grpc-advertise-address", "", "`HOST:PORT` at which commands reach this replica (default: --grpc-listen, with the host's name if it has none)")
+	flags.StringVar(&c.PeerListen, "peer-listen", "", "`address` at which replicas ask each other for heavy seats (default: a free port on the host of --listen)")
 }
 
 func addBalanceFlags(flags *pflag.FlagSet, c *proxy.Config) {

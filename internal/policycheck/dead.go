@@ -19,10 +19,6 @@ func (r *rule) contradiction() string {
 		return "its verbs always have scope object; remove scope"
 	case m.Scope == "node" && !fitter(policy.Match{Resources: m.Resources})(policy.Request{Resource: "pods"}):
 		return "only pods have scope node; use fieldSelectorKeys"
-	case m.Storm != nil && *m.Storm && !loads:
-		return "only a list or a watch is part of a storm; remove storm"
-	case m.MinCost.Value() > lightCost && !loads:
-		return fmt.Sprintf("only a list or a watch costs more than %v; remove minCost", lightCost)
 	case m.Force != nil && *m.Force && !allowsVerb(m, "delete", "deletecollection", "create"):
 		return "only a delete or an eviction is forced; remove force"
 	}

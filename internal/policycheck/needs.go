@@ -24,8 +24,9 @@ const (
 	scheduler         = "system:kube-scheduler"
 	controllerManager = "system:kube-controller-manager"
 
-	// What seawall charges for a GET, and for a load that it has never measured.
-	lightCost, loadCost = 500 * time.Microsecond, 50 * time.Millisecond
+	// What seawall charges for a GET or a heartbeat, for writing a node, and for a load that
+	// it has never measured.
+	lightCost, writeCost, loadCost = 500 * time.Microsecond, 3 * time.Millisecond, 50 * time.Millisecond
 	// A watch is renewed about this often, and may then have to load again.
 	rarely = 5 * time.Minute
 )
@@ -148,8 +149,11 @@ func (d duty) of(name string) (needs []need) {
 			if d.scope == "object" && (verb != "create" || subresource != "") {
 				r.Name = name[strings.LastIndex(name, ":")+1:]
 			}
-			if verb == "list" {
+			switch {
+			case verb == "list":
 				r.Cost = loadCost
+			case verb != "get" && verb != "watch" && resource != leases && !strings.HasSuffix(parsed.Resource, "reviews"):
+				r.Cost = writeCost
 			}
 			if verb == "list" || verb == "watch" {
 				r.FieldSelectorKeys = map[string][]string{"node": {"spec.nodeName"}, "object": {"metadata.name"}}[d.scope]

@@ -73,8 +73,8 @@ func TestRulesThatCanNeverAct(t *testing.T) {
 		deny("scope: cluster, namespaces: [a]"):                                     `names no namespace`,
 		deny("scope: node, resources: [secrets]"):                                   `only pods`,
 		deny("scope: cluster, verbs: [get]"):                                        `scope object`,
-		deny("storm: true, verbs: [get]"):                                           `part of a storm`,
-		deny("minCost: 1s, verbs: [get]"):                                           `costs more`,
+		deny("storm: true, verbs: [get]"):                                           ``,
+		deny("minCost: 1s, verbs: [get]"):                                           ``,
 		deny("force: true, verbs: [get]"):                                           `is forced`,
 
 		deny(narrow) + "|" + deny(wide):                                                                           "",

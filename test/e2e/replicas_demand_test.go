@@ -40,6 +40,33 @@ func TestStormIsSeenAcrossReplicas(t *testing.T) {
 	})
 }
 
+func TestReplicasAskAKeeperAndOutliveOneAnother(t *testing.T) {
+	set := startReplicas(t)
+	for _, r := range set.members {
+		waitForMetric(t, r.Seawall, "seawall_replicas_seats_kept", nil, 1)
+	}
+	list := get(configMapsPath(heavyCollection(t)))
+	listAt := func(members []replica) {
+		for _, r := range members {
+			admin := connect(t, r.Endpoint, shared.Admin)
+			for range 3 {
+				admin.expect(t, http.StatusOK, list)
+			}
+			wantAbove(t, r.Seawall, "seawall_admission_wait_seconds_count", labels{"pool": "heavy-loads"}, 0)
+		}
+	}
+	listAt(set.members)
+	for _, r := range set.members {
+		if strings.Contains(r.Log(), "cannot reach another replica") {
+			t.Errorf("%s did not reach the keeper", r.address)
+		}
+	}
+	// Whether or not it was the keeper, the others go on, and divide the seats.
+	set.members[0].Kill()
+	listAt(set.members[1:])
+	waitForMetric(t, set.members[1].Seawall, "seawall_replicas_seats_kept", nil, 0)
+}
+
 func TestLimitHoldsForUnevenlyLoadedReplicas(t *testing.T) {
 	const (
 		perSecond = 50

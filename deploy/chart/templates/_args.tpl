@@ -22,6 +22,7 @@
 - --etcd-cafile=/etc/seawall/etcd/ca.crt
 - --etcd-certfile=/etc/seawall/etcd/tls.crt
 - --etcd-keyfile=/etc/seawall/etcd/tls.key
+- --peer-listen=:8445
 - --grpc-advertise-address=$(POD_NAME).{{ .Release.Name }}-replicas.{{ .Release.Namespace }}.svc:8444
 {{- end }}
 {{- if eq (int .Values.replicas) 1 }}

@@ -53,6 +53,9 @@ spec:
             {{- if .Values.adminCASecret }}
             - {name: grpc, containerPort: 8444}
             {{- end }}
+            {{- if .Values.etcd.servers }}
+            - {name: peers, containerPort: 8445}
+            {{- end }}
           resources: {{- toYaml .Values.resources | nindent 12 }}
           readinessProbe:
             httpGet: {port: metrics, path: /readyz}

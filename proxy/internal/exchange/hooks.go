@@ -10,6 +10,7 @@ import (
 type hook struct {
 	send, unsend func()
 	respond      func(*http.Response)
+	feed         func(Events)
 	end          func()
 }
 
@@ -29,6 +30,9 @@ func (r *Request) OnUnsent(f func()) { r.addHook(hook{unsend: f}) }
 
 // OnResponse has f called when an upstream's headers arrive. It may wrap the body.
 func (r *Request) OnResponse(f func(*http.Response)) { r.addHook(hook{respond: f}) }
+
+// OnEvents has f called now and then with what an open watch was sent.
+func (r *Request) OnEvents(f func(Events)) { r.addHook(hook{feed: f}) }
 
 // OnEnd has f called when the request is over, however it ended.
 func (r *Request) OnEnd(f func()) { r.addHook(hook{end: f}) }
@@ -57,6 +61,15 @@ func (r *Request) Responded(response *http.Response) {
 	for _, h := range r.hooks {
 		if h.respond != nil {
 			h.respond(response)
+		}
+	}
+}
+
+// Fed records that a watch was sent events.
+func (r *Request) Fed(events Events) {
+	for _, h := range r.hooks {
+		if h.feed != nil {
+			h.feed(events)
 		}
 	}
 }

@@ -6,14 +6,6 @@ import (
 	"time"
 )
 
-// LightCost is about what a GET costs, and HeavyCost where heavy begins.
-const (
-	LightCost = 500 * time.Microsecond
-	HeavyCost = 10 * LightCost
-	// CostPerByte is what returning a byte of a collection costs.
-	CostPerByte = 10 * time.Nanosecond
-)
-
 // A Shape is what a request asks, without who asks or for which values.
 type Shape struct {
 	// Outside the resource APIs, Resource is the path's first segment.
@@ -41,6 +33,14 @@ func (s Shape) String() string {
 		text += ", paged"
 	}
 	return strings.ToValidUTF8(text, "?")
+}
+
+// Clone returns a copy that shares no memory with a request.
+func (s Shape) Clone() Shape {
+	for _, text := range []*string{&s.Verb, &s.Group, &s.Resource, &s.Subresource} {
+		*text = Clip(*text)
+	}
+	return s
 }
 
 // A Scope is how much of a collection a request spans.
@@ -83,6 +83,11 @@ type Load struct {
 	// while the request waits. Grew is told the size so far, each time that doubles.
 	Cost func() time.Duration
 	Grew func(bytes int64)
+	// Guess returns what it most likely costs, and true, while none like it has been
+	// measured. Cost is the more cautious.
+	Guess func() (time.Duration, bool)
+	// Whole is the cost of all its pages together, as far as that is known.
+	Whole time.Duration
 
 	// Fleet is set by the storm guard. It is whose turn the load takes.
 	Fleet string

@@ -5,7 +5,7 @@ import "seawall.dev/seawall/policy"
 // A Rehearsal marks a request that is only asked about. Stages decide on it as on
 // any other, but spend and count nothing, and leave their reasons here.
 type Rehearsal struct {
-	// HideCost has it priced as a GET, and AssumeStorm has a load taken for part of one.
+	// HideCost has it priced as a GET, and AssumeStorm has it taken for part of one.
 	HideCost, AssumeStorm bool
 	// Candidate, if not nil, stands in for the rules, routes and levels in force. It must be valid.
 	Candidate *policy.Policy

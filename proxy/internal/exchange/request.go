@@ -34,6 +34,7 @@ type Request struct {
 	*http.Request
 	Question
 	Identity
+	Price Price
 	// Payload is the whole body, once the stage body has buffered it.
 	Payload []byte
 	Placement
@@ -92,6 +93,8 @@ type Placement struct {
 	Group string
 	// Upstream names the apiserver that has room for it, if that matters.
 	Upstream string
+	// Queued is how long it has waited for seats, in all pools together.
+	Queued time.Duration
 	// Toll, if not nil, collects what it owes to shared budgets, and then calls next.
 	Toll func(w http.ResponseWriter, req *Request, next Handler)
 }
@@ -104,6 +107,8 @@ type Outcome struct {
 	Refusal Reason
 	// Spared names the measures that were only observed.
 	Spared []Reason
+	// Size is how large one object that was returned is before compression.
+	Size int64
 	// Tally is told of the answer's bytes as they leave. It may be nil.
 	Tally interface{ AddBytes(int) }
 }
@@ -133,14 +138,6 @@ func (r *Request) DropTimeout() {
 // Sender returns who sent it, in a form that may outlast the request.
 func (r *Request) Sender() Sender {
 	return Sender{Caller: r.Caller, Level: r.CallerLevel, UserAgent: r.UserAgent(), Source: r.Source.Addr()}
-}
-
-// Cost returns the estimate of the moment. Call it after pricing.
-func (r *Request) Cost() time.Duration {
-	if r.Load == nil {
-		return LightCost
-	}
-	return r.Load.Cost()
 }
 
 // Shape returns what it asks. The text is bounded, but may share the request's

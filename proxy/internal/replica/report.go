@@ -22,8 +22,19 @@ type Report struct {
 	Heavy     map[string]float64 `json:",omitempty"`
 	Spendings []Spending         `json:",omitempty"`
 	Tallies   []Tally            `json:",omitempty"`
+	// Keeper is nil for a replica that keeps no seats.
+	Keeper *Keeper `json:",omitempty"`
 	// Top is a TopResponse in protobuf.
 	Top []byte `json:",omitempty"`
+}
+
+// A Keeper is how a replica is asked for heavy seats.
+type Keeper struct {
+	Address string
+	Key     []byte
+	// Upstreams is a digest of their names. Replicas that name them differently cannot
+	// tell which seats are the same.
+	Upstreams []byte
 }
 
 // A Budget names one bucket, the same way in every replica.
@@ -47,8 +58,10 @@ type Spending struct {
 // A Tally is one replica's part of a fleet of clients.
 type Tally struct {
 	Shape exchange.Shape
-	Tier  uint8
-	Name  string
+	// Kind is the way in which the fleet costs the apiserver. Zero is by loads or reviews.
+	Kind uint8 `json:",omitzero"`
+	Tier uint8
+	Name string
 	// Size counts all who could be judged in the fleet, and the rest those who are.
 	Size                                  int
 	Clients, Repeaters, Watchers, Pollers int           `json:",omitzero"`

@@ -87,11 +87,14 @@ func (Catalog) ClusterScoped(resource schema.GroupResource) bool { return resour
 // Aggregated implements parse.Catalog.
 func (Catalog) Aggregated(api schema.GroupVersion) bool { return api.Group == "metrics.k8s.io" }
 
-// Priced returns a request whose load, if it has one, costs cost.
+// Priced returns a request that is known to cost cost.
 func Priced(caller *exchange.Caller, line string, cost time.Duration) *exchange.Request {
 	req := Request(caller, line)
 	if req.Load != nil {
 		req.Load.Cost, req.Load.Grew = func() time.Duration { return cost }, func(int64) {}
+		req.Load.Guess = func() (time.Duration, bool) { return 0, false }
+	} else {
+		req.Price.Answer = cost
 	}
 	return req
 }

@@ -41,7 +41,7 @@ func newInspector(t *testing.T, state store.State) *Inspector {
 	if err := i.Blocks.Set(&state); err != nil {
 		t.Fatal(err)
 	}
-	pricer := price.New(func(schema.GroupResource) catalog.Size { return catalog.Size{} }, nil, 16, time.Now)
+	pricer := price.New(price.Config{SizeOf: func(schema.GroupResource) catalog.Size { return catalog.Size{} }, MaxEstimates: 16, Now: time.Now})
 	i.Chain = chain.Chain{
 		chain.Note("parse", parse.Describer{Catalog: stagetest.Catalog{}}.Describe), chain.Note("identity", levels.Assign),
 		chain.Note("price", pricer.Price), chain.Serve("usage", i.Usage.Wrap), chain.Check("blocks", i.Blocks.Check),

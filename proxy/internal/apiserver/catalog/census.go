@@ -20,6 +20,8 @@ const (
 	maxMetricsSize = 256 << 20
 	// From this minor version on, consistent LISTs are read from the watch cache.
 	consistentFromCache = 31
+	// From this one on, later pages are read from the watch cache's snapshots.
+	pagesFromCache = 34
 )
 
 // The metrics that a census reads.
@@ -32,12 +34,16 @@ const (
 	processorsMetric   = "go_sched_gomaxprocs_threads"
 )
 
-// A Size describes a resource. Zero means empty or unknown.
+// A Size describes a resource.
 type Size struct {
+	// Counted says that Objects is known. ObjectBytes is zero if it is not.
+	Counted              bool
 	Objects, ObjectBytes int64
 	// Uncached says that every LIST is read from etcd, and ConsistentUncached
 	// that those with no resourceVersion are.
 	Uncached, ConsistentUncached bool
+	// PagesCached says that later pages are not.
+	PagesCached bool
 }
 
 type census struct {
@@ -63,10 +69,12 @@ func readCensus(text io.Reader) (*census, error) {
 	for _, sample := range families[processorsMetric].GetMetric() {
 		c.cores = int(sample.GetUntyped().GetValue())
 	}
-	old := slices.ContainsFunc(families[buildMetric].GetMetric(), func(sample *dto.Metric) bool {
-		minor, err := strconv.Atoi(strings.TrimSuffix(label(sample, "minor"), "+"))
-		return err == nil && minor < consistentFromCache
-	})
+	olderThan := func(version int) bool {
+		return slices.ContainsFunc(families[buildMetric].GetMetric(), func(sample *dto.Metric) bool {
+			minor, err := strconv.Atoi(strings.TrimSuffix(label(sample, "minor"), "+"))
+			return err == nil && minor < version
+		})
+	}
 	update := func(metric string, change func(*Size, int64)) {
 		for _, sample := range families[metric].GetMetric() {
 			resource := schema.ParseGroupResource(label(sample, "resource")) // older servers join the two
@@ -77,14 +85,17 @@ func readCensus(text io.Reader) (*census, error) {
 			if !known {
 				size = Size{Uncached: true, ConsistentUncached: true}
 			}
-			change(&size, max(int64(sample.GetUntyped().GetValue()), 0)) // -1 reports an error
+			change(&size, int64(sample.GetUntyped().GetValue()))
 			c.sizes[resource] = size
 		}
 	}
-	update(olderObjectsMetric, func(size *Size, objects int64) { size.Objects = objects })
-	update(objectsMetric, func(size *Size, objects int64) { size.Objects = objects })
-	update(objectSizeMetric, func(size *Size, bytes int64) { size.ObjectBytes = bytes })
-	update(watchCacheMetric, func(size *Size, _ int64) { size.Uncached, size.ConsistentUncached = false, old })
+	count := func(size *Size, objects int64) { size.Counted, size.Objects = objects >= 0, max(objects, 0) } // -1 reports an error
+	update(olderObjectsMetric, count)
+	update(objectsMetric, count)
+	update(objectSizeMetric, func(size *Size, bytes int64) { size.ObjectBytes = max(bytes, 0) })
+	update(watchCacheMetric, func(size *Size, _ int64) {
+		size.Uncached, size.ConsistentUncached, size.PagesCached = false, olderThan(consistentFromCache), !olderThan(pagesFromCache)
+	})
 	return c, nil
 }
 

@@ -23,11 +23,11 @@ apiserver_resource_size_estimate_bytes{group="",resource="pods"} 4.1e+03
 apiserver_watch_cache_initializations_total{group="",resource="pods"} 1
 go_sched_gomaxprocs_threads 64
 kubernetes_build_info{major="1",minor="34"} 1
-`, 64, map[schema.GroupResource]Size{pods: {Objects: 5000, ObjectBytes: 4100}, widgets: {Uncached: true, ConsistentUncached: true}}},
+`, 64, map[schema.GroupResource]Size{pods: {Counted: true, Objects: 5000, ObjectBytes: 4100, PagesCached: true}, widgets: {Uncached: true, ConsistentUncached: true}}},
 		"old": {`apiserver_storage_objects{resource="widgets.example.com"} 7130
 apiserver_watch_cache_initializations_total{resource="widgets.example.com"} 1
 kubernetes_build_info{major="1",minor="29+"} 1
-`, 0, map[schema.GroupResource]Size{widgets: {Objects: 7130, ConsistentUncached: true}}},
+`, 0, map[schema.GroupResource]Size{widgets: {Counted: true, Objects: 7130, ConsistentUncached: true}}},
 	} {
 		got, err := readCensus(strings.NewReader(tt.metrics))
 		if err != nil || got.cores != tt.cores || !maps.Equal(got.sizes, tt.want) {

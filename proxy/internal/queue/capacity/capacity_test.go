@@ -24,7 +24,7 @@ func startMachine(t *testing.T, usable, reported int, tolerance time.Duration, p
 	m := &machine{probeErr: probeErr}
 	m.usable.Store(int64(usable))
 	m.reported.Store(int64(reported))
-	m.tracker = New(tolerance)
+	m.tracker = New(Tolerances{tolerance, tolerance})
 	m.tracker.OnResize(func(size Size) { m.seats.Store(int64(size.HeavySeats)) })
 	go m.tracker.Follow(t.Context(), Upstream{
 		Name: "a", Ready: func() bool { return true }, Cores: func() int { return int(m.reported.Load()) }, Probe: m.probe,
@@ -35,7 +35,7 @@ func startMachine(t *testing.T, usable, reported int, tolerance time.Duration, p
 
 func (m *machine) probe(ctx context.Context) error {
 	m.tracker.mu.Lock()
-	loads := int64(m.tracker.upstreams[0].inFlight)
+	loads := int64(m.tracker.upstreams[0].seatsInUse())
 	m.tracker.mu.Unlock()
 	cores := m.usable.Load()
 	latency := 2*time.Millisecond + time.Duration(max(0, loads+1-cores))*200*time.Millisecond/time.Duration(cores)
@@ -61,8 +61,7 @@ func (m *machine) load(demand int, duration time.Duration) (hurting float64) {
 			inFlight = inFlight[1:]
 		}
 		for len(inFlight) < min(demand, int(m.seats.Load())) {
-			_, done := m.tracker.Place()
-			inFlight = append(inFlight, running{done, time.Now().Add(loadTime)})
+			inFlight = append(inFlight, running{m.tracker.Place(1, false).Leave, time.Now().Add(loadTime)})
 		}
 		if cores := int(m.usable.Load()); len(inFlight)+1-cores > cores/4 {
 			hurting += float64(step) / float64(duration)
@@ -138,7 +137,7 @@ func TestLimitMovesOnlyOnEvidence(t *testing.T) {
 
 func TestLoadsGoToReadyUpstreamsWithRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tracker, size := New(tolerance), Size{}
+		tracker, size := New(Tolerances{tolerance, tolerance}), Size{}
 		tracker.OnResize(func(s Size) { size = s })
 		membership, remove := context.WithCancel(t.Context())
 		for name, ctx := range map[string]context.Context{"down": t.Context(), "a": t.Context(), "b": membership} {
@@ -147,16 +146,16 @@ func TestLoadsGoToReadyUpstreamsWithRoom(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		first, _ := tracker.Place()
-		second, done := tracker.Place()
-		done()
-		done()
-		if third, _ := tracker.Place(); size != (Size{2, 2}) || first+second != "ab" && first+second != "ba" || third != second {
-			t.Errorf("%+v, placed on %s, %s and %s", size, first, second, third)
+		first, second := tracker.Place(1, false).Upstream, tracker.Place(1, false)
+		second.Leave()
+		second.Leave()
+		third := tracker.Place(1, false).Upstream
+		if both := first + second.Upstream; size != (Size{2, 2, 4 * tolerance}) || both != "ab" && both != "ba" || third != second.Upstream {
+			t.Errorf("%+v, placed on %s, and then on %s", size, both, third)
 		}
 		remove()
 		time.Sleep(time.Second)
-		if next, _ := tracker.Place(); size != (Size{1, 1}) || next != "a" {
+		if next := tracker.Place(1, false).Upstream; size != (Size{1, 1, 2 * tolerance}) || next != "a" {
 			t.Errorf("without b: %+v, placed on %s", size, next)
 		}
 	})

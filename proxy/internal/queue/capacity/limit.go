@@ -22,8 +22,7 @@ const (
 
 // A limit is the number of heavy loads that one upstream can take at once.
 type limit struct {
-	tolerance time.Duration
-	seats     int
+	seats int
 
 	quickest    [2]time.Duration // in this period of baselineMemory, and the one before
 	periodStart time.Time
@@ -37,27 +36,23 @@ type limit struct {
 	retryAt time.Time
 }
 
-func newLimit(tolerance time.Duration) limit {
-	return limit{tolerance: tolerance, seats: 1}
-}
-
 // ceiling keeps a core free unless the tolerance allows for sharing cores. It
 // spares a small apiserver the experiment that would show as much.
-func (l *limit) ceiling(cores int) int {
+func ceiling(cores int, tolerance time.Duration) int {
 	if cores == 0 {
 		return maxLimit
 	}
-	return max(1, cores-1+cores*int(l.tolerance/crowdingDelay))
+	return max(1, cores-1+cores*int(tolerance/crowdingDelay))
 }
 
 func (l *limit) baseline() time.Duration { return min(l.quickest[0], l.quickest[1]) }
 
 // calm reports whether light requests were last seen to be well within the
 // tolerance.
-func (l *limit) calm() bool { return l.typical-l.baseline() <= l.tolerance/2 }
+func (l *limit) calm(tolerance time.Duration) bool { return l.typical-l.baseline() <= tolerance/2 }
 
-// observe takes a probe's latency, and how many loads were in flight.
-func (l *limit) observe(latency time.Duration, inFlight, cores int) {
+// observe takes a probe's latency, and how many seats were in use.
+func (l *limit) observe(latency, tolerance time.Duration, inFlight, most int) {
 	now := time.Now()
 	switch {
 	case l.periodStart.IsZero():
@@ -66,7 +61,7 @@ func (l *limit) observe(latency time.Duration, inFlight, cores int) {
 		l.quickest, l.periodStart = [2]time.Duration{latency, l.quickest[0]}, now
 	}
 	l.quickest[0] = min(l.quickest[0], latency)
-	l.seats = min(l.seats, l.ceiling(cores))
+	l.seats = min(l.seats, most)
 	if inFlight == 0 {
 		l.window, l.slack, l.typical = l.window[:0], false, latency
 		return // whatever slows it now, fewer loads would not help
@@ -76,7 +71,7 @@ func (l *limit) observe(latency time.Duration, inFlight, cores int) {
 	l.slack = l.slack || inFlight < l.seats
 	slices.Sort(l.window)
 	secondSlowest := l.window[max(len(l.window)-2, 0)]
-	hurts := len(l.window) > 1 && secondSlowest-l.baseline() > l.tolerance
+	hurts := len(l.window) > 1 && secondSlowest-l.baseline() > tolerance
 	if !hurts && len(l.window) < windowSize {
 		return
 	}
@@ -84,8 +79,8 @@ func (l *limit) observe(latency time.Duration, inFlight, cores int) {
 	switch {
 	case hurts && inFlight <= l.seats: // otherwise the last cut has yet to take effect
 		l.lower(now)
-	case l.calm() && !l.slack:
-		l.raise(now, cores)
+	case l.calm(tolerance) && !l.slack:
+		l.raise(now, most)
 	}
 	l.window, l.slack = l.window[:0], false
 }
@@ -98,7 +93,7 @@ func (l *limit) lower(now time.Time) {
 	}
 }
 
-func (l *limit) raise(now time.Time, cores int) {
+func (l *limit) raise(now time.Time, most int) {
 	if l.tooHigh > 0 && l.seats >= l.tooHigh {
 		l.tooHigh, l.pause = 0, l.pause/2 // it holds now
 	}
@@ -108,5 +103,5 @@ func (l *limit) raise(now time.Time, cores int) {
 	case l.seats+1 < l.tooHigh, now.After(l.retryAt):
 		l.seats++
 	}
-	l.seats = min(l.seats, l.ceiling(cores))
+	l.seats = min(l.seats, most)
 }

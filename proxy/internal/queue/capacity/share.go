@@ -5,10 +5,18 @@ import (
 	"time"
 )
 
+// Others is what is known of the other replicas.
+type Others struct {
+	Heard, Unheard int
+	// Demand is the sum of what Divide returned to those that are heard.
+	Demand float64
+	// Kept says that a keeper bounds the heavy loads of all, so that none need be divided.
+	Kept bool
+}
+
 // Divide gives this replica its part of the limits, which hold for all replicas together.
-// wanted counts its loads that run or wait, others is the sum of what the other
-// replicas' calls returned, and each unheard replica is taken to want as much.
-func (t *Tracker) Divide(wanted int, others float64, unheard int) (demand float64) {
+// wanted counts its loads that run or wait, and each unheard replica is taken to want as much.
+func (t *Tracker) Divide(wanted int, others Others) (demand float64) {
 	t.change(func() {
 		seats := 0
 		for _, u := range t.upstreams {
@@ -20,7 +28,11 @@ func (t *Tracker) Divide(wanted int, others float64, unheard int) (demand float6
 			t.demand = 0
 		}
 		own := max(t.demand, 1) // an idle replica's next load must not starve
-		t.share, demand = own/(own*float64(1+unheard)+others), t.demand
+		t.share, demand = own/(own*float64(1+others.Unheard)+others.Demand), t.demand
+		if others.Kept {
+			t.share = 1
+		}
+		t.replicas = 1 + others.Heard + others.Unheard
 	})
 	return demand
 }
@@ -34,4 +46,11 @@ func (t *Tracker) Rest(worked time.Duration) time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return time.Duration(float64(worked) * (1/t.duty - 1))
+}
+
+// Replicas returns how many there are, this one included.
+func (t *Tracker) Replicas() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.replicas
 }

@@ -9,21 +9,23 @@ func TestAShareBelowASeatBecomesIdleTime(t *testing.T) {
 	for _, tt := range []struct {
 		limit, wanted, unheard int
 		others                 float64
+		kept                   bool
 		seats                  int
 		rest                   time.Duration
 	}{
 		{limit: 1, wanted: 500, seats: 1},
 		{limit: 1, wanted: 500, others: 2, seats: 1, rest: 2 * time.Second},
 		{limit: 1, wanted: 500, unheard: 2, seats: 1, rest: 2 * time.Second},
+		{limit: 6, wanted: 500, others: 12, kept: true, seats: 6},
 		{limit: 6, wanted: 500, others: 12, seats: 2},
 		{limit: 3, wanted: 500, others: 3, seats: 2, rest: time.Second / 3},
 		{limit: 9, wanted: 0, others: 8, seats: 1},
 	} {
-		tracker := New(tolerance)
+		tracker := New(Tolerances{tolerance, tolerance})
 		tracker.upstreams = []*tracked{{Upstream: Upstream{Ready: func() bool { return true }}, limit: limit{seats: tt.limit}}}
 		var size Size
 		tracker.OnResize(func(s Size) { size = s })
-		tracker.Divide(tt.wanted, tt.others, tt.unheard)
+		tracker.Divide(tt.wanted, Others{Demand: tt.others, Unheard: tt.unheard, Kept: tt.kept})
 		if rest := tracker.Rest(time.Second); size.HeavySeats != tt.seats || (rest-tt.rest).Abs() > time.Microsecond {
 			t.Errorf("%+v: %d seats, and a rest of %v", tt, size.HeavySeats, rest)
 		}

@@ -17,9 +17,9 @@ type flow struct {
 	share    int
 	children map[string]*flow
 
-	held   int
-	open   int // held or parked
-	rank   int // of a client's oldest waiting seat
+	held   weight
+	open   weight // held or parked
+	rank   int    // of a client's oldest waiting seat
 	queued int
 	charge time.Duration // seat time per share
 	clock  time.Duration // the highest charge at which a child was seated

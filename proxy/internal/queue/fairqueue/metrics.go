@@ -13,8 +13,8 @@ func (p *Pool) Collector(name string, levels func(int) string) prometheus.Collec
 	held := describe("seawall_admission_held_seats", "Seats in use.", "level")
 	queued := describe("seawall_admission_queued_requests", "Requests that wait for a seat.", "level")
 	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		seats, usage := p.Usage()
-		out <- prometheus.MustNewConstMetric(limit, prometheus.GaugeValue, float64(seats))
+		size, usage := p.Usage()
+		out <- prometheus.MustNewConstMetric(limit, prometheus.GaugeValue, float64(size))
 		for level, use := range usage {
 			out <- prometheus.MustNewConstMetric(held, prometheus.GaugeValue, float64(use.Held), levels(level))
 			out <- prometheus.MustNewConstMetric(queued, prometheus.GaugeValue, float64(use.Queued), levels(level))

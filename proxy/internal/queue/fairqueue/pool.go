@@ -11,6 +11,9 @@
 // kept by admitting a level that holds less than its share even while the pool
 // is full. Such a pool never runs more than twice its seats.
 //
+// A claim may weigh more or less than a seat. It is admitted while any room is
+// left, so that small claims cannot starve a large one.
+//
 // A full queue drops from its longest flow, so a flood cannot keep others from
 // waiting. Flows exist only while they hold or await a seat.
 package fairqueue
@@ -38,7 +41,12 @@ type Config struct {
 	// MaxQueued bounds each level's queue.
 	MaxQueued int
 	MaxWait   time.Duration
-	Limits    Limits
+	// Lifetime, if not zero, is when a seat frees itself. One that outweighs the whole
+	// pool lasts longer in proportion.
+	Lifetime time.Duration
+	// Pressed, if not nil, is called for each claim that finds no room.
+	Pressed func()
+	Limits  Limits
 }
 
 // Limits are the bounds that may change while a pool runs.
@@ -50,8 +58,8 @@ type Limits struct {
 }
 
 // SpareQuarter returns limits under which no workload gets the last quarter.
-func SpareQuarter(seats int) Limits {
-	return Limits{Seats: seats, PerWorkload: seats - seats/4}
+func SpareQuarter(size int) Limits {
+	return Limits{Seats: size, PerWorkload: size - size/4}
 }
 
 // A Claim says whose request wants a seat.
@@ -60,6 +68,10 @@ type Claim struct {
 	Workload, Client string
 	// Rank puts a client before its siblings of a higher rank.
 	Rank int
+	// Weight is in seats. Zero means one.
+	Weight float64
+	// Waited is the part of MaxWait that it has spent elsewhere.
+	Waited time.Duration
 }
 
 // A Pool is a set of seats and the queues for them.
@@ -73,6 +85,7 @@ type Pool struct {
 	levels      []*flow
 	sequence    uint64
 	spare       []*flow
+	expiring    expiring
 }
 
 // New returns an idle pool.
@@ -88,10 +101,12 @@ func New(config Config) *Pool {
 // Acquire waits for a seat. It fails with ErrFull, ErrTimeout or ctx's error.
 func (p *Pool) Acquire(ctx context.Context, claim Claim) (*Seat, error) {
 	p.mu.Lock()
+	now := time.Now()
+	p.expire(now)
 	seat, level := p.newSeat(claim), p.levels[claim.Level]
 	// Nobody who could be seated is ever left waiting, so this jumps no queue.
 	if p.hasRoom(level, seat.client.parent) {
-		p.grant(seat)
+		p.grant(seat, now)
 		p.mu.Unlock()
 		return seat, nil
 	}
@@ -100,9 +115,11 @@ func (p *Pool) Acquire(ctx context.Context, claim Claim) (*Seat, error) {
 	if level.queued > p.config.MaxQueued {
 		p.refuse(level.victim(seat.client), ErrFull)
 	}
+	p.awaitExpiry()
 	p.mu.Unlock()
 
-	if err := p.await(ctx, seat); err != nil {
+	p.press()
+	if err := p.await(ctx, seat, p.config.MaxWait-claim.Waited); err != nil {
 		return nil, err
 	}
 	return seat, nil
@@ -111,26 +128,39 @@ func (p *Pool) Acquire(ctx context.Context, claim Claim) (*Seat, error) {
 // Force takes a seat at once, and reports whether there was room for it.
 func (p *Pool) Force(claim Claim) (seat *Seat, hadRoom bool) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
+	now := time.Now()
+	p.expire(now)
 	seat = p.newSeat(claim)
 	hadRoom = p.hasRoom(p.levels[claim.Level], seat.client.parent)
-	p.grant(seat)
+	p.grant(seat, now)
+	p.mu.Unlock()
+	if !hadRoom {
+		p.press()
+	}
 	return seat, hadRoom
 }
 
+func (p *Pool) press() {
+	if p.config.Pressed != nil {
+		p.config.Pressed()
+	}
+}
+
 func (p *Pool) newSeat(claim Claim) *Seat {
-	return &Seat{pool: p, rank: claim.Rank, client: p.child(p.child(p.levels[claim.Level], claim.Workload), claim.Client)}
+	client := p.child(p.child(p.levels[claim.Level], claim.Workload), claim.Client)
+	return &Seat{pool: p, rank: claim.Rank, weight: weigh(claim.Weight), client: client}
 }
 
 // Full reports whether every seat is held.
 func (p *Pool) Full() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.root.held >= p.limits.Seats
+	p.expire(time.Now())
+	return p.root.held >= seats(p.limits.Seats)
 }
 
-func (p *Pool) await(ctx context.Context, seat *Seat) error {
-	timeout := time.NewTimer(p.config.MaxWait)
+func (p *Pool) await(ctx context.Context, seat *Seat, patience time.Duration) error {
+	timeout := time.NewTimer(patience)
 	defer timeout.Stop()
 	var cause error
 	select {
@@ -169,27 +199,28 @@ func (p *Pool) SetShares(shares []int) {
 	p.dispatch()
 }
 
-// Usage counts the seats that are held and the requests that wait.
+// Usage counts the seats that are held, rounded up, and the requests that wait.
 type Usage struct{ Held, Queued int }
 
 // Usage returns the pool's limit and each level's use of it.
-func (p *Pool) Usage() (seats int, levels []Usage) {
+func (p *Pool) Usage() (limit int, levels []Usage) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.expire(time.Now())
 	for _, level := range p.levels {
-		levels = append(levels, Usage{Held: level.held, Queued: level.queued})
+		levels = append(levels, Usage{Held: int((level.held + whole - 1) / whole), Queued: level.queued})
 	}
 	return p.limits.Seats, levels
 }
 
 func (p *Pool) hasRoom(level, workload *flow) bool {
-	if workload.open >= p.limits.PerWorkload {
+	if workload.open >= seats(p.limits.PerWorkload) {
 		return false
 	}
-	if p.root.held < p.limits.Seats {
+	if p.root.held < seats(p.limits.Seats) {
 		return true
 	}
-	return p.config.Guarantee && level.held < max(1, p.limits.Seats*level.share/p.totalShares)
+	return p.config.Guarantee && level.held < seats(max(1, p.limits.Seats*level.share/p.totalShares))
 }
 
 // dispatch seats waiters until none is left that could be seated.
@@ -203,10 +234,11 @@ func (p *Pool) dispatch() {
 			}
 		}
 		if next == nil {
+			p.awaitExpiry()
 			return
 		}
 		seat := next.waiting[0].waiting[0].first()
-		p.grant(seat)
+		p.grant(seat, time.Now())
 		p.dequeue(seat)
 		seat.decided <- nil
 	}
@@ -219,8 +251,8 @@ func (p *Pool) refuse(seat *Seat, cause error) {
 }
 
 // Turns returns a way to take one of a few seats, fairly between names.
-func Turns(seats, maxQueued int, maxWait time.Duration) func(ctx context.Context, name string) (end func(), _ error) {
-	p := New(Config{Shares: []int{1}, MaxQueued: maxQueued, MaxWait: maxWait, Limits: Limits{Seats: seats, PerWorkload: seats}})
+func Turns(atOnce, maxQueued int, maxWait time.Duration) func(ctx context.Context, name string) (end func(), _ error) {
+	p := New(Config{Shares: []int{1}, MaxQueued: maxQueued, MaxWait: maxWait, Limits: Limits{Seats: atOnce, PerWorkload: atOnce}})
 	return func(ctx context.Context, name string) (func(), error) {
 		seat, err := p.Acquire(ctx, Claim{Workload: name})
 		return seat.Release, err

@@ -5,12 +5,31 @@ import (
 	"time"
 )
 
+// A weight counts parts of a seat, so that sums come back to exactly zero.
+type weight int64
+
+const whole weight = 1 << 10
+
+func seats(n int) weight { return weight(n) * whole }
+
+func weigh(inSeats float64) weight {
+	if inSeats <= 0 {
+		return whole
+	}
+	const most = 1 << 20
+	return max(1, weight(min(inSeats, most)*float64(whole)))
+}
+
 // A Seat is the right to have one request in flight.
 type Seat struct {
 	pool    *Pool
 	client  *flow // nil once released
+	weight  weight
 	granted time.Time
 	parked  bool
+
+	// Used only where seats expire.
+	older, newer *Seat
 
 	// Used only while it is awaited.
 	rank    int
@@ -26,17 +45,21 @@ func (s *Seat) Release() {
 	p := s.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s.client == nil {
-		return
+	if s.client != nil {
+		s.release()
+		p.dispatch()
 	}
+}
+
+func (s *Seat) release() {
+	p := s.pool
 	s.vacate()
 	for f := s.client; f != &p.root; f = f.parent {
-		f.open--
+		f.open -= s.weight
 		f.reorder()
 	}
 	p.prune(s.client)
 	s.client = nil
-	p.dispatch()
 }
 
 // Park frees the seat for others, but leaves it counted as open until Release.
@@ -50,32 +73,58 @@ func (s *Seat) Park() {
 	}
 }
 
+// Reweigh changes the weight of a seat that is held, whether or not there is room.
+func (s *Seat) Reweigh(inSeats float64) {
+	p := s.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.parked {
+		return
+	}
+	more := weigh(inSeats) - s.weight
+	s.weight += more
+	for f := s.client; f != &p.root; f = f.parent {
+		f.held += more
+		f.open += more
+		f.reorder()
+	}
+	p.root.held += more
+	p.dispatch()
+}
+
 func (s *Seat) vacate() {
 	if s.parked {
 		return
 	}
 	s.parked = true
-	used := time.Since(s.granted)
-	for f := s.client; f != &s.pool.root; f = f.parent {
-		f.held--
+	p := s.pool
+	used := time.Duration(float64(time.Since(s.granted)) * float64(s.weight) / float64(whole))
+	for f := s.client; f != &p.root; f = f.parent {
+		f.held -= s.weight
 		f.charge += used / time.Duration(f.share)
 		f.reorder()
 	}
-	s.pool.root.held--
+	p.root.held -= s.weight
+	if p.config.Lifetime > 0 {
+		p.expiring.remove(s)
+	}
 }
 
-func (p *Pool) grant(seat *Seat) {
-	seat.granted = time.Now()
+func (p *Pool) grant(seat *Seat, now time.Time) {
+	seat.granted = now
 	p.sequence++
 	for f := seat.client; f != &p.root; f = f.parent {
 		if f.queued == 0 {
 			f.catchUp()
 		}
 		f.parent.clock = max(f.parent.clock, f.charge)
-		f.held++
-		f.open++
+		f.held += seat.weight
+		f.open += seat.weight
 		f.turn = p.sequence
 		f.reorder()
 	}
-	p.root.held++
+	p.root.held += seat.weight
+	if p.config.Lifetime > 0 {
+		p.expiring.add(seat)
+	}
 }

@@ -43,6 +43,12 @@ func NewStrict(name string, queue Queue, registry prometheus.Registerer) *Pool {
 	return newPool(name, fairqueue.Config{}, queue, registry)
 }
 
+// NewWeighed returns a pool with guaranteed shares whose claims weigh their cost. A seat
+// frees itself after lifetime, unless that is zero. Set its limits next.
+func NewWeighed(name string, lifetime time.Duration, pressed func(), queue Queue, registry prometheus.Registerer) *Pool {
+	return newPool(name, fairqueue.Config{Guarantee: true, Lifetime: lifetime, Pressed: pressed}, queue, registry)
+}
+
 func newPool(name string, config fairqueue.Config, queue Queue, registry prometheus.Registerer) *Pool {
 	config.Shares, config.MaxQueued, config.MaxWait = exchange.Shares(), queue.MaxLength, queue.MaxWait
 	p := &Pool{name: name, Pool: fairqueue.New(config)}
@@ -92,16 +98,24 @@ func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim) (*fairqueue.Se
 		return seat, nil
 	}
 	start := time.Now()
+	claim.Waited = req.Queued
 	seat, err := p.Acquire(req.Context(), claim)
-	if err == nil {
-		p.waited[level].Observe(time.Since(start).Seconds())
-		return seat, nil
+	waited := time.Since(start)
+	req.Queued += waited
+	if err != nil {
+		return nil, p.Refusal(req, level, err)
 	}
+	p.waited[level].Observe(waited.Seconds())
+	return seat, nil
+}
+
+// Refusal tells a request why it got no seat.
+func (p *Pool) Refusal(req *exchange.Request, level exchange.Level, err error) *status.Refusal {
 	if req.Storming {
 		refusal := status.TooManyRequests("storm", "seawall: many clients keep repeating this costly request, so they share "+
 			"the apiserver's spare time. Watch instead of polling, or narrow it, as with fieldSelector=spec.nodeName=<your node>.")
 		refusal.RetryAfter = stormRetryAfter
-		return nil, refusal
+		return refusal
 	}
 	reason := exchange.Reason("cancelled")
 	switch {
@@ -110,7 +124,7 @@ func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim) (*fairqueue.Se
 	case errors.Is(err, fairqueue.ErrTimeout), errors.Is(err, context.DeadlineExceeded):
 		reason = "queue-timeout"
 	}
-	return nil, status.TooManyRequests(reason, fmt.Sprintf(
+	return status.TooManyRequests(reason, fmt.Sprintf(
 		"seawall: the apiserver is busy, and this request got no seat among %s at level %s: %v. Send fewer at once.",
 		p.name, level, err))
 }

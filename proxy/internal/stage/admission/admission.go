@@ -1,8 +1,9 @@
-// Package admission bounds the requests in flight upstream.
+// Package admission bounds the work in flight upstream.
 //
 // Each kind of work has its own pool, because one kind can wait on another: a
 // write waits on a webhook, which reads through seawall. No pool lends to
-// another, so that chain cannot deadlock.
+// another, so that chain cannot deadlock. Some pools count requests, and bound how
+// many may wait on the apiserver. The others weigh each request by its price.
 //
 // Priority alone protects nobody from heavy loads: a few at once slow every
 // request, whatever its level. Their pool is therefore a strict bound across all
@@ -10,13 +11,16 @@
 package admission
 
 import (
+	"context"
 	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/queue/capacity"
 	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
+	"seawall.dev/seawall/proxy/internal/queue/keeper"
 	"seawall.dev/seawall/proxy/internal/queue/pool"
 )
 
@@ -25,13 +29,12 @@ const (
 	streamSeats     = 200
 	aggregatedSeats = 100
 	probeSeats      = 16
-	// A light load can cost ten GETs, so their number follows the heavy limit.
-	lightLoadsPerHeavySeat = 16
 )
 
-// Capacity knows how many heavy loads the upstreams can take.
+// Capacity knows how much the upstreams can take.
 type Capacity interface {
-	Place() (upstream string, done func())
+	Place(weight float64, patient bool) capacity.Place
+	Press()
 	Calm() bool
 	Rest(worked time.Duration) time.Duration
 }
@@ -43,17 +46,21 @@ type Config struct {
 	ReadSeats  int
 	WriteSeats int
 	Queue      pool.Queue
+	Tolerances capacity.Tolerances
 	Capacity   Capacity
+	// Ask waits for the other replicas to leave room for a heavy load.
+	Ask func(context.Context, keeper.Claim) (keeper.Grant, error)
 }
 
 // A Controller is the stage that makes requests wait for a seat.
 type Controller struct {
 	config  Config
+	scouts  scouts
 	parking parking
 	rests   rests
 
 	reads, writes, streams, aggregated, probes *pool.Pool
-	lightLoads, heavyLoads                     *pool.Pool
+	work, fanOut, lightLoads, heavyLoads       *pool.Pool
 }
 
 // New returns a controller that needs Resize before it is used.
@@ -62,33 +69,39 @@ func New(config Config, registry prometheus.Registerer) *Controller {
 	if config.Group == exchange.DefaultGroup {
 		prefix = ""
 	}
-	named := func(name string) *pool.Pool { return pool.New(prefix+name, 0, config.Queue, registry) }
+	counted := func(name string) *pool.Pool { return pool.New(prefix+name, 0, config.Queue, registry) }
+	weighed := func(name string, lifetime time.Duration) *pool.Pool {
+		return pool.NewWeighed(prefix+name, lifetime, config.Capacity.Press, config.Queue, registry)
+	}
 	return &Controller{
-		config: config,
-		reads:  named("reads"), writes: named("writes"), streams: named("streams"), aggregated: named("aggregated"), probes: named("probes"),
-		lightLoads: named("light-loads"), heavyLoads: pool.NewStrict(prefix+"heavy-loads", config.Queue, registry),
+		config: config, scouts: scouts{out: map[collection]chan struct{}{}},
+		reads: counted("reads"), writes: counted("writes"), streams: counted("streams"), aggregated: counted("aggregated"), probes: counted("probes"),
+		work: weighed("work", workTime), fanOut: weighed("fan-out", workTime), lightLoads: weighed("light-loads", 0),
+		heavyLoads: pool.NewStrict(prefix+"heavy-loads", config.Queue, registry),
 	}
 }
 
 // Resize fits the pools to the upstreams that are ready.
-func (c *Controller) Resize(upstreams, heavySeats int) {
+func (c *Controller) Resize(size capacity.Size) {
 	for p, seats := range map[*pool.Pool]int{
 		c.reads: c.config.ReadSeats, c.writes: c.config.WriteSeats, c.streams: streamSeats, c.aggregated: aggregatedSeats, c.probes: probeSeats,
 	} {
-		p.SetLimits(fairqueue.SpareQuarter(seats * upstreams))
+		p.SetLimits(fairqueue.SpareQuarter(seats * size.Upstreams))
 	}
-	c.heavyLoads.SetLimits(fairqueue.Limits{Seats: heavySeats, PerWorkload: heavySeats + parkedPerWorkload})
-	c.lightLoads.SetLimits(fairqueue.SpareQuarter(heavySeats * lightLoadsPerHeavySeat))
+	for _, p := range []*pool.Pool{c.work, c.fanOut, c.lightLoads} {
+		p.SetLimits(fairqueue.SpareQuarter(max(1, int(inGETs(size.Work)))))
+	}
+	c.heavyLoads.SetLimits(fairqueue.Limits{Seats: size.HeavySeats, PerWorkload: size.HeavySeats + parkedPerWorkload})
 }
 
 // SetShares changes each level's part of every pool.
 func (c *Controller) SetShares(shares []int) {
-	for _, p := range []*pool.Pool{c.reads, c.writes, c.streams, c.aggregated, c.probes, c.lightLoads, c.heavyLoads} {
+	for _, p := range []*pool.Pool{c.reads, c.writes, c.streams, c.aggregated, c.probes, c.work, c.fanOut, c.lightLoads, c.heavyLoads} {
 		p.SetShares(shares)
 	}
 }
 
-// HeavyDemand counts the heavy loads that run or wait.
+// HeavyDemand counts the heavy seats in use, and the loads that wait for one.
 func (c *Controller) HeavyDemand() (loads int) {
 	_, levels := c.heavyLoads.Usage()
 	for _, use := range levels {
@@ -104,28 +117,21 @@ func (c *Controller) HeavyLoadsWait() bool { return c.heavyLoads.Full() }
 func (c *Controller) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		switch {
-		case req.Kind == exchange.Review:
-			next(w, req) // the review cache has seated it
+		case req.Kind == exchange.Review, req.Exempt():
+			next(w, req) // the review cache has seated a review
 		case req.Load != nil && (req.Load.Shape.Scope != exchange.ObjectScope || req.Load.Heavy()):
 			c.serveLoad(w, req, next)
+		case req.Kind == exchange.Stream:
+			c.streams.Serve(w, req, pool.ClaimOf(req), next)
+		case req.Aggregated:
+			c.aggregated.Serve(w, req, pool.ClaimOf(req), next)
+		case req.Kind == exchange.Probe:
+			c.probes.Serve(w, req, pool.ClaimOf(req), next)
+		case req.Kind == exchange.Write:
+			c.serveWrite(w, req, next)
 		default:
-			c.poolFor(req).Serve(w, req, pool.ClaimOf(req), next)
+			c.serveWork(w, req, c.reads, next)
 		}
-	}
-}
-
-func (c *Controller) poolFor(req *exchange.Request) *pool.Pool {
-	switch {
-	case req.Kind == exchange.Stream:
-		return c.streams
-	case req.Aggregated:
-		return c.aggregated
-	case req.Kind == exchange.Write:
-		return c.writes
-	case req.Kind == exchange.Probe:
-		return c.probes
-	default:
-		return c.reads
 	}
 }
 

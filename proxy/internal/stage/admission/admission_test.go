@@ -2,6 +2,7 @@ package admission
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -15,6 +16,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/queue/capacity"
+	"seawall.dev/seawall/proxy/internal/queue/keeper"
 	"seawall.dev/seawall/proxy/internal/queue/pool"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
@@ -24,15 +27,28 @@ const (
 	listTime = 300 * time.Millisecond
 )
 
+var tolerances = capacity.Tolerances{Usual: 25 * time.Millisecond, FirstLoads: 250 * time.Millisecond}
+
+// budget is the work that two cores may have in flight.
+const budget = 50 * time.Millisecond
+
 type oneSeat struct{ busy bool }
 
-func (oneSeat) Place() (string, func()) { return "a", func() {} }
-func (c oneSeat) Calm() bool            { return !c.busy }
+func (oneSeat) Place(float64, bool) capacity.Place {
+	return capacity.Place{Upstream: "a", Seats: 1, Crowded: func() {}, Leave: func() {}}
+}
+func (c oneSeat) Calm() bool { return !c.busy }
+func (oneSeat) Press()       {}
 
-func newController(capacity oneSeat) *Controller {
-	queue := pool.Queue{MaxWait: 4 * time.Second, MaxLength: 8192}
-	c := New(Config{Group: exchange.DefaultGroup, ReadSeats: 4, WriteSeats: 4, Queue: queue, Capacity: capacity}, prometheus.NewRegistry())
-	c.Resize(1, 1)
+func newController(upstream oneSeat) *Controller {
+	c := New(Config{
+		Group: exchange.DefaultGroup, ReadSeats: 400, WriteSeats: 200, Queue: pool.Queue{MaxWait: 4 * time.Second, MaxLength: 8192},
+		Tolerances: tolerances, Capacity: upstream,
+		Ask: func(context.Context, keeper.Claim) (keeper.Grant, error) {
+			return keeper.Grant{Release: func() {}}, nil
+		},
+	}, prometheus.NewRegistry())
+	c.Resize(capacity.Size{Upstreams: 1, HeavySeats: 1, Work: budget})
 	return c
 }
 
@@ -110,7 +126,7 @@ func TestWaitingLoadsAreRepricedOnceOneIsMeasured(t *testing.T) {
 		var measured atomic.Bool
 		var all sync.WaitGroup
 		for i := range 10 {
-			req := stagetest.Request(agent(i), "GET /api/v1/services")
+			req := stagetest.Priced(agent(i), "GET /api/v1/services", 0)
 			req.Load.Cost = func() time.Duration {
 				if measured.Load() {
 					return time.Millisecond

@@ -1,8 +1,8 @@
 package admission
 
 import (
+	"cmp"
 	"context"
-	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,12 +19,8 @@ import (
 const (
 	parkedPerWorkload = 4
 	parkedPerLevel    = 32
-	// slowClientAfter is how long a client may keep a load waiting, in all, once
-	// it is the slower side.
-	slowClientAfter = 250 * time.Millisecond
-	// parkedBytesPerSecond stops a parked client from sprinting beside the loads
-	// that have seats.
-	parkedBytesPerSecond = 16 << 20
+	// A light load counts for so little towards a level's bound.
+	lightBurden = 1.0 / 32
 	// A calm upstream that has not begun to answer after stuckAfter is waiting
 	// for something, perhaps for a webhook whose own load needs the seat.
 	stuckAfter = time.Second
@@ -36,30 +32,87 @@ type parking struct {
 	levels [exchange.Levels][]*seatedLoad
 }
 
+// holds reports whether a load is parked under the claim's name.
 func (p *parking) holds(claim fairqueue.Claim) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.ContainsFunc(p.levels[claim.Level], func(s *seatedLoad) bool { return s.own.Workload == claim.Workload })
+	return slices.ContainsFunc(p.levels[claim.Level], func(s *seatedLoad) bool { return s.parkedUnder == claim.Workload })
 }
 
 // A seatedLoad's methods may be called from timers, and more than once.
 type seatedLoad struct {
-	parking *parking
-	pool    *pool.Pool
-	own     fairqueue.Claim
-	leave   func()
-	cutOff  func()
+	controller *Controller
+	own        fairqueue.Claim
+	resource   string
+	leave      func()
+	cutOff     func()
 	// rest releases its seat, which may have to idle first. It is nil if it need not.
 	rest func(*fairqueue.Seat)
 
-	// Written under the parking's mutex.
+	// Once it is sent, these are written under the parking's mutex.
+	need             need
 	seat             *fairqueue.Seat
+	parkedUnder      string
 	parked, released atomic.Bool
 }
 
+func (s *seatedLoad) pool() *pool.Pool {
+	if s.need.heavy {
+		return s.controller.heavyLoads
+	}
+	return s.controller.lightLoads
+}
+
+// crowded reports whether the pool that it left has no room.
+func (s *seatedLoad) crowded() bool {
+	s.controller.parking.mu.Lock()
+	defer s.controller.parking.mu.Unlock()
+	return s.pool().Full()
+}
+
+// stuckClaim names a workload's loads of one resource, since a broken webhook is no
+// reason to hold up its loads of others.
+func (s *seatedLoad) stuckClaim() fairqueue.Claim {
+	claim := s.own
+	claim.Workload += "\x00" + s.resource
+	return claim
+}
+
+// grow makes room for a load that proves larger than was thought. It is too late to wait.
+func (s *seatedLoad) grow(n need) {
+	s.controller.parking.mu.Lock()
+	defer s.controller.parking.mu.Unlock()
+	switch {
+	case s.released.Load(), !n.heavy, s.need.heavy && n.weight <= s.need.weight:
+	case s.need.heavy && !s.parked.Load():
+		s.need = n
+		s.seat.Reweigh(n.weight)
+	case s.parked.Load():
+		s.need = n
+		s.count(s.own)
+	default:
+		s.need = n
+		s.swapSeat(s.own)
+	}
+}
+
+func (s *seatedLoad) swapSeat(claim fairqueue.Claim) {
+	claim.Weight = s.need.weight
+	seat, _ := s.pool().Force(claim)
+	s.seat.Release()
+	s.seat = seat
+}
+
+// count has a parked load counted under a name. Its seat may have been a whole fleet's.
+func (s *seatedLoad) count(under fairqueue.Claim) {
+	s.swapSeat(under)
+	s.seat.Park()
+	s.parkedUnder = under.Workload
+}
+
 func (s *seatedLoad) release() {
-	s.parking.mu.Lock()
-	defer s.parking.mu.Unlock()
+	s.controller.parking.mu.Lock()
+	defer s.controller.parking.mu.Unlock()
 	s.releaseLocked()
 }
 
@@ -74,98 +127,59 @@ func (s *seatedLoad) releaseLocked() {
 		s.seat.Release()
 	}
 	if s.parked.Load() {
-		lot := &s.parking.levels[s.own.Level]
+		lot := &s.controller.parking.levels[s.own.Level]
 		*lot = slices.DeleteFunc(*lot, func(other *seatedLoad) bool { return other == s })
 	}
 }
 
-func (s *seatedLoad) park() {
-	s.parking.mu.Lock()
-	defer s.parking.mu.Unlock()
+func (s *seatedLoad) park(under fairqueue.Claim) {
+	s.controller.parking.mu.Lock()
+	defer s.controller.parking.mu.Unlock()
 	if s.released.Load() || s.parked.Swap(true) {
 		return
 	}
-	// The seat may be a whole fleet's, so the count moves to the load's own workload.
-	counted, _ := s.pool.Force(s.own)
-	counted.Park()
 	s.leave()
-	s.seat.Release()
-	s.seat = counted
-
-	lot := &s.parking.levels[s.own.Level]
+	s.count(under)
+	lot := &s.controller.parking.levels[s.own.Level]
 	*lot = append(*lot, s)
-	if len(*lot) > parkedPerLevel {
-		victim := oldestOfTheMost(*lot)
+	for victim := excess(*lot); victim != nil; victim = excess(*lot) {
 		victim.cutOff()
 		victim.releaseLocked()
 	}
 }
 
-// oldestOfTheMost picks from the workload with the most loads parked.
-func oldestOfTheMost(lot []*seatedLoad) *seatedLoad {
-	counts := map[string]int{}
-	for _, s := range lot {
-		counts[s.own.Workload]++
+// excess returns nil while a lot is within its bound, and else the oldest load of the
+// workload that has parked the most.
+func excess(lot []*seatedLoad) *seatedLoad {
+	if len(lot) <= parkedPerLevel {
+		return nil
 	}
-	return slices.MaxFunc(lot, func(a, b *seatedLoad) int { return counts[a.own.Workload] - counts[b.own.Workload] })
+	var total float64
+	burdens := map[string]float64{}
+	for _, s := range lot {
+		burden := lightBurden
+		if s.need.heavy {
+			burden = max(burden, s.need.weight)
+		}
+		total += burden
+		burdens[s.own.Workload] += burden
+	}
+	if total <= parkedPerLevel {
+		return nil
+	}
+	return slices.MaxFunc(lot, func(a, b *seatedLoad) int { return cmp.Compare(burdens[a.own.Workload], burdens[b.own.Workload]) })
 }
 
-func (s *seatedLoad) parkIfStuck(unanswered context.Context, calm func() bool) {
+func (s *seatedLoad) parkIfStuck(unanswered context.Context) {
 	for {
 		select {
 		case <-unanswered.Done():
 			return
 		case <-time.After(stuckAfter):
 		}
-		if calm() {
-			s.park()
+		if s.controller.config.Capacity.Calm() {
+			s.park(s.stuckClaim())
 			return
 		}
 	}
-}
-
-// A pacedBody parks its load when the client is what holds it up. The copy loop
-// writes to the client between two reads.
-type pacedBody struct {
-	io.ReadCloser
-	load    *seatedLoad
-	gzipped bool
-
-	timer              *time.Timer
-	handedOver         time.Time
-	inClient, upstream time.Duration
-}
-
-func (b *pacedBody) Read(p []byte) (int, error) {
-	if b.load.released.Load() {
-		return b.ReadCloser.Read(p)
-	}
-	start := time.Now()
-	if b.timer != nil {
-		b.timer.Stop()
-		b.inClient += start.Sub(b.handedOver)
-	}
-	n, err := b.ReadCloser.Read(p)
-	b.handedOver = time.Now()
-	b.upstream += b.handedOver.Sub(start)
-
-	switch allowance := max(slowClientAfter, b.upstream) - b.inClient; {
-	case b.load.parked.Load():
-		if b.load.pool.Full() {
-			time.Sleep(b.timeFor(n) - b.handedOver.Sub(start))
-		}
-	case b.timer == nil:
-		b.timer = time.AfterFunc(allowance, b.load.park)
-	default:
-		b.timer.Reset(allowance)
-	}
-	return n, err
-}
-
-func (b *pacedBody) timeFor(bytes int) time.Duration {
-	const denserWhenGzipped = 4
-	if b.gzipped {
-		bytes *= denserWhenGzipped
-	}
-	return time.Duration(bytes) * time.Second / parkedBytesPerSecond
 }

@@ -16,11 +16,13 @@ import (
 func admissions(tb testing.TB) func() {
 	c, req := newController(oneSeat{}), stagetest.Request(agent(0), "GET /api/v1/namespaces/a/pods/b")
 	return func() {
-		seat, refusal := c.poolFor(req).Take(req, pool.ClaimOf(req))
-		if refusal != nil {
-			tb.Fatal(refusal.Message)
+		weighed, refusal := c.work.Take(req, weighedClaim(req, req.Work()))
+		counted, another := c.reads.Take(req, pool.ClaimOf(req))
+		if refusal != nil || another != nil {
+			tb.Fatal(refusal, another)
 		}
-		seat.Release()
+		counted.Release()
+		weighed.Release()
 	}
 }
 
@@ -51,8 +53,8 @@ func BenchmarkUncontended(b *testing.B) {
 	stagetest.Against(b, "queueset", admissions(b), queuesetAdmissions(b))
 }
 
-func TestUncontendedAdmissionAllocatesOnlyItsSeat(t *testing.T) {
-	if allocations := testing.AllocsPerRun(1000, admissions(t)); allocations > 1 {
+func TestUncontendedAdmissionAllocatesOnlyItsSeats(t *testing.T) {
+	if allocations := testing.AllocsPerRun(1000, admissions(t)); allocations > 2 {
 		t.Errorf("an admission makes %v allocations", allocations)
 	}
 }

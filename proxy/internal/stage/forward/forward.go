@@ -90,7 +90,7 @@ func (f *Forwarder) send(req *exchange.Request, out *http.Request) (*http.Respon
 func routeOf(req *exchange.Request) upstream.Route {
 	return upstream.Route{
 		FrontProxy: req.Caller.By == exchange.Certificate, Lane: laneOf(req), Group: req.Group, Upstream: req.Upstream,
-		Kind: req.Kind, Level: req.Level, Cost: req.Cost(), Repeatable: req.Repeatable(),
+		Kind: req.Kind, Level: req.Level, Cost: req.Work(), Repeatable: req.Repeatable(),
 		Unhindered: !req.Enforced() || req.Kind == exchange.Probe,
 	}
 }

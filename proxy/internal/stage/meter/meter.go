@@ -1,6 +1,6 @@
 // Package meter measures every answer, whoever gave it: an upstream, a cache, a
-// shared LIST or a refusal. It counts the bytes that leave, and tells a load when its
-// collection has come through.
+// shared LIST or a refusal. It counts the bytes that leave, tells a load when its
+// collection has come through, and tells a watch what its events cost.
 package meter
 
 import (
@@ -18,6 +18,9 @@ func Wrap(next exchange.Handler) exchange.Handler {
 		if req.Load != nil {
 			a.followLoad()
 		}
+		if req.Kind == exchange.Watch && !req.Aggregated {
+			a.feed = newFeed(req)
+		}
 		if req.Upgrades() {
 			req.OnResponse(a.countSocket)
 		}
@@ -29,7 +32,9 @@ func Wrap(next exchange.Handler) exchange.Handler {
 type answer struct {
 	http.ResponseWriter
 	req          *exchange.Request
-	fromUpstream bool // kept only for a load
+	fromUpstream bool  // kept only for a load
+	feed         *feed // nil unless it is a watch
+	object       object
 }
 
 func (a *answer) followLoad() {
@@ -50,10 +55,23 @@ func (a *answer) WriteHeader(code int) {
 
 func (a *answer) Write(p []byte) (int, error) {
 	n, err := a.ResponseWriter.Write(p)
-	if n > 0 && a.req.Tally != nil {
-		a.req.Tally.AddBytes(n)
+	a.count(n)
+	if kind := a.req.Kind; kind == exchange.Read || kind == exchange.Write {
+		a.req.Size = a.object.add(p, a.Header())
 	}
 	return n, err
+}
+
+func (a *answer) count(bytes int) {
+	if bytes == 0 {
+		return
+	}
+	if a.req.Tally != nil {
+		a.req.Tally.AddBytes(bytes)
+	}
+	if a.feed != nil {
+		a.feed.add(bytes)
+	}
 }
 
 // Unwrap gives later stages the client's other controls.
@@ -61,8 +79,8 @@ func (a *answer) Unwrap() http.ResponseWriter { return a.ResponseWriter }
 
 // countSocket covers an upgrade, whose bytes pass the response writer by.
 func (a *answer) countSocket(response *http.Response) {
-	if tally := a.req.Tally; tally != nil && response.StatusCode == http.StatusSwitchingProtocols {
-		exchange.WrapBody(response, func(body io.ReadCloser) io.ReadCloser { return &countedBody{body, tally.AddBytes} })
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		exchange.WrapBody(response, func(body io.ReadCloser) io.ReadCloser { return &countedBody{body, a.count} })
 	}
 }
 

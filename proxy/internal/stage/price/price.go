@@ -1,16 +1,12 @@
-// Package price estimates what each load costs the apiserver, in its time.
+// Package price estimates what each request costs the apiserver, in its time: a load
+// by what it returns and scans, a read or a write by the size of its object, a write
+// also by the watchers that it wakes, and a watch by the events that it is sent.
 //
-// An estimate is the largest of three: the bytes returned before compression,
-// the objects scanned, and the time that the apiserver took. It is kept per
-// shape, namespace and encoding. It rises at once, even mid-response, but falls
-// only on complete responses and only slowly, so a caller cannot talk a price
-// down and then abuse it. A load that was never measured is heavy.
+// Fairness does not rest on these estimates: seats are charged for the time really held.
 package price
 
 import (
-	"math"
-	"slices"
-	"strings"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,179 +18,125 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
-// What work costs, to the order of magnitude that sorts heavy from light.
-// Fairness does not rest on these: seats are charged for the time really held.
-const (
-	costPerCachedScan = 500 * time.Nanosecond
-	costPerEtcdScan   = 25 * time.Microsecond
-	unmeasuredCost    = 10 * exchange.HeavyCost
-	assumedObjectSize = 4 << 10
-)
+// Config sets up a Pricer.
+type Config struct {
+	SizeOf func(schema.GroupResource) catalog.Size
+	// LightTime returns how long a light request takes at present, which a load is not
+	// blamed for.
+	LightTime func() time.Duration
+	// Replicas returns how many there are, this one included.
+	Replicas func() int
+	// MaxEstimates bounds each table.
+	MaxEstimates int
+	Now          exchange.Clock
+}
 
-const (
-	estimateLifetime = time.Hour
-	// An estimate loses at most half of its excess per halfLife, and per response.
-	halfLife = 30 * time.Second
-	// A consistent read can sit this long, at no cost, until the watch cache
-	// hears that it is current.
-	progressWait = 110 * time.Millisecond
-)
-
-// A Pricer is the stage that prices loads.
+// A Pricer is the stage that prices requests.
 type Pricer struct {
-	sizeOf    func(schema.GroupResource) catalog.Size
-	lightTime func() time.Duration
-	now       exchange.Clock
-	estimates *cache.Cache[key, *estimate]
-	learning  sync.Mutex
+	config Config
+
+	learning sync.Mutex
+	loads    *cache.Cache[loadKey, *estimate]
+	// largest has the costliest heavy load of each collection, whatever its shape.
+	largest      *cache.Cache[target, time.Duration]
+	loadsAtWork  atomic.Int32
+	largeObjects *cache.Cache[target, int64]
+	feeds        *cache.Cache[feedKey, *estimate]
+	audience     audience
 }
 
-type key struct {
-	shape               exchange.Shape
-	namespace           string
-	consistent, pinned  bool
-	protobuf, converted bool
+// A target is a resource, narrowed by whichever other fields are set.
+type target struct{ group, resource, subresource, namespace, name string }
+
+// clipped returns a copy that a table may keep.
+func (t target) clipped() target {
+	return target{exchange.Clip(t.group), exchange.Clip(t.resource), exchange.Clip(t.subresource), exchange.Clip(t.namespace), exchange.Clip(t.name)}
 }
 
-// New returns a pricer that has measured nothing. lightTime returns how long a
-// light request takes at present, which a load is not blamed for.
-func New(sizeOf func(schema.GroupResource) catalog.Size, lightTime func() time.Duration, maxEstimates int, now exchange.Clock) *Pricer {
-	return &Pricer{sizeOf: sizeOf, lightTime: lightTime, now: now, estimates: cache.New[key, *estimate](maxEstimates)}
+// New returns a pricer that has measured nothing.
+func New(config Config) *Pricer {
+	return &Pricer{
+		config: config, loads: cache.New[loadKey, *estimate](config.MaxEstimates), largest: cache.New[target, time.Duration](config.MaxEstimates / 8),
+		largeObjects: cache.New[target, int64](config.MaxEstimates / 8), feeds: cache.New[feedKey, *estimate](config.MaxEstimates / 8),
+		audience: audience{watchers: map[target]int{}},
+	}
 }
 
-// Price gives a load its cost, and learns from its response.
+// Price gives a request its cost.
 func (p *Pricer) Price(req *exchange.Request) {
 	if req.Rehearsal != nil {
 		req.Rehearsal.CostReason = p.reason(req)
 	}
-	load := req.Load
-	switch {
-	case load == nil:
-	case req.Rehearsal != nil && req.Rehearsal.HideCost:
-		load.Cost = func() time.Duration { return exchange.LightCost }
-	default:
-		k := keyOf(req)
-		load.Cost = func() time.Duration { return p.cost(k) }
-		load.Grew = func(bytes int64) { p.learn(k, exchange.Delivery{Bytes: bytes}) }
-		load.OnDelivered(func(d exchange.Delivery) { p.learn(k, d) })
+	if req.Rehearsal != nil && req.Rehearsal.HideCost {
+		if req.Load != nil {
+			req.Load.Cost = func() time.Duration { return exchange.LightCost }
+		}
+		return
 	}
+	if req.Load != nil {
+		p.priceLoad(req)
+	}
+	switch {
+	case !priced(req):
+	case req.Kind == exchange.Watch:
+		p.priceWatch(req)
+	case req.Kind == exchange.Read:
+		req.Price.Answer = p.readCost(req)
+	case req.Kind == exchange.Write:
+		req.Price = p.writePrice(req)
+	}
+}
+
+// PriceBody corrects the price of a write whose body was not announced.
+func (p *Pricer) PriceBody(req *exchange.Request) {
+	if req.Kind == exchange.Write && req.ContentLength < 0 {
+		p.Price(req)
+	}
+}
+
+// Wrap puts the step that learns objects' sizes before next.
+func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		if req.Kind != exchange.Read && req.Kind != exchange.Write || !priced(req) {
+			next(w, req)
+			return
+		}
+		complete := false
+		defer func() { p.learnSize(req, complete) }() // an answer that breaks off ends in a panic
+		next(w, req)
+		complete = true
+	}
+}
+
+// priced leaves out another server's work, and heartbeats, which no rule about cost
+// may come to match because of what others watch.
+func priced(req *exchange.Request) bool {
+	return !req.Aggregated && req.CallerLevel != exchange.Heartbeats
 }
 
 // reason says how the cost of req is known.
 func (p *Pricer) reason(req *exchange.Request) string {
-	if req.Load == nil {
-		return "the apiserver returns no collection of its own for it, so it counts as a GET"
-	}
-	k := keyOf(req)
-	switch _, measured := p.estimates.Get(k); {
-	case p.cost(k) == scanCost(k, p.size(k)):
-		return "its selector is checked against every object of the resource"
-	case measured:
-		return "learned from responses to this shape, namespace and encoding"
-	default:
-		return "not measured yet, so assumed from its scope and the apiserver's object counts"
-	}
-}
-
-func (p *Pricer) size(k key) catalog.Size {
-	return p.sizeOf(schema.GroupResource{Group: k.shape.Group, Resource: k.shape.Resource})
-}
-
-func keyOf(req *exchange.Request) key {
-	first, _, _ := strings.Cut(req.Header.Get("Accept"), ",")
-	return key{
-		shape:      req.Load.Shape,
-		namespace:  exchange.Clip(req.Info.Namespace),
-		consistent: req.Load.Consistent,
-		pinned:     req.Load.Pinned,
-		protobuf:   strings.Contains(first, "protobuf"),
-		converted:  strings.Contains(first, "as="),
-	}
-}
-
-func (p *Pricer) cost(k key) time.Duration {
-	size := p.size(k)
-	if e, ok := p.estimates.Get(k); ok {
-		return max(time.Duration(e.cost.Load()), scanCost(k, size))
-	}
-	return max(seed(k, size), scanCost(k, size))
-}
-
-// seed prices a load that was never measured. Counts lag, so they can only
-// raise the price.
-func seed(k key, size catalog.Size) time.Duration {
 	switch {
-	case k.shape.Scope >= exchange.NodeScope && !k.pinned:
-		return exchange.LightCost
-	case k.shape.Scope != exchange.ClusterScope:
-		return unmeasuredCost
+	case req.Load != nil:
+		return p.loadReason(loadKeyOf(req))
+	case !priced(req):
+	case req.Kind == exchange.Watch:
+		return "a GET, and the events that such a watch is lately sent in a minute"
+	case req.Kind == exchange.Write:
+		return "a write, by the size of its object and the watchers that it wakes"
+	case req.Kind == exchange.Read && p.readCost(req) > exchange.LightCost:
+		return "learned from the size of this object"
 	}
-	objects := size.Objects
-	if k.shape.PageSize > 0 {
-		objects = min(objects, k.shape.PageSize)
-	}
+	return "nothing is known to make it cost more than a GET"
+}
+
+func (p *Pricer) size(group, resource string) catalog.Size {
+	size := p.config.SizeOf(schema.GroupResource{Group: group, Resource: resource})
 	if size.ObjectBytes == 0 {
-		size.ObjectBytes = assumedObjectSize
+		const assumed = 4 << 10
+		size.ObjectBytes = assumed
 	}
-	return max(unmeasuredCost, time.Duration(objects*size.ObjectBytes)*exchange.CostPerByte)
+	return size
 }
 
-// scanCost prices a selector that looks at every object however few it returns.
-// How large one namespace is shows only in the time it takes.
-func scanCost(k key, size catalog.Size) time.Duration {
-	fromEtcd := size.Uncached || k.pinned || k.consistent && size.ConsistentUncached
-	switch {
-	case k.shape.Selectors == "", k.namespace != "", k.shape.Scope == exchange.ObjectScope && !k.pinned:
-		return 0
-	case fromEtcd:
-		return time.Duration(size.Objects) * costPerEtcdScan
-	case k.shape.Scope == exchange.NodeScope:
-		return 0 // the watch cache has an index
-	default:
-		return time.Duration(size.Objects) * costPerCachedScan
-	}
-}
-
-func (p *Pricer) learn(k key, d exchange.Delivery) {
-	cost := exchange.LightCost + time.Duration(d.Bytes)*exchange.CostPerByte
-	if d.FromMemory || !d.Complete && cost <= p.cost(k) {
-		return
-	}
-	p.learning.Lock()
-	e, ok := p.estimates.Get(k)
-	if !ok {
-		e = new(estimate)
-	}
-	worked := d.Upstream - p.lightTime()
-	if k.consistent {
-		worked -= progressWait
-	}
-	e.update(cost, worked, d.Complete, p.now())
-	p.estimates.Set(k, e, estimateLifetime)
-	p.learning.Unlock()
-}
-
-// An estimate is written under the pricer's mutex.
-type estimate struct {
-	cost    atomic.Int64
-	updated time.Time
-	// A response can be slow for the neighbours' sake, so only the least of the
-	// last few times is believed.
-	times [4]time.Duration
-	next  int
-}
-
-func (e *estimate) update(cost, worked time.Duration, complete bool, now time.Time) {
-	if complete {
-		e.times[e.next%len(e.times)] = worked
-		e.next++
-		cost = max(cost, slices.Min(e.times[:]))
-	}
-	old := time.Duration(e.cost.Load())
-	if cost < old {
-		kept := math.Exp2(-min(1, float64(now.Sub(e.updated))/float64(halfLife)))
-		cost += time.Duration(float64(old-cost) * kept)
-	}
-	e.cost.Store(int64(cost))
-	e.updated = now
-}
+func bytesCost(bytes int64) time.Duration { return time.Duration(bytes) * exchange.CostPerByte }

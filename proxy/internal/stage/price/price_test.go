@@ -29,7 +29,10 @@ const (
 )
 
 func newPricer(size catalog.Size) *Pricer {
-	return New(func(schema.GroupResource) catalog.Size { return size }, func() time.Duration { return time.Millisecond }, 1<<10, time.Now)
+	return New(Config{
+		SizeOf: func(schema.GroupResource) catalog.Size { return size }, LightTime: func() time.Duration { return time.Millisecond },
+		Replicas: func() int { return 1 }, MaxEstimates: 1 << 10, Now: time.Now,
+	})
 }
 
 func returning(size int) exchange.Handler { return after(0, size) }
@@ -67,7 +70,11 @@ func TestWhatIsHeavy(t *testing.T) {
 		upstream exchange.Handler // nil for never measured
 		heavy    bool
 	}{
-		{"unmeasured, though counted as empty", catalog.Size{}, allPods, nil, true},
+		{"unmeasured and uncounted", catalog.Size{}, allPods, nil, true},
+		{"unmeasured, with few objects to return", catalog.Size{Counted: true, Objects: 20}, allPods, nil, false},
+		{"a replay of one node's pods, which scans all", many, ownPods + "&watch=1", returning(tiny), true},
+		{"a later page, scanned in etcd", catalog.Size{Objects: 7130}, byLabel + "&limit=500&continue=c", returning(tiny), true},
+		{"a later page, scanned in a snapshot", catalog.Size{Objects: 7130, PagesCached: true}, byLabel + "&limit=500&continue=c", returning(tiny), false},
 		{"an unmeasured node's pods", many, ownPods, nil, false},
 		{"measured small", catalog.Size{}, allPods, returning(tiny), false},
 		{"measured large", catalog.Size{}, allPods, returning(enormous), true},
@@ -157,9 +164,41 @@ func TestEstimateRisesMidResponseAndFallsSlowly(t *testing.T) {
 	})
 }
 
-func TestSeedFollowsTheObjectCount(t *testing.T) {
-	p := newPricer(catalog.Size{Objects: 50_000, ObjectBytes: 2000})
-	if whole, page := p.quote(allPods).Cost(), p.quote("GET /api/v1/pods?limit=500").Cost(); whole != time.Second || page != unmeasuredCost {
-		t.Errorf("the whole costs %v and a page %v", whole, page)
+func TestObjectCountsCapAnUnmeasuredLoad(t *testing.T) {
+	const light = exchange.LightCost
+	page := light + bytesCost(512*2000)
+	p := newPricer(catalog.Size{Counted: true, Objects: 50_000, ObjectBytes: 2000})
+	for line, want := range map[string][2]time.Duration{
+		allPods:                         {time.Second + light, time.Second + light},
+		"GET /api/v1/pods?limit=500":    {page, page},
+		"GET /api/v1/namespaces/a/pods": {unmeasuredCost, light},
+	} {
+		load := p.quote(line)
+		if likely, unmeasured := load.Guess(); load.Cost() != want[0] || likely != want[1] || !unmeasured {
+			t.Errorf("%s costs %v, and most likely %v; want %v", line, load.Cost(), likely, want)
+		}
 	}
+}
+
+func TestANewSelectorDoesNotHideALargeCollection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPricer(catalog.Size{Counted: true, Objects: 5000})
+		p.run("GET /api/v1/namespaces/a/pods", returning(enormous))
+		if likely, _ := p.quote("GET /api/v1/namespaces/a/pods?labelSelector=!new").Guess(); likely < exchange.HeavyCost {
+			t.Errorf("it is guessed to cost %v", likely)
+		}
+	})
+}
+
+func TestLoadsThatSlowEachOtherStayLight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPricer(catalog.Size{})
+		for range 40 {
+			go p.run(allPods, after(40*time.Millisecond, tiny))
+		}
+		time.Sleep(time.Second)
+		if load := p.quote(allPods); load.Heavy() {
+			t.Errorf("it costs %v", load.Cost())
+		}
+	})
 }

@@ -10,8 +10,8 @@ import (
 const (
 	// memberLifetime is the longest period at which a repeat is recognised.
 	memberLifetime = 10 * time.Minute
-	// demandMemory is the time constant of the average of demand.
-	demandMemory = 10 * time.Second
+	// These are the time constants of the averages of demand. Loads come more rarely.
+	longMemory, shortMemory = 10 * time.Second, 3 * time.Second
 	// watchWithin is how soon after its load an informer watches.
 	watchWithin = 2 * time.Second
 	// A client that has watched for settleTime may load afresh, as after a 410.
@@ -30,7 +30,7 @@ type memberID struct {
 type member struct {
 	id     memberID
 	fleets [tiers]fleet
-	cost   func() time.Duration // nil for reviews
+	cost   func() time.Duration // nil but for loads
 	demand demand
 
 	asks      int // refused ones included
@@ -41,13 +41,17 @@ type member struct {
 	joined    bool // its crowd counts it, as it does all but those of a rehearsal
 }
 
-func newMember(id memberID, level exchange.Level, namespace string) *member {
+func newMember(id memberID, level exchange.Level, namespace string, k kind) *member {
 	// Strangers are alike only if they ask for the same thing.
 	strangers := "various " + level.String()
 	if namespace != "" {
 		strangers += " reading " + exchange.Clip(namespace)
 	}
-	return &member{id: id, fleets: [tiers]fleet{
+	memory := shortMemory
+	if k == loads || k == reviews {
+		memory = longMemory
+	}
+	return &member{id: id, demand: demand{memory: memory}, fleets: [tiers]fleet{
 		{oneWorkload, id.workload},
 		{oneFamily, numbered.ReplaceAllString(id.workload, "*")},
 		{others, strangers},
@@ -87,21 +91,22 @@ func (m *member) serve(streaming, continuation bool, now time.Time) {
 func (m *member) forgettable(now time.Time, quietTime time.Duration) bool {
 	idle := now.Sub(m.demand.updated)
 	if m.cost == nil {
-		return idle > quietTime
+		return m.forbidden || idle > quietTime
 	}
 	return m.forbidden || idle > memberLifetime || m.cost() < exchange.HeavyCost
 }
 
 // A demand is a moving average of the upstream seconds asked for per second.
 type demand struct {
+	memory  time.Duration
 	rate    float64
 	updated time.Time
 }
 
 func (d *demand) add(cost time.Duration, now time.Time) {
-	d.rate, d.updated = d.at(now)+float64(cost)/float64(demandMemory), now
+	d.rate, d.updated = d.at(now)+float64(cost)/float64(d.memory), now
 }
 
 func (d *demand) at(now time.Time) float64 {
-	return d.rate * math.Exp(-float64(now.Sub(d.updated))/float64(demandMemory))
+	return d.rate * math.Exp(-float64(now.Sub(d.updated))/float64(d.memory))
 }

@@ -8,7 +8,8 @@ import (
 	"seawall.dev/seawall/proxy/internal/replica"
 )
 
-// maxTallies bounds what a replica tells the others, largest first.
+// maxTallies bounds what a replica tells the others, largest first. Loads and reviews have
+// that many, and so have the rest.
 const maxTallies = 128
 
 // Exchange takes the other replicas' tallies, which count towards every judgement
@@ -16,12 +17,13 @@ const maxTallies = 128
 func (g *Guard) Exchange(others []replica.Tally) []replica.Tally {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	var own []replica.Tally
+	own := map[*room][]replica.Tally{}
 	for _, c := range g.crowds {
-		own, c.elsewhere = append(own, c.tallied...), nil
+		r := g.roomFor(c.kind)
+		own[r], c.elsewhere = append(own[r], c.tallied...), nil
 	}
 	for _, t := range others {
-		if c := g.crowds[t.Shape]; c != nil {
+		if c := g.crowds[keyOf(t)]; c != nil {
 			if c.elsewhere == nil {
 				c.elsewhere = map[fleet]replica.Tally{}
 			}
@@ -32,17 +34,21 @@ func (g *Guard) Exchange(others []replica.Tally) []replica.Tally {
 			c.elsewhere[f] = t
 		}
 	}
-	slices.SortFunc(own, func(a, b replica.Tally) int {
+	return slices.Concat(largest(own[&g.loadRoom]), largest(own[&g.otherRoom]))
+}
+
+func largest(tallies []replica.Tally) []replica.Tally {
+	slices.SortFunc(tallies, func(a, b replica.Tally) int {
 		return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(b.Demand, a.Demand))
 	})
-	return own[:min(len(own), maxTallies)]
+	return tallies[:min(len(tallies), maxTallies)]
 }
 
 // pool notes this replica's tallies for the others, and adds theirs.
 func (c *crowd) pool(tallies map[fleet]*tally, now time.Time) {
 	c.tallied = c.tallied[:0]
 	for f, size := range c.sizes {
-		own := replica.Tally{Shape: c.shape, Tier: uint8(f.tier), Name: f.name, Size: size}
+		own := replica.Tally{Shape: c.shape, Kind: c.kind.told(), Tier: uint8(f.tier), Name: f.name, Size: size}
 		t := tallies[f]
 		if t != nil {
 			own.Clients, own.Repeaters, own.Watchers, own.Pollers = t.clients, t.repeaters, t.watchers, t.pollers
@@ -55,4 +61,18 @@ func (c *crowd) pool(tallies map[fleet]*tally, now time.Time) {
 			c.tallied = append(c.tallied, own)
 		}
 	}
+}
+
+func (k kind) told() uint8 {
+	if k == reviews {
+		return uint8(loads)
+	}
+	return uint8(k)
+}
+
+func keyOf(t replica.Tally) crowdKey {
+	if kind(t.Kind) == loads && t.Shape.Verb == reviewVerb {
+		return crowdKey{reviews, t.Shape}
+	}
+	return crowdKey{kind(t.Kind), t.Shape}
 }

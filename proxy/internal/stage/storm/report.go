@@ -21,7 +21,7 @@ type Storm struct {
 	Shape    exchange.Shape
 	Clients  int
 	// Demand is the upstream seconds that it asks for per second, and CostShare
-	// its part of all heavy loads and forwarded reviews.
+	// its part of the demand of all that is tracked.
 	Demand, CostShare float64
 }
 
@@ -58,7 +58,7 @@ func newReporter(now exchange.Clock, listen func(Storm, bool), log *slog.Logger,
 		ended:   metrics.NewCounter(prometheus.CounterOpts{Name: "seawall_storm_ended_total", Help: "Storms that ended."}),
 		clients: metrics.NewGaugeVec(prometheus.GaugeOpts{Name: "seawall_storm_clients", Help: "Clients in a storm."}, labels),
 		costShare: metrics.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "seawall_storm_cost_ratio", Help: "A storm's part of the cost of all heavy loads and forwarded reviews.",
+			Name: "seawall_storm_cost_ratio", Help: "A storm's part of the cost of all requests and events that are judged for storms.",
 		}, labels),
 	}
 }

@@ -6,6 +6,9 @@
 // an informer watches, and a storm does not, or soon comes back. So a storm is
 // named within seconds, before most of its clients have been served even once.
 //
+// Reads, writes and open watches storm too. Most of those are cheap and many are
+// ordinary, so they are judged only while the apiserver is strained.
+//
 // Clients are judged in fleets, and the narrowest fleet that is large enough
 // applies: one workload; else workloads whose names differ only in numbers;
 // else all others of the same level. An operator or a lone exporter therefore
@@ -16,9 +19,9 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -31,41 +34,56 @@ import (
 
 const judgeInterval = 500 * time.Millisecond
 
+// Upstreams tells how the apiservers fare.
+type Upstreams interface {
+	// Strained reports whether one has lately delayed light requests by too much.
+	Strained() bool
+	// Watch has that looked into.
+	Watch()
+}
+
+// Config sets up a Guard.
+type Config struct {
+	// MaxMembers bounds the clients tracked over all shapes of loads and reviews. Half as
+	// many again are tracked for other requests.
+	MaxMembers int
+	Upstreams  Upstreams
+	Now        exchange.Clock
+	// Listen is told of each storm's start and end.
+	Listen func(_ Storm, started bool)
+	Log    *slog.Logger
+}
+
 // A Guard is the stage that detects storms.
 type Guard struct {
-	reporter *reporter
-	now      exchange.Clock
-	// maxMembers bounds the clients tracked over all shapes, and no workload gets
-	// more than a quarter. Past that, newcomers go untracked: they are still
-	// bounded as heavy loads.
-	maxMembers int
+	reporter  *reporter
+	upstreams Upstreams
+	now       exchange.Clock
 	// watches has when each client last resumed a watch on a resource.
 	watches *cache.Cache[watchKey, time.Time]
+	// asked is the cost of everything since the last judgement.
+	asked atomic.Int64
 
 	mu         sync.Mutex
 	thresholds Thresholds
 	current    []Storm
-	crowds     map[exchange.Shape]*crowd
-	members    int
-	byWorkload map[string]int
+	crowds     map[crowdKey]*crowd
+	// Many cheap requests must not take the places of a few costly ones.
+	loadRoom, otherRoom room
+	everything          demand
 }
 
-type watchKey struct {
-	client          exchange.Client
-	group, resource string
-}
-
-// New returns a guard that knows of no storm. It tells listen of each one's start
-// and end.
-func New(maxMembers int, now exchange.Clock, listen func(_ Storm, started bool), log *slog.Logger, registry prometheus.Registerer) *Guard {
+// New returns a guard that knows of no storm.
+func New(config Config, registry prometheus.Registerer) *Guard {
 	return &Guard{
-		reporter:   newReporter(now, listen, log, registry),
-		now:        now,
+		reporter:   newReporter(config.Now, config.Listen, config.Log, registry),
+		upstreams:  config.Upstreams,
+		now:        config.Now,
 		thresholds: Defaults,
-		watches:    cache.New[watchKey, time.Time](maxMembers),
-		maxMembers: maxMembers,
-		crowds:     map[exchange.Shape]*crowd{},
-		byWorkload: map[string]int{},
+		watches:    cache.New[watchKey, time.Time](config.MaxMembers),
+		crowds:     map[crowdKey]*crowd{},
+		loadRoom:   newRoom(config.MaxMembers), otherRoom: newRoom(config.MaxMembers / 2),
+		everything: demand{memory: shortMemory},
 	}
 }
 
@@ -83,25 +101,52 @@ func (g *Guard) Storms() []Storm {
 	return g.current
 }
 
-// Check demotes a load that is part of a storm. It refuses nothing.
+// Check demotes a request that is part of a storm. It refuses nothing.
 func (g *Guard) Check(req *exchange.Request) *status.Refusal {
-	switch {
-	case req.Rehearsal != nil:
-		if req.Load != nil && (req.Rehearsal.AssumeStorm || g.wouldInclude(req)) {
+	if req.Rehearsal != nil {
+		if g.wouldInclude(req) {
 			demote(req)
 			req.Rehearsal.LevelReason = "it is part of a storm"
 		}
-	case req.Caller.By == exchange.Anonymous:
-	case req.Load == nil && req.Kind == exchange.Watch && !req.Aggregated:
-		req.OnResponse(func(response *http.Response) {
-			if response.StatusCode == http.StatusOK {
-				g.watches.Set(newWatchKey(req), g.now(), memberLifetime)
-			}
-		})
+		return nil
+	}
+	if req.Kind != exchange.Review { // most are answered from memory
+		g.asked.Add(int64(req.Work()))
+	}
+	if req.Caller.By == exchange.Anonymous {
+		return nil
+	}
+	included := false
+	if req.Kind == exchange.Watch && !req.Aggregated {
+		included = g.admitWatch(req)
+	}
+	switch {
 	case req.Load != nil && req.Load.Heavy():
-		g.admitLoad(req)
+		included = g.admitLoad(req) || included
+	case req.Kind != exchange.Watch:
+		included = g.admitRequest(req)
+	}
+	if included {
+		demote(req)
 	}
 	return nil
+}
+
+// wouldInclude judges a rehearsal as Check judges a request, but counts nothing.
+func (g *Guard) wouldInclude(req *exchange.Request) bool {
+	rehearsal := req.Rehearsal
+	switch {
+	case rehearsal.AssumeStorm:
+		return req.Load != nil || ordinary(req)
+	case req.Load != nil && (req.Load.Heavy() || rehearsal.HideCost) && g.wouldIncludeLoad(req):
+		return true
+	case req.Kind == exchange.Watch:
+		return ordinary(req) && g.wouldJoin(events, req)
+	case rehearsal.HideCost:
+		return ordinary(req) && (g.wouldJoin(heavyRequests, req) || g.wouldJoin(lightRequests, req))
+	}
+	k, tracked := g.kindOf(req)
+	return tracked && g.wouldJoin(k, req)
 }
 
 func demote(req *exchange.Request) {
@@ -110,89 +155,14 @@ func demote(req *exchange.Request) {
 	}
 }
 
-func newWatchKey(req *exchange.Request) watchKey {
-	return watchKey{req.Client, exchange.Clip(req.Info.APIGroup), exchange.Clip(req.Info.Resource)}
-}
-
-func memberOf(req *exchange.Request) memberID {
-	id := memberID{client: req.Client, workload: req.Client.Workload}
-	if req.Client.ByAddress {
-		id.port = req.Source.Port()
-	}
-	return id
-}
-
-// wouldInclude judges a load as admitLoad would, on a copy of its member.
-func (g *Guard) wouldInclude(req *exchange.Request) bool {
-	if !req.Load.Heavy() && !req.Rehearsal.HideCost {
-		return false
-	}
-	id := memberOf(req)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	c := g.crowds[req.Load.Shape]
-	var m member
-	switch {
-	case c == nil:
-		return false
-	case c.members[id] != nil:
-		m = *c.members[id]
-	default: // even if the table is full, since it stands for the workload's tracked clients
-		m = *newMember(id, req.Level, req.Info.Namespace)
-	}
-	m.askLoad(req.Load.Rank, g.watching(req.Load.Shape, &m), g.now())
-	return c.includes(c.fleetOf(&m), &m)
-}
-
-func (g *Guard) admitLoad(req *exchange.Request) {
-	load, now := req.Load, g.now()
-	cost := load.Cost()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	c, m := g.join(load.Shape, memberOf(req), req.Level, req.Info.Namespace)
-	if m == nil {
-		return
-	}
-	m.cost = load.Cost
-	m.demand.add(cost, now)
-	load.Rank = m.askLoad(load.Rank, g.watching(load.Shape, m), now)
-	fleet := c.fleetOf(m)
-	load.Fleet = fleet.name
-	if c.includes(fleet, m) {
-		demote(req)
-	}
-	replays, continues := req.Replays, load.Rank == exchange.Continuation
-	var queued time.Duration
-	req.OnSend(func() { queued = g.now().Sub(now) })
-	load.OnDelivered(func(d exchange.Delivery) {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		// A client that waits for its answer asks no faster than it is served, so
-		// the estimate alone would hide a fleet that keeps the queue full.
-		m.demand.add(max(d.Upstream-cost, 0)+min(queued, cost), g.now())
-		m.serve(replays, continues, g.now())
-	})
-	req.OnEnd(func() { g.loadEnded(m, req) })
-}
-
-func (g *Guard) loadEnded(m *member, req *exchange.Request) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if req.Refusal == "" && (req.Status == http.StatusUnauthorized || req.Status == http.StatusForbidden) {
-		m.forbidden = true
-	}
-	if req.Replays && req.Status/100 <= 2 && g.now().Sub(m.servedAt) < settleTime {
-		m.streaming = false // it only came for the replay
-	}
-}
-
 // Relayed counts a review that is about to go upstream against its subject, and
 // reports whether that subject is storming.
 func (g *Guard) Relayed(req *exchange.Request, subject string) bool {
 	shape := exchange.Shape{Verb: reviewVerb, Group: exchange.Clip(req.Info.APIGroup), Resource: exchange.Clip(req.Info.Resource)}
+	g.asked.Add(int64(exchange.LightCost))
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	c, m := g.join(shape, memberID{client: req.Client, workload: subject}, exchange.Workloads, "")
+	c, m := g.join(crowdKey{reviews, shape}, memberID{client: req.Client, workload: subject}, exchange.Workloads, "")
 	if m == nil {
 		return false
 	}
@@ -200,31 +170,6 @@ func (g *Guard) Relayed(req *exchange.Request, subject string) bool {
 	m.demand.add(exchange.LightCost, now)
 	m.ask(false, now)
 	return c.includes(c.fleetOf(m), m)
-}
-
-func (g *Guard) join(shape exchange.Shape, id memberID, level exchange.Level, namespace string) (*crowd, *member) {
-	c := g.crowds[shape]
-	if c != nil && c.members[id] != nil {
-		return c, c.members[id]
-	}
-	if g.members >= g.maxMembers || g.byWorkload[id.client.Workload] >= g.maxMembers/4 {
-		return nil, nil
-	}
-	if c == nil {
-		c = newCrowd(shape, &g.thresholds)
-		g.crowds[shape] = c
-	}
-	g.members++
-	g.byWorkload[id.client.Workload]++
-	return c, c.add(id, level, namespace)
-}
-
-func (g *Guard) watching(shape exchange.Shape, m *member) bool {
-	if m.streaming {
-		return true
-	}
-	resumed, ok := g.watches.Get(watchKey{m.id.client, shape.Group, shape.Resource})
-	return ok && m.served > 0 && !resumed.Before(m.servedAt.Add(-time.Second))
 }
 
 // Run starts and ends storms until ctx ends.
@@ -239,30 +184,32 @@ func (g *Guard) Judge() { g.reporter.update(g.findStorms()) }
 func (g *Guard) findStorms() []Storm {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	var storms []Storm
-	var totalDemand float64
-	now := g.now()
-	for shape, c := range g.crowds {
+	g.everything.add(time.Duration(g.asked.Swap(0)), g.now())
+	j := judgement{now: g.now(), strained: g.upstreams.Strained(), everything: g.everything.rate}
+	for key, c := range g.crowds {
 		for _, m := range c.members {
-			if m.forgettable(now, g.thresholds.QuietTime) {
+			if m.forgettable(j.now, g.thresholds.QuietTime) {
 				c.remove(m)
-				g.members--
-				g.byWorkload[m.id.client.Workload]--
-				if g.byWorkload[m.id.client.Workload] == 0 {
-					delete(g.byWorkload, m.id.client.Workload)
-				}
+				g.roomFor(key.kind).leave(m.id)
 			}
 		}
 		if len(c.members) == 0 {
-			delete(g.crowds, shape)
+			delete(g.crowds, key)
 		}
-		found, demand := c.judge(now, func(m *member) bool { return g.watching(shape, m) })
-		storms, totalDemand = append(storms, found...), totalDemand+demand
+		c.judge(&j, func(m *member) bool { return key.kind == loads && g.watching(key.shape, m) })
 	}
-	for i := range storms {
-		storms[i].CostShare = storms[i].Demand / totalDemand
+	if j.suspicious {
+		g.upstreams.Watch()
 	}
-	slices.SortFunc(storms, func(a, b Storm) int { return cmp.Compare(b.Demand, a.Demand) })
-	g.current = storms
-	return storms
+	slices.SortFunc(j.storms, func(a, b Storm) int { return cmp.Compare(b.Demand, a.Demand) })
+	// A fleet can storm in two ways with one shape, as by its replays and by its events.
+	seen := map[stormKey]bool{}
+	g.current = nil
+	for _, s := range j.storms {
+		if key := (stormKey{s.Workload, s.Shape}); !seen[key] {
+			seen[key], s.CostShare = true, s.Demand/j.tracked
+			g.current = append(g.current, s)
+		}
+	}
+	return g.current
 }

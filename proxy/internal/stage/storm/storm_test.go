@@ -42,11 +42,16 @@ type rig struct {
 	clients sync.WaitGroup
 	ctx     context.Context
 	stop    func()
+
+	strained, watched atomic.Bool
 }
+
+func (r *rig) Strained() bool { return r.strained.Load() }
+func (r *rig) Watch()         { r.watched.Store(true) }
 
 func newRig(t *testing.T) *rig {
 	r, registry := new(rig), prometheus.NewRegistry()
-	r.Guard = New(1<<17, time.Now, func(Storm, bool) {}, slog.New(slog.NewJSONHandler(&r.log, nil)), registry)
+	r.Guard = New(Config{MaxMembers: 1 << 17, Upstreams: r, Now: time.Now, Listen: func(Storm, bool) {}, Log: slog.New(slog.NewJSONHandler(&r.log, nil))}, registry)
 	r.seat = pool.NewStrict("heavy", pool.Queue{MaxWait: 4 * time.Second, MaxLength: 8192}, registry)
 	r.seat.SetLimits(fairqueue.Limits{Seats: 1, PerWorkload: 1})
 	var cancel func()
@@ -198,8 +203,8 @@ func TestStormsAreNamedQuicklySpareOthersAndEnd(t *testing.T) {
 					testutil.CollectAndCount(r.reporter.clients) != 0 {
 					t.Errorf("after it stopped: %d storms, log %s", r.storms(), &r.log)
 				}
-				if time.Sleep(memberLifetime); r.storms() != 0 || len(r.crowds)+len(r.byWorkload)+r.members != 0 {
-					t.Errorf("%d members are still tracked", r.members)
+				if time.Sleep(memberLifetime); r.storms() != 0 || len(r.crowds)+len(r.loadRoom.byWorkload)+r.loadRoom.members != 0 {
+					t.Errorf("%d members are still tracked", r.loadRoom.members)
 				}
 			})
 		})

@@ -49,13 +49,13 @@ func (r *row) tallyAt(now time.Time) *tally {
 
 // arrive returns nil for a client that there is no room for.
 func (r *row) arrive(req *exchange.Request, room *room) *sighting {
-	cost := req.Cost()
+	work, cost := req.Work(), req.Cost() // events are counted for the watches that get them
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
 	t := r.tallyAt(now)
 	t.requests++
-	t.cost += cost
+	t.cost += work
 	r.level, r.last = req.CallerLevel, now
 	r.open++
 
@@ -114,6 +114,12 @@ func (r *row) AddBytes(n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.tallyAt(time.Now()).bytes += int64(n)
+}
+
+func (r *row) addEvents(sent exchange.Events) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.tallyAt(time.Now()).cost += sent.Cost
 }
 
 func (r *row) sweep(room *room) {

@@ -63,6 +63,9 @@ func (t *Table) Wrap(next exchange.Handler) exchange.Handler {
 		r, seen := t.arrive(req)
 		defer r.leave(req, seen, &t.room)
 		req.Tally = r
+		if req.Kind == exchange.Watch {
+			req.OnEvents(r.addEvents)
+		}
 		next(w, req)
 	}
 }
@@ -98,10 +101,7 @@ func (t *Table) arrive(req *exchange.Request) (*row, *sighting) {
 	}
 	r := t.rows[k]
 	if r == nil {
-		shape := &k.shape
-		for _, text := range []*string{&shape.Verb, &shape.Group, &shape.Resource, &shape.Subresource} {
-			*text = exchange.Clip(*text)
-		}
+		k.shape = k.shape.Clone()
 		r = &row{clients: map[exchange.Client]*sighting{}}
 		t.rows[k] = r
 		t.byWorkload[k.workload]++

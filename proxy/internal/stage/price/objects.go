@@ -1,0 +1,75 @@
+package price
+
+import (
+	"net/http"
+	"time"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+const (
+	// writeCost is admission, field management and etcd's commit.
+	writeCost = 4 * exchange.LightCost
+	// A written object is decoded, stored and encoded.
+	writePasses = 3
+	// From largeSize on, an object's bytes cost more than the rest of a GET, and its
+	// size is remembered.
+	largeSize = int64(exchange.LightCost / exchange.CostPerByte)
+	// largestObject bounds a claimed size, since etcd stores none larger.
+	largestObject = 3 << 20
+)
+
+// objectOf names what a read or a write returns. The object that a create names in its
+// body is left unnamed.
+func objectOf(req *exchange.Request) target {
+	info := req.Info
+	if !info.IsResourceRequest {
+		return target{name: info.Path}
+	}
+	object := target{group: info.APIGroup, resource: info.Resource, subresource: info.Subresource, namespace: info.Namespace, name: info.Name}
+	if object.subresource == "status" {
+		object.subresource = ""
+	}
+	return object
+}
+
+func (p *Pricer) readCost(req *exchange.Request) time.Duration {
+	size, _ := p.largeObjects.Get(objectOf(req))
+	return exchange.LightCost + bytesCost(size)
+}
+
+func (p *Pricer) writePrice(req *exchange.Request) exchange.Price {
+	object := objectOf(req)
+	size, _ := p.largeObjects.Get(object)
+	size = min(max(size, req.ContentLength, int64(len(req.Payload))), largestObject)
+	price := exchange.Price{Answer: writeCost + writePasses*bytesCost(size)}
+	if object.subresource == "token" { // it stores nothing
+		return price
+	}
+	if watchers := p.audience.of(object); watchers > 0 {
+		size = max(size, p.size(object.group, object.resource).ObjectBytes)
+		// The other replicas are taken to have as many.
+		price.Events = time.Duration(watchers * float64(p.config.Replicas()) * float64(exchange.EventCost(size)))
+	}
+	return price
+}
+
+// learnSize forgets a size only by its age, or the small answer to a request for
+// metadata would make the whole object look cheap.
+func (p *Pricer) learnSize(req *exchange.Request, complete bool) {
+	const lifetime = 10 * time.Minute
+	if req.Size < largeSize || req.Status != http.StatusOK || req.Info.IsResourceRequest && req.Info.Name == "" {
+		return
+	}
+	// Discovery and OpenAPI documents are served ready made.
+	if !req.Info.IsResourceRequest && req.Info.Path != "/metrics" {
+		return
+	}
+	object, size := objectOf(req), req.Size
+	if !complete {
+		size = min(size, largestObject)
+	}
+	if known, _ := p.largeObjects.Get(object); size >= known {
+		p.largeObjects.Set(object.clipped(), size, lifetime)
+	}
+}
