@@ -21,10 +21,11 @@ func defaultListStorm() scenario.ListStorm {
 	}
 }
 
+// At these rates the load generator takes less than a quarter of two cores.
 func defaultOtherStorms() scenario.OtherStorms {
 	return scenario.OtherStorms{
 		Setup: scenario.Setup{Nodes: defaultNodes}, Pods: defaultPods, Duration: stormDuration, Baseline: defaultBaseline,
-		ObjectKB: 900, GetInterval: 5 * time.Second, FastGetInterval: 2 * time.Second, WriteRate: 1000, ChangeRate: 40,
+		ObjectKB: 900, GetInterval: 5 * time.Second, FastGetInterval: 2 * time.Second, WriteRate: 500, ChangeRate: 20,
 	}
 }
 
