@@ -100,7 +100,7 @@ func DefaultConfig() Config {
 		ReviewCacheTTL:              10 * time.Second,
 		MaxRequestsInflight:         400,
 		MaxMutatingRequestsInflight: 200,
-		MaxReviewsInflight:          16,
+		MaxReviewsInflight:          32,
 		QueueTimeout:                4 * time.Second,
 		ClientQPS:                   200,
 		ClientBurst:                 400,

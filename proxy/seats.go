@@ -23,11 +23,13 @@ func (s *Server) queue() pool.Queue {
 // addAdmission gives each upstream group its pools, which follow its capacity.
 func (s *Server) addAdmission(p *parts) {
 	tolerances := capacity.Tolerances{Usual: s.config.MaxAddedDelay, FirstLoads: max(s.config.MaxFirstLoadDelay, s.config.MaxAddedDelay)}
+	// Loads are not blamed for what a light request takes, which must then be known.
+	p.reviewSeats = pool.NewWeighed("reviews", 0, func() { p.capacity[exchange.DefaultGroup].Watch() }, s.queue(), s.registry)
 	for _, group := range s.upstreams.Groups() {
 		tracker := capacity.New(tolerances)
 		queues := admission.New(admission.Config{
 			Group: group, ReadSeats: s.config.MaxRequestsInflight, WriteSeats: s.config.MaxMutatingRequestsInflight,
-			Queue: s.queue(), Tolerances: tolerances, Capacity: tracker, Ask: s.keepers.Ask,
+			Queue: s.queue(), Tolerances: tolerances, Capacity: tracker, Keepers: s.keepers,
 		}, s.registry)
 		tracker.OnResize(func(size capacity.Size) {
 			queues.Resize(size)

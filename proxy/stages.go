@@ -63,7 +63,6 @@ func (s *Server) newParts() *parts {
 		frontProxy: s.newFrontProxy(), tokens: s.newTokens(), apis: s.newCatalog(), usage: usage.New(s.limits.tracked),
 		watches: watches.New(s.config.MaxWatchesPerClient, s.registry), memory: pressure.New(s.config.MemoryLimit, s.log, s.registry),
 		capacity: map[string]*capacity.Tracker{}, queues: map[string]*admission.Controller{}, inspector: new(inspect.Inspector),
-		reviewSeats: pool.New("reviews", 0, s.queue(), s.registry),
 	}
 	p.levels = &identity.Levels{
 		BreakGlassUsers:   sets.New(s.config.BreakGlassUsers...),

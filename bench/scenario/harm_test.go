@@ -7,15 +7,15 @@ import (
 	"seawall.dev/seawall/bench/load"
 )
 
-func TestEveryHonestCaseWorksDirectly(t *testing.T) {
-	short := Harm{Setup: Setup{Nodes: 1, Hasty: true}, Cases: HarmCaseNames(), Routes: []string{"direct"}, WatchEvents: 20, WatchInterval: time.Millisecond}
+func TestEveryHonestCaseIsServed(t *testing.T) {
+	short := Harm{Setup: Setup{Nodes: 1, Hasty: true}, Cases: HarmCaseNames(), Routes: []string{"seawall"}, WatchEvents: 20, WatchInterval: time.Millisecond}
 	results, err := short.Compare(t.Context(), t.Output(), 1, func() {})
 	if err != nil {
 		t.Fatal(err)
 	}
 	served := map[string]int{}
 	for _, r := range results {
-		served[r.Name] = r.Direct[0].Requests.Served()
+		served[r.Name] = r.Seawall[0].Requests.Served()
 	}
 	for name, want := range map[string]int{"namespaces": 400, "webhook": 3, "impersonation": 40, "upload": 1, "slow-watch": 1} {
 		if served[name] != want {

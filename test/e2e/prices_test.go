@@ -66,7 +66,7 @@ func TestAWriteCostsItsWatchersAndAWatchItsEvents(t *testing.T) {
 	for i := range watchers {
 		fleet[i%agents].watch(t, watch)
 	}
-	if watched := costOf("POST " + path); watched-unwatched < watchers*15*time.Microsecond {
+	if watched := costOf("POST " + path); watched-unwatched < watchers*40*time.Microsecond {
 		t.Errorf("a write costs %v, and %v with %d watchers", unwatched, watched, watchers)
 	}
 	eventually(t, func() error {

@@ -14,8 +14,8 @@ const (
 // EventCost returns what sending one event to one watcher costs. Its bytes are cheap,
 // because the apiserver encodes it once for all of them.
 func EventCost(bytes int64) time.Duration {
-	const perEvent, bytesPerNanosecond = 15 * time.Microsecond, 0.5
-	return perEvent + time.Duration(float64(bytes)/bytesPerNanosecond)
+	const perEvent, perByte = 40 * time.Microsecond, 3 * time.Nanosecond
+	return perEvent + time.Duration(bytes)*perByte
 }
 
 // A Price is what a request is estimated to cost. The stage price writes it.

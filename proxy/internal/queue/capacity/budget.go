@@ -38,26 +38,34 @@ func (b *budget) work(tolerance time.Duration, cores int) time.Duration {
 // reports whether the upstream is strained.
 func (b *budget) observe(delay, tolerance time.Duration, pressed bool) (strained bool) {
 	now := time.Now()
-	strained = b.hurts(delay, tolerance) || pressed && delay > veryLate*tolerance
+	strained = b.hurts(delay, tolerance)
 	b.calmInARow++
 	if delay > tolerance/2 {
 		b.calmInARow = 0
 	}
-	step, evidence := 1.0, 1
+	step, evidence := 1.0, recentProbes
 	if now.Sub(b.cut) < waryFor {
 		step, evidence = 0.25, windowSize
 	}
 	switch {
+	case strained:
+		if !pressed && b.doublings > 0 { // it was raised for work that only waited, and now bounds nothing
+			b.doublings /= 2
+		}
+		b.cutTo(b.doublings - 1)
 	case !pressed:
 		b.settle(now)
 		return strained
-	case strained:
-		b.doublings, b.cut = max(b.doublings-1, fewestDoublings), now
 	case b.calmInARow >= evidence:
 		b.doublings, b.calmInARow = min(b.doublings+step, mostDoublings), 0
 	}
 	b.used = now
 	return strained
+}
+
+func (b *budget) cutTo(doublings float64) {
+	now := time.Now()
+	b.doublings, b.cut, b.used = max(doublings, fewestDoublings), now, now
 }
 
 func (b *budget) hurts(delay, tolerance time.Duration) bool {

@@ -56,7 +56,7 @@ func TestWorkThatOnlyWaitsIsSoonLetThrough(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := startWorked(t, func(time.Duration) time.Duration { return 0 })
 		start := m.budget()
-		if m.press(200 * time.Millisecond); m.budget() < 32*start || m.Strained() {
+		if m.press(600 * time.Millisecond); m.budget() < 32*start || m.Strained() {
 			t.Errorf("the budget went from %v to %v; strained = %v", start, m.budget(), m.Strained())
 		}
 		time.Sleep(time.Minute + 2*idleInterval)
@@ -94,6 +94,16 @@ func TestASickUpstreamKeepsAQuarterAndIsStrained(t *testing.T) {
 	})
 }
 
+func TestTheBudgetDoesNotWaitForAnOverdueProbe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := startWorked(t, func(time.Duration) time.Duration { return time.Second })
+		start := m.budget()
+		if m.press(6 * tolerance); m.budget() != start/4 {
+			t.Errorf("the budget went from %v to %v", start, m.budget())
+		}
+	})
+}
+
 func TestFirstLoadsHaveTheirOwnTolerance(t *testing.T) {
 	for _, patient := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {
@@ -105,4 +115,19 @@ func TestFirstLoadsHaveTheirOwnTolerance(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARaisedBudgetFallsAtOnceWhenWorkHurts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var delay atomic.Int64
+		m := startWorked(t, func(time.Duration) time.Duration { return time.Duration(delay.Load()) })
+		start := m.budget()
+		m.press(2 * time.Second)
+		time.Sleep(2 * pressedFor)
+		delay.Store(int64(2 * tolerance))
+		m.pressed.Store(true) // it hurts, though it no longer fills the pools
+		if time.Sleep(time.Second); m.budget() > start {
+			t.Errorf("the budget is still %v", m.budget())
+		}
+	})
 }

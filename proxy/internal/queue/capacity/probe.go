@@ -79,23 +79,38 @@ func (t *Tracker) keepProbing(ctx context.Context, u *tracked) {
 	}
 }
 
+func (t *Tracker) tolerance(patient bool) time.Duration {
+	if patient {
+		return t.tolerances.FirstLoads
+	}
+	return t.tolerances.Usual
+}
+
+// collapse acts on a probe that is overdue, if seawall's work can be the cause.
+func (t *Tracker) collapse(u *tracked) {
+	if t.holds(&t.watchedUntil) && u.Ready() && !u.onlyFirstLoads() {
+		u.budget.cutTo(fewestDoublings)
+		t.extend(&t.strainedUntil, strainedFor)
+	}
+}
+
 func (t *Tracker) probe(ctx context.Context, u *tracked) (pause time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	t.mu.Lock()
 	inUse, patient, pressed := u.seatsInUse(), u.onlyFirstLoads(), t.holds(&t.pressedUntil)
+	// An overloaded upstream is slow to say so, and the work must not wait for that.
+	overdue := time.AfterFunc(u.limit.baseline()+veryLate*t.tolerance(patient), func() { t.change(func() { t.collapse(u) }) })
 	t.mu.Unlock()
 	start := time.Now()
 	err := u.Probe(ctx)
+	overdue.Stop()
 	latency, cores := time.Since(start), u.Cores()
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	inUse = max(inUse, u.seatsInUse()) // a seat is briefly empty between two loads
-	tolerance := t.tolerances.Usual
-	if patient || u.onlyFirstLoads() {
-		tolerance = t.tolerances.FirstLoads
-	}
+	tolerance := t.tolerance(patient || u.onlyFirstLoads())
 	u.cores = cores
 	most := ceiling(cores, t.tolerances.Usual)
 	// A quick failure measures nothing, and must not open a limit.
@@ -112,7 +127,8 @@ func (t *Tracker) probe(ctx context.Context, u *tracked) (pause time.Duration) {
 		}
 	}
 	t.resize()
-	watched := t.holds(&t.watchedUntil)
+	// A raised budget is watched until it is back, since work may now hurt without filling it.
+	watched := t.holds(&t.watchedUntil) || u.budget.doublings > 0
 	u.idle = inUse == 0 && !watched
 	switch {
 	case u.idle:

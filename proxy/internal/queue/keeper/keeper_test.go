@@ -186,3 +186,20 @@ func TestABadClaimIsNotQueued(t *testing.T) {
 		}
 	}
 }
+
+func TestIdleStrangersKeepNoReplicaOut(t *testing.T) {
+	replicas := startReplicas(t, 2, long)
+	claim := claimOn(replicas[0], replicas[1].Peer)
+	for range 2 {
+		for range 3 * maxStrangers {
+			conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", replicas[1].Address)
+			if err != nil {
+				t.Fatal(err)
+			}
+			t.Cleanup(func() { conn.Close() })
+		}
+		if replicas[0].mustAsk(t, claim).Release(); !replicas[0].Kept() {
+			t.Fatal("the keeper was not reached")
+		}
+	}
+}

@@ -8,13 +8,8 @@ import (
 	"net"
 	"net/http"
 
-	"golang.org/x/net/netutil"
-
 	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 )
-
-// maxConnections is ample for the replicas, and bounds what strangers can hold open.
-const maxConnections = 256
 
 // Serve answers the other replicas until ctx ends.
 func (k *Keepers) Serve(ctx context.Context, listener net.Listener) {
@@ -22,12 +17,12 @@ func (k *Keepers) Serve(ctx context.Context, listener net.Listener) {
 	routes.HandleFunc(http.MethodPost+" "+seatPath, k.holdSeat)
 	server := &http.Server{
 		Handler: routes, TLSConfig: k.identity.tlsConfig(k.peerList), ReadHeaderTimeout: patience,
-		ErrorLog: slog.NewLogLogger(k.log.Handler(), slog.LevelDebug),
+		ErrorLog: slog.NewLogLogger(k.log.Handler(), slog.LevelDebug), ConnState: new(strangers).track,
 	}
 	server.Protocols, server.HTTP2 = http2Only()
 	defer k.client.transport.CloseIdleConnections()
 	defer context.AfterFunc(ctx, func() { server.Close() })()
-	if err := server.ServeTLS(netutil.LimitListener(listener, maxConnections), "", ""); ctx.Err() == nil {
+	if err := server.ServeTLS(listener, "", ""); ctx.Err() == nil {
 		k.log.Error("no longer keeping seats for the other replicas", "error", err)
 	}
 }

@@ -35,8 +35,15 @@ const (
 type Capacity interface {
 	Place(weight float64, patient bool) capacity.Place
 	Press()
+	Watch()
 	Calm() bool
 	Rest(worked time.Duration) time.Duration
+}
+
+// Keepers bound the heavy loads of all replicas, while they are Kept.
+type Keepers interface {
+	Kept() bool
+	Ask(context.Context, keeper.Claim) (keeper.Grant, error)
 }
 
 // Config sizes the pools. Seats are per upstream.
@@ -48,8 +55,7 @@ type Config struct {
 	Queue      pool.Queue
 	Tolerances capacity.Tolerances
 	Capacity   Capacity
-	// Ask waits for the other replicas to leave room for a heavy load.
-	Ask func(context.Context, keeper.Claim) (keeper.Grant, error)
+	Keepers    Keepers
 }
 
 // A Controller is the stage that makes requests wait for a seat.
@@ -58,6 +64,7 @@ type Controller struct {
 	scouts  scouts
 	parking parking
 	rests   rests
+	asking  asking
 
 	reads, writes, streams, aggregated, probes *pool.Pool
 	work, fanOut, lightLoads, heavyLoads       *pool.Pool

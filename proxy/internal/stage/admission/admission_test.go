@@ -38,15 +38,26 @@ func (oneSeat) Place(float64, bool) capacity.Place {
 	return capacity.Place{Upstream: "a", Seats: 1, Crowded: func() {}, Leave: func() {}}
 }
 func (c oneSeat) Calm() bool { return !c.busy }
+func (oneSeat) Watch()       {}
 func (oneSeat) Press()       {}
+
+// keptBy is a keeper, or none if it is nil.
+type keptBy func(keeper.Claim) (keeper.Grant, error)
+
+func (k keptBy) Kept() bool { return k != nil }
+
+func (k keptBy) Ask(_ context.Context, claim keeper.Claim) (keeper.Grant, error) {
+	if k == nil {
+		return keeper.Grant{Release: func() {}}, nil
+	}
+	return k(claim)
+}
 
 func newController(upstream oneSeat) *Controller {
 	c := New(Config{
 		Group: exchange.DefaultGroup, ReadSeats: 400, WriteSeats: 200, Queue: pool.Queue{MaxWait: 4 * time.Second, MaxLength: 8192},
 		Tolerances: tolerances, Capacity: upstream,
-		Ask: func(context.Context, keeper.Claim) (keeper.Grant, error) {
-			return keeper.Grant{Release: func() {}}, nil
-		},
+		Keepers: keptBy(nil),
 	}, prometheus.NewRegistry())
 	c.Resize(capacity.Size{Upstreams: 1, HeavySeats: 1, Work: budget})
 	return c

@@ -51,10 +51,15 @@ func (c *Controller) serveLoad(w http.ResponseWriter, req *exchange.Request, nex
 // queue have been measured meanwhile.
 func (c *Controller) seatLoad(req *exchange.Request, s *seatedLoad, scouting bool) (refusal *status.Refusal) {
 	var claim fairqueue.Claim
+	overtaking := false
 	take := func(n need) {
 		s.need, claim = n, c.claimFor(req, s, n)
-		if s.seat = nil; n.heavy && req.Enforced() && !c.parking.holds(s.own) {
-			s.seat = c.rests.takeOver(c.heavyLoads, claim)
+		if s.seat = nil; n.heavy && req.Enforced() && !c.parking.holds(s.own) && !c.parking.holds(s.stuckClaim()) {
+			if overtaking = c.config.Keepers.Kept() && c.asking.overtake(claim.Level); overtaking {
+				s.seat, _ = c.heavyLoads.Force(claim)
+			} else {
+				s.seat = c.rests.takeOver(c.heavyLoads, claim)
+			}
 		}
 		if s.seat == nil {
 			s.seat, refusal = s.pool().Take(req, claim)
@@ -69,6 +74,9 @@ func (c *Controller) seatLoad(req *exchange.Request, s *seatedLoad, scouting boo
 	case n != s.need:
 		s.need, claim.Weight = n, n.weight
 		s.seat.Reweigh(n.weight)
+	}
+	if overtaking {
+		defer c.asking.add(claim.Level, -1)
 	}
 	if refusal != nil || !s.need.heavy {
 		return refusal
@@ -101,7 +109,9 @@ func (c *Controller) place(req *exchange.Request, s *seatedLoad, claim fairqueue
 		return nil
 	}
 	// This wait has a timeout of its own, since the head of a long queue has none left.
-	grant, err := c.config.Ask(req.Context(), keeper.Claim{Upstream: place.Upstream, Seats: place.Seats, Claim: claim})
+	c.asking.add(claim.Level, 1)
+	grant, err := c.config.Keepers.Ask(req.Context(), keeper.Claim{Upstream: place.Upstream, Seats: place.Seats, Claim: claim})
+	c.asking.add(claim.Level, -1)
 	if err != nil {
 		s.release()
 		return c.heavyLoads.Refusal(req, req.Level, err)

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"sync/atomic"
@@ -139,7 +138,7 @@ func TestAHeavyLoadAsksTheKeeperAndGivesItsRoomBack(t *testing.T) {
 		c := newController(oneSeat{})
 		var held atomic.Int32
 		var answer error
-		c.config.Ask = func(_ context.Context, claim keeper.Claim) (keeper.Grant, error) {
+		c.config.Keepers = keptBy(func(claim keeper.Claim) (keeper.Grant, error) {
 			if claim.Upstream != "a" || claim.Seats != 1 || claim.Weight != 1 {
 				t.Errorf("it asked for %+v", claim)
 			}
@@ -147,7 +146,7 @@ func TestAHeavyLoadAsksTheKeeperAndGivesItsRoomBack(t *testing.T) {
 				held.Add(1)
 			}
 			return keeper.Grant{Release: func() { held.Add(-1) }}, answer
-		}
+		})
 		if light, heavy := c.wait(t, stagetest.Priced(agent(0), allPods, 0)), c.wait(t, stagetest.Priced(agent(0), allPods, listTime)); light != 0 || heavy != time.Second {
 			t.Errorf("a light load waited %v, and a heavy one %v", light, heavy)
 		}
@@ -158,6 +157,25 @@ func TestAHeavyLoadAsksTheKeeperAndGivesItsRoomBack(t *testing.T) {
 		}
 		if held.Load() != 0 || c.HeavyDemand() != 0 {
 			t.Errorf("%d seats are held at the keeper, and %d here", held.Load(), c.HeavyDemand())
+		}
+	})
+}
+
+func TestAHigherLevelDoesNotWaitBehindALoadThatIsAsking(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newController(oneSeat{})
+		c.config.Keepers = keptBy(func(claim keeper.Claim) (keeper.Grant, error) {
+			if claim.Level == int(exchange.Workloads) {
+				time.Sleep(time.Second)
+			}
+			return keeper.Grant{Release: func() {}}, nil
+		})
+		storm := c.sendAll(3, agentsAsking(allPods, listTime), taking(listTime))
+		if waited := c.wait(t, stagetest.Priced(stagetest.Node("n"), allPods, listTime)); waited != 0 {
+			t.Errorf("a node waited %v", waited)
+		}
+		if storm.took(); storm.peak != 1 || c.asking.levels != [exchange.Levels]int{} {
+			t.Errorf("%d ran at once, and %v are still asking", storm.peak, c.asking.levels)
 		}
 	})
 }

@@ -23,6 +23,7 @@ func weighedClaim(req *exchange.Request, cost time.Duration) fairqueue.Claim {
 }
 
 // serveWork weighs a request until its answer is through, and counts it until that begins.
+// A watch weighs until its seat expires, since the events that it missed come first.
 func (c *Controller) serveWork(w http.ResponseWriter, req *exchange.Request, counted *pool.Pool, next exchange.Handler) {
 	// The bound is there for the control plane's sake, whose requests keep their own pace.
 	if req.Level > exchange.ControlPlane {
@@ -32,9 +33,6 @@ func (c *Controller) serveWork(w http.ResponseWriter, req *exchange.Request, cou
 			return
 		}
 		defer seat.Release()
-		if req.Kind == exchange.Watch {
-			req.OnResponse(func(*http.Response) { seat.Release() })
-		}
 	}
 	counted.Serve(w, req, pool.ClaimOf(req), next)
 }
@@ -42,14 +40,16 @@ func (c *Controller) serveWork(w http.ResponseWriter, req *exchange.Request, cou
 // serveWrite first paces a write by the events that it will cause. Nothing tells when
 // those have gone out, so the seat of a write that succeeds is left to expire.
 func (c *Controller) serveWrite(w http.ResponseWriter, req *exchange.Request, next exchange.Handler) {
-	if req.Price.Events >= exchange.LightCost && req.Level != exchange.Heartbeats {
+	if req.Price.Events >= exchange.LightCost {
+		c.config.Capacity.Watch() // events can hurt long before the pool is full
 		seat, refusal := c.fanOut.Take(req, weighedClaim(req, req.Price.Events))
 		if refusal != nil {
 			refusal.Write(w, req)
 			return
 		}
 		defer func() {
-			if req.Status >= http.StatusMultipleChoices {
+			// Or anyone could hold it by hanging up before the apiserver says no.
+			if req.Status/100 != 2 {
 				seat.Release()
 			}
 		}()

@@ -96,7 +96,7 @@ func TestAWriterIsPacedByTheWatchersThatItWakes(t *testing.T) {
 	}{
 		"a workload":        {agent(0), exchange.Workloads, http.StatusOK, 9 * workTime},
 		"the control plane": {stagetest.Node("n"), exchange.ControlPlane, http.StatusOK, 9 * workTime},
-		"a heartbeat":       {stagetest.Node("n"), exchange.Heartbeats, http.StatusOK, 0},
+		"one that hangs up": {agent(0), exchange.Workloads, 0, 0},
 		"a forbidden one":   {agent(0), exchange.Workloads, http.StatusForbidden, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -105,7 +105,7 @@ func TestAWriterIsPacedByTheWatchersThatItWakes(t *testing.T) {
 				req := stagetest.Priced(tt.caller, writePod, 0)
 				req.Level, req.Price.Events = tt.level, budget/5
 				return req
-			}, stagetest.Answer(tt.code))
+			}, func(_ http.ResponseWriter, req *exchange.Request) { req.Status = tt.code })
 			if waited := c.wait(t, stagetest.Priced(tt.caller, "POST /api/v1/namespaces/a/events", 0)); waited != 0 {
 				t.Errorf("%s: a write that nobody watches waited %v", name, waited)
 			}

@@ -22,6 +22,8 @@ import (
 const (
 	// maxBody is several times a lease with its managed fields.
 	maxBody = 8 << 10
+	// maxWork leaves out a small patch of a lease that has been made large.
+	maxWork = exchange.HeavyCost
 	// A forgotten ration comes back full, and learns its holders at their next renewal.
 	rationLifetime = 10 * time.Minute
 )
@@ -74,7 +76,7 @@ func eligible(req *exchange.Request) bool {
 	return info.Resource == "leases" && info.APIGroup == "coordination.k8s.io" && info.Subresource == "" &&
 		(info.Verb == "get" || info.Verb == "create" || info.Verb == "update" || info.Verb == "patch") &&
 		exchange.Heartbeats < req.CallerLevel && req.CallerLevel < exchange.Lowest &&
-		0 <= req.ContentLength && req.ContentLength <= maxBody && !req.Impersonates()
+		0 <= req.ContentLength && req.ContentLength <= maxBody && req.Work() < maxWork && !req.Impersonates()
 }
 
 // follow settles for a request once it is over. One that was not promoted can

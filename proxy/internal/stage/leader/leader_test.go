@@ -166,7 +166,7 @@ func TestCallersWithoutRightsSpendOnlyTheirOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := New(1024, time.Now)
 		count(2*namespaceBurst, func(i int) bool {
-			return p.promoted(stagetest.Pod("a", fmt.Sprint("n", i), "p"), renew, http.StatusForbidden)
+			return p.promoted(stagetest.Pod("a", fmt.Sprint("n", i), "p"), renew, []int{http.StatusForbidden, http.StatusBadRequest}[i%2])
 		})
 		if got := count(2*openBurst, func(int) bool { return p.promoted(pod("p"), read, http.StatusOK) }); got != openBurst {
 			t.Errorf("their neighbour had %d promoted, want %d", got, openBurst)
@@ -187,4 +187,11 @@ func TestARehearsalSpendsNothing(t *testing.T) {
 			t.Errorf("%d of 100 rehearsals were promoted", got)
 		}
 	})
+}
+
+func TestASmallPatchOfALargeLeaseIsNoHeartbeat(t *testing.T) {
+	req := stagetest.Priced(pod("p"), renew, exchange.HeavyCost)
+	if New(8, time.Now).Promote(req); req.Level != req.CallerLevel {
+		t.Errorf("its level is %s", req.Level)
+	}
 }

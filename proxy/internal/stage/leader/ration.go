@@ -88,10 +88,12 @@ func (r *ration) spend(bucket *rate.Limiter, now time.Time) (trial *rate.Limiter
 // the namespace cannot be charged for costs the workload dearly, so that accounts
 // without rights add up to little.
 func (r *ration) settle(trial *rate.Limiter, code int, now time.Time) {
-	if code == 0 || code == http.StatusUnauthorized || code == http.StatusForbidden {
-		trial.ReserveN(now, openBurst)
-	} else {
+	switch code {
+	// Only these come after authorization for certain.
+	case http.StatusOK, http.StatusCreated, http.StatusNotFound, http.StatusConflict, http.StatusUnprocessableEntity:
 		r.namespace.ReserveN(now, 1)
+	default:
+		trial.ReserveN(now, openBurst)
 	}
 }
 

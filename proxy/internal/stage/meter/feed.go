@@ -8,7 +8,7 @@ import (
 )
 
 // reportFrom gathers a few events into each report.
-const reportFrom = exchange.LightCost / 5
+const reportFrom = exchange.LightCost / 2
 
 // A feed prices what a watch is sent once any replay is over. Each piece counts as one
 // event, since the apiserver flushes each.

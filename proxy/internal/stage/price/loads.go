@@ -90,10 +90,10 @@ func (p *Pricer) priceLoad(req *exchange.Request) {
 }
 
 func (p *Pricer) loadReason(k loadKey) string {
-	switch _, known := p.loads.Get(k); {
+	switch e, known := p.loads.Get(k); {
 	case p.loadCost(k) == scanCost(k, p.size(k.shape.Group, k.shape.Resource)):
 		return "the apiserver looks at every object of the resource to answer it"
-	case known:
+	case known && e.value() == p.loadCost(k):
 		return "learned from responses to this shape, namespace and encoding"
 	default:
 		return "not measured yet, so assumed from its scope and the apiserver's object counts"
@@ -102,10 +102,14 @@ func (p *Pricer) loadReason(k loadKey) string {
 
 func (p *Pricer) loadCost(k loadKey) time.Duration {
 	size := p.size(k.shape.Group, k.shape.Resource)
-	if e, ok := p.loads.Get(k); ok {
+	e, known := p.loads.Get(k)
+	if known && e.measured.Load() {
 		return max(e.value(), scanCost(k, size))
 	}
 	cautious, _ := p.assume(k, size)
+	if known {
+		return max(cautious, e.value())
+	}
 	return cautious
 }
 
@@ -131,8 +135,9 @@ func (p *Pricer) assume(k loadKey, size catalog.Size) (cautious, likely time.Dur
 	objects := size.Objects
 	if k.shape.PageSize > 0 {
 		objects = min(objects, k.shape.PageSize)
-	} else if largest, seen := p.largest.Get(k.collection()); seen {
-		least = max(least, largest) // or each new selector would pass for a light load once
+	}
+	if largest, seen := p.largest.Get(k.collection()); seen {
+		least = max(least, largest) // or each new selector or limit would pass for a light load once
 	}
 	switch capped := exchange.LightCost + bytesCost(objects*size.ObjectBytes); {
 	case !size.Counted:
@@ -175,12 +180,12 @@ func (p *Pricer) learnLoad(k loadKey, d exchange.Delivery) {
 	if largest, _ := p.largest.Get(k.collection()); cost >= exchange.HeavyCost && cost > largest && !k.narrow() {
 		p.largest.Set(k.collection(), cost, estimateLifetime)
 	}
-	if !d.Complete && cost <= p.loadCost(k) {
-		return
-	}
 	e, ok := p.loads.Get(k)
 	if !ok {
 		e = new(estimate)
+	}
+	if !d.Complete && cost <= max(e.value(), exchange.HeavyCost) {
+		return
 	}
 	e.update(cost, d.Upstream, d.Complete, p.config.Now())
 	p.loads.Set(k, e, estimateLifetime)

@@ -43,15 +43,22 @@ func (p *Pricer) writePrice(req *exchange.Request) exchange.Price {
 	size, _ := p.largeObjects.Get(object)
 	size = min(max(size, req.ContentLength, int64(len(req.Payload))), largestObject)
 	price := exchange.Price{Answer: writeCost + writePasses*bytesCost(size)}
-	if object.subresource == "token" { // it stores nothing
-		return price
+	if req.Info.Verb == "deletecollection" { // it begins as a LIST
+		_, likely := p.assume(loadKey{shape: req.Shape(), namespace: req.Info.Namespace}, p.size(object.group, object.resource))
+		price.Answer += likely
 	}
-	if watchers := p.audience.of(object); watchers > 0 {
+	if watchers := p.audience.of(object); watchers > 0 && stores(req) {
 		size = max(size, p.size(object.group, object.resource).ObjectBytes)
 		// The other replicas are taken to have as many.
 		price.Events = time.Duration(watchers * float64(p.config.Replicas()) * float64(exchange.EventCost(size)))
 	}
 	return price
+}
+
+// stores reports whether a write can cause an event. A delete may have its options in
+// its body, and its query is then ignored.
+func stores(req *exchange.Request) bool {
+	return req.Info.Subresource != "token" && (req.Method == http.MethodDelete || !req.URL.Query().Has("dryRun"))
 }
 
 // learnSize forgets a size only by its age, or the small answer to a request for

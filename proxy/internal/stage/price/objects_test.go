@@ -78,6 +78,16 @@ func TestABodyIsPricedAlsoWhenItsSizeWasNotAnnounced(t *testing.T) {
 	}
 }
 
+func TestDeletingACollectionCostsListingIt(t *testing.T) {
+	p := newPricer(catalog.Size{Counted: true, Objects: 5000})
+	p.run("GET /api/v1/namespaces/large/pods", returning(enormous))
+	for path, heavy := range map[string]bool{"pods": true, "namespaces/large/pods": true, "namespaces/other/pods": false} {
+		if got := p.priced(agent, "DELETE /api/v1/"+path).Cost(); got >= exchange.HeavyCost != heavy {
+			t.Errorf("deleting %s costs %v", path, got)
+		}
+	}
+}
+
 func TestAWriteIsPricedByTheWatchersThatItWakes(t *testing.T) {
 	one := exchange.EventCost(4 << 10)
 	for line, each := range map[string]time.Duration{
@@ -100,6 +110,9 @@ func TestAWriteIsPricedByTheWatchersThatItWakes(t *testing.T) {
 			}
 			if got := p.priced(agent, writePod).Price.Events; (got - 100*each).Abs() > time.Microsecond {
 				t.Errorf("100 watches of %s add %v, want %v", line, got, 100*each)
+			}
+			if got := p.priced(agent, writePod+"?dryRun=All").Price.Events; got != 0 {
+				t.Errorf("a dry run's events cost %v", got)
 			}
 			if got := p.priced(stagetest.Node("n"), writePod).Cost(); got != writeCost {
 				t.Errorf("rules would take a node's write to cost %v", got)

@@ -184,8 +184,11 @@ func TestANewSelectorDoesNotHideALargeCollection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPricer(catalog.Size{Counted: true, Objects: 5000})
 		p.run("GET /api/v1/namespaces/a/pods", returning(enormous))
-		if likely, _ := p.quote("GET /api/v1/namespaces/a/pods?labelSelector=!new").Guess(); likely < exchange.HeavyCost {
-			t.Errorf("it is guessed to cost %v", likely)
+		p.quote("GET /api/v1/namespaces/growing/pods?limit=500").Grew(600 << 10)
+		for _, path := range []string{"a/pods?labelSelector=!new", "a/pods?labelSelector=!newer&limit=100000", "growing/pods?limit=500"} {
+			if likely, _ := p.quote("GET /api/v1/namespaces/" + path).Guess(); likely < exchange.HeavyCost {
+				t.Errorf("%s is guessed to cost %v", path, likely)
+			}
 		}
 	})
 }

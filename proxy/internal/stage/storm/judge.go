@@ -91,6 +91,10 @@ func (c *crowd) judge(j *judgement, watching func(*member) bool) {
 	tallies := map[fleet]*tally{}
 	for _, m := range c.members {
 		f := c.fleetOf(m)
+		// Strangers who hang up before they are forbidden must not make a storm for others to join.
+		if f.tier != oneWorkload && m.served == 0 && c.kind != loads && c.kind != reviews {
+			continue
+		}
 		if tallies[f] == nil {
 			tallies[f] = &tally{addresses: map[exchange.Client]bool{}}
 		}

@@ -91,7 +91,7 @@ func (m *member) serve(streaming, continuation bool, now time.Time) {
 func (m *member) forgettable(now time.Time, quietTime time.Duration) bool {
 	idle := now.Sub(m.demand.updated)
 	if m.cost == nil {
-		return m.forbidden || idle > quietTime
+		return idle > quietTime
 	}
 	return m.forbidden || idle > memberLifetime || m.cost() < exchange.HeavyCost
 }
@@ -104,7 +104,7 @@ type demand struct {
 }
 
 func (d *demand) add(cost time.Duration, now time.Time) {
-	d.rate, d.updated = d.at(now)+float64(cost)/float64(d.memory), now
+	d.rate, d.updated = max(0, d.at(now)+float64(cost)/float64(d.memory)), now
 }
 
 func (d *demand) at(now time.Time) float64 {

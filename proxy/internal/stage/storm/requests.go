@@ -25,6 +25,19 @@ func (g *Guard) kindOf(req *exchange.Request) (_ kind, tracked bool) {
 	return lightRequests, ordinary(req) && g.upstreams.Strained()
 }
 
+// countAsked adds a request to the demand of everything. A costly one that is forbidden
+// is taken back, or anyone could make a storm look small.
+func (g *Guard) countAsked(req *exchange.Request) {
+	cost := req.Work()
+	if g.asked.Add(int64(cost)); cost >= exchange.HeavyCost {
+		req.OnEnd(func() {
+			if forbidden(req) {
+				g.asked.Add(int64(-cost))
+			}
+		})
+	}
+}
+
 // admitRequest counts a read or a write, and reports whether it is part of a storm.
 func (g *Guard) admitRequest(req *exchange.Request) bool {
 	k, tracked := g.kindOf(req)
@@ -41,10 +54,14 @@ func (g *Guard) admitRequest(req *exchange.Request) bool {
 	m.demand.add(cost, now)
 	m.ask(false, now)
 	req.OnEnd(func() {
-		if forbidden(req) {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			m.forbidden = true
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		switch {
+		case req.Status/100 == 2:
+			m.served++
+		case forbidden(req):
+			m.demand.add(-cost, g.now())
+			m.asks--
 		}
 	})
 	return c.includes(c.fleetOf(m), m)
@@ -70,6 +87,7 @@ func (g *Guard) admitWatch(req *exchange.Request) bool {
 		if _, m := g.join(crowdKey{events, req.Shape()}, memberOf(req), level, req.Info.Namespace); m != nil {
 			m.demand.add(sent.Cost, g.now())
 			m.ask(false, g.now())
+			m.served++
 		}
 	})
 	return judged && g.wouldJoin(events, req)

@@ -1,6 +1,7 @@
 package storm
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 const (
 	fleetSize  = 100
+	hangsUp    = -1
 	getObject  = "GET /api/v1/namespaces/a/configmaps/c"
 	writeEvent = "POST /api/v1/namespaces/a/events"
 )
@@ -37,7 +39,7 @@ func (r *rig) send(h habit, caller *exchange.Caller) *exchange.Request {
 	if req.Kind == exchange.Watch {
 		req.Price.Answer = 0
 	}
-	stagetest.Serve(r.Wrap(stagetest.Answer(max(h.code, http.StatusOK))), req)
+	stagetest.Serve(r.Wrap(func(_ http.ResponseWriter, req *exchange.Request) { req.Status = cmp.Or(h.code, http.StatusOK) }), req)
 	return req
 }
 
@@ -101,6 +103,7 @@ func TestOrdinaryFleetsAreNoStorm(t *testing.T) {
 		"the control plane's watches":            {habits: []habit{{callerOf: nodes, line: resume, cost: ms, period: 100 * ms}}, strained: true},
 		"unrelated watchers":                     {habits: []habit{{callerOf: strangers, line: resume, cost: ms, period: 100 * ms}}, strained: true},
 		"forbidden reads":                        {habits: []habit{{agents, getObject, 9 * ms, 500 * ms, http.StatusForbidden}}, strained: true},
+		"strangers who hang up":                  {habits: []habit{{strangers, getObject, 9 * ms, 500 * ms, hangsUp}}, strained: true},
 		"a small part of what strains it":        {habits: []habit{busy, {callerOf: nodes, line: writeEvent, cost: 9 * ms, period: 100 * ms}}, strained: true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -126,6 +129,19 @@ func TestAFleetThatEachReadsOnceIsNoStorm(t *testing.T) {
 		}
 		if synctest.Wait(); r.log.Len() > 0 {
 			t.Errorf("logged %s", &r.log)
+		}
+	})
+}
+
+func TestForbiddenRequestsHideNoStorm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.strained.Store(true)
+		r.keepUp(habit{callerOf: agents, line: writeEvent, cost: 2 * time.Millisecond, period: 500 * time.Millisecond})
+		r.keepUp(habit{agents, writeEvent, 2 * time.Millisecond, 450 * time.Millisecond, http.StatusForbidden})
+		r.keepUp(habit{strangers, list, time.Second, time.Second, http.StatusForbidden})
+		if time.Sleep(8 * time.Second); r.storms() != 1 {
+			t.Errorf("got the storms %+v", r.Storms())
 		}
 	})
 }

@@ -110,12 +110,10 @@ func (g *Guard) Check(req *exchange.Request) *status.Refusal {
 		}
 		return nil
 	}
-	if req.Kind != exchange.Review { // most are answered from memory
-		g.asked.Add(int64(req.Work()))
-	}
-	if req.Caller.By == exchange.Anonymous {
+	if req.Caller.By == exchange.Anonymous || req.Kind == exchange.Review { // Relayed counts those
 		return nil
 	}
+	g.countAsked(req)
 	included := false
 	if req.Kind == exchange.Watch && !req.Aggregated {
 		included = g.admitWatch(req)
