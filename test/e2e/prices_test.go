@@ -21,7 +21,9 @@ func TestUnmeasuredLoadsOfEmptyNamespacesTakeNoHeavySeat(t *testing.T) {
 			admin.expect(t, http.StatusOK, get("/api/v1/namespaces/"+namespace+"/"+kind+"?limit=500"))
 		}
 	}
-	seated := func(pool string) int { return metric(t, s, "seawall_admission_wait_seconds_count", labels{"pool": pool}) }
+	seated := func(pool string) int {
+		return metric(t, s, "seawall_admission_wait_seconds_count", labels{"pool": pool})
+	}
 	if seated("heavy-loads") != 0 || seated("light-loads") != 16 {
 		t.Errorf("%d took a heavy seat, and %d a light one", seated("heavy-loads"), seated("light-loads"))
 	}
