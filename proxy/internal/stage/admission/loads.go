@@ -144,5 +144,4 @@ func (s *seatedLoad) parkWhenIdle(req *exchange.Request) {
 			return &pacedBody{ReadCloser: body, load: s, gzipped: response.Header.Get("Content-Encoding") != ""}
 		})
 	})
-	req.OnEnd(answered)
 }

@@ -82,16 +82,17 @@ func (s *seatedLoad) stuckClaim() fairqueue.Claim {
 func (s *seatedLoad) grow(n need) {
 	s.controller.parking.mu.Lock()
 	defer s.controller.parking.mu.Unlock()
+	wasHeavy := s.need.heavy
+	if s.released.Load() || !n.heavy || wasHeavy && n.weight <= s.need.weight {
+		return
+	}
+	s.need = n
 	switch {
-	case s.released.Load(), !n.heavy, s.need.heavy && n.weight <= s.need.weight:
-	case s.need.heavy && !s.parked.Load():
-		s.need = n
-		s.seat.Reweigh(n.weight)
 	case s.parked.Load():
-		s.need = n
 		s.count(s.own)
+	case wasHeavy:
+		s.seat.Reweigh(n.weight)
 	default:
-		s.need = n
 		s.swapSeat(s.own)
 	}
 }
