@@ -22,6 +22,8 @@ func EventCost(bytes int64) time.Duration {
 type Price struct {
 	// Answer is the work of answering. A load has its own.
 	Answer time.Duration
+	// Feared is the most that it may be, for one of many reads of an object not yet seen.
+	Feared time.Duration
 	// Events is what follows: the events that a write makes for its watchers, or those
 	// that a resumed watch is sent in a minute. A replay has none, since rules take it for a LIST.
 	Events time.Duration

@@ -28,7 +28,7 @@ const (
 const (
 	objectsMetric      = "apiserver_resource_objects"
 	olderObjectsMetric = "apiserver_storage_objects"
-	objectSizeMetric   = "apiserver_resource_size_estimate_bytes"
+	totalSizeMetric    = "apiserver_resource_size_estimate_bytes"
 	watchCacheMetric   = "apiserver_watch_cache_initializations_total"
 	buildMetric        = "kubernetes_build_info"
 	processorsMetric   = "go_sched_gomaxprocs_threads"
@@ -36,7 +36,7 @@ const (
 
 // A Size describes a resource.
 type Size struct {
-	// Counted says that Objects is known. ObjectBytes is zero if it is not.
+	// Counted says that Objects is known. ObjectBytes is their mean size, or zero.
 	Counted              bool
 	Objects, ObjectBytes int64
 	// Uncached says that every LIST is read from etcd, and ConsistentUncached
@@ -61,7 +61,7 @@ func takeCensus(ctx context.Context, client rest.Interface) (*census, error) {
 }
 
 func readCensus(text io.Reader) (*census, error) {
-	families, err := parseOnly(text, objectsMetric, olderObjectsMetric, objectSizeMetric, watchCacheMetric, buildMetric, processorsMetric)
+	families, err := parseOnly(text, objectsMetric, olderObjectsMetric, totalSizeMetric, watchCacheMetric, buildMetric, processorsMetric)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,11 @@ func readCensus(text io.Reader) (*census, error) {
 	count := func(size *Size, objects int64) { size.Counted, size.Objects = objects >= 0, max(objects, 0) } // -1 reports an error
 	update(olderObjectsMetric, count)
 	update(objectsMetric, count)
-	update(objectSizeMetric, func(size *Size, bytes int64) { size.ObjectBytes = max(bytes, 0) })
+	update(totalSizeMetric, func(size *Size, total int64) {
+		if size.Objects > 0 {
+			size.ObjectBytes = max(total, 0) / size.Objects
+		}
+	})
 	update(watchCacheMetric, func(size *Size, _ int64) {
 		size.Uncached, size.ConsistentUncached, size.PagesCached = false, olderThan(consistentFromCache), !olderThan(pagesFromCache)
 	})

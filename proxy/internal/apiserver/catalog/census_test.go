@@ -19,7 +19,7 @@ func TestCensus(t *testing.T) {
 apiserver_resource_objects{group="",resource="pods"} 5000
 apiserver_resource_objects{group="example.com",resource="widgets"} -1
 apiserver_resource_objects_other 1
-apiserver_resource_size_estimate_bytes{group="",resource="pods"} 4.1e+03
+apiserver_resource_size_estimate_bytes{group="",resource="pods"} 2.05e+07
 apiserver_watch_cache_initializations_total{group="",resource="pods"} 1
 go_sched_gomaxprocs_threads 64
 kubernetes_build_info{major="1",minor="34"} 1

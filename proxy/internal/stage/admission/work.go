@@ -27,7 +27,7 @@ func weighedClaim(req *exchange.Request, cost time.Duration) fairqueue.Claim {
 func (c *Controller) serveWork(w http.ResponseWriter, req *exchange.Request, counted *pool.Pool, next exchange.Handler) {
 	// The bound is there for the control plane's sake, whose requests keep their own pace.
 	if req.Level > exchange.ControlPlane {
-		seat, refusal := c.work.Take(req, weighedClaim(req, req.Work()))
+		seat, refusal := c.work.Take(req, weighedClaim(req, max(req.Work(), req.Price.Feared)))
 		if refusal != nil {
 			refusal.Write(w, req)
 			return

@@ -12,11 +12,6 @@ const (
 	writeCost = 4 * exchange.LightCost
 	// A written object is decoded, stored and encoded.
 	writePasses = 3
-	// From largeSize on, an object's bytes cost more than the rest of a GET, and its
-	// size is remembered.
-	largeSize = int64(exchange.LightCost / exchange.CostPerByte)
-	// largestObject bounds a claimed size, since etcd stores none larger.
-	largestObject = 3 << 20
 )
 
 // objectOf names what a read or a write returns. The object that a create names in its
@@ -34,14 +29,12 @@ func objectOf(req *exchange.Request) target {
 }
 
 func (p *Pricer) readCost(req *exchange.Request) time.Duration {
-	size, _ := p.largeObjects.Get(objectOf(req))
-	return exchange.LightCost + bytesCost(size)
+	return exchange.LightCost + bytesCost(p.sizes.of(objectOf(req)))
 }
 
 func (p *Pricer) writePrice(req *exchange.Request) exchange.Price {
 	object := objectOf(req)
-	size, _ := p.largeObjects.Get(object)
-	size = min(max(size, req.ContentLength, int64(len(req.Payload))), largestObject)
+	size := min(max(p.sizes.of(object), req.ContentLength, int64(len(req.Payload))), largestObject)
 	price := exchange.Price{Answer: writeCost + writePasses*bytesCost(size)}
 	if req.Info.Verb == "deletecollection" { // it begins as a LIST
 		_, likely := p.assume(loadKey{shape: req.Shape(), namespace: req.Info.Namespace}, p.size(object.group, object.resource))
@@ -59,24 +52,4 @@ func (p *Pricer) writePrice(req *exchange.Request) exchange.Price {
 // its body, and its query is then ignored.
 func stores(req *exchange.Request) bool {
 	return req.Info.Subresource != "token" && (req.Method == http.MethodDelete || !req.URL.Query().Has("dryRun"))
-}
-
-// learnSize forgets a size only by its age, or the small answer to a request for
-// metadata would make the whole object look cheap.
-func (p *Pricer) learnSize(req *exchange.Request, complete bool) {
-	const lifetime = 10 * time.Minute
-	if req.Size < largeSize || req.Status != http.StatusOK || req.Info.IsResourceRequest && req.Info.Name == "" {
-		return
-	}
-	// Discovery and OpenAPI documents are served ready made.
-	if !req.Info.IsResourceRequest && req.Info.Path != "/metrics" {
-		return
-	}
-	object, size := objectOf(req), req.Size
-	if !complete {
-		size = min(size, largestObject)
-	}
-	if known, _ := p.largeObjects.Get(object); size >= known {
-		p.largeObjects.Set(object.clipped(), size, lifetime)
-	}
 }

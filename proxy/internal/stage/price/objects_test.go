@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"io"
 	"net/http"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -64,6 +65,56 @@ func TestAnObjectIsPricedByItsSize(t *testing.T) {
 				t.Errorf("%s: %s costs %v, want %v", name, line, got, want)
 			}
 		}
+	}
+}
+
+func TestManyReadsOfAnUnseenObjectAreFearedUntilOneReturns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPricer(catalog.Size{})
+		fearedAmong := func(readers int, path func(int) string) (feared int) {
+			for i := range readers {
+				go p.serve("GET "+path(i), func(w http.ResponseWriter, req *exchange.Request) {
+					if req.Price.Feared >= exchange.HeavyCost {
+						feared++
+					}
+					after(time.Second, tiny)(w, req)
+				})
+				synctest.Wait()
+			}
+			time.Sleep(2 * time.Second)
+			return feared
+		}
+		same := func(int) string { return settings }
+		if got := fearedAmong(10, same); got != 10-trustedReads {
+			t.Errorf("%d of 10 first reads were feared, want %d", got, 10-trustedReads)
+		}
+		if got := fearedAmong(10, same); got != 0 {
+			t.Errorf("%d reads of an object known to be small were feared", got)
+		}
+		if got := fearedAmong(10, func(i int) string { return settings + strconv.Itoa(i) }); got != 0 {
+			t.Errorf("%d reads of different objects were feared", got)
+		}
+	})
+}
+
+func TestASizeGuessedFromABrokenAnswerYieldsToAWholeOne(t *testing.T) {
+	const size = 900_000
+	p := newPricer(catalog.Size{})
+	hangUp := func() {
+		defer func() { _ = recover() }()
+		p.serve("GET "+settings, func(w http.ResponseWriter, req *exchange.Request) {
+			stagetest.Relay(w, req, http.Header{"Content-Encoding": {"gzip"}}, bytes.NewReader(bytes.Repeat([]byte{0xff}, size/4)))
+			panic(http.ErrAbortHandler)
+		})
+	}
+	hangUp()
+	if got := p.priced(agent, "GET "+settings).Cost(); got < exchange.HeavyCost {
+		t.Errorf("after a broken answer it costs %v, want it heavy", got)
+	}
+	p.serve("GET "+settings, returning(size))
+	hangUp()
+	if got, want := p.priced(agent, "GET "+settings).Cost(), exchange.LightCost+bytesCost(size); got != want {
+		t.Errorf("after a whole answer it costs %v, want %v", got, want)
 	}
 }
 

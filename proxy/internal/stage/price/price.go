@@ -6,7 +6,6 @@
 package price
 
 import (
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,11 +37,11 @@ type Pricer struct {
 	learning sync.Mutex
 	loads    *cache.Cache[loadKey, *estimate]
 	// largest has the costliest heavy load of each collection, whatever its shape.
-	largest      *cache.Cache[target, time.Duration]
-	loadsAtWork  atomic.Int32
-	largeObjects *cache.Cache[target, int64]
-	feeds        *cache.Cache[feedKey, *estimate]
-	audience     audience
+	largest     *cache.Cache[target, time.Duration]
+	loadsAtWork atomic.Int32
+	sizes       *sizes
+	feeds       *cache.Cache[feedKey, *estimate]
+	audience    audience
 }
 
 // A target is a resource, narrowed by whichever other fields are set.
@@ -57,7 +56,7 @@ func (t target) clipped() target {
 func New(config Config) *Pricer {
 	return &Pricer{
 		config: config, loads: cache.New[loadKey, *estimate](config.MaxEstimates), largest: cache.New[target, time.Duration](config.MaxEstimates / 8),
-		largeObjects: cache.New[target, int64](config.MaxEstimates / 8), feeds: cache.New[feedKey, *estimate](config.MaxEstimates / 8),
+		sizes: newSizes(config.MaxEstimates / 8), feeds: cache.New[feedKey, *estimate](config.MaxEstimates / 8),
 		audience: audience{watchers: map[target]int{}},
 	}
 }
@@ -91,20 +90,6 @@ func (p *Pricer) Price(req *exchange.Request) {
 func (p *Pricer) PriceBody(req *exchange.Request) {
 	if req.Kind == exchange.Write && req.ContentLength < 0 {
 		p.Price(req)
-	}
-}
-
-// Wrap puts the step that learns objects' sizes before next.
-func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.Kind != exchange.Read && req.Kind != exchange.Write || !priced(req) {
-			next(w, req)
-			return
-		}
-		complete := false
-		defer func() { p.learnSize(req, complete) }() // an answer that breaks off ends in a panic
-		next(w, req)
-		complete = true
 	}
 }
 
