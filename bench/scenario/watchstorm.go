@@ -37,8 +37,8 @@ func (l *lab) seedChanger(ctx context.Context) (controlplane.Identity, error) {
 func (s OtherStorms) watchStorm() otherStorm {
 	return otherStorm{
 		name:        "watch",
-		description: fmt.Sprintf("%s agents each watch all pods, of which another workload changes %s a second", report.Count(s.Nodes), report.Count(s.ChangeRate)),
-		overrun:     load.Timeout + deliveryGrace,
+		description: fmt.Sprintf("%s agents each watch all pods, of which another workload then changes %s a second", report.Count(s.Nodes), report.Count(s.ChangeRate)),
+		overrun:     2*load.Timeout + deliveryGrace,
 		prepare: func(ctx context.Context, stage *stormStage) (func(), error) {
 			changer, err := stage.via.connect(ctx, []controlplane.Identity{stage.changer})
 			if err != nil {
@@ -67,6 +67,8 @@ func (s OtherStorms) watchChanges(ctx context.Context, stage *stormStage, change
 			stage.keepWatching(watching, stage.fleet[turn.Client], version)
 		})
 	})
+	// A watch that opened later would be sent all the changes so far at once.
+	awaitBriefly(ctx, load.Timeout, func() bool { return stage.requests.Summary().Served() >= len(stage.fleet) })
 
 	load.Schedule{Clients: s.ChangeRate, Every: time.Second, For: s.Duration}.Run(ctx, func(turn load.Turn) {
 		stage.changes.Measure(ctx, turn.Due, func(ctx context.Context) error {
@@ -79,8 +81,12 @@ func (s OtherStorms) watchChanges(ctx context.Context, stage *stormStage, change
 		})
 	})
 	due := int64(stage.changes.Summary().Served() * len(stage.fleet))
-	for end := time.Now().Add(deliveryGrace); stage.delivered.Load() < due && time.Now().Before(end) && ctx.Err() == nil; {
-		pause(ctx, deliveryGrace/20)
+	awaitBriefly(ctx, deliveryGrace, func() bool { return stage.delivered.Load() >= due })
+}
+
+func awaitBriefly(ctx context.Context, limit time.Duration, done func() bool) {
+	for end := time.Now().Add(limit); !done() && time.Now().Before(end) && ctx.Err() == nil; {
+		pause(ctx, 50*time.Millisecond)
 	}
 }
 

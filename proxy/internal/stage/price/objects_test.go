@@ -192,10 +192,10 @@ func TestAWatchIsPricedByTheEventsOfItsLike(t *testing.T) {
 		if got := p.priced(agent, pods).Price.Events; (got - want).Abs() > want/20 {
 			t.Errorf("a minute's events cost %v, want %v", got, want)
 		}
-		if got := p.priced(agent, pods+"&fieldSelector=spec.nodeName=n").Cost(); got != exchange.LightCost {
+		if got := p.priced(agent, pods+"&fieldSelector=spec.nodeName=n").Cost(); got != openingCost {
 			t.Errorf("a narrower watch costs %v", got)
 		}
-		if time.Sleep(feedLifetime + time.Second); p.priced(agent, pods).Cost() != exchange.LightCost {
+		if time.Sleep(feedLifetime + time.Second); p.priced(agent, pods).Cost() != openingCost {
 			t.Error("the price outlasts the events")
 		}
 	})

@@ -106,7 +106,7 @@ func (p *Pricer) reason(req *exchange.Request) string {
 		return p.loadReason(loadKeyOf(req))
 	case !priced(req):
 	case req.Kind == exchange.Watch:
-		return "a GET, and the events that such a watch is lately sent in a minute"
+		return "opening it, and the events that such a watch is lately sent in a minute"
 	case req.Kind == exchange.Write:
 		return "a write, by the size of its object and the watchers that it wakes"
 	case req.Kind == exchange.Read && p.readCost(req) > exchange.LightCost:

@@ -11,6 +11,8 @@ import (
 )
 
 const (
+	// openingCost is what setting a watch up takes.
+	openingCost = 4 * exchange.LightCost
 	// A watcher with a selector is shown every event and sent few, so it counts as one
 	// part, and one without as wholeWatcher parts.
 	wholeWatcher = 10
@@ -61,6 +63,7 @@ func (p *Pricer) priceWatch(req *exchange.Request) {
 	if !req.Info.IsResourceRequest {
 		return
 	}
+	req.Price.Answer = openingCost
 	watched := target{group: req.Info.APIGroup, resource: req.Info.Resource, namespace: req.Info.Namespace}.clipped()
 	k := feedKey{watched, req.Scope, exchange.Clip(strings.Join(req.FieldKeys, ",") + ";" + strings.Join(req.LabelKeys, ","))}
 	if e, ok := p.feeds.Get(k); ok && req.Load == nil {
