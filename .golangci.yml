@@ -54,6 +54,15 @@ linters:
             - seawall.dev/seawall/proxy/internal/apiserver
           deny:
             - {pkg: seawall.dev/seawall/proxy/internal/, desc: queue imports only exchange and apiserver}
+        mirror:
+          list-mode: lax
+          files: ["**/proxy/internal/mirror/**", "!$test"]
+          allow:
+            - seawall.dev/seawall/proxy/internal/mirror
+            - seawall.dev/seawall/proxy/internal/exchange
+            - seawall.dev/seawall/proxy/internal/apiserver
+          deny:
+            - {pkg: seawall.dev/seawall/proxy/internal/, desc: mirror imports only exchange and apiserver}
         replica:
           list-mode: lax
           files: ["**/proxy/internal/replica/**", "!$test"]

@@ -66,8 +66,10 @@ func (s *Server) newChain() chain.Chain {
 		shedding,
 		// After every check, so that the apiserver is asked about nothing that they refuse.
 		chain.Serve("rules", rules.Collect),
-		// Before the queues, so that a hit never waits.
+		// Before the queues, so that an answer from memory never waits for the apiserver.
 		chain.Serve("review", p.reviews.Wrap),
+		chain.Note("mirror", p.mirror.Rehearse),
+		chain.Serve("mirror", p.mirror.Wrap),
 		// Before the queues, so that a group takes one place in them.
 		chain.Serve("sharedlist", s.newSharing()),
 	}, sending)

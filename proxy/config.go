@@ -75,6 +75,12 @@ type Config struct {
 	PolicyFile        string        // --policy
 	Observe           bool          // --observe
 
+	// Mirror is empty or "off", or has "auto" and resources such as "deployments.apps".
+	Mirror         []string // --mirror
+	MirrorAuditLog string   // --mirror-audit-log
+	// MirrorMaxBandwidth is in bytes a second, or zero for no limit.
+	MirrorMaxBandwidth int64 // --mirror-max-bandwidth
+
 	BreakGlassUsers   []string // --break-glass-users
 	ControlPlaneUsers []string // --control-plane-users
 
@@ -106,6 +112,7 @@ func DefaultConfig() Config {
 		ClientBurst:                 400,
 		MaxAddedDelay:               25 * time.Millisecond,
 		MaxFirstLoadDelay:           250 * time.Millisecond,
+		MirrorMaxBandwidth:          512 << 20,
 		ControlPlaneUsers:           defaultControlPlaneUsers(),
 	}
 }
@@ -121,6 +128,8 @@ func (c *Config) validate() error {
 	frontProxy := c.ProxyClientCertFile != ""
 	return errors.Join(
 		c.validateEtcd(),
+		c.validateMirror(),
+		require(c.MirrorMaxBandwidth == 0 || c.MirrorMaxBandwidth >= 1<<20, "--mirror-max-bandwidth must be at least 1Mi, or 0 for no limit"),
 		require(c.Kubeconfig != "", "--kubeconfig is required: it holds seawall's own identity and the apiservers' CA"),
 		require(c.TLSCertFile != "" && c.TLSPrivateKeyFile != "", "--tls-cert-file and --tls-private-key-file are required"),
 		require(c.Listen != "", "--listen may not be empty"),

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"seawall.dev/seawall/proxy/internal/listener"
-	"seawall.dev/seawall/proxy/internal/listener/stall"
 	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 	"seawall.dev/seawall/proxy/internal/stage/forward"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
@@ -46,7 +45,7 @@ const heldPerWatch = 256<<10 + 32<<10 + maxUnsent
 
 func (s *Server) newForwarder() *forward.Forwarder {
 	forwarder := forward.New(s.upstreams, s.parts.frontProxy, s.log)
-	forwarder.Patience = stall.NewPatience(int(s.limits.unreadBytes / heldPerWatch))
+	forwarder.Patience = s.parts.patience
 	return forwarder
 }
 

@@ -37,7 +37,8 @@ func behindAHeavyLoad(r *rig, user string) *exchange.Request {
 }
 
 // harmless are the stages that take no measure. Every provocation passes through them.
-var harmless = []string{"leader", "meter", "outcome", "price", "usage"}
+// The mirror takes none without a real apiserver, so its end-to-end tests stand in.
+var harmless = []string{"leader", "meter", "mirror", "outcome", "price", "usage"}
 
 var provocations = map[string]provocation{
 	"identity": {defaults, func(r *rig, user string) *exchange.Request {

@@ -17,6 +17,8 @@ type limits struct {
 	queued, tracked        int
 	bodyBytes, sharedBytes int64
 	unreadBytes            int64
+	// The mirror has a quarter of the memory for these two.
+	copiedBytes, packedBytes int64
 }
 
 func (c *Config) limits() limits {
@@ -31,6 +33,7 @@ func (c *Config) limits() limits {
 		bodyBytes:   int64(onePer(8, 16<<20, 128<<20)),
 		sharedBytes: int64(onePer(8, 16<<20, 256<<20)),
 		unreadBytes: int64(onePer(8, 16<<20, 1<<30)),
+		copiedBytes: memory / 5, packedBytes: memory / 20,
 	}
 }
 

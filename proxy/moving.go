@@ -41,7 +41,7 @@ func (s *Server) keepBalance(ctx context.Context) {
 		if overloaded >= overloadedAfter && s.config.GoawayRate > 0 {
 			s.listener.Shed(s.config.GoawayRate, "overload")
 			p.watches.End("overload", p.watches.Pace(), func(w *watches.Watch) bool {
-				return w.Resumable && w.Placement() != nil && w.Connection.Leaving.Load()
+				return w.Resumable && w.Underway() && w.Connection.Leaving.Load()
 			})
 		}
 	}, time.Second)

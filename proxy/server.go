@@ -24,6 +24,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/listener"
+	"seawall.dev/seawall/proxy/internal/mirror/audit"
 	"seawall.dev/seawall/proxy/internal/queue/keeper"
 	"seawall.dev/seawall/proxy/internal/reload"
 )
@@ -47,6 +48,7 @@ type Server struct {
 	files     *files
 	upstreams *upstream.Set
 	keepers   *keeper.Keepers
+	auditLog  *audit.Log // nil without one
 
 	listener *listener.Listener
 	parts    *parts
@@ -105,6 +107,10 @@ func (s *Server) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer state.Close()
+	if s.auditLog, err = s.openAuditLog(); err != nil {
+		return err
+	}
+	defer s.auditLog.Close()
 	if s.listener, err = s.listen(ctx); err != nil {
 		return err
 	}

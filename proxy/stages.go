@@ -21,11 +21,14 @@ import (
 	"seawall.dev/seawall/proxy/internal/apiserver/frontproxy"
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/listener/stall"
+	"seawall.dev/seawall/proxy/internal/mirror/copies"
 	"seawall.dev/seawall/proxy/internal/queue/capacity"
 	"seawall.dev/seawall/proxy/internal/queue/pool"
 	"seawall.dev/seawall/proxy/internal/stage/admission"
 	"seawall.dev/seawall/proxy/internal/stage/blocks"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
+	"seawall.dev/seawall/proxy/internal/stage/mirror"
 	"seawall.dev/seawall/proxy/internal/stage/pressure"
 	"seawall.dev/seawall/proxy/internal/stage/price"
 	"seawall.dev/seawall/proxy/internal/stage/review"
@@ -54,6 +57,9 @@ type parts struct {
 	reviewSeats *pool.Pool
 	reviews     *review.Cache
 	queues      map[string]*admission.Controller // by upstream group
+	copies      *copies.Set
+	mirror      *mirror.Mirror
+	patience    *stall.Patience
 	memory      *pressure.Gauge
 	inspector   *inspect.Inspector
 }
@@ -82,6 +88,8 @@ func (s *Server) newParts() *parts {
 	p.rules = rules.New(rules.Config{Current: p.policy.Load, Authorized: p.authorized, MaxClients: s.limits.tracked, Now: s.now}, s.registry)
 	s.background = append(s.background, p.rules.KeepIn(filepath.Join(s.config.DataDir, budgetsFile), s.log))
 	p.reviews = s.newReviewCache(p)
+	p.patience = stall.NewPatience(int(s.limits.unreadBytes / heldPerWatch))
+	s.addMirror(p)
 	*p.inspector = inspect.Inspector{
 		Gate: s.gate, Events: new(service.Events), Authorizes: p.reviews.Authorizes, FlushReviews: p.reviews.Flush,
 		APIs: p.apis, Tokens: p.tokens, Levels: p.levels, Usage: p.usage, Blocks: p.blocks, Storms: p.storms, Upstreams: s.upstreams,
@@ -171,13 +179,6 @@ func (s *Server) newSharing() func(next exchange.Handler) exchange.Handler {
 		Waiting: func(group string) bool { return p.queues[s.upstreams.Serving(group)].HeavyLoadsWait() },
 		Local:   p.apis.Local,
 		Recheck: p.blocks.Recheck,
-		Allowed: func(req *exchange.Request) bool {
-			ttl := p.reviews.TTL()
-			if ttl == 0 {
-				return false
-			}
-			caller := p.tokens.Confirm(req, ttl)
-			return caller != nil && p.reviews.Allows(caller, req)
-		},
+		Allowed: func(req *exchange.Request) bool { return p.vouchedFor(req) != nil },
 	}, s.log, s.registry).Wrap
 }

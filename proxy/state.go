@@ -86,6 +86,7 @@ func (s *Server) enforcePolicy(given *policy.Policy, revision uint64) {
 	}
 	p.policy.Store(set)
 	p.reviewSeats.SetShares(set.Shares)
+	p.mirror.SetShares(set.Shares)
 	s.keepers.SetShares(set.Shares)
 	for _, queues := range p.queues {
 		queues.SetShares(set.Shares)
@@ -104,4 +105,5 @@ func (s *Server) enforcePolicy(given *policy.Policy, revision uint64) {
 		thresholds.Clients = *given.Storms.MinClients
 	}
 	p.storms.SetThresholds(thresholds)
+	p.mirror.SetThresholds(thresholds.Clients, thresholds.Demand)
 }

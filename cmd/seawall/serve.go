@@ -1,11 +1,13 @@
 package main
 
 import (
+	"fmt"
 	"io"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"seawall.dev/seawall/proxy"
 )
@@ -41,8 +43,8 @@ func newServeCommand() *cobra.Command {
 }
 
 type serveOptions struct {
-	given                       proxy.Config
-	logFormat, logLevel, memory string
+	given                                  proxy.Config
+	logFormat, logLevel, memory, bandwidth string
 }
 
 func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
@@ -52,6 +54,7 @@ func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
 	addReviewFlags(flags, &o.given)
 	addAdmissionFlags(flags, &o.given)
 	addShieldFlags(flags, &o.given)
+	o.addMirrorFlags(flags)
 	addPolicyFlags(flags, &o.given)
 	addReplicaFlags(flags, &o.given)
 	addBalanceFlags(flags, &o.given)
@@ -66,6 +69,11 @@ func (o *serveOptions) config(stderr io.Writer) (config proxy.Config, err error)
 	if config.Logger, err = newLogger(stderr, o.logFormat, o.logLevel); err != nil {
 		return config, err
 	}
+	bandwidth, err := resource.ParseQuantity(o.bandwidth)
+	if err != nil {
+		return config, fmt.Errorf("--mirror-max-bandwidth is %q, but must be a size such as 100Mi, or 0 for no limit", o.bandwidth)
+	}
+	config.MirrorMaxBandwidth = bandwidth.Value()
 	config.MemoryLimit, err = memoryLimit(o.memory, memlimit.FromCgroup, config.Logger)
 	return config, err
 }
@@ -107,6 +115,12 @@ func addShieldFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.DurationVar(&c.MaxFirstLoadDelay, "max-first-load-delay", c.MaxFirstLoadDelay, "the same for clients' first heavy LISTs, as when informers start; never less than --max-added-delay")
 	flags.BoolVar(&c.ShareLists, "share-lists", false, "send identical waiting LISTs upstream once; followers are in seawall's log, not the audit log")
 	flags.BoolVar(&c.Observe, "observe", false, "report what seawall would do, and enforce nothing")
+}
+
+func (o *serveOptions) addMirrorFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&o.given.Mirror, "mirror", nil, "`auto|off|RESOURCE,...` whose LISTs and watches are answered from memory, and so leave the apiserver's audit log (default: off)")
+	flags.StringVar(&o.given.MirrorAuditLog, "mirror-audit-log", "", "`file` that gets mirrored reads as audit.k8s.io/v1 events")
+	flags.StringVar(&o.bandwidth, "mirror-max-bandwidth", resource.NewQuantity(o.given.MirrorMaxBandwidth, resource.BinarySI).String(), "`size` that mirrored answers may send each second, or 0 for no limit")
 }
 
 func addPolicyFlags(flags *pflag.FlagSet, c *proxy.Config) {

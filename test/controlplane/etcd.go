@@ -3,7 +3,10 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"os"
+	"strings"
 )
 
 // startEtcd returns once a single-member etcd is healthy.
@@ -32,6 +35,35 @@ func (cp *ControlPlane) startEtcd(ctx context.Context) error {
 		},
 	}
 	return cp.etcd.start(ctx, answersOK(http.DefaultClient, clientURL+"/health"))
+}
+
+// CompactEtcd discards the history before a revision, as an apiserver does every five minutes.
+func (cp *ControlPlane) CompactEtcd(ctx context.Context, revision int64) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, cp.etcdURL+"/v3/kv/compaction",
+		strings.NewReader(fmt.Sprintf(`{"revision": %d, "physical": true}`, revision)))
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("compact etcd: %s", response.Status)
+	}
+	return nil
+}
+
+// BackUpEtcd copies etcd's data, for which it stops etcd briefly. restore puts the copy back,
+// and so moves the revision backwards; the apiservers should be down meanwhile.
+func (cp *ControlPlane) BackUpEtcd(ctx context.Context) (restore func(context.Context) error, _ error) {
+	replace := func(ctx context.Context, to, from string) error {
+		cp.etcd.kill()
+		return errors.Join(os.RemoveAll(to), os.CopyFS(to, os.DirFS(from)), cp.etcd.start(ctx, answersOK(http.DefaultClient, cp.etcdURL+"/health")))
+	}
+	data, backup := cp.path("etcd"), cp.path("etcd-backup")
+	return func(ctx context.Context) error { return replace(ctx, data, backup) }, replace(ctx, backup, data)
 }
 
 // EtcdMetrics scrapes the apiservers' etcd, as [APIServer.Metrics] does.

@@ -13,7 +13,8 @@ import (
 	"seawall.dev/seawall/test/pki"
 )
 
-// SeawallUser is seawall's own identity. It has only what deploy/rbac.yaml grants.
+// SeawallUser is seawall's own identity. It has only what deploy/rbac.yaml grants,
+// until [ControlPlane.GrantMirror].
 const SeawallUser = "seawall"
 
 // SeawallFiles are the paths that one seawall reads. It shares none of them, so
@@ -64,22 +65,30 @@ func (cp *ControlPlane) writeSeawallFiles(dir, upstream string) (SeawallFiles, e
 
 // grantSeawallAccess applies the RBAC that ships, which proves it sufficient.
 func (cp *ControlPlane) grantSeawallAccess(ctx context.Context) error {
+	return cp.applyShipped(ctx, "rbac.yaml",
+		authorizationv1.ResourceAttributes{Verb: "create", Group: "authentication.k8s.io", Resource: "tokenreviews"},
+		authorizationv1.ResourceAttributes{Verb: "get", Resource: "configmaps", Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"})
+}
+
+// GrantMirror lets seawall copy what deploy/rbac-mirror.yaml names.
+func (cp *ControlPlane) GrantMirror(ctx context.Context) error {
+	return cp.applyShipped(ctx, "rbac-mirror.yaml", authorizationv1.ResourceAttributes{Verb: "watch", Resource: "pods"})
+}
+
+// applyShipped takes one permission from each of the manifest's bindings, to wait for.
+func (cp *ControlPlane) applyShipped(ctx context.Context, name string, granted ...authorizationv1.ResourceAttributes) error {
 	root, err := Checkout()
 	if err != nil {
 		return err
 	}
-	manifest, err := os.ReadFile(filepath.Join(root, "deploy", "rbac.yaml"))
+	manifest, err := os.ReadFile(filepath.Join(root, "deploy", name))
 	if err != nil {
 		return err
 	}
 	if err := cp.Apply(ctx, manifest); err != nil {
 		return err
 	}
-	// One permission from each of the manifest's bindings.
-	for _, access := range []authorizationv1.ResourceAttributes{
-		{Verb: "create", Group: "authentication.k8s.io", Resource: "tokenreviews"},
-		{Verb: "get", Resource: "configmaps", Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"},
-	} {
+	for _, access := range granted {
 		if err := cp.WaitForAccess(ctx, SeawallUser, access); err != nil {
 			return err
 		}

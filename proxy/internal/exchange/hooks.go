@@ -8,10 +8,10 @@ import (
 
 // A hook is how a stage learns what becomes of a request. It has one function.
 type hook struct {
-	send, unsend func()
-	respond      func(*http.Response)
-	feed         func(Events)
-	end          func()
+	send, unsend, mirror func()
+	respond              func(*http.Response)
+	feed                 func(Events)
+	end                  func()
 }
 
 func (r *Request) addHook(h hook) {
@@ -30,6 +30,9 @@ func (r *Request) OnUnsent(f func()) { r.addHook(hook{unsend: f}) }
 
 // OnResponse has f called when an upstream's headers arrive. It may wrap the body.
 func (r *Request) OnResponse(f func(*http.Response)) { r.addHook(hook{respond: f}) }
+
+// OnMirrored has f called when the mirror begins to answer, in place of an upstream.
+func (r *Request) OnMirrored(f func()) { r.addHook(hook{mirror: f}) }
 
 // OnEvents has f called now and then with what an open watch was sent.
 func (r *Request) OnEvents(f func(Events)) { r.addHook(hook{feed: f}) }
@@ -61,6 +64,16 @@ func (r *Request) Responded(response *http.Response) {
 	for _, h := range r.hooks {
 		if h.respond != nil {
 			h.respond(response)
+		}
+	}
+}
+
+// Mirroring records that the mirror answers.
+func (r *Request) Mirroring() {
+	r.Status, r.Mirror = http.StatusOK, Mirrored
+	for _, h := range r.hooks {
+		if h.mirror != nil {
+			h.mirror()
 		}
 	}
 }

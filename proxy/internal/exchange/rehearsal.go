@@ -11,9 +11,12 @@ type Rehearsal struct {
 	Candidate *policy.Policy
 
 	LevelReason, CostReason string
-	Revision                uint64
-	Rules                   []RuleMatch
-	RefusingRule            string
+	// MirrorReason says whether the mirror would answer, and why. It is empty if that is off,
+	// and for what is no LIST or watch.
+	MirrorReason string
+	Revision     uint64
+	Rules        []RuleMatch
+	RefusingRule string
 }
 
 // A RuleMatch is a rule that fits a rehearsed request.

@@ -107,6 +107,9 @@ type Outcome struct {
 	Refusal Reason
 	// Spared names the measures that were only observed.
 	Spared []Reason
+	// Mirror is Mirrored, or says why the mirror passed a LIST or a watch on. It is empty
+	// if the mirror did not see it.
+	Mirror Reason
 	// Size is how large one object that was returned is before compression.
 	Size int64
 	// Tally is told of the answer's bytes as they leave. It may be nil.
@@ -116,6 +119,9 @@ type Outcome struct {
 // A Reason is a short, fixed name for a refusal or another measure, fit for a
 // metric label.
 type Reason string
+
+// Mirrored is the outcome of a request that the mirror answers.
+const Mirrored Reason = "served"
 
 // WithContext returns a copy that ctx governs and whose outcome is its own.
 func (r *Request) WithContext(ctx context.Context) *Request {
@@ -170,6 +176,12 @@ func (r *Request) Impersonates() bool {
 // Upgrades reports whether the client asks to switch protocols.
 func (r *Request) Upgrades() bool {
 	return len(r.Header["Upgrade"]) > 0
+}
+
+// WantsIndentation reports whether the apiserver takes the client for a person, and so indents JSON.
+func (r *Request) WantsIndentation() bool {
+	agent := r.UserAgent()
+	return strings.HasPrefix(agent, "curl") || strings.HasPrefix(agent, "Wget") || strings.HasPrefix(agent, "Mozilla/5.0")
 }
 
 // Unbuffered reports whether there is a body that is not in Payload.

@@ -10,7 +10,7 @@ import (
 // reportFrom gathers a few events into each report.
 const reportFrom = exchange.LightCost / 2
 
-// A feed prices what a watch is sent once any replay is over. Each piece counts as one
+// A feed prices what an upstream sends a watch once any replay is over. Each piece counts as one
 // event, since the apiserver flushes each.
 type feed struct {
 	req            *exchange.Request
@@ -28,7 +28,7 @@ func newFeed(req *exchange.Request) *feed {
 }
 
 func (f *feed) add(bytes int) {
-	if f.replaying.Load() || f.req.Status/100 > 2 {
+	if f.replaying.Load() || f.req.Status/100 > 2 || f.req.Mirror == exchange.Mirrored {
 		return
 	}
 	f.pending += exchange.EventCost(int64(bytes))

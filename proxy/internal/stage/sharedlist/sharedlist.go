@@ -12,6 +12,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -110,13 +111,7 @@ func (s *Sharer) shareable(req *exchange.Request) bool {
 // keyOf covers all that the bytes depend on, and the level and group, so that
 // nobody waits at another's priority or for another's apiserver.
 func keyOf(req *exchange.Request) credential.Digest {
-	indentation := "compact"
-	for _, human := range []string{"curl", "Wget", "Mozilla/5.0"} {
-		if strings.HasPrefix(req.UserAgent(), human) {
-			indentation = "indented"
-		}
-	}
-	return credential.Sum("list", req.URL.EscapedPath(), req.URL.RawQuery, req.Level.String(), req.Group, indentation,
+	return credential.Sum("list", req.URL.EscapedPath(), req.URL.RawQuery, req.Level.String(), req.Group, strconv.FormatBool(req.WantsIndentation()),
 		strings.Join(req.Header["Accept"], "\n"), strings.Join(req.Header["Accept-Encoding"], "\n"))
 }
 

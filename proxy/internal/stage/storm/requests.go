@@ -70,9 +70,11 @@ func (g *Guard) admitRequest(req *exchange.Request) bool {
 // admitWatch has a watch's events counted, and reports whether its like is a storm.
 func (g *Guard) admitWatch(req *exchange.Request) bool {
 	if req.Load == nil {
+		resumed := func() { g.watches.Set(newWatchKey(req), g.now(), memberLifetime) }
+		req.OnMirrored(resumed)
 		req.OnResponse(func(response *http.Response) {
 			if response.StatusCode == http.StatusOK {
-				g.watches.Set(newWatchKey(req), g.now(), memberLifetime)
+				resumed()
 			}
 		})
 	}

@@ -31,6 +31,7 @@ type Watch struct {
 
 	client    exchange.Client
 	placement atomic.Pointer[Placement]
+	mirrored  atomic.Bool
 	end       context.CancelFunc
 	ended     bool // guarded by the registry's mutex
 }
@@ -44,6 +45,9 @@ type Placement struct {
 
 // Placement returns nil until the watch is answered and any replay is over.
 func (w *Watch) Placement() *Placement { return w.placement.Load() }
+
+// Underway reports whether it has a placement, or is the mirror's and so needs none.
+func (w *Watch) Underway() bool { return w.Placement() != nil || w.mirrored.Load() }
 
 // A Registry is the stage that tracks watches.
 type Registry struct {
@@ -121,6 +125,7 @@ func (w *Watch) follow(req *exchange.Request) {
 		}
 		step()
 	})
+	req.OnMirrored(func() { w.mirrored.Store(true) })
 }
 
 func (r *Registry) add(watch *Watch, req *exchange.Request) *status.Refusal {

@@ -1,0 +1,32 @@
+# What the mirror (--mirror) may copy. Seawall forwards the reads of any other resource.
+# Add those that your node agents list or watch, and remove the rest. Secrets are never
+# mirrored, so never add them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: seawall-mirror
+rules:
+  - apiGroups: [""]
+    resources: [endpoints, namespaces, nodes, pods, services]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  # Drop a custom resource's copy when its definition changes.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: seawall-mirror
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: seawall-mirror}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: seawall}

@@ -1,0 +1,52 @@
+package copies
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// A Choice says which resources are copied. The zero Choice has none.
+type Choice struct {
+	// Auto opens copies on demand, and Listed are always open.
+	Auto   bool
+	Listed []schema.GroupResource
+}
+
+// ParseChoice takes "off", or any of "auto" and resources such as "deployments.apps".
+func ParseChoice(words []string) (choice Choice, _ error) {
+	if slices.Equal(words, []string{"off"}) {
+		return choice, nil
+	}
+	for _, word := range words {
+		word = strings.TrimSpace(word)
+		switch resource := schema.ParseGroupResource(word); {
+		case word == "auto":
+			choice.Auto = true
+		case word == "off", len(validation.IsDNS1123Subdomain(word)) > 0:
+			return Choice{}, fmt.Errorf("%q is not auto, off by itself, or a resource such as pods or deployments.apps", word)
+		case Barred(resource):
+			return Choice{}, fmt.Errorf("%s are never mirrored", word)
+		case !choice.Lists(resource):
+			choice.Listed = append(choice.Listed, resource)
+		}
+	}
+	if len(choice.Listed) > mostListed {
+		return Choice{}, fmt.Errorf("it lists %d resources, and the most is %d", len(choice.Listed), mostListed)
+	}
+	return choice, nil
+}
+
+// Off reports whether nothing is copied.
+func (c Choice) Off() bool { return !c.Auto && len(c.Listed) == 0 }
+
+// Lists reports whether a resource is named.
+func (c Choice) Lists(resource schema.GroupResource) bool { return slices.Contains(c.Listed, resource) }
+
+// Barred reports whether a resource may never be copied.
+func Barred(resource schema.GroupResource) bool {
+	return resource == schema.GroupResource{Resource: "secrets"}
+}

@@ -1,0 +1,203 @@
+// Package copies opens and closes the mirror's copies, within its memory.
+package copies
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"seawall.dev/seawall/proxy/internal/mirror/follow"
+	"seawall.dev/seawall/proxy/internal/mirror/wire"
+)
+
+const (
+	// mostEntries counts those that are not open too. A listed resource can take two.
+	mostEntries, mostListed = 128, 32
+	idleAfter               = 2 * time.Minute
+	tendInterval            = time.Second
+	// rememberFor is how long a copy that has ended is still shown.
+	rememberFor = 10 * time.Minute
+)
+
+// A Key names a copy.
+type Key struct {
+	Resource schema.GroupVersionResource
+	Encoding wire.Encoding
+}
+
+// Config sets up a Set.
+type Config struct {
+	Choice Choice
+	// Memory bounds all copies together.
+	Memory     int64
+	Apiservers func() []follow.Apiserver
+	// Discovered returns the cluster's resources, preferred versions first, or nil.
+	Discovered func() []*metav1.APIResourceList
+	// StoredBytes returns a resource's size in etcd, or zero if that is unknown.
+	StoredBytes func(schema.GroupResource) int64
+	Log         *slog.Logger
+}
+
+// A Set is all the copies.
+type Set struct {
+	config    Config
+	fleetSize atomic.Int64
+	reserved  atomic.Int64
+	loading   chan struct{}
+	wake      chan struct{}
+	endings   *prometheus.CounterVec
+
+	mu      sync.RWMutex
+	entries map[Key]*Entry
+	// missing has the listed resources that discovery does not know.
+	missing []schema.GroupResource
+}
+
+// New returns a set that opens nothing until Run.
+func New(config Config, registry prometheus.Registerer) *Set {
+	s := &Set{config: config, entries: map[Key]*Entry{}, loading: make(chan struct{}, 1), wake: make(chan struct{}, 1)}
+	s.fleetSize.Store(1)
+	s.register(registry)
+	return s
+}
+
+// Choice returns what is copied.
+func (s *Set) Choice() Choice { return s.config.Choice }
+
+// FleetSize is how many clients are many. A copy is idle with fewer than half as many.
+func (s *Set) FleetSize() int { return int(s.fleetSize.Load()) }
+
+// SetFleetSize changes FleetSize.
+func (s *Set) SetFleetSize(clients int) { s.fleetSize.Store(int64(clients)) }
+
+// Find returns the copy that is opening or open, or that may not be tried again yet.
+func (s *Set) Find(key Key) *Entry {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.current(key)
+}
+
+func (s *Set) current(key Key) *Entry {
+	if e := s.entries[key]; e != nil && !e.overFor(0) {
+		return e
+	}
+	return nil
+}
+
+func (e *Entry) overFor(d time.Duration) bool {
+	retryAt := e.stand.Load().retryAt
+	return !retryAt.IsZero() && time.Since(retryAt) >= d
+}
+
+// Open is Find, but starts a copy if there is none: from since, unless that is zero. It
+// returns nil if there are too many.
+func (s *Set) Open(key Key, since int64) *Entry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e := s.current(key); e != nil || Barred(key.Resource.GroupResource()) {
+		return e
+	}
+	last := s.entries[key]
+	if last == nil && len(s.entries) >= mostEntries {
+		if maps.DeleteFunc(s.entries, func(_ Key, e *Entry) bool { return e.overFor(0) }); len(s.entries) >= mostEntries {
+			return nil
+		}
+	}
+	if last != nil && last.since != 0 && last.State() != Idle {
+		since = 0 // a client named that revision, and it may be why the last try ended
+	}
+	e := &Entry{key: key, set: s, since: since, settled: make(chan struct{})}
+	e.stand.Store(&standing{state: Opening, began: time.Now()})
+	s.entries[key] = e
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+	return e
+}
+
+// Run keeps the copies until ctx ends.
+func (s *Set) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	for ctx.Err() == nil {
+		kept := s.listedKeys()
+		for _, key := range kept {
+			s.Open(key, 0)
+		}
+		s.mu.Lock()
+		for key, e := range s.entries {
+			switch {
+			case e.stop == nil:
+				var life context.Context
+				life, e.stop = context.WithCancelCause(ctx)
+				running.Go(func() {
+					defer e.stop(nil)
+					e.run(life)
+				})
+			case e.overFor(rememberFor):
+				delete(s.entries, key)
+			case e.idle() && !slices.Contains(kept, key):
+				e.stop(errIdle)
+			}
+		}
+		s.mu.Unlock()
+		select {
+		case <-ctx.Done():
+		case <-s.wake:
+		case <-time.After(tendInterval):
+		}
+	}
+}
+
+// listedKeys has the preferred version of each listed resource, in every encoding.
+func (s *Set) listedKeys() (keys []Key) {
+	discovered := s.config.Discovered()
+	var missing []schema.GroupResource
+	for _, resource := range s.config.Choice.Listed {
+		version, found := PreferredVersion(discovered, resource)
+		if !found {
+			missing = append(missing, resource)
+			continue
+		}
+		if keys = append(keys, Key{version, wire.JSON}); follow.BuiltIn(version.GroupVersion()) {
+			keys = append(keys, Key{version, wire.Protobuf})
+		}
+	}
+	if discovered == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(missing) > 0 && !slices.Equal(missing, s.missing) {
+		s.config.Log.Warn("--mirror lists resources that the cluster does not serve; name them as kubectl api-resources -o name does", "resources", names(missing))
+	}
+	s.missing = missing
+	return keys
+}
+
+func names(resources []schema.GroupResource) (all []string) {
+	for _, resource := range resources {
+		all = append(all, resource.String())
+	}
+	return all
+}
+
+// PreferredVersion finds a resource in what discovery has returned.
+func PreferredVersion(discovered []*metav1.APIResourceList, resource schema.GroupResource) (_ schema.GroupVersionResource, found bool) {
+	for _, list := range discovered {
+		api, _ := schema.ParseGroupVersion(list.GroupVersion) // a bad one matches nothing
+		if api.Group == resource.Group && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }) {
+			return api.WithResource(resource.Resource), true
+		}
+	}
+	return schema.GroupVersionResource{}, false
+}

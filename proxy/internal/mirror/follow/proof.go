@@ -1,0 +1,181 @@
+package follow
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"seawall.dev/seawall/proxy/internal/mirror/wire"
+)
+
+const (
+	// Proofs begin at least every idleProofs, and at most after each proofPause.
+	idleProofs, proofPause = 10 * time.Second, 100 * time.Millisecond
+	// eagerFor is how long after a reader's wish the next is expected.
+	eagerFor = 3 * time.Second
+	// unprovedAfter is how long a copy may stay unproved while an apiserver is ready.
+	unprovedAfter = 2 * time.Minute
+	mostPending   = 64
+
+	// With these, the proof's LIST reads one key and most likely returns nothing.
+	absentName, anyNamespace = "seawall:proof", "default"
+)
+
+// A proof is etcd's revision, as read after a moment.
+type proof struct {
+	began    time.Time
+	revision int64
+}
+
+// proofs knows up to which moment a store is complete.
+type proofs struct {
+	// wished asks for a proof that begins later, and hurry for a watch that brings bookmarks.
+	wished, hurry chan struct{}
+
+	mu      sync.Mutex
+	reached int64
+	pending []proof
+	// proved is when the last proof that holds began. moved is closed when it changes.
+	proved   time.Time
+	moved    chan struct{}
+	lastWish time.Time
+	revoked  bool
+}
+
+func newProofs() *proofs {
+	return &proofs{wished: make(chan struct{}, 1), hurry: make(chan struct{}, 1), moved: make(chan struct{})}
+}
+
+func nudge(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+func (p *proofs) wish() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lastWish = time.Now()
+	nudge(p.wished)
+}
+
+func (p *proofs) add(next proof) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pending = append(p.pending[max(0, len(p.pending)-mostPending+1):], next)
+	if p.settle(); len(p.pending) > 0 {
+		nudge(p.hurry)
+	}
+}
+
+// advance is told the store's revision, once readers can see it.
+func (p *proofs) advance(revision int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reached = max(p.reached, revision)
+	p.settle()
+}
+
+func (p *proofs) settle() {
+	for !p.revoked && len(p.pending) > 0 && p.pending[0].revision <= p.reached {
+		p.proved, p.pending = p.pending[0].began, p.pending[1:]
+		close(p.moved)
+		p.moved = make(chan struct{})
+	}
+}
+
+func (p *proofs) revoke() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.revoked, p.proved = true, time.Time{}
+	close(p.moved)
+}
+
+// eager reports whether a bookmark is, or will soon be, awaited.
+func (p *proofs) eager() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.pending) > 0 || time.Since(p.lastWish) < eagerFor
+}
+
+// Proved returns the latest moment before which the store is known to have every write.
+// It is zero if there is none.
+func (c *Copy) Proved() time.Time {
+	c.proofs.mu.Lock()
+	defer c.proofs.mu.Unlock()
+	return c.proofs.proved
+}
+
+// Prove waits until the store has every write that was acknowledged before a moment. It
+// reports false if that is not shown before ctx ends.
+func (c *Copy) Prove(ctx context.Context, moment time.Time) bool {
+	p := c.proofs
+	for first := true; ; first = false {
+		p.mu.Lock()
+		holds, revoked, moved := p.proved.After(moment), p.revoked, p.moved
+		p.mu.Unlock()
+		if first && !holds {
+			p.wish()
+		}
+		if holds || revoked || len(c.config.Apiservers()) == 0 {
+			return holds
+		}
+		select {
+		case <-moved:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (c *Copy) keepProving(ctx context.Context) error {
+	possibleSince := time.Now()
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-c.proofs.wished:
+		case <-time.After(idleProofs):
+		}
+		a, failure := c.apiserver()
+		if failure != nil {
+			possibleSince = time.Now()
+		} else {
+			failure = c.beginProof(ctx, a)
+			if err := c.note(a, failure); err != nil {
+				return err
+			}
+		}
+		if min(time.Since(possibleSince), time.Since(c.Proved())) > unprovedAfter {
+			return ErrUnproved
+		}
+		if pause(ctx, proofPause); failure != nil {
+			pause(ctx, retryPause)
+			nudge(c.proofs.wished)
+		}
+	}
+	return nil
+}
+
+func (c *Copy) beginProof(ctx context.Context, a Apiserver) error {
+	nothing := listing{name: absentName}
+	if c.Kind.Namespaced {
+		nothing.namespace = anyNamespace
+	}
+	began, seen := time.Now(), c.Store.Latest().Revision
+	list, _, err := c.list(ctx, a, nothing, func(*wire.Object) error { return nil })
+	switch {
+	case err != nil:
+		return err
+	case list.Revision < seen:
+		return diverged(fmt.Errorf("etcd went back from revision %d to %d, as after a restore", seen, list.Revision))
+	case c.doubted.Load():
+		c.proofs.wish()
+		nudge(c.proofs.hurry) // the watch's first event has that looked into
+	default:
+		c.proofs.add(proof{began, list.Revision})
+	}
+	return nil
+}

@@ -1,0 +1,191 @@
+// Package pack gzips lists without compressing any part of them twice.
+//
+// A list is cut into runs of objects, at places that depend only on the objects' keys.
+// Each run is deflated by itself and kept, so a change costs one run, and lists with other
+// selectors or pages share most of theirs. The runs are joined inside one gzip member,
+// because several clients read no second one.
+package pack
+
+import (
+	"bufio"
+	"bytes"
+	"hash/crc32"
+	"hash/maphash"
+	"io"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/flate"
+
+	"seawall.dev/seawall/proxy/internal/mirror/wire"
+)
+
+const (
+	// One object in runObjects ends a run, and so does its size.
+	runObjects  = 32
+	mostRunSize = 1 << 20
+	// runOverhead is about what a run takes besides its bytes and serials.
+	runOverhead = 256
+)
+
+// A Cache keeps deflated runs, up to a number of bytes.
+type Cache struct {
+	limit int64
+	seed  maphash.Seed
+
+	mu    sync.Mutex
+	runs  map[runKey]*run
+	bytes int64
+}
+
+// A newer run takes the place of one that has the same ends.
+type runKey struct {
+	kind         *wire.Kind
+	metadataOnly bool
+	first, last  string
+}
+
+type run struct {
+	serials []uint64
+	// The cache's mutex guards these two.
+	used    time.Time
+	counted int64
+
+	once     sync.Once
+	deflated []byte
+	sum      checksum
+}
+
+// NewCache returns an empty one.
+func NewCache(limit int64) *Cache {
+	return &Cache{limit: limit, seed: maphash.MakeSeed(), runs: map[runKey]*run{}}
+}
+
+// Bytes returns what it holds.
+func (c *Cache) Bytes() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.bytes
+}
+
+// Sweep forgets the runs that have not been used for idle.
+func (c *Cache) Sweep(idle time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key, r := range c.runs {
+		if time.Since(r.used) >= idle {
+			c.remove(key)
+		}
+	}
+}
+
+func (c *Cache) remove(key runKey) {
+	if r := c.runs[key]; r != nil {
+		c.bytes -= r.counted
+		delete(c.runs, key)
+	}
+}
+
+// WriteList writes a gzipped list, and stops when w has failed. compute is handed the
+// work of deflating, to do when there is a processor for it.
+func (c *Cache) WriteList(w *bufio.Writer, form wire.Form, head string, objects []*wire.Object, tail string, compute func(func())) error {
+	m := newMember(w)
+	m.addText(head)
+	separator := ""
+	for objects := range c.cut(form, objects) {
+		m.addText(separator)
+		separator = form.Separator()
+		r := c.runOf(form, objects, compute)
+		if err := m.addDeflated(r.deflated, r.sum); err != nil {
+			return err
+		}
+	}
+	m.addText(tail)
+	return m.end()
+}
+
+func (c *Cache) cut(form wire.Form, objects []*wire.Object) iter.Seq[[]*wire.Object] {
+	return func(yield func([]*wire.Object) bool) {
+		start, size := 0, 0
+		for i, o := range objects {
+			size += form.ItemSize(o)
+			if i+1 < len(objects) && size < mostRunSize && maphash.String(c.seed, o.Key)%runObjects != 0 {
+				continue
+			}
+			if !yield(objects[start : i+1]) {
+				return
+			}
+			start, size = i+1, 0
+		}
+	}
+}
+
+func (c *Cache) runOf(form wire.Form, objects []*wire.Object, compute func(func())) *run {
+	key := runKey{form.Kind, form.MetadataOnly, objects[0].Key, objects[len(objects)-1].Key}
+	r := c.find(key, objects)
+	r.once.Do(func() {
+		compute(func() { r.deflated, r.sum = deflate(form, objects) })
+		c.count(key, r)
+	})
+	return r
+}
+
+// find compares every object, since the run must hold nothing that the caller may not see.
+func (c *Cache) find(key runKey, objects []*wire.Object) *run {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := c.runs[key]
+	if r == nil || !slices.EqualFunc(r.serials, objects, func(serial uint64, o *wire.Object) bool { return serial == o.Serial }) {
+		c.remove(key)
+		r = &run{serials: make([]uint64, len(objects))}
+		for i, o := range objects {
+			r.serials[i] = o.Serial
+		}
+		c.runs[key] = r
+	}
+	r.used = time.Now()
+	return r
+}
+
+// count keeps a new run only if there is room. Lists are read from end to end, so making
+// room would evict each run just before it is needed.
+func (c *Cache) count(key runKey, r *run) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.runs[key] != r {
+		return
+	}
+	r.counted = int64(runOverhead + cap(r.deflated) + 8*len(r.serials))
+	if c.bytes += r.counted; c.bytes > c.limit {
+		c.remove(key)
+	}
+}
+
+type deflater struct {
+	packer *flate.Writer
+	input  *bufio.Writer
+	output bytes.Buffer
+}
+
+var deflaters = sync.Pool{New: func() any {
+	packer, _ := flate.NewWriter(nil, flate.DefaultCompression) // the level is valid
+	return &deflater{packer: packer, input: bufio.NewWriterSize(nil, 32<<10)}
+}}
+
+// deflate returns blocks that refer to nothing before them, and end on a whole byte.
+func deflate(form wire.Form, objects []*wire.Object) ([]byte, checksum) {
+	d := deflaters.Get().(*deflater)
+	defer deflaters.Put(d)
+	crc, size := crc32.NewIEEE(), -len(form.Separator())
+	d.output.Reset()
+	d.packer.Reset(&d.output)
+	d.input.Reset(io.MultiWriter(d.packer, crc))
+	form.WriteItems(d.input, objects)
+	_, _ = d.input.Flush(), d.packer.Flush() // memory takes every write
+	for _, o := range objects {
+		size += len(form.Separator()) + form.ItemSize(o)
+	}
+	return bytes.Clone(d.output.Bytes()), newChecksum(crc.Sum32(), size)
+}

@@ -1,0 +1,175 @@
+package store
+
+import (
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/watch"
+
+	"seawall.dev/seawall/proxy/internal/mirror/wire"
+)
+
+// Why a cursor has ended.
+var (
+	ErrBehind = errors.New("the watcher has fallen behind the ring")
+	ErrClosed = errors.New("the copy is closed")
+)
+
+// batchSize bounds what a watcher keeps alive while its client reads.
+const batchSize = 64
+
+// A topic is the changes that can concern some watchers, so that a change of one node's
+// pod does not wake those of all the others.
+type topic struct {
+	cursors int
+	// next is nil while no cursor waits.
+	next *signal
+}
+
+// A topicKey names one value of one field. The zero key is for all changes.
+type topicKey struct{ field, value string }
+
+// A signal tells of a topic's first change since it was made.
+type signal struct {
+	fired chan struct{}
+	// number is that of the change, or negative until it comes.
+	number int64
+}
+
+func topicOf(selector Selector) topicKey {
+	for _, field := range [...]string{NameField, NodeField} {
+		if value, exact := selector.Fields.RequiresExactMatch(field); exact {
+			return topicKey{field, value}
+		}
+	}
+	if selector.Namespace != "" {
+		return topicKey{NamespaceField, selector.Namespace}
+	}
+	return topicKey{}
+}
+
+func (s *Store) wake(c *change, number int64) {
+	for _, o := range [...]*wire.Object{c.old, c.updated} {
+		if o == nil {
+			continue
+		}
+		for _, key := range [...]topicKey{{}, {NameField, o.Name()}, {NodeField, o.Node}, {NamespaceField, o.Namespace()}} {
+			s.topics[key].fire(number)
+		}
+	}
+}
+
+func (t *topic) fire(number int64) {
+	if t != nil && t.next != nil {
+		t.next.number = number
+		close(t.next.fired)
+		t.next = nil
+	}
+}
+
+// A Cursor is one watcher's position. Only one goroutine may use it.
+type Cursor struct {
+	store    *Store
+	selector Selector
+	key      topicKey
+	topic    *topic
+	// next is the number of its next change, unless it awaits a signal.
+	next    int64
+	awaited *signal
+	// since may be ahead of the store.
+	since, reached int64
+}
+
+// Watch returns a cursor for the changes after a revision, or nil if the ring has lost
+// some of them. Close it.
+func (s *Store) Watch(selector Selector, since int64) *Cursor {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if since < s.oldest.Revision || s.closed {
+		return nil
+	}
+	c := &Cursor{store: s, selector: selector, key: topicOf(selector), next: s.first + int64(s.changesUpTo(since)), since: since, reached: since}
+	if c.topic = s.topics[c.key]; c.topic == nil {
+		c.topic = new(topic)
+		s.topics[c.key] = c.topic
+	}
+	c.topic.cursors++
+	return c
+}
+
+// Close forgets the cursor.
+func (c *Cursor) Close() {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	if c.topic.cursors--; c.topic.cursors == 0 {
+		delete(c.store.topics, c.key)
+	}
+}
+
+// Crowd counts the cursors that are woken together with this one.
+func (c *Cursor) Crowd() int {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	return c.topic.cursors
+}
+
+// Reached returns the revision up to which Next has returned every event.
+func (c *Cursor) Reached() int64 { return c.reached }
+
+// Next returns the next few events. If they are the last for now, it also returns a channel
+// that is closed when there may be more.
+func (c *Cursor) Next() (events []wire.Event, more <-chan struct{}, err error) {
+	for len(events) < batchSize && more == nil && err == nil {
+		var changes []*change
+		changes, more, err = c.take()
+		for _, change := range changes {
+			if event, concerned := change.seenBy(c.selector); concerned && change.after.Revision > c.since {
+				events = append(events, event)
+			}
+			c.reached = max(c.reached, change.after.Revision)
+		}
+	}
+	return events, more, err
+}
+
+func (c *Cursor) take() ([]*change, <-chan struct{}, error) {
+	s := c.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.awaited != nil { // the changes that it slept through were of other topics
+		if c.next = c.awaited.number; c.next < 0 {
+			c.next = s.end()
+		}
+		c.awaited = nil
+	}
+	switch {
+	case s.closed:
+		return nil, nil, ErrClosed
+	case c.next < s.first:
+		return nil, nil, ErrBehind
+	case c.next < s.end():
+		changes := slices.Clone(s.ring[c.next-s.first : min(c.next+batchSize, s.end())-s.first])
+		c.next += int64(len(changes))
+		return changes, nil, nil
+	}
+	if c.topic.next == nil {
+		c.topic.next = &signal{fired: make(chan struct{}), number: -1}
+	}
+	c.awaited, c.reached = c.topic.next, max(c.reached, s.latest.Revision)
+	return nil, c.awaited.fired, nil
+}
+
+// seenBy tells a change as the apiserver does: to a watcher, an object that starts to
+// match is added, and one that stops is deleted.
+func (c *change) seenBy(selector Selector) (_ wire.Event, concerned bool) {
+	switch matched, matches := selector.Matches(c.old), selector.Matches(c.updated); {
+	case matched && matches:
+		return wire.Event{Type: watch.Modified, Object: c.updated}, true
+	case matches:
+		return wire.Event{Type: watch.Added, Object: c.updated}, true
+	case matched:
+		return wire.Event{Type: watch.Deleted, Object: c.departed()}, true
+	default:
+		return wire.Event{}, false
+	}
+}

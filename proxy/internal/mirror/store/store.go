@@ -1,0 +1,174 @@
+// Package store holds one resource: its objects in etcd's order, and a ring of its recent
+// changes, each with the snapshot that followed it.
+//
+// Readers hold up nobody. A snapshot never changes, and a watcher is only a position in
+// the ring, which moves on without it.
+package store
+
+import (
+	"fmt"
+	"sort"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/watch"
+
+	"seawall.dev/seawall/proxy/internal/mirror/wire"
+)
+
+const (
+	// The ring may keep alive three eighths as much as the objects take, and at least this.
+	leastRingBytes = 4 << 20
+	// changeBytes is about what a change takes itself, with the tree nodes that it copied.
+	changeBytes = 3 << 10
+)
+
+// A Store has one writer, and any number of readers.
+type Store struct {
+	kind *wire.Kind
+	// Only the writer touches draft.
+	draft Snapshot
+
+	mu sync.Mutex
+	// oldest is the state before the ring's first change, whose number is first.
+	oldest, latest         Snapshot
+	ring                   []*change
+	first                  int64
+	objectBytes, ringBytes int64
+	topics                 map[topicKey]*topic
+	closed                 bool
+}
+
+type change struct {
+	// old is nil for an object that came, and updated for one that went.
+	old, updated *wire.Object
+	// departed is for watchers whose selectors only old matches.
+	departed func() *wire.Object
+	after    Snapshot
+	bytes    int64
+}
+
+// New returns a store that is to be given Load and then Begin, before any reader has it.
+func New(kind *wire.Kind) *Store {
+	return &Store{kind: kind, draft: emptySnapshot(kind), topics: map[topicKey]*topic{}}
+}
+
+// Load adds one of the first objects.
+func (s *Store) Load(o *wire.Object) {
+	s.draft.replace(nil, o)
+	s.objectBytes += o.Memory()
+}
+
+// Begin says at which revision the first objects were.
+func (s *Store) Begin(revision int64) {
+	s.draft.Revision = revision
+	s.oldest = s.draft.freeze()
+	s.latest = s.oldest
+}
+
+// Apply takes the next event. An error means that the store and the apiserver differ.
+func (s *Store) Apply(event wire.Event) error {
+	o := event.Object
+	if event.Type == watch.Bookmark {
+		s.Advance(o.Revision)
+		return nil
+	}
+	c := &change{old: s.draft.Get(o.Key), updated: o, bytes: changeBytes}
+	switch {
+	case o.Revision < s.draft.Revision:
+		return fmt.Errorf("an event of revision %d came after %d", o.Revision, s.draft.Revision)
+	case event.Type == watch.Added && c.old == nil:
+	case event.Type == watch.Modified && c.old != nil:
+		c.departed = sync.OnceValue(func() *wire.Object { return s.kind.At(c.old, o.Revision) })
+		if c.old.Labels != o.Labels || c.old.Node != o.Node || c.old.Phase != o.Phase {
+			c.bytes += c.old.Memory()
+		}
+	case event.Type == watch.Deleted && c.old != nil:
+		c.updated, c.departed = nil, func() *wire.Object { return o }
+		c.bytes += o.Memory()
+	default:
+		return fmt.Errorf("the event %.20q of revision %d does not fit what came before", event.Type, o.Revision)
+	}
+	s.draft.replace(c.old, c.updated)
+	s.draft.Revision = o.Revision
+	c.after = s.draft.freeze()
+	s.publish(c)
+	return nil
+}
+
+func (s *Store) publish(c *change) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.old != nil {
+		c.bytes += c.old.Memory()
+		s.objectBytes -= c.old.Memory()
+	}
+	if c.updated != nil {
+		s.objectBytes += c.updated.Memory()
+	}
+	s.wake(c, s.end())
+	s.ring, s.latest = append(s.ring, c), c.after
+	for s.ringBytes += c.bytes; s.ringBytes > s.ringLimit() && len(s.ring) > 1; s.first++ {
+		s.oldest, s.ringBytes = s.ring[0].after, s.ringBytes-s.ring[0].bytes
+		s.ring[0], s.ring = nil, s.ring[1:]
+	}
+}
+
+// end returns the number of the next change.
+func (s *Store) end() int64 { return s.first + int64(len(s.ring)) }
+
+func (s *Store) ringLimit() int64 { return max(leastRingBytes, s.objectBytes/8*3) }
+
+// Advance notes that nothing has changed up to revision.
+func (s *Store) Advance(revision int64) {
+	s.draft.Revision = max(s.draft.Revision, revision)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.latest.Revision = s.draft.Revision
+}
+
+// Memory returns the bytes that it takes, and those that it would with a full ring.
+func (s *Store) Memory() (taken, reserved int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.objectBytes + s.ringBytes, s.objectBytes + s.ringLimit()
+}
+
+// Latest returns the present state.
+func (s *Store) Latest() Snapshot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.latest
+}
+
+// Oldest returns the first revision that At and Watch take.
+func (s *Store) Oldest() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.oldest.Revision
+}
+
+// At returns the state at a revision, if the ring spans it.
+func (s *Store) At(revision int64) (_ Snapshot, held bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	state := s.oldest
+	if n := s.changesUpTo(revision); n > 0 {
+		state = s.ring[n-1].after
+	}
+	state.Revision = revision
+	return state, s.oldest.Revision <= revision && revision <= s.latest.Revision
+}
+
+func (s *Store) changesUpTo(revision int64) int {
+	return sort.Search(len(s.ring), func(i int) bool { return s.ring[i].after.Revision > revision })
+}
+
+// Close ends every cursor.
+func (s *Store) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	for _, t := range s.topics {
+		t.fire(s.end())
+	}
+}

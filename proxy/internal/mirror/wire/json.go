@@ -1,0 +1,125 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// scanJSON clones what it keeps, since gjson's strings are parts of a copy of the whole.
+func (k *Kind) scanJSON(o *Object, id *identity) {
+	gjson.ParseBytes(o.encoded).ForEach(func(key, value gjson.Result) bool {
+		switch {
+		case key.Str == "kind":
+			o.typed = true
+		case key.Str == "metadata":
+			o.metadata = o.encoded[value.Index : value.Index+len(value.Raw)]
+			scanJSONMetadata(value, id)
+		case key.Str == "spec" && k.IsPod():
+			o.Node = strings.Clone(value.Get("nodeName").Str)
+		case key.Str == "status" && k.IsPod():
+			o.Phase = strings.Clone(value.Get("phase").Str)
+		}
+		return true
+	})
+}
+
+func scanJSONMetadata(metadata gjson.Result, id *identity) {
+	metadata.ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "name":
+			id.name = strings.Clone(value.Str)
+		case "namespace":
+			id.namespace = value.Str
+		case "resourceVersion":
+			id.revision = value.Str
+		case "labels":
+			value.ForEach(func(key, value gjson.Result) bool {
+				id.addLabel(key.Str, value.Str)
+				return true
+			})
+		}
+		return true
+	})
+}
+
+func stampJSON(o *Object, revision string) []byte {
+	old := gjson.GetBytes(o.encoded, "metadata.resourceVersion")
+	return slices.Concat(o.encoded[:old.Index], []byte(`"`+revision+`"`), o.encoded[old.Index+len(old.Raw):])
+}
+
+// jsonOpening is how an object of a built-in kind starts when it stands alone.
+func jsonOpening(apiVersion, kind string) string {
+	return `{"kind":"` + kind + `","apiVersion":"` + apiVersion + `",`
+}
+
+func readJSONList(body io.Reader, meta *metav1.ListMeta, each func([]byte) error) (envelope Envelope, err error) {
+	decoder := json.NewDecoder(body)
+	if start, err := decoder.Token(); start != json.Delim('{') {
+		return envelope, errors.Join(errors.New("the list is no JSON object"), err)
+	}
+	for first := true; err == nil && decoder.More(); first = false {
+		var key json.Token
+		if key, err = decoder.Token(); err != nil {
+			return envelope, err
+		}
+		switch key {
+		case "kind":
+			envelope.Sorted = !first
+			err = decoder.Decode(&envelope.Kind)
+		case "metadata":
+			err = decoder.Decode(meta)
+		case "items":
+			err = readJSONItems(decoder, each)
+		default:
+			err = decoder.Decode(new(json.RawMessage))
+		}
+	}
+	if err == nil {
+		_, err = decoder.Token() // or a list that broke off between two keys would pass for whole
+	}
+	return envelope, err
+}
+
+func readJSONItems(decoder *json.Decoder, each func([]byte) error) error {
+	if start, err := decoder.Token(); start == nil {
+		return err
+	} else if start != json.Delim('[') {
+		return fmt.Errorf("the list's items are %v", start)
+	}
+	for decoder.More() {
+		var item json.RawMessage
+		if err := decoder.Decode(&item); err != nil {
+			return err
+		}
+		if err := each(item); err != nil {
+			return err
+		}
+	}
+	_, err := decoder.Token()
+	return err
+}
+
+// jsonEvents returns objects as a list would have them.
+func (k *Kind) jsonEvents(decoder *json.Decoder) func() (watch.EventType, []byte, error) {
+	opening := []byte(jsonOpening(k.APIVersion, k.Name))
+	return func() (watch.EventType, []byte, error) {
+		var event struct {
+			Type   watch.EventType `json:"type"`
+			Object json.RawMessage `json:"object"`
+		}
+		err := decoder.Decode(&event)
+		if rest, builtIn := bytes.CutPrefix(event.Object, opening); builtIn {
+			return event.Type, slices.Concat([]byte("{"), rest), err
+		}
+		return event.Type, event.Object, err
+	}
+}

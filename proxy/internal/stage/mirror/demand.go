@@ -1,0 +1,156 @@
+package mirror
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"seawall.dev/seawall/cache"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/mirror/copies"
+)
+
+const (
+	// demandMemory is the time constant of a demand's average.
+	demandMemory = 5 * time.Second
+	// gatherTime is within how long the clients that open a copy must have come.
+	gatherTime = 30 * time.Second
+	// A watch of a whole resource is a promise of work, whatever it has cost so far.
+	wholeWatchCost = 10 * exchange.HeavyCost
+	// Demand is worth a copy, or a proof, at this part of what makes a storm.
+	stormsPerDemand = 5
+	mostDemands     = 4096
+)
+
+// A demand is what forwarding some requests costs the apiserver, or would.
+type demand struct {
+	mu      sync.Mutex
+	rate    float64 // in seconds a second
+	updated time.Time
+	// These two are only of requests that the apiserver has allowed, so that no stranger
+	// can have a copy opened. since is the earliest revision that one resumed from.
+	clients copies.Crowd
+	since   int64
+}
+
+// add returns the rate as it was before.
+func (d *demand) add(cost time.Duration, now time.Time) time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	before := d.rate * math.Exp(-float64(now.Sub(d.updated))/float64(demandMemory))
+	d.rate, d.updated = before+float64(cost)/float64(demandMemory), now
+	return time.Duration(before * float64(time.Second))
+}
+
+// gather adds an allowed client. Once there are enough, it also returns the revision from
+// which a copy could serve their watches, or zero.
+func (d *demand) gather(member copies.Member, q *query, needed int) (since int64, enough bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.clients.Count(gatherTime) == 0 {
+		d.since = 0
+	}
+	if q.freshness == resumed && (d.since == 0 || q.revision < d.since) {
+		d.since = q.revision
+	}
+	if d.clients.Add(member, needed); d.clients.Count(gatherTime) < needed {
+		return 0, false
+	}
+	since, d.since = d.since, 0
+	return since, true
+}
+
+// A demandKey without a shape is for all requests of a copy.
+type demandKey struct {
+	copy      copies.Key
+	scope     exchange.Scope
+	selectors string
+	shaped    bool
+}
+
+type demands struct {
+	table *cache.Cache[demandKey, *demand]
+	// costly is the rate, as a Duration, from which a demand counts.
+	costly atomic.Int64
+	now    exchange.Clock
+}
+
+// of may return two demands for one key when it is new or renewed, which loses a request or two.
+func (all *demands) of(key demandKey) *demand {
+	d, known := all.table.Get(key)
+	if !known {
+		d = new(demand)
+		all.table.Set(key, d, 24*time.Hour)
+	}
+	return d
+}
+
+// raise adds a cost, and reports whether the demand was costly without it.
+func (all *demands) raise(key demandKey, cost time.Duration) bool {
+	return all.of(key).add(cost, all.now()) >= time.Duration(all.costly.Load())
+}
+
+// isCostly changes nothing.
+func (all *demands) isCostly(key demandKey) bool {
+	_, known := all.table.Get(key)
+	return known && all.raise(key, 0)
+}
+
+func shapeKey(req *exchange.Request, q *query) demandKey {
+	return demandKey{q.key, req.Scope, req.Load.Shape.Selectors, true}
+}
+
+func costOf(req *exchange.Request, q *query) time.Duration {
+	if q.watch && req.Scope == exchange.ClusterScope {
+		return max(req.Work(), wholeWatchCost)
+	}
+	return req.Work()
+}
+
+// find returns the copy for a request, or nil. It opens one that is listed, or that many
+// clients need.
+func (m *Mirror) find(req *exchange.Request, q *query) *copies.Entry {
+	if e := m.config.Copies.Find(q.key); e != nil {
+		return e
+	}
+	if m.wanted(req, q) && m.config.Allowed(req) != nil {
+		return m.enlist(req, q)
+	}
+	return nil
+}
+
+// wanted counts a request that has no copy, and reports whether it should have one.
+func (m *Mirror) wanted(req *exchange.Request, q *query) bool {
+	return m.lists(q) || m.opensOnDemand(q) && m.demands.raise(demandKey{copy: q.key}, costOf(req, q))
+}
+
+func (m *Mirror) lists(q *query) bool {
+	return m.config.Copies.Choice().Lists(q.key.Resource.GroupResource())
+}
+
+func (m *Mirror) opensOnDemand(q *query) bool {
+	return m.config.Copies.Choice().Auto && m.config.Provable(q.key.Resource.GroupResource())
+}
+
+// enlist takes a request that the apiserver allows.
+func (m *Mirror) enlist(req *exchange.Request, q *query) *copies.Entry {
+	since, enough := m.demands.of(demandKey{copy: q.key}).gather(copies.MemberOf(req), q, m.config.Copies.FleetSize())
+	if !enough && !m.lists(q) {
+		return nil
+	}
+	return m.config.Copies.Open(q.key, since)
+}
+
+// isAlone counts a request that needs a proof, and reports whether the apiserver would answer
+// it sooner, and at no risk.
+func (m *Mirror) isAlone(req *exchange.Request, q *query) bool {
+	if q.freshness != latest {
+		return false
+	}
+	costly := m.demands.isCostly(shapeKey(req, q))
+	if req.Rehearsal == nil {
+		costly = m.demands.raise(shapeKey(req, q), costOf(req, q))
+	}
+	return !costly && !req.Storming && (!req.Load.Heavy() || !m.config.HeavyLoadsWait())
+}

@@ -1,0 +1,169 @@
+package mirror
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/listener/stall"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
+	"seawall.dev/seawall/proxy/internal/queue/pool"
+)
+
+const (
+	// pieceSize is what one turn writes. A turn that outlasts turnTime is waiting for its
+	// client, and no longer counts.
+	pieceSize, turnTime = 128 << 10, 2 * time.Millisecond
+	// A large answer needs one of a few seats, so that under overload some finish instead
+	// of all being late. One that outlasts answerTime has a slow client.
+	largeAnswer, answersPerTurn, answerTime = 1 << 20, 8, 2 * time.Second
+	// firstLoadWait is long, because a client that is refused its first load backs off for longer.
+	firstLoadWait = 30 * time.Second
+	// Watchers that are woken together gather events for flushCost each before they send
+	// again, and at most for mostGathering.
+	flushCost, mostGathering = 200 * time.Microsecond, time.Second
+	// stallTimeout is the forwarder's.
+	stallTimeout = 15 * time.Second
+)
+
+var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, pieceSize) }}
+
+// egress bounds what the mirror takes of seawall's processors and network. However many
+// clients it serves, only a few of its goroutines can run at once, so a lease waits behind
+// a few pieces at most.
+type egress struct {
+	turns                       int
+	answers, writing, computing *fairqueue.Pool
+	queueTimeout                time.Duration
+	bandwidth                   *rate.Limiter
+	patience                    *stall.Patience
+	sent                        prometheus.Counter
+}
+
+func newEgress(config Config, registry prometheus.Registerer) *egress {
+	e := &egress{
+		turns: max(1, config.Processors/2), queueTimeout: config.Queue.MaxWait, patience: config.Patience, bandwidth: rate.NewLimiter(rate.Inf, 0),
+		sent: promauto.With(registry).NewCounter(prometheus.CounterOpts{Name: "seawall_mirror_sent_bytes_total", Help: "Bytes of mirrored answers, as they are sent."}),
+	}
+	if config.Bandwidth > 0 {
+		e.bandwidth = rate.NewLimiter(rate.Limit(config.Bandwidth), max(pieceSize, int(config.Bandwidth/100)))
+	}
+	newPool := func(seats int, config fairqueue.Config) *fairqueue.Pool {
+		config.Shares, config.Limits = exchange.Shares(), fairqueue.Limits{Seats: seats, PerWorkload: seats}
+		return fairqueue.New(config)
+	}
+	e.answers = newPool(e.turns*answersPerTurn, fairqueue.Config{
+		Guarantee: true, Lifetime: answerTime, MaxQueued: config.Queue.MaxLength, MaxWait: max(firstLoadWait, config.Queue.MaxWait),
+	})
+	// An answer that has begun cannot be refused, and has one place in these queues at most.
+	const endless = 1 << 30
+	e.writing = newPool(e.turns, fairqueue.Config{Lifetime: turnTime, MaxQueued: endless, MaxWait: time.Hour})
+	e.computing = newPool(e.turns, fairqueue.Config{MaxQueued: endless, MaxWait: time.Hour})
+	registry.MustRegister(e.answers.Collector("mirror", func(level int) string { return exchange.Level(level).String() }))
+	return e
+}
+
+func (e *egress) setShares(shares []int) {
+	for _, p := range []*fairqueue.Pool{e.answers, e.writing, e.computing} {
+		p.SetShares(shares)
+	}
+}
+
+var busy = status.TooManyRequests("mirror-busy", "seawall: more large LISTs are asked for than it can send from memory. "+
+	"Watch instead of polling, accept gzip, or narrow it, as with fieldSelector=spec.nodeName=<your node>.")
+
+// admit waits for a large answer's seat.
+func (e *egress) admit(req *exchange.Request) (*fairqueue.Seat, *status.Refusal) {
+	claim := pool.ClaimOf(req)
+	if claim.Rank = int(req.Load.Rank); req.Storming || req.Load.Rank == exchange.Repeat {
+		claim.Waited = max(0, firstLoadWait-e.queueTimeout)
+	}
+	seat, err := e.answers.Acquire(req.Context(), claim)
+	if err != nil {
+		return nil, busy
+	}
+	return seat, nil
+}
+
+// compute does work that waits for nothing. It does so even for a client that has left,
+// since others may be waiting for the result.
+func (e *egress) compute(req *exchange.Request, work func()) {
+	seat, _ := e.computing.Acquire(context.Background(), pool.ClaimOf(req))
+	defer seat.Release()
+	work()
+}
+
+// gathering returns how long a watcher of a crowd should let events gather.
+func (e *egress) gathering(crowd int) time.Duration {
+	return min(time.Duration(crowd-1)*flushCost/time.Duration(e.turns), mostGathering)
+}
+
+// A pacedWriter writes to a client in turns.
+type pacedWriter struct {
+	egress *egress
+	claim  fairqueue.Claim
+	to     http.ResponseWriter
+	client *http.ResponseController
+	guard  *stall.Guard
+	// live has each piece sent on at once.
+	live bool
+	// abandon, if not nil, is asked before each piece whether to give up.
+	abandon func() bool
+}
+
+var errAbandoned = errors.New("the answer was given up")
+
+func (e *egress) writerFor(w http.ResponseWriter, req *exchange.Request) *pacedWriter {
+	p := &pacedWriter{egress: e, claim: pool.ClaimOf(req), to: w, client: http.NewResponseController(w), live: req.Kind == exchange.Watch}
+	if p.guard = stall.NewGuard(stallTimeout, p.client.SetWriteDeadline); p.live {
+		p.guard.Extend(req.Context(), e.patience, req.Client.Workload)
+	}
+	return p
+}
+
+func (p *pacedWriter) Write(data []byte) (written int, err error) {
+	for written < len(data) && err == nil {
+		piece := data[written:min(len(data), written+pieceSize)]
+		if p.abandon != nil && p.abandon() {
+			return written, errAbandoned
+		}
+		time.Sleep(p.egress.bandwidth.ReserveN(time.Now(), len(piece)).Delay())
+		err = p.writePiece(piece)
+		written += len(piece)
+	}
+	return written, err
+}
+
+func (p *pacedWriter) writePiece(piece []byte) error {
+	turn, _ := p.egress.writing.Acquire(context.Background(), p.claim) // a watch that is ended still has its last event to send
+	defer turn.Release()
+	p.guard.Arm()
+	defer p.guard.Disarm()
+	n, err := p.to.Write(piece)
+	p.egress.sent.Add(float64(n))
+	if err == nil && p.live {
+		err = p.client.Flush()
+	}
+	return err
+}
+
+// flush sends a watch's headers, should nothing have followed them.
+func (p *pacedWriter) flush() { _ = p.writePiece(nil) } // the next write fails too
+
+// guardTheRest covers what net/http sends once the handler has returned.
+func (p *pacedWriter) guardTheRest() {
+	limit := stallTimeout
+	if p.live {
+		limit = stall.Longest
+	}
+	_ = p.client.SetWriteDeadline(time.Now().Add(limit)) // both protocols support it
+}

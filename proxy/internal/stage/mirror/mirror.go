@@ -1,0 +1,231 @@
+// Package mirror answers LISTs and watches from seawall's own copies, so that the
+// apiserver's work does not grow with the number of clients.
+//
+// It answers only what it understands in full, for a caller whom the apiserver has just
+// confirmed and allowed that very request, and from a copy that is proved as current as the
+// request demands. In any doubt it passes the request on, and never makes up an error.
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"seawall.dev/seawall/cache"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/listener/stall"
+	"seawall.dev/seawall/proxy/internal/mirror/audit"
+	"seawall.dev/seawall/proxy/internal/mirror/copies"
+	"seawall.dev/seawall/proxy/internal/mirror/follow"
+	"seawall.dev/seawall/proxy/internal/mirror/pack"
+	"seawall.dev/seawall/proxy/internal/queue/pool"
+)
+
+const (
+	// mostStale is how far behind etcd a copy may be for a request that takes any state.
+	mostStale = 30 * time.Second
+	// A request waits so long for a copy that is opening, and for a proof.
+	openingWait, proofWait = 10 * time.Second, 3 * time.Second
+	// packedFor is how long a compressed run outlasts its last use.
+	packedFor = time.Minute
+)
+
+// Config sets up a Mirror.
+type Config struct {
+	Copies *copies.Set
+	// Local reports whether an API is known to be the apiserver's own.
+	Local func(schema.GroupVersion) bool
+	// Provable is false for a resource that is known to have no watch cache, and so no bookmarks.
+	Provable func(schema.GroupResource) bool
+	// Allowed returns the caller if the apiserver has lately vouched for it and the request, or nil.
+	Allowed func(*exchange.Request) *exchange.Caller
+	// Recheck returns the refusal for a request that was blocked while it waited, or nil.
+	Recheck func(*exchange.Request) *status.Refusal
+	// HeavyLoadsWait reports whether a heavy load would have to wait for the apiserver.
+	HeavyLoadsWait func() bool
+
+	// PackedBytes bounds what is kept compressed, and Bandwidth the bytes a second, unless it is zero.
+	PackedBytes, Bandwidth int64
+	Processors             int
+	Queue                  pool.Queue
+	Patience               *stall.Patience
+	// Audit may be nil.
+	Audit *audit.Log
+	Now   exchange.Clock
+}
+
+// A Mirror is the stage.
+type Mirror struct {
+	config   Config
+	demands  demands
+	egress   *egress
+	packs    *pack.Cache
+	requests *prometheus.CounterVec
+}
+
+// New returns a mirror that needs SetThresholds before it is used.
+func New(config Config, registry prometheus.Registerer) *Mirror {
+	metrics := promauto.With(registry)
+	m := &Mirror{
+		config: config, egress: newEgress(config, registry), packs: pack.NewCache(config.PackedBytes),
+		demands: demands{table: cache.New[demandKey, *demand](mostDemands), now: config.Now},
+		requests: metrics.NewCounterVec(prometheus.CounterOpts{
+			Name: "seawall_mirror_requests_total",
+			Help: "LISTs and watches that reached the mirror, by result: served, refused, or the reason for forwarding.",
+		}, []string{"kind", "result"}),
+	}
+	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_mirror_compressed_bytes", Help: "Parts of LISTs that are kept gzipped."},
+		func() float64 { return float64(m.packs.Bytes()) })
+	return m
+}
+
+// SetThresholds takes those of a storm: its clients, and its apiserver time in each second.
+func (m *Mirror) SetThresholds(clients int, demand time.Duration) {
+	m.config.Copies.SetFleetSize(clients)
+	m.demands.costly.Store(int64(demand / stormsPerDemand))
+}
+
+// SetShares changes each level's part of the mirror's own time.
+func (m *Mirror) SetShares(shares []int) { m.egress.setShares(shares) }
+
+// Run frees what is no longer asked for, until ctx ends.
+func (m *Mirror) Run(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(context.Context) { m.packs.Sweep(packedFor) }, packedFor/4)
+}
+
+func (m *Mirror) concerns(req *exchange.Request) bool {
+	return (req.Kind == exchange.List || req.Kind == exchange.Watch) && !m.config.Copies.Choice().Off()
+}
+
+// Wrap puts the stage before next.
+func (m *Mirror) Wrap(next exchange.Handler) exchange.Handler {
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		if !m.concerns(req) {
+			next(w, req)
+			return
+		}
+		q, why := m.understand(req)
+		if q != nil {
+			why = m.answer(w, req, q)
+		}
+		if why == exchange.Mirrored {
+			return
+		}
+		m.record(req, why)
+		if why == refused || req.Context().Err() != nil {
+			return
+		}
+		if q != nil && q.watch && (why == noCopy || why == alone || why == noProof || why == noRevision) {
+			defer m.followForwarded(req, q)()
+		}
+		next(w, req)
+	}
+}
+
+func (m *Mirror) record(req *exchange.Request, outcome exchange.Reason) {
+	req.Mirror = outcome
+	m.requests.WithLabelValues(req.Kind.String(), string(outcome)).Inc()
+}
+
+func (m *Mirror) understand(req *exchange.Request) (*query, exchange.Reason) {
+	info := req.Info
+	switch {
+	case copies.Barred(schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}),
+		req.Aggregated, !m.config.Local(schema.GroupVersion{Group: info.APIGroup, Version: info.APIVersion}):
+		return nil, byResource
+	case req.Caller.By == exchange.Anonymous, req.Impersonates(), req.Exempt():
+		return nil, byCaller
+	case req.Group != exchange.DefaultGroup:
+		return nil, byRoute
+	}
+	return queryOf(req)
+}
+
+// Rehearse says what the mirror would do at present, short of asking the apiserver.
+func (m *Mirror) Rehearse(req *exchange.Request) {
+	if req.Rehearsal == nil || !m.concerns(req) {
+		return
+	}
+	q, why := m.understand(req)
+	if q != nil {
+		why = cmp.Or(m.foresee(req, q), exchange.Mirrored)
+	}
+	req.Mirror, req.Rehearsal.MirrorReason = why, Meaning(why)
+}
+
+func (m *Mirror) foresee(req *exchange.Request, q *query) exchange.Reason {
+	e := m.config.Copies.Find(q.key)
+	switch {
+	case e == nil || e.Copy() == nil:
+		return noCopy
+	case m.isAlone(req, q):
+		return alone
+	case !isFresh(e):
+		return noProof
+	}
+	return unfit(e.Copy(), q)
+}
+
+// unfit returns why a copy cannot answer however current it is, if it cannot.
+func unfit(c *follow.Copy, q *query) exchange.Reason {
+	switch {
+	case c == nil:
+		return noCopy
+	case q.namespaced && !c.Kind.Namespaced:
+		return bySelector
+	case (q.freshness == exact || q.freshness == resumed) && q.revision < c.Store.Oldest():
+		return noRevision
+	}
+	return ""
+}
+
+// answer returns Mirrored or refused if the request is over, and otherwise has written nothing.
+func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) exchange.Reason {
+	if req.Observed() {
+		if m.wanted(req, q) {
+			req.Assist("mirror")
+		}
+		return observing
+	}
+	e := m.find(req, q)
+	switch {
+	case e == nil || e.State() != copies.Opening && e.State() != copies.Open:
+		return noCopy
+	case m.isAlone(req, q):
+		return alone
+	case m.config.Allowed(req) == nil: // so that a stranger waits for nothing here
+		return unauthorized
+	}
+	opening, cancel := context.WithTimeout(req.Context(), openingWait)
+	c := e.Await(opening)
+	cancel()
+	if why := unfit(c, q); why != "" {
+		return why
+	}
+	if !prove(req, q, c) {
+		return noProof
+	}
+	r := &reply{Mirror: m, w: w, req: req, query: q, entry: e, copy: c, form: c.Kind.Form(q.metadataOnly)}
+	if q.watch {
+		return r.serveWatch()
+	}
+	return r.serveList()
+}
+
+// prove waits until the copy is as current as the query demands.
+func prove(req *exchange.Request, q *query, c *follow.Copy) bool {
+	moment := req.Arrived.Add(-mostStale)
+	if q.freshness == latest || q.freshness != resumed && q.revision > c.Store.Latest().Revision {
+		moment = req.Arrived
+	}
+	ctx, cancel := context.WithTimeout(req.Context(), proofWait)
+	defer cancel()
+	return c.Prove(ctx, moment)
+}
