@@ -29,7 +29,7 @@ func (s *Server) joinReplicas(client *clientv3.Client, state *store.Store, peerA
 	if err != nil {
 		return blame("--data-dir", err)
 	}
-	s.parts.inspector.Member = member
+	s.parts.inspector.Member, s.parts.inspector.Replica = member, self.Name
 	s.background = append(s.background, member.Run)
 
 	gauge := func(name, help string, value func() int) {

@@ -93,6 +93,7 @@ func (s *Server) newParts() *parts {
 	*p.inspector = inspect.Inspector{
 		Gate: s.gate, Events: new(service.Events), Authorizes: p.reviews.Authorizes, FlushReviews: p.reviews.Flush,
 		APIs: p.apis, Tokens: p.tokens, Levels: p.levels, Usage: p.usage, Blocks: p.blocks, Storms: p.storms, Upstreams: s.upstreams,
+		Copies: p.copies, CopyKey: p.mirror.KeyOf,
 		HeavySeats: func(u *upstream.Upstream) int { return p.capacity[u.Group].Seats(u.Host) },
 	}
 	s.upstreams.OnHealth = func(u *upstream.Upstream) {

@@ -52,7 +52,7 @@ its --token-file, and is the caller itself.`,
 	flags.StringArrayVar(&request.Groups, "group", nil, "a `group` of the caller; may be repeated")
 	flags.StringVar(&request.UserAgent, "user-agent", "", "the User-Agent `header`")
 	flags.StringVar(&request.Source, "source", "", "the caller's `address`")
-	flags.StringVar(&request.Accept, "accept", "", "the Accept `header`, on which the cost depends")
+	flags.StringVar(&request.Accept, "accept", "", "the Accept `header`, on which the cost and the mirror's copy depend")
 	flags.StringVar(&request.Body, "body", "", "`JSON` with the options of a delete or an eviction")
 	flags.BoolVar(&request.Storm, "storm", false, "take the request for part of a storm")
 	flags.BoolVar(&options.check, "check", false, "fail unless the request is admitted")

@@ -27,6 +27,7 @@ func newTopCommand() *cobra.Command {
 COST is seconds of apiserver time asked for per second, refused requests
 included. It, REQ/S, REFUSED and BYTES/S are averages over the last 10 s.
 A ! marks a storm. Service accounts appear as NAMESPACE/NAME, as block takes them.
+With --mirror, MIRRORED is the part answered from memory, and why the rest was not.
 
 With --output, or when the output is not a terminal, it prints once.`,
 		Example: `  seawall top

@@ -36,6 +36,10 @@ func Explanation(e *policyv1.ExplainResponse) (page text.Page) {
 	add("Level:", because(e.GetLevel(), e.GetLevelReason()))
 	add("Cost:", because(describeCost(e), e.GetCostReason()))
 	add("Route:", cmp.Or(e.GetUpstreamGroup(), "default"))
+	add("Mirror:", e.GetMirrorReason())
+	if c := e.GetMirrorCopy(); c != nil {
+		add("Copy:", describeCopy(c))
+	}
 	label := "Rules:"
 	if len(e.GetRules()) == 0 {
 		add(label, "none matches")

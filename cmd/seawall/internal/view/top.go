@@ -35,6 +35,7 @@ func (t Top) Layout(width, height int) text.Page {
 		page = append(page, t.summary(height)...)
 		page = append(page, "")
 		page = append(page, usageTable(t.Report.GetUsage(), width, height-len(page))...)
+		page = append(page, mirrorLegend(t.Report.GetUsage())...) // if there is room
 	case t.Err == nil:
 		page.Addf("Waiting for seawall. Press q to quit.")
 	}
@@ -47,7 +48,7 @@ func (t Top) Layout(width, height int) text.Page {
 
 func (t Top) summary(height int) (page text.Page) {
 	add := func(label, value string) { page.Addf("%-10s%s", label, value) }
-	// Three lists together leave most of the screen to the table.
+	// The lists together leave most of the screen to the table.
 	most := max(1, height/8)
 	addList := func(label string, items []string) {
 		for i, item := range items[:min(len(items), most)] {
@@ -97,6 +98,10 @@ func (t Top) summary(height int) (page text.Page) {
 		blocks = append(blocks, withReason(left, block.GetChange().GetReason()))
 	}
 	addList("Block", blocks)
+	replicas, copies := describeMirrors(report.GetMirrors())
+	most = max(1, height/12)
+	addList("Mirror", replicas)
+	addList("Copy", copies)
 	return page
 }
 

@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"strings"
 
 	"seawall.dev/seawall/cmd/seawall/internal/text"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
@@ -23,7 +24,7 @@ func usageTable(usage []*policyv1.Usage, width, height int) text.Page {
 		return text.Page{"No requests in the last minute."}
 	}
 	layout := groupedUsage
-	if width >= wide && nameWidth(usage) <= width/2 {
+	if width >= wide+int(mirroredColumnFor(usage)) && nameWidth(usage) <= width/2 {
 		layout = flatUsage
 	}
 	shown := min(len(usage), max(1, height))
@@ -36,9 +37,10 @@ func usageTable(usage []*policyv1.Usage, width, height int) text.Page {
 }
 
 func flatUsage(usage []*policyv1.Usage, _ int) (page text.Page) {
-	rows := [][]string{{"WORKLOAD", "LEVEL", figuresHeader, "  SHAPE"}}
+	mirrored := mirroredColumnFor(usage)
+	rows := [][]string{{"WORKLOAD", "LEVEL", mirrored.after(figuresHeader, mirroredHeader), "  SHAPE"}}
 	for _, row := range usage {
-		rows = append(rows, []string{Workload(row.GetWorkload()), row.GetLevel(), figures(row), markedShape(row)})
+		rows = append(rows, []string{Workload(row.GetWorkload()), row.GetLevel(), mirrored.after(figures(row), mirroredCell(row)), markedShape(row)})
 	}
 	page.AddTable(rows)
 	return page
@@ -47,9 +49,10 @@ func flatUsage(usage []*policyv1.Usage, _ int) (page text.Page) {
 // groupedUsage gives each workload a line of its own, above its shapes.
 func groupedUsage(usage []*policyv1.Usage, width int) text.Page {
 	const leastShapeWidth = 12
-	shapeWidth := max(leastShapeWidth, min(width, wide)-len(figuresHeader))
-	line := func(shape, figures string) string {
-		return text.Pad(text.Cut(text.Line(shape), shapeWidth), shapeWidth) + figures
+	mirrored := mirroredColumnFor(usage)
+	shapeWidth := max(leastShapeWidth, min(width, wide)-len(figuresHeader)-int(mirrored))
+	line := func(shape, figures, cell string) string {
+		return text.Pad(text.Cut(text.Line(shape), shapeWidth), shapeWidth) + strings.TrimRight(mirrored.after(figures, cell), " ")
 	}
 	var workloads []string
 	shapes := map[string][]string{}
@@ -57,9 +60,9 @@ func groupedUsage(usage []*policyv1.Usage, width int) text.Page {
 		if shapes[row.GetWorkload()] == nil {
 			workloads = append(workloads, row.GetWorkload())
 		}
-		shapes[row.GetWorkload()] = append(shapes[row.GetWorkload()], line(markedShape(row), figures(row)))
+		shapes[row.GetWorkload()] = append(shapes[row.GetWorkload()], line(markedShape(row), figures(row), mirroredCell(row)))
 	}
-	page := text.Page{line("WORKLOAD, SHAPE", figuresHeader)}
+	page := text.Page{line("WORKLOAD, SHAPE", figuresHeader, mirroredHeader)}
 	for _, workload := range workloads {
 		page = append(page, text.Wrap(text.Line(Workload(workload)), width)...)
 		page = append(page, shapes[workload]...)

@@ -34,7 +34,7 @@ func Kind(kind policyv1.TargetKind) string {
 // Target returns a target as block takes it.
 func Target(target *policyv1.Target) string { return Kind(target.GetKind()) + " " + target.GetName() }
 
-func count[N int | uint32](n N, noun string) string {
+func count[N int | uint32 | uint64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

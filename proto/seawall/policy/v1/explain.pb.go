@@ -96,7 +96,7 @@ type ExplainRequest struct {
 	UserAgent string `protobuf:"bytes,5,opt,name=user_agent,json=userAgent,proto3" json:"user_agent,omitempty"`
 	// An address. A workload leaves it empty, and gets its own.
 	Source string `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
-	// The Accept header, on which the cost depends.
+	// The Accept header, on which the cost and the mirror's copy depend.
 	Accept string `protobuf:"bytes,7,opt,name=accept,proto3" json:"accept,omitempty"`
 	// JSON, for the options of a delete or an eviction.
 	Body string `protobuf:"bytes,8,opt,name=body,proto3" json:"body,omitempty"`
@@ -229,7 +229,14 @@ type ExplainResponse struct {
 	// Seawall runs with --observe, so it would not act on the verdict.
 	Observing bool `protobuf:"varint,14,opt,name=observing,proto3" json:"observing,omitempty"`
 	// The candidate decided, and not the revision.
-	Candidate     bool `protobuf:"varint,15,opt,name=candidate,proto3" json:"candidate,omitempty"`
+	Candidate bool `protobuf:"varint,15,opt,name=candidate,proto3" json:"candidate,omitempty"`
+	// What this replica's mirror would do at present, as MirrorResult names it, and in
+	// words. Empty if it is off, or the request is refused or is no LIST or watch.
+	MirrorResult string `protobuf:"bytes,16,opt,name=mirror_result,json=mirrorResult,proto3" json:"mirror_result,omitempty"`
+	MirrorReason string `protobuf:"bytes,17,opt,name=mirror_reason,json=mirrorReason,proto3" json:"mirror_reason,omitempty"`
+	// The copy that the request needs, if it is open or was lately tried. A workload gets
+	// it, without its problem, only for an allowed request of the whole resource.
+	MirrorCopy    *MirrorCopy `protobuf:"bytes,18,opt,name=mirror_copy,json=mirrorCopy,proto3" json:"mirror_copy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,6 +376,27 @@ func (x *ExplainResponse) GetCandidate() bool {
 	return false
 }
 
+func (x *ExplainResponse) GetMirrorResult() string {
+	if x != nil {
+		return x.MirrorResult
+	}
+	return ""
+}
+
+func (x *ExplainResponse) GetMirrorReason() string {
+	if x != nil {
+		return x.MirrorReason
+	}
+	return ""
+}
+
+func (x *ExplainResponse) GetMirrorCopy() *MirrorCopy {
+	if x != nil {
+		return x.MirrorCopy
+	}
+	return nil
+}
+
 // A RuleMatch is a rule that fits the request.
 type RuleMatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -435,7 +463,7 @@ var File_seawall_policy_v1_explain_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_explain_proto_rawDesc = "" +
 	"\n" +
-	"\x1fseawall/policy/v1/explain.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\"\xff\x01\n" +
+	"\x1fseawall/policy/v1/explain.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1eseawall/policy/v1/mirror.proto\"\xff\x01\n" +
 	"\x0eExplainRequest\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x16\n" +
@@ -448,7 +476,7 @@ const file_seawall_policy_v1_explain_proto_rawDesc = "" +
 	"\x04body\x18\b \x01(\tR\x04body\x12\x14\n" +
 	"\x05storm\x18\t \x01(\bR\x05storm\x12\x1c\n" +
 	"\tcandidate\x18\n" +
-	" \x01(\tR\tcandidate\"\xf3\x03\n" +
+	" \x01(\tR\tcandidate\"\xfd\x04\n" +
 	"\x0fExplainResponse\x124\n" +
 	"\averdict\x18\x01 \x01(\x0e2\x1a.seawall.policy.v1.VerdictR\averdict\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
@@ -466,7 +494,11 @@ const file_seawall_policy_v1_explain_proto_rawDesc = "" +
 	"\x05rules\x18\f \x03(\v2\x1c.seawall.policy.v1.RuleMatchR\x05rules\x12\x1a\n" +
 	"\brevision\x18\r \x01(\x04R\brevision\x12\x1c\n" +
 	"\tobserving\x18\x0e \x01(\bR\tobserving\x12\x1c\n" +
-	"\tcandidate\x18\x0f \x01(\bR\tcandidate\"S\n" +
+	"\tcandidate\x18\x0f \x01(\bR\tcandidate\x12#\n" +
+	"\rmirror_result\x18\x10 \x01(\tR\fmirrorResult\x12#\n" +
+	"\rmirror_reason\x18\x11 \x01(\tR\fmirrorReason\x12>\n" +
+	"\vmirror_copy\x18\x12 \x01(\v2\x1d.seawall.policy.v1.MirrorCopyR\n" +
+	"mirrorCopy\"S\n" +
 	"\tRuleMatch\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aactions\x18\x02 \x03(\tR\aactions\x12\x18\n" +
@@ -499,16 +531,18 @@ var file_seawall_policy_v1_explain_proto_goTypes = []any{
 	(*ExplainResponse)(nil),     // 2: seawall.policy.v1.ExplainResponse
 	(*RuleMatch)(nil),           // 3: seawall.policy.v1.RuleMatch
 	(*durationpb.Duration)(nil), // 4: google.protobuf.Duration
+	(*MirrorCopy)(nil),          // 5: seawall.policy.v1.MirrorCopy
 }
 var file_seawall_policy_v1_explain_proto_depIdxs = []int32{
 	0, // 0: seawall.policy.v1.ExplainResponse.verdict:type_name -> seawall.policy.v1.Verdict
 	4, // 1: seawall.policy.v1.ExplainResponse.cost:type_name -> google.protobuf.Duration
 	3, // 2: seawall.policy.v1.ExplainResponse.rules:type_name -> seawall.policy.v1.RuleMatch
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	5, // 3: seawall.policy.v1.ExplainResponse.mirror_copy:type_name -> seawall.policy.v1.MirrorCopy
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_explain_proto_init() }
@@ -516,6 +550,7 @@ func file_seawall_policy_v1_explain_proto_init() {
 	if File_seawall_policy_v1_explain_proto != nil {
 		return
 	}
+	file_seawall_policy_v1_mirror_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -82,7 +82,9 @@ type TopResponse struct {
 	// Usage and storms include those of the peers that are heard.
 	Fleet *Fleet `protobuf:"bytes,9,opt,name=fleet,proto3" json:"fleet,omitempty"`
 	// The latest revision, without its document, if it is on trial or its rollback waits for etcd.
-	Unconfirmed   *Revision `protobuf:"bytes,10,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
+	Unconfirmed *Revision `protobuf:"bytes,10,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
+	// One for each replica that has copies, beginning with the one that answers.
+	Mirrors       []*Mirror `protobuf:"bytes,11,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -187,6 +189,13 @@ func (x *TopResponse) GetUnconfirmed() *Revision {
 	return nil
 }
 
+func (x *TopResponse) GetMirrors() []*Mirror {
+	if x != nil {
+		return x.Mirrors
+	}
+	return nil
+}
+
 // Usage is what one workload asked of one shape. Rates are averages over the
 // last 10 s.
 type Usage struct {
@@ -202,11 +211,13 @@ type Usage struct {
 	RequestsPerSecond float64 `protobuf:"fixed64,7,opt,name=requests_per_second,json=requestsPerSecond,proto3" json:"requests_per_second,omitempty"`
 	// Refused by seawall.
 	RefusalsPerSecond float64 `protobuf:"fixed64,8,opt,name=refusals_per_second,json=refusalsPerSecond,proto3" json:"refusals_per_second,omitempty"`
-	// Of responses from the apiservers.
+	// Of responses, whoever gave them.
 	BytesPerSecond float64 `protobuf:"fixed64,9,opt,name=bytes_per_second,json=bytesPerSecond,proto3" json:"bytes_per_second,omitempty"`
 	Storm          bool    `protobuf:"varint,10,opt,name=storm,proto3" json:"storm,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// What the mirror did with these requests, commonest first. Empty if it saw none.
+	MirrorResults []*MirrorResult `protobuf:"bytes,11,rep,name=mirror_results,json=mirrorResults,proto3" json:"mirror_results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
@@ -307,6 +318,13 @@ func (x *Usage) GetStorm() bool {
 		return x.Storm
 	}
 	return false
+}
+
+func (x *Usage) GetMirrorResults() []*MirrorResult {
+	if x != nil {
+		return x.MirrorResults
+	}
+	return nil
 }
 
 // A Storm is many clients repeating a costly shape.
@@ -471,10 +489,10 @@ var File_seawall_policy_v1_top_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\n" +
-	"\x1bseawall/policy/v1/top.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\x1a\x1dseawall/policy/v1/fleet.proto\x1a seawall/policy/v1/revision.proto\"\"\n" +
+	"\x1bseawall/policy/v1/top.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\x1a\x1dseawall/policy/v1/fleet.proto\x1a\x1eseawall/policy/v1/mirror.proto\x1a seawall/policy/v1/revision.proto\"\"\n" +
 	"\n" +
 	"TopRequest\x12\x14\n" +
-	"\x05limit\x18\x01 \x01(\rR\x05limit\"\xee\x03\n" +
+	"\x05limit\x18\x01 \x01(\rR\x05limit\"\xa3\x04\n" +
 	"\vTopResponse\x12.\n" +
 	"\x05usage\x18\x01 \x03(\v2\x18.seawall.policy.v1.UsageR\x05usage\x12.\n" +
 	"\x05total\x18\x02 \x01(\v2\x18.seawall.policy.v1.UsageR\x05total\x120\n" +
@@ -486,7 +504,8 @@ const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\tobserving\x18\b \x01(\bR\tobserving\x12.\n" +
 	"\x05fleet\x18\t \x01(\v2\x18.seawall.policy.v1.FleetR\x05fleet\x12=\n" +
 	"\vunconfirmed\x18\n" +
-	" \x01(\v2\x1b.seawall.policy.v1.RevisionR\vunconfirmed\"\xb7\x02\n" +
+	" \x01(\v2\x1b.seawall.policy.v1.RevisionR\vunconfirmed\x123\n" +
+	"\amirrors\x18\v \x03(\v2\x19.seawall.policy.v1.MirrorR\amirrors\"\xff\x02\n" +
 	"\x05Usage\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\tR\x05level\x12\x14\n" +
@@ -498,7 +517,8 @@ const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\x13refusals_per_second\x18\b \x01(\x01R\x11refusalsPerSecond\x12(\n" +
 	"\x10bytes_per_second\x18\t \x01(\x01R\x0ebytesPerSecond\x12\x14\n" +
 	"\x05storm\x18\n" +
-	" \x01(\bR\x05storm\"g\n" +
+	" \x01(\bR\x05storm\x12F\n" +
+	"\x0emirror_results\x18\v \x03(\v2\x1f.seawall.policy.v1.MirrorResultR\rmirrorResults\"g\n" +
 	"\x05Storm\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x14\n" +
 	"\x05shape\x18\x02 \x01(\tR\x05shape\x12\x18\n" +
@@ -527,30 +547,34 @@ func file_seawall_policy_v1_top_proto_rawDescGZIP() []byte {
 
 var file_seawall_policy_v1_top_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_seawall_policy_v1_top_proto_goTypes = []any{
-	(*TopRequest)(nil),  // 0: seawall.policy.v1.TopRequest
-	(*TopResponse)(nil), // 1: seawall.policy.v1.TopResponse
-	(*Usage)(nil),       // 2: seawall.policy.v1.Usage
-	(*Storm)(nil),       // 3: seawall.policy.v1.Storm
-	(*Upstream)(nil),    // 4: seawall.policy.v1.Upstream
-	(*Block)(nil),       // 5: seawall.policy.v1.Block
-	(*Lockdown)(nil),    // 6: seawall.policy.v1.Lockdown
-	(*Fleet)(nil),       // 7: seawall.policy.v1.Fleet
-	(*Revision)(nil),    // 8: seawall.policy.v1.Revision
+	(*TopRequest)(nil),   // 0: seawall.policy.v1.TopRequest
+	(*TopResponse)(nil),  // 1: seawall.policy.v1.TopResponse
+	(*Usage)(nil),        // 2: seawall.policy.v1.Usage
+	(*Storm)(nil),        // 3: seawall.policy.v1.Storm
+	(*Upstream)(nil),     // 4: seawall.policy.v1.Upstream
+	(*Block)(nil),        // 5: seawall.policy.v1.Block
+	(*Lockdown)(nil),     // 6: seawall.policy.v1.Lockdown
+	(*Fleet)(nil),        // 7: seawall.policy.v1.Fleet
+	(*Revision)(nil),     // 8: seawall.policy.v1.Revision
+	(*Mirror)(nil),       // 9: seawall.policy.v1.Mirror
+	(*MirrorResult)(nil), // 10: seawall.policy.v1.MirrorResult
 }
 var file_seawall_policy_v1_top_proto_depIdxs = []int32{
-	2, // 0: seawall.policy.v1.TopResponse.usage:type_name -> seawall.policy.v1.Usage
-	2, // 1: seawall.policy.v1.TopResponse.total:type_name -> seawall.policy.v1.Usage
-	3, // 2: seawall.policy.v1.TopResponse.storms:type_name -> seawall.policy.v1.Storm
-	4, // 3: seawall.policy.v1.TopResponse.upstreams:type_name -> seawall.policy.v1.Upstream
-	5, // 4: seawall.policy.v1.TopResponse.blocks:type_name -> seawall.policy.v1.Block
-	6, // 5: seawall.policy.v1.TopResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
-	7, // 6: seawall.policy.v1.TopResponse.fleet:type_name -> seawall.policy.v1.Fleet
-	8, // 7: seawall.policy.v1.TopResponse.unconfirmed:type_name -> seawall.policy.v1.Revision
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	2,  // 0: seawall.policy.v1.TopResponse.usage:type_name -> seawall.policy.v1.Usage
+	2,  // 1: seawall.policy.v1.TopResponse.total:type_name -> seawall.policy.v1.Usage
+	3,  // 2: seawall.policy.v1.TopResponse.storms:type_name -> seawall.policy.v1.Storm
+	4,  // 3: seawall.policy.v1.TopResponse.upstreams:type_name -> seawall.policy.v1.Upstream
+	5,  // 4: seawall.policy.v1.TopResponse.blocks:type_name -> seawall.policy.v1.Block
+	6,  // 5: seawall.policy.v1.TopResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
+	7,  // 6: seawall.policy.v1.TopResponse.fleet:type_name -> seawall.policy.v1.Fleet
+	8,  // 7: seawall.policy.v1.TopResponse.unconfirmed:type_name -> seawall.policy.v1.Revision
+	9,  // 8: seawall.policy.v1.TopResponse.mirrors:type_name -> seawall.policy.v1.Mirror
+	10, // 9: seawall.policy.v1.Usage.mirror_results:type_name -> seawall.policy.v1.MirrorResult
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_top_proto_init() }
@@ -560,6 +584,7 @@ func file_seawall_policy_v1_top_proto_init() {
 	}
 	file_seawall_policy_v1_block_proto_init()
 	file_seawall_policy_v1_fleet_proto_init()
+	file_seawall_policy_v1_mirror_proto_init()
 	file_seawall_policy_v1_revision_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -51,7 +51,11 @@ func (i *Inspector) Explain(ctx context.Context, r *policyv1.ExplainRequest, wor
 	default:
 		req, refusal = rehearse(false)
 	}
-	return i.explanationOf(req, refusal), nil
+	x := i.explanationOf(req, refusal)
+	if refusal == nil {
+		i.explainMirror(x, req, workload != nil)
+	}
+	return x, nil
 }
 
 // authorizes asks at the caller's own level, whatever rules made of the request.

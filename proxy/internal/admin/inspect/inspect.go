@@ -21,6 +21,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/mirror/copies"
 	"seawall.dev/seawall/proxy/internal/replica"
 	"seawall.dev/seawall/proxy/internal/stage/blocks"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
@@ -50,12 +51,16 @@ type Inspector struct {
 	Storms     *storm.Guard
 	Upstreams  *upstream.Set
 	HeavySeats func(*upstream.Upstream) int
-	// Member is nil without replicas.
-	Member *replica.Member
+	Copies     Copies
+	// CopyKey names the copy that a request would need, unless none could answer it.
+	CopyKey func(*exchange.Request) (_ copies.Key, understood bool)
+	// Without replicas, Member is nil and Replica, this one's name, is empty.
+	Member  *replica.Member
+	Replica string
 }
 
 func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
-	top := &policyv1.TopResponse{Observing: i.Gate.Observing, Total: new(policyv1.Usage)}
+	top := &policyv1.TopResponse{Observing: i.Gate.Observing, Total: new(policyv1.Usage), Mirrors: i.ownMirror()}
 	storms, rows := i.Storms.Storms(), i.Usage.Rows()
 	slices.SortFunc(rows, func(a, b usage.Row) int {
 		return cmp.Or(cmp.Compare(b.Cost, a.Cost), cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Clients, a.Clients),
@@ -67,12 +72,13 @@ func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
 		top.Total.RefusalsPerSecond += row.Refusals
 		top.Total.BytesPerSecond += row.Bytes
 		top.Total.Watches += uint32(row.Watches)
-		if n < limit {
+		results := resultMessages(row.Mirror)
+		if addResults(top.Total, results); n < limit {
 			top.Usage = append(top.Usage, &policyv1.Usage{
 				Workload: text(row.Workload), Level: row.Level.String(), Shape: row.Shape.String(),
 				Clients: uint32(row.Clients), Watches: uint32(row.Watches), Cost: row.Cost,
 				RequestsPerSecond: row.Requests, RefusalsPerSecond: row.Refusals, BytesPerSecond: row.Bytes,
-				Storm: row.Storming || storm.Named(storms, row.Workload, row.Shape),
+				Storm: row.Storming || storm.Named(storms, row.Workload, row.Shape), MirrorResults: results,
 			})
 		}
 	}

@@ -13,7 +13,7 @@ import (
 // sharedRows is how many of its rows a replica tells the others.
 const sharedRows = 100
 
-// SharedTop returns this replica's usage and storms, for its report.
+// SharedTop returns this replica's usage, storms and copies, for its report.
 func (i *Inspector) SharedTop() []byte {
 	top := i.ownTop(sharedRows)
 	top.Upstreams = nil
@@ -23,6 +23,15 @@ func (i *Inspector) SharedTop() []byte {
 
 // Top implements service.Proxy.
 func (i *Inspector) Top(limit int) *policyv1.TopResponse {
+	top := i.fleetTop(limit)
+	presentResults(top.Total)
+	for _, row := range top.Usage {
+		presentResults(row)
+	}
+	return top
+}
+
+func (i *Inspector) fleetTop(limit int) *policyv1.TopResponse {
 	if i.Member == nil {
 		return i.ownTop(limit)
 	}
@@ -40,6 +49,7 @@ func (i *Inspector) Top(limit int) *policyv1.TopResponse {
 
 func merge(top, other *policyv1.TopResponse) {
 	add(top.Total, other.GetTotal())
+	top.Mirrors = append(top.Mirrors, other.Mirrors...)
 	for _, row := range other.Usage {
 		if i := slices.IndexFunc(top.Usage, func(u *policyv1.Usage) bool { return u.Workload == row.Workload && u.Shape == row.Shape }); i >= 0 {
 			add(top.Usage[i], row)
@@ -62,6 +72,7 @@ func add(sum, row *policyv1.Usage) {
 	sum.RefusalsPerSecond += row.GetRefusalsPerSecond()
 	sum.BytesPerSecond += row.GetBytesPerSecond()
 	sum.Storm = sum.Storm || row.GetStorm()
+	addResults(sum, row.GetMirrorResults())
 }
 
 // Replicas implements service.Proxy.

@@ -23,12 +23,15 @@ type row struct {
 	// open counts requests in progress.
 	open, watches int
 	last, stormed time.Time
+	// watchesByResult has the open ones by their result at the mirror.
+	watchesByResult resultCounts
 }
 
 type tally struct {
 	second                    int64
 	requests, refusals, bytes int64
 	cost                      time.Duration
+	byResult                  resultCounts
 }
 
 type sighting struct {
@@ -157,7 +160,13 @@ func (r *row) report(k key) Row {
 			report.Requests += float64(t.requests) / span
 			report.Refusals += float64(t.refusals) / span
 			report.Bytes += float64(t.bytes) / span
+			for result, requests := range t.byResult {
+				report.addMirrorUse(result, MirrorUse{Requests: float64(requests) / span})
+			}
 		}
+	}
+	for result, watches := range r.watchesByResult {
+		report.addMirrorUse(result, MirrorUse{Watches: watches})
 	}
 	return report
 }

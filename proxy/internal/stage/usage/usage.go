@@ -65,6 +65,9 @@ func (t *Table) Wrap(next exchange.Handler) exchange.Handler {
 		req.Tally = r
 		if req.Kind == exchange.Watch {
 			req.OnEvents(r.addEvents)
+			defer r.followMirror(req)()
+		} else {
+			defer func() { r.countMirror(req.Mirror, 1, 0) }()
 		}
 		next(w, req)
 	}
@@ -148,6 +151,8 @@ type Row struct {
 	// Each of these is per second, and Cost is in seconds.
 	Cost, Requests, Refusals, Bytes float64
 	Storming                        bool
+	// Mirror is nil unless the mirror has lately seen its requests.
+	Mirror map[exchange.Reason]MirrorUse
 }
 
 // Rows returns every row, in no order.
