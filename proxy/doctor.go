@@ -49,6 +49,7 @@ func doctorSetup(config Config, userKubeconfigs []string) doctor.Setup {
 	setup := doctor.Setup{
 		TokensOnly: config.ProxyClientCertFile == "", ShareNodeReviews: config.ShareNodeReviews,
 		ClientCAFile: config.ClientCAFile, AdminCAFile: config.AdminCAFile, UserKubeconfigs: userKubeconfigs,
+		Mirror: doctor.Mirror{Choice: config.mirrorChoice(), AuditLog: config.MirrorAuditLog, Share: config.limits().copiedBytes, Limited: config.MemoryLimit != 0},
 	}
 	s.files, setup.LoadErr = loadFiles(&config, s.watcher)
 	setup.Kubeconfig, setup.ClientCAs = loaded(s.files.kubeconfig), loaded(s.files.clientCAs)

@@ -68,6 +68,8 @@ func TestStart(t *testing.T) {
 	for _, flags := range []string{
 		"",
 		frontProxy + "--proxy-client-key-file=b.key --share-node-reviews --goaway-chance=0.02",
+		"--mirror=off --review-cache-ttl=0",
+		"--mirror=auto,pods,deployments.apps --mirror-audit-log=audit.log --mirror-max-bandwidth=0",
 		"--kubeconfig=windows-good.conf --tls-cert-file=windows-a.crt --tls-private-key-file=windows-a.key --client-ca-file=windows-a.crt",
 	} {
 		if err := start(t, base, flags); err != nil {
@@ -91,6 +93,15 @@ func TestStart(t *testing.T) {
 		"--goaway-chance=NaN":                        {"--goaway-chance", "between"},
 		"--review-cache-ttl=10":                      {"--review-cache-ttl", "missing unit"},
 		"--max-requests-inflight=0":                  {"--max-requests-inflight", "between 1"},
+		"--mirror=secrets":                           {"--mirror", "never mirrored"},
+		"--mirror=auto,off":                          {"--mirror", "off by itself"},
+		"--mirror=apps/deployments":                  {"--mirror", "deployments.apps"},
+		"--mirror=auto --review-cache-ttl=0":         {"--mirror", "--review-cache-ttl"},
+		"--mirror-audit-log=audit.log":               {"--mirror-audit-log", "needs --mirror"},
+		"--mirror=auto --mirror-audit-log=empty/a":   {"--mirror-audit-log", "not a directory"},
+		"--mirror-max-bandwidth=fast":                {"--mirror-max-bandwidth", "100Mi"},
+		"--mirror-max-bandwidth=100":                 {"--mirror-max-bandwidth", "at least 1Mi"},
+		"--mirror-max-bandwidth=-1Gi":                {"--mirror-max-bandwidth", "at least 1Mi"},
 		"--log-level=trace":                          {"--log-level", "debug"},
 		"--listen=$TAKEN":                            {"--listen", "in use"},
 		"--metrics-listen=8080":                      {"--metrics-listen", "port"},

@@ -48,9 +48,11 @@ func diagnose(t *testing.T, s *controlplane.Seawall, flags ...string) (d diagnos
 	if err := json.Unmarshal([]byte(got.stdout), &d); err != nil {
 		t.Fatalf("%v: %+v", err, got)
 	}
-	status, checks := 0, map[string]bool{}
+	status, checks, mirrors := 0, map[string]bool{}, strings.Contains(strings.Join(flags, " "), "--mirror=")
 	for _, f := range d.Findings {
-		checks[f.Check] = true
+		if !mirrors || !strings.HasPrefix(f.Check, "mirror-") {
+			checks[f.Check] = true
+		}
 		if f.Result == "failed" {
 			status = 1
 		}

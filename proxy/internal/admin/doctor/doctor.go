@@ -38,6 +38,7 @@ type Setup struct {
 	ClientCAFile, AdminCAFile    string
 	TokensOnly, ShareNodeReviews bool
 	UserKubeconfigs              []string
+	Mirror                       Mirror
 }
 
 // An exam is a set-up and what has been learned about it.
@@ -79,6 +80,7 @@ func Run(ctx context.Context, setup Setup) []Finding {
 	remote := each([]step{
 		{checkNames, e.serviceAddress}, {checkRBAC, e.permissions}, {checkFlowSchema, e.flowSchema},
 		{checkNodeReviews, e.nodeReviews}, {checkIdentity, e.identities}, {checkServiceRoute, e.serviceRoute},
+		{checkMirrorAccess, e.mirror},
 	}, func(s step) []Finding {
 		found, err := bounded(ctx, func(ctx context.Context) ([]Finding, error) { return s.run(ctx), nil })
 		if err != nil {
@@ -86,7 +88,7 @@ func Run(ctx context.Context, setup Setup) []Finding {
 		}
 		return found
 	})
-	findings := slices.Concat(local, remote[0], upstreams, e.frontProxy(), slices.Concat(remote[1:]...))
+	findings := slices.Concat(local, remote[0], upstreams, e.frontProxy(), slices.Concat(remote[1:]...), e.Mirror.audit())
 	for i := range findings {
 		findings[i].Detail = e.printable(findings[i].Detail)
 	}

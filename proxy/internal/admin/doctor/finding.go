@@ -19,6 +19,10 @@ const (
 	checkNodeReviews  Check = "share-node-reviews"
 	checkIdentity     Check = "identity"
 	checkServiceRoute Check = "in-cluster-clients"
+	// These three are made only with --mirror.
+	checkMirrorAccess Check = "mirror-access"
+	checkMirrorMemory Check = "mirror-memory"
+	checkMirrorAudit  Check = "mirror-audit"
 )
 
 // A Result is how a check ended.

@@ -157,25 +157,28 @@ func (c *Catalog) discover(ctx context.Context, client *discovery.DiscoveryClien
 	return nil
 }
 
+var apiServices = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
+
+func apiOf(service *unstructured.Unstructured) schema.GroupVersion {
+	group, _, _ := unstructured.NestedString(service.Object, "spec", "group")
+	version, _, _ := unstructured.NestedString(service.Object, "spec", "version")
+	return schema.GroupVersion{Group: group, Version: version}
+}
+
+func (c *Catalog) learnAPI(service *unstructured.Unstructured) {
+	backend, _, _ := unstructured.NestedString(service.Object, "spec", "service", "name")
+	c.aggregated.Store(apiOf(service), backend != "")
+}
+
 func (c *Catalog) followAPIServices(ctx context.Context, client dynamic.Interface) {
-	apiOf := func(service *unstructured.Unstructured) schema.GroupVersion {
-		group, _, _ := unstructured.NestedString(service.Object, "spec", "group")
-		version, _, _ := unstructured.NestedString(service.Object, "spec", "version")
-		return schema.GroupVersion{Group: group, Version: version}
-	}
-	learn := func(service *unstructured.Unstructured) {
-		backend, _, _ := unstructured.NestedString(service.Object, "spec", "service", "name")
-		c.aggregated.Store(apiOf(service), backend != "")
-	}
-	resource := schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
-	reflector.Follow(ctx, client.Resource(resource), reflector.Feed[unstructured.Unstructured]{
-		Name:    resource.Resource,
-		Changed: learn,
+	reflector.Follow(ctx, client.Resource(apiServices), reflector.Feed[unstructured.Unstructured]{
+		Name:    apiServices.Resource,
+		Changed: c.learnAPI,
 		Deleted: func(service *unstructured.Unstructured) { c.aggregated.Delete(apiOf(service)) },
 		Loaded: func(services []*unstructured.Unstructured) {
 			c.aggregated.Clear()
 			for _, service := range services {
-				learn(service)
+				c.learnAPI(service)
 			}
 		},
 	})
