@@ -114,3 +114,22 @@ groups:
         annotations:
           summary: "Replicas enforce different revisions of the policy."
           runbook: docs/guides/alerts.md#seawallpolicydiverged
+      - alert: SeawallMirrorCannotKeepCopy
+        # A copy that is still wanted is tried again within 12 minutes, so one failure does not fire.
+        expr: >-
+          sum by (job, instance, state) (increase(seawall_mirror_copies_ended_total{state=~"forbidden|too-large|failed"}[15m])) > 0
+          or sum by (job, instance, state) (increase(seawall_mirror_copies_ended_total{state="dropped"}[15m])) > 2.5
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "Seawall {{ $labels.instance }} keeps failing to mirror a resource: {{ $labels.state }}."
+          runbook: docs/guides/alerts.md#seawallmirrorcannotkeepcopy
+      - alert: SeawallMirrorLagging
+        expr: >-
+          max by (job, instance) (seawall_mirror_copy_lag_seconds) > 30
+          and on (job, instance) seawall_upstream_ready{group="default"} == 1
+        for: 1m # after two, seawall gives the copy up
+        labels: {severity: warning}
+        annotations:
+          summary: "Seawall {{ $labels.instance }} has a copy that may be over 30 s behind, although an apiserver is ready."
+          runbook: docs/guides/alerts.md#seawallmirrorlagging

@@ -238,3 +238,49 @@ tests:
             exp_annotations:
               summary: "Replicas enforce different revisions of the policy."
               runbook: docs/guides/alerts.md#seawallpolicydiverged
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="a",state="forbidden"}', values: 0+2x40}
+      - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="b",state="too-large"}', values: 0 1x9 2x9 3x9}
+      - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="c",state="dropped"}', values: 0+1x40}
+      - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="once",state="too-large"}', values: 0 1x40}
+      - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="seldom",state="dropped"}', values: 0 1x9 2x9 3x9}
+      - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="calm",state="idle"}', values: 0+1x40}
+    alert_rule_test:
+      - {alertname: SeawallMirrorCannotKeepCopy, eval_time: 19m}
+      - alertname: SeawallMirrorCannotKeepCopy
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, instance: a, state: forbidden}
+            exp_annotations:
+              summary: "Seawall a keeps failing to mirror a resource: forbidden."
+              runbook: docs/guides/alerts.md#seawallmirrorcannotkeepcopy
+          - exp_labels: {severity: warning, job: seawall, instance: b, state: too-large}
+            exp_annotations:
+              summary: "Seawall b keeps failing to mirror a resource: too-large."
+              runbook: docs/guides/alerts.md#seawallmirrorcannotkeepcopy
+          - exp_labels: {severity: warning, job: seawall, instance: c, state: dropped}
+            exp_annotations:
+              summary: "Seawall c keeps failing to mirror a resource: dropped."
+              runbook: docs/guides/alerts.md#seawallmirrorcannotkeepcopy
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_mirror_copy_lag_seconds{job="seawall",instance="a",resource="pods"}', values: 40+60x5}
+      - {series: 'seawall_mirror_copy_lag_seconds{job="seawall",instance="b",resource="pods"}', values: 40+60x5}
+      - {series: 'seawall_mirror_copy_lag_seconds{job="seawall",instance="c",resource="pods"}', values: 11x5}
+      - {series: 'seawall_upstream_ready{job="seawall",instance="a",group="default",upstream="cp-1"}', values: 1x5}
+      - {series: 'seawall_upstream_ready{job="seawall",instance="a",group="default",upstream="cp-2"}', values: 1x5}
+      - {series: 'seawall_upstream_ready{job="seawall",instance="b",group="default",upstream="cp-1"}', values: 0x5}
+      - {series: 'seawall_upstream_ready{job="seawall",instance="b",group="reserved",upstream="cp-3"}', values: 1x5}
+      - {series: 'seawall_upstream_ready{job="seawall",instance="c",group="default",upstream="cp-1"}', values: 1x5}
+    alert_rule_test:
+      - {alertname: SeawallMirrorLagging, eval_time: 0m}
+      - alertname: SeawallMirrorLagging
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, instance: a}
+            exp_annotations:
+              summary: "Seawall a has a copy that may be over 30 s behind, although an apiserver is ready."
+              runbook: docs/guides/alerts.md#seawallmirrorlagging

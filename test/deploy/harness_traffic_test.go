@@ -44,11 +44,18 @@ func scrape(t *testing.T, s *controlplane.Seawall) string {
 
 func scrapeAfterRefusals(t *testing.T) string {
 	t.Helper()
-	s := startSeawall(t, "--policy="+filepath.Join(checkout, "test", "deploy", "testdata", "no-secrets.yaml"), "--etcd-servers="+brokenServer(t))
+	check(t, cluster.GrantMirror(t.Context()))
+	s := startSeawall(t, "--mirror=nodes", "--policy="+filepath.Join(checkout, "test", "deploy", "testdata", "no-secrets.yaml"), "--etcd-servers="+brokenServer(t))
 	kubelet, err := cluster.Kubelet("one")
 	check(t, err)
 	waitForCode(t, s.Endpoint, kubelet, "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/one", http.StatusNotFound)
 	waitForCode(t, s.Endpoint, kubelet, "/api/v1/secrets", http.StatusForbidden)
+	eventually(t, func() error {
+		if waitForCode(t, s.Endpoint, cluster.Admin, "/api/v1/nodes?resourceVersion=0", http.StatusOK).header.Get("Seawall-Mirror") == "" {
+			return errors.New("the mirror did not answer")
+		}
+		return nil
+	})
 
 	client, err := s.Clientset(kubelet)
 	check(t, err)
