@@ -20,6 +20,32 @@ adminCASecret: ""
 # Report what seawall would do, and enforce nothing.
 observe: true
 
+# Answers LISTs and watches from memory; see docs/concepts/mirror.md. Those reads leave
+# the apiserver's audit log.
+mirror:
+  # As --mirror takes it: auto, off, or resources with commas between them.
+  mode: auto
+  # What seawall is allowed to copy, as "kubectl api-resources -o name" names it. Add
+  # those that your node agents list or watch, and remove the rest. Never secrets.
+  resources:
+    - endpoints
+    - namespaces
+    - nodes
+    - pods
+    - services
+    - daemonsets.apps
+    - deployments.apps
+    - replicasets.apps
+    - statefulsets.apps
+    - cronjobs.batch
+    - jobs.batch
+    - endpointslices.discovery.k8s.io
+  # Log mirrored reads to POD.log in auditVolume, where each replica keeps up to 1.1 GiB.
+  auditLog: false
+  # A volume's source, as in {persistentVolumeClaim: {claimName: audit}}. The default is
+  # an emptyDir, which goes with its pod.
+  auditVolume: {}
+
 # The text of a policy, as with --set-file policy=FILE.
 policy: ""
 

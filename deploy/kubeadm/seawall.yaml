@@ -37,6 +37,7 @@ spec:
         - --proxy-client-cert-file=/etc/seawall/front-proxy.crt
         - --proxy-client-key-file=/etc/seawall/front-proxy.key
         - --data-dir=/var/lib/seawall
+        - --mirror=auto # copies what deploy/rbac-mirror.yaml grants
         - --observe # remove to enforce
       # No CPU limit: throttling would delay every heartbeat.
       resources:

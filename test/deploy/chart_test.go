@@ -1,9 +1,11 @@
 package deploy
 
 import (
+	"errors"
 	"net/http"
 	"path"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,6 +46,12 @@ func TestChartWithEveryValue(t *testing.T) {
 	if got := waitForCode(t, seawall, newUser(t, "alice"), "/api/v1/secrets", http.StatusForbidden); !strings.Contains(got.body, "no-secrets") {
 		t.Errorf("the chart's policy did not refuse this: %s", got.body)
 	}
+	eventually(t, func() error {
+		if got := waitForCode(t, seawall, newUser(t, "root", "system:masters"), "/api/v1/nodes?resourceVersion=0", http.StatusOK); got.header.Get("Seawall-Mirror") == "" {
+			return errors.New("the chart's mirror did not answer")
+		}
+		return nil
+	})
 }
 
 // installChart has the apiserver validate the chart and its pod, and runs that pod.
@@ -122,7 +130,7 @@ func mountVolumes(t *testing.T, container host, pod *corev1.Pod, config corev1.C
 
 func TestChartGrantsWhatRBACFileDoes(t *testing.T) {
 	t.Parallel()
-	chart, err := render(t, "seawall")
+	chart, err := render(t, "seawall", "--set", "mirror.mode=off")
 	check(t, err)
 	// grants are a manifest's permissions, whoever gets them under whatever name.
 	type grants struct {
@@ -145,6 +153,43 @@ func TestChartGrantsWhatRBACFileDoes(t *testing.T) {
 	}
 	if got, want := read(chart), read(shipped(t, "deploy/rbac.yaml")); !reflect.DeepEqual(got, want) {
 		t.Errorf("the chart grants %+v\ndeploy/rbac.yaml grants %+v", got, want)
+	}
+}
+
+func TestChartGrantsTheMirrorWhatItsRBACFileDoes(t *testing.T) {
+	t.Parallel()
+	chart, err := render(t, "seawall", "--show-only", "templates/rbac-mirror.yaml")
+	check(t, err)
+	read := func(manifest string) (grants []string) {
+		role := only[rbacv1.ClusterRole](t, manifest, "ClusterRole")
+		if bound := only[rbacv1.ClusterRoleBinding](t, manifest, "ClusterRoleBinding").RoleRef.Name; bound != role.Name {
+			t.Errorf("ClusterRole %s is bound, want %s", bound, role.Name)
+		}
+		for _, rule := range role.Rules {
+			for _, resource := range rule.Resources {
+				single := rule
+				single.Resources = []string{resource}
+				grants = append(grants, single.String())
+			}
+		}
+		return slices.Sorted(slices.Values(grants))
+	}
+	if got, want := read(chart), read(shipped(t, "deploy/rbac-mirror.yaml")); !slices.Equal(got, want) {
+		t.Errorf("the chart grants %q\ndeploy/rbac-mirror.yaml grants %q", got, want)
+	}
+}
+
+func TestChartMirrorsUnlessToldNotTo(t *testing.T) {
+	t.Parallel()
+	// False is how YAML reads a bare off, and an upgrade with --reuse-values has no mirror.
+	for values, on := range map[string]bool{"mirror.auditLog=true": true, "mirror.auditLog=true,mirror.mode=off": false, "mirror.mode=false": false, "mirror=null": false} {
+		chart, err := render(t, "seawall", "--set", values)
+		check(t, err)
+		for _, part := range []string{"--mirror=auto", "seawall:mirror", "--mirror-audit-log", "emptyDir"} {
+			if strings.Contains(chart, part) != on {
+				t.Errorf("with %s, the chart has %s: %v", values, part, !on)
+			}
+		}
 	}
 }
 
@@ -172,6 +217,9 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"replicas=3":                   "'/etcd/servers'",
 		"etcd.servers={https://etcd}":  "'/adminCASecret'",
 		"resources.limits.memory=null": "'/resources",
+		"mirror.resources={secrets}":   "'/mirror/resources/0'",
+		"mirror.resources={*}":         "'/mirror/resources/0'",
+		"mirror.mode=true":             "'/mirror/mode'",
 		"extraArgs={observe}":          "'/extraArgs/0'",
 	} {
 		if _, err := render(t, "seawall", "--set", values); err == nil || !strings.Contains(err.Error(), blamed) {

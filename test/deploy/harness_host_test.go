@@ -35,7 +35,7 @@ func (h host) path(path string) string { return filepath.Join(h.root, path) }
 // relocate moves the absolute paths in text under the root.
 func (h host) relocate(text string) string {
 	var pairs []string
-	for _, dir := range []string{"/etc/seawall", "/etc/kubernetes", "/var/lib/seawall", "/var/run/secrets"} {
+	for _, dir := range []string{"/etc/seawall", "/etc/kubernetes", "/var/lib/seawall", "/var/log/seawall", "/var/run/secrets"} {
 		pairs = append(pairs, dir, h.path(dir))
 	}
 	return strings.NewReplacer(pairs...).Replace(text)

@@ -102,6 +102,7 @@ func TestDocumentedKubeconfigUsesThePodsToken(t *testing.T) {
 func TestDocumentedDoctorPasses(t *testing.T) {
 	t.Parallel()
 	check(t, cluster.Apply(t.Context(), []byte(shipped(t, "deploy/rbac.yaml"))))
+	check(t, cluster.GrantMirror(t.Context()))
 	const prefix = "sudo -u seawall seawall "
 	args := strings.Fields(newNode(t).relocate(strings.TrimPrefix(documentedCommand(t, prefix+"doctor"), prefix)))
 	// The apiserver needs a moment to act on the new RBAC and client CA.
@@ -115,8 +116,8 @@ func TestDocumentedFlagsExist(t *testing.T) {
 	t.Parallel()
 	const flag = `(--[a-z][a-z0-9-]*)`
 	known := captures(flag, run(t, command(t, seawallBinary(t), "serve", "--help")))
-	// The prose also names these of doctor, the apiserver and etcd.
-	known = append(known, "--user-kubeconfig", "--endpoint-reconciler-type", "--requestheader-", "--auto-compaction-retention")
+	// The prose also names these of doctor, the apiserver, etcd and Helm.
+	known = append(known, "--user-kubeconfig", "--endpoint-reconciler-type", "--requestheader-", "--auto-compaction-retention", "--reuse-values")
 	for _, page := range []string{installPage, alertsPage, replicasPage} {
 		names := captures(flag, strings.Join(captures("(?m)(`--[^`]+`|^    --.*)", shipped(t, page)), " "))
 		if len(names) == 0 {

@@ -101,7 +101,7 @@ func TestUnitHasThePodsArguments(t *testing.T) {
 		}
 		return match[1]
 	}
-	got := strings.Fields(strings.Replace(setting("ExecStart=/usr/local/bin/seawall "), "$SEAWALL_FLAGS", setting("Environment=SEAWALL_FLAGS="), 1))
+	got := strings.Fields(os.Expand(setting("ExecStart=/usr/local/bin/seawall "), func(name string) string { return setting("Environment=" + name + "=") }))
 	if want := staticPod(t).Spec.Containers[0].Args; !slices.Equal(got, want) {
 		t.Errorf("the unit runs %q\nthe pod runs  %q", got, want)
 	}

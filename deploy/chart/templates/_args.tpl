@@ -31,6 +31,12 @@
 {{- if .Values.policy }}
 - --policy=/etc/seawall/config/policy.yaml
 {{- end }}
+{{- with include "seawall.mirrorMode" . }}
+- {{ printf "--mirror=%s" . | quote }}
+{{- if $.Values.mirror.auditLog }}
+- --mirror-audit-log=/var/log/seawall/$(POD_NAME).log
+{{- end }}
+{{- end }}
 {{- if .Values.observe }}
 - --observe
 {{- end }}

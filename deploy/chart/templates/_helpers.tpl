@@ -13,3 +13,8 @@ name: {{ .Release.Name | quote }}
 namespace: {{ .Release.Namespace | quote }}
 labels: {{- include "seawall.labels" . | nindent 2 }}
 {{- end }}
+
+{{/* Empty if the mirror is off. YAML reads a bare off as false, and --reuse-values may bring no mirror at all. */}}
+{{- define "seawall.mirrorMode" -}}
+{{- with (.Values.mirror).mode }}{{ if ne . "off" }}{{ . }}{{ end }}{{ end }}
+{{- end }}

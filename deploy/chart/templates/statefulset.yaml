@@ -1,4 +1,5 @@
 {{- $secrets := dict "tls" .Values.tlsSecret "front-proxy" .Values.frontProxySecret "admin-ca" .Values.adminCASecret "etcd" .Values.etcd.secret -}}
+{{- $audited := and (include "seawall.mirrorMode" .) .Values.mirror.auditLog -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {{- include "seawall.metadata" . | nindent 2 }}
@@ -73,6 +74,9 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /var/lib/seawall}
             - {name: config, mountPath: /etc/seawall/config, readOnly: true}
+            {{- if $audited }}
+            - {name: audit, mountPath: /var/log/seawall}
+            {{- end }}
             {{- range $volume, $secret := $secrets }}
             {{- if $secret }}
             - {name: {{ $volume }}, mountPath: /etc/seawall/{{ $volume }}, readOnly: true}
@@ -81,6 +85,10 @@ spec:
       volumes:
         - name: config
           configMap: {name: {{ .Release.Name | quote }}}
+        {{- if $audited }}
+        - name: audit
+          {{- .Values.mirror.auditVolume | default (dict "emptyDir" dict) | toYaml | nindent 10 }}
+        {{- end }}
         {{- range $volume, $secret := $secrets }}
         {{- if $secret }}
         - name: {{ $volume }}

@@ -3,6 +3,11 @@ imagePullSecrets: [pull]
 frontProxySecret: front-proxy
 adminCASecret: admins
 observe: false
+mirror:
+  mode: auto,nodes
+  resources: [nodes, widgets.example.com]
+  auditLog: true
+  auditVolume: {persistentVolumeClaim: {claimName: audit}}
 extraArgs: [--share-lists, "--break-glass-users=oncall,pager"]
 replicas: 3
 etcd: {prefix: /replicas, secret: etcd-client}
