@@ -39,7 +39,7 @@ func (s *Server) openAuditLog() (*audit.Log, error) {
 
 func (s *Server) addMirror(p *parts) {
 	p.copies = copies.New(copies.Config{
-		Choice: s.config.mirrorChoice(), Memory: s.limits.copiedBytes, Apiservers: s.readyApiservers, Discovered: p.apis.Discovered, Log: s.log,
+		Choice: s.config.mirrorChoice(), Memory: s.limits.copiedBytes, Apiservers: s.sourceApiservers, Discovered: p.apis.Discovered, Log: s.log,
 		StoredBytes: func(resource schema.GroupResource) int64 {
 			size := p.apis.Size(resource)
 			return size.Objects * size.ObjectBytes
@@ -57,11 +57,19 @@ func (s *Server) addMirror(p *parts) {
 	}
 }
 
-func (s *Server) readyApiservers() (ready []follow.Apiserver) {
+// sourceApiservers falls back on those that are unwell, since an overloaded one needs the mirror most.
+func (s *Server) sourceApiservers() []follow.Apiserver {
+	var ready, unwell []follow.Apiserver
 	for _, u := range s.upstreams.In(s.upstreams.Serving(exchange.DefaultGroup)) {
-		if u.Ready() {
-			ready = append(ready, follow.Apiserver{Host: u.Host, Transport: s.upstreams.OwnAt(u).Transport})
+		switch a := (follow.Apiserver{Host: u.Host, Transport: s.upstreams.OwnAt(u).Transport, Unwell: u.Unwell()}); {
+		case a.Unwell:
+			unwell = append(unwell, a)
+		case u.Ready():
+			ready = append(ready, a)
 		}
+	}
+	if len(ready) == 0 {
+		return unwell
 	}
 	return ready
 }

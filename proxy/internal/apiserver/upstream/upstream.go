@@ -69,6 +69,9 @@ func newUpstream(m member, initial health) *Upstream {
 // Ready reports whether the upstream passed its last health probe.
 func (u *Upstream) Ready() bool { return u.health.Load().state == ready }
 
+// Unwell reports whether it fails its probe, but may still answer.
+func (u *Upstream) Unwell() bool { return u.health.Load().state == unwell }
+
 // Problem says why the upstream is not ready.
 func (u *Upstream) Problem() string { return u.health.Load().problem }
 

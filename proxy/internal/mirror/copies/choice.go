@@ -46,7 +46,8 @@ func (c Choice) Off() bool { return !c.Auto && len(c.Listed) == 0 }
 // Lists reports whether a resource is named.
 func (c Choice) Lists(resource schema.GroupResource) bool { return slices.Contains(c.Listed, resource) }
 
-// Barred reports whether a resource may never be copied.
+// Barred reports whether a resource may never be copied. Events have no watch cache to send
+// bookmarks, and expire many at one revision.
 func Barred(resource schema.GroupResource) bool {
-	return resource == schema.GroupResource{Resource: "secrets"}
+	return slices.Contains([]schema.GroupResource{{Resource: "secrets"}, {Resource: "events"}, {Group: "events.k8s.io", Resource: "events"}}, resource)
 }

@@ -42,7 +42,7 @@ func endingOf(err error) (State, time.Duration) {
 	case errors.Is(err, follow.ErrTooLarge):
 		return TooLarge, 10 * time.Minute // each try costs a LIST
 	case errors.Is(err, follow.ErrUnproved):
-		return Failed, 10 * time.Minute
+		return Failed, time.Minute
 	case apierrors.IsForbidden(err):
 		return Forbidden, 30 * time.Second
 	case errors.Is(err, follow.ErrNotServed), apierrors.IsNotFound(err):
@@ -117,10 +117,10 @@ func (e *Entry) idle() bool {
 	return s.state == Open && time.Since(s.began) > idleAfter && e.holders.Load() == 0 && 2*e.users.Count(idleAfter) < e.set.FleetSize()
 }
 
-// reserve always lets a copy shrink.
+// reserve refuses only a copy that is opening. Among open ones, the set chooses.
 func (e *Entry) reserve(bytes int64) bool {
 	more := bytes - e.reserved.Swap(bytes)
-	return e.set.reserved.Add(more) <= e.set.config.Memory || more <= 0
+	return e.set.reserved.Add(more) <= e.set.config.Memory || e.State() == Open
 }
 
 func (e *Entry) run(ctx context.Context) {
@@ -153,17 +153,10 @@ func (e *Entry) run(ctx context.Context) {
 }
 
 func (e *Entry) open(ctx context.Context) (*follow.Copy, error) {
-	// One at a time, since each is a heavy load that no queue has admitted.
-	select {
-	case e.set.loading <- struct{}{}:
-		defer func() { <-e.set.loading }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
 	if e.set.reserved.Load()+e.set.config.StoredBytes(e.key.Resource.GroupResource()) > e.set.config.Memory {
 		return nil, follow.ErrTooLarge
 	}
-	config := follow.Config{Resource: e.key.Resource, Encoding: e.key.Encoding, Since: e.since, Apiservers: e.set.config.Apiservers, Reserve: e.reserve}
+	config := follow.Config{Resource: e.key.Resource, Encoding: e.key.Encoding, Since: e.since, Apiservers: e.set.config.Apiservers, Loading: e.set.loading, Reserve: e.reserve}
 	c, err := follow.Open(ctx, config)
 	if err != nil && config.Since != 0 && !errors.Is(err, follow.ErrTooLarge) { // a client named that revision
 		config.Since = 0

@@ -2,6 +2,7 @@
 package copies
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -149,6 +150,7 @@ func (s *Set) Run(ctx context.Context) {
 				e.stop(errIdle)
 			}
 		}
+		s.makeRoom()
 		s.mu.Unlock()
 		select {
 		case <-ctx.Done():
@@ -156,6 +158,25 @@ func (s *Set) Run(ctx context.Context) {
 		case <-time.After(tendInterval):
 		}
 	}
+}
+
+// makeRoom drops the largest copy if the open ones have outgrown the memory, and a listed one last.
+func (s *Set) makeRoom() {
+	var open []*Entry
+	var reserved int64
+	for _, e := range s.entries {
+		if e.State() == Open {
+			open, reserved = append(open, e), reserved+e.reserved.Load()
+		}
+	}
+	if reserved <= s.config.Memory {
+		return
+	}
+	onDemand := slices.DeleteFunc(slices.Clone(open), func(e *Entry) bool { return s.config.Choice.Lists(e.key.Resource.GroupResource()) })
+	if len(onDemand) > 0 {
+		open = onDemand
+	}
+	slices.MaxFunc(open, func(a, b *Entry) int { return cmp.Compare(a.reserved.Load(), b.reserved.Load()) }).stop(follow.ErrTooLarge)
 }
 
 // listedKeys has the preferred version of each listed resource, in every encoding.

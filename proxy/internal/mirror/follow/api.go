@@ -33,6 +33,8 @@ const (
 type Apiserver struct {
 	Host      string
 	Transport http.RoundTripper
+	// Unwell says that it fails its health checks, but may still answer.
+	Unwell bool
 }
 
 // CollectionPath returns the path of a resource, in one namespace or in all.
@@ -70,10 +72,10 @@ func (a Apiserver) get(ctx context.Context, path string, query url.Values, accep
 	return nil, failure
 }
 
-func getJSON[T any](ctx context.Context, a Apiserver, path, accept string) (answer T, _ error) {
+func getJSON[T any](ctx context.Context, a Apiserver, path string, query url.Values, accept string) (answer T, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, smallTimeout)
 	defer cancel()
-	response, err := a.get(ctx, path, nil, accept)
+	response, err := a.get(ctx, path, query, accept)
 	if err != nil {
 		return answer, err
 	}
@@ -83,12 +85,12 @@ func getJSON[T any](ctx context.Context, a Apiserver, path, accept string) (answ
 }
 
 func (a Apiserver) release(ctx context.Context) (string, error) {
-	info, err := getJSON[version.Info](ctx, a, "/version", wire.JSON.MediaType())
+	info, err := getJSON[version.Info](ctx, a, "/version", nil, wire.JSON.MediaType())
 	return info.GitVersion, err
 }
 
 func (a Apiserver) discover(ctx context.Context, resource schema.GroupVersionResource, encoding wire.Encoding) (*wire.Kind, error) {
-	served, err := getJSON[metav1.APIResourceList](ctx, a, apiPath(resource.GroupVersion()), wire.JSON.MediaType())
+	served, err := getJSON[metav1.APIResourceList](ctx, a, apiPath(resource.GroupVersion()), nil, wire.JSON.MediaType())
 	if err != nil {
 		return nil, err
 	}

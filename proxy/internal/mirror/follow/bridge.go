@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"time"
 
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -15,8 +16,12 @@ import (
 	"seawall.dev/seawall/proxy/internal/mirror/wire"
 )
 
-// mostHistoryReads bounds the small LISTs that one bridge may cost.
-const mostHistoryReads = 2000
+const (
+	// mostHistoryReads bounds the small LISTs that one bridge may cost.
+	mostHistoryReads = 2000
+	// eventPause lets watchers keep up with the events found, which may be more than the ring holds.
+	eventPause = 3 * time.Millisecond
+)
 
 // A 410 names the first revision that can be watched from, but only in its message.
 var firstWatchable = regexp.MustCompile(`^too old resource version: \d+ \((\d+)\)$`)
@@ -60,6 +65,7 @@ func (c *Copy) catchUp(ctx context.Context, a Apiserver, target int64) error {
 		if err := c.apply(event); err != nil {
 			return err
 		}
+		pause(ctx, eventPause)
 	}
 	return nil
 }
@@ -87,9 +93,14 @@ type history struct {
 var errLongGap = diverged(errors.New("too much has changed while no apiserver could be watched"))
 
 func (h *history) traceAll(ctx context.Context, target int64) error {
+	done, err := h.copy.awaitTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
 	present := make(map[string]bool, h.known.Len())
 	var changed []*wire.Object
-	_, _, err := h.copy.list(ctx, h.apiserver, listing{revision: target}, func(o *wire.Object) error {
+	_, _, err = h.copy.list(ctx, h.apiserver, listing{revision: target}, func(o *wire.Object) error {
 		present[o.Key] = true
 		if o.Revision <= h.known.Revision {
 			return h.check(o.Key, o)

@@ -19,6 +19,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"seawall.dev/seawall/proxy/internal/mirror/store"
 	"seawall.dev/seawall/proxy/internal/mirror/wire"
@@ -35,7 +36,8 @@ var (
 )
 
 const (
-	retryPause = 250 * time.Millisecond
+	// The pause after a failure doubles from the first to the second.
+	retryPause, longestPause = 250 * time.Millisecond, 4 * time.Second
 	// An apiserver that has just started refuses everyone for a moment.
 	refusedAfter = 10 * time.Second
 )
@@ -46,9 +48,11 @@ type Config struct {
 	Encoding wire.Encoding
 	// Since is the revision to start from, or zero for the present.
 	Since int64
-	// Apiservers returns those that are ready, always in the same order.
+	// Apiservers returns those that are ready, or else those that are unwell, always in the same order.
 	Apiservers func() []Apiserver
-	// Reserve sets the memory that the copy holds, and reports whether there is as much.
+	// Loading has a place for each LIST of a whole resource that may run at once. No queue admits those.
+	Loading chan struct{}
+	// Reserve sets the memory that the copy holds, and reports whether it may go on loading.
 	Reserve func(bytes int64) bool
 }
 
@@ -64,7 +68,7 @@ type Copy struct {
 	definition *definition
 	release    string
 	proofs     *proofs
-	// doubted says that every apiserver has been away, so that etcd may have been restored.
+	// doubted says that every apiserver has been down, so that etcd may have been restored.
 	doubted atomic.Bool
 
 	mu sync.Mutex
@@ -101,6 +105,11 @@ func Open(ctx context.Context, config Config) (_ *Copy, err error) {
 
 func (c *Copy) load(ctx context.Context, a Apiserver) error {
 	c.Store = store.New(c.Kind)
+	done, err := c.awaitTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
 	began := time.Now()
 	list, warnings, err := c.list(ctx, a, listing{revision: c.config.Since}, func(o *wire.Object) error {
 		c.Store.Load(o)
@@ -115,6 +124,15 @@ func (c *Copy) load(ctx context.Context, a Apiserver) error {
 		c.proofs.add(proof{began, list.Revision})
 	}
 	return c.reserve()
+}
+
+func (c *Copy) awaitTurn(ctx context.Context) (done func(), _ error) {
+	select {
+	case c.config.Loading <- struct{}{}:
+		return func() { <-c.config.Loading }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 func (c *Copy) reserve() error {
@@ -172,7 +190,7 @@ func (c *Copy) leave(a Apiserver) {
 
 // note takes the outcome of a request, and returns an error only if the copy must end.
 func (c *Copy) note(a Apiserver, failure error) error {
-	if errors.Is(failure, ErrDiverged) || errors.Is(failure, ErrTooLarge) {
+	if errors.Is(failure, ErrDiverged) {
 		return failure
 	}
 	if failure != nil {
@@ -193,6 +211,21 @@ func (c *Copy) note(a Apiserver, failure error) error {
 }
 
 func diverged(why error) error { return fmt.Errorf("%w: %w", ErrDiverged, why) }
+
+// A backoff spaces the attempts of one task.
+type backoff struct{ last time.Duration }
+
+// after returns how long to pause after an outcome.
+func (b *backoff) after(failure error) time.Duration {
+	if failure == nil || errors.Is(failure, ErrNoApiserver) { // that one cost nobody anything
+		b.last = 0
+	}
+	if failure == nil {
+		return 0
+	}
+	b.last = min(max(2*b.last, retryPause), longestPause)
+	return wait.Jitter(b.last, 0.5)
+}
 
 func pause(ctx context.Context, d time.Duration) {
 	select {

@@ -3,8 +3,8 @@ package follow
 import (
 	"context"
 	"net/http"
+	"net/url"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -36,12 +36,17 @@ func definitionOf(crd *metav1.PartialObjectMetadata) definition {
 
 // readDefinition returns nil for a resource that has none.
 func (c *Copy) readDefinition(ctx context.Context, a Apiserver) (*definition, error) {
-	crd, err := getJSON[metav1.PartialObjectMetadata](ctx, a, CollectionPath(Definitions, "")+"/"+c.config.Resource.GroupResource().String(),
-		"application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
-	if apierrors.IsNotFound(err) {
-		return nil, nil
+	// By a LIST, which shows that it may be followed too.
+	found, err := getJSON[metav1.PartialObjectMetadataList](ctx, a, CollectionPath(Definitions, ""), url.Values{"fieldSelector": {c.definitionSelector()}},
+		"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
+	if len(found.Items) == 0 {
+		return nil, err
 	}
-	return new(definitionOf(&crd)), err
+	return new(definitionOf(&found.Items[0])), err
+}
+
+func (c *Copy) definitionSelector() string {
+	return fields.OneTermEqualSelector(store.NameField, c.config.Resource.GroupResource().String()).String()
 }
 
 func (c *Copy) followDefinition(ctx context.Context, end context.CancelCauseFunc) {
@@ -53,7 +58,7 @@ func (c *Copy) followDefinition(ctx context.Context, end context.CancelCauseFunc
 	client := metadata.NewForConfigOrDie(&rest.Config{Host: "https://apiserver", UserAgent: "seawall-mirror", Transport: inUse{c}})
 	reflector.Follow(ctx, client.Resource(Definitions), reflector.Feed[metav1.PartialObjectMetadata]{
 		Name:          Definitions.Resource,
-		FieldSelector: fields.OneTermEqualSelector(store.NameField, c.config.Resource.GroupResource().String()).String(),
+		FieldSelector: c.definitionSelector(),
 		Changed:       compare,
 		Deleted:       func(*metav1.PartialObjectMetadata) { end(ErrRedefined) },
 		Loaded: func(found []*metav1.PartialObjectMetadata) {

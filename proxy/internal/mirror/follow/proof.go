@@ -14,6 +14,8 @@ const (
 	idleProofs, proofPause = 10 * time.Second, 100 * time.Millisecond
 	// eagerFor is how long after a reader's wish the next is expected.
 	eagerFor = 3 * time.Second
+	// A proof that is pending for stuckAfter has the copy try another apiserver.
+	stuckAfter = 5 * time.Second
 	// unprovedAfter is how long a copy may stay unproved while an apiserver is ready.
 	unprovedAfter = 2 * time.Minute
 	mostPending   = 64
@@ -93,6 +95,12 @@ func (p *proofs) revoke() {
 	close(p.moved)
 }
 
+func (p *proofs) stuck() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.pending) > 0 && time.Since(p.pending[0].began) > stuckAfter
+}
+
 // eager reports whether a bookmark is, or will soon be, awaited.
 func (p *proofs) eager() bool {
 	p.mu.Lock()
@@ -131,6 +139,8 @@ func (c *Copy) Prove(ctx context.Context, moment time.Time) bool {
 }
 
 func (c *Copy) keepProving(ctx context.Context) error {
+	var retries backoff
+	var left time.Time
 	possibleSince := time.Now()
 	for ctx.Err() == nil {
 		select {
@@ -140,9 +150,10 @@ func (c *Copy) keepProving(ctx context.Context) error {
 		case <-time.After(idleProofs):
 		}
 		a, failure := c.apiserver()
-		if failure != nil {
+		if failure != nil || a.Unwell {
 			possibleSince = time.Now()
-		} else {
+		}
+		if failure == nil {
 			failure = c.beginProof(ctx, a)
 			if err := c.note(a, failure); err != nil {
 				return err
@@ -151,8 +162,11 @@ func (c *Copy) keepProving(ctx context.Context) error {
 		if min(time.Since(possibleSince), time.Since(c.Proved())) > unprovedAfter {
 			return ErrUnproved
 		}
-		if pause(ctx, proofPause); failure != nil {
-			pause(ctx, retryPause)
+		if c.proofs.stuck() && time.Since(left) > stuckAfter {
+			left = time.Now()
+			c.leave(a)
+		}
+		if pause(ctx, proofPause+retries.after(failure)); failure != nil {
 			nudge(c.proofs.wished)
 		}
 	}

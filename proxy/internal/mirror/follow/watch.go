@@ -33,11 +33,12 @@ func (c *Copy) keepWatching(ctx context.Context) error {
 	// expired has the refusals of the apiservers whose history starts after the store's revision.
 	expired := map[string]error{}
 	checked := ""
+	var retries backoff
 	for ctx.Err() == nil {
 		a, failure := c.apiserver()
 		if failure != nil {
 			checked = ""
-			pause(ctx, retryPause)
+			pause(ctx, retries.after(failure))
 			continue
 		}
 		if checked != a.Host {
@@ -55,16 +56,16 @@ func (c *Copy) keepWatching(ctx context.Context) error {
 				c.leave(a)
 				continue
 			}
-			failure, began = c.bridge(ctx, expired), time.Time{}
+			failure = c.bridge(ctx, expired)
 		}
 		clear(expired)
 		if err := c.note(a, failure); err != nil {
 			return err
 		}
 		if failure != nil {
-			checked, began = "", time.Now()
+			checked = ""
 		}
-		pause(ctx, retryPause-time.Since(began))
+		pause(ctx, max(retries.after(failure), retryPause-time.Since(began)))
 	}
 	return nil
 }
@@ -108,7 +109,7 @@ func (c *Copy) watch(ctx context.Context, a Apiserver) error {
 		}()
 	}
 	err := c.stream(ctx, a, length)
-	if errors.Is(context.Cause(ctx), errHurried) && !errors.Is(err, ErrDiverged) && !errors.Is(err, ErrTooLarge) {
+	if errors.Is(context.Cause(ctx), errHurried) && !errors.Is(err, ErrDiverged) {
 		return nil
 	}
 	return err
@@ -144,5 +145,6 @@ func (c *Copy) apply(event wire.Event) error {
 	c.mu.Lock()
 	c.troubled = false
 	c.mu.Unlock()
-	return c.reserve()
+	_ = c.reserve() // once it is open, that is only bookkeeping
+	return nil
 }

@@ -10,7 +10,6 @@ import (
 	"bufio"
 	"bytes"
 	"hash/crc32"
-	"hash/maphash"
 	"io"
 	"iter"
 	"slices"
@@ -33,7 +32,6 @@ const (
 // A Cache keeps deflated runs, up to a number of bytes.
 type Cache struct {
 	limit int64
-	seed  maphash.Seed
 
 	mu    sync.Mutex
 	runs  map[runKey]*run
@@ -60,7 +58,7 @@ type run struct {
 
 // NewCache returns an empty one.
 func NewCache(limit int64) *Cache {
-	return &Cache{limit: limit, seed: maphash.MakeSeed(), runs: map[runKey]*run{}}
+	return &Cache{limit: limit, runs: map[runKey]*run{}}
 }
 
 // Bytes returns what it holds.
@@ -111,7 +109,7 @@ func (c *Cache) cut(form wire.Form, objects []*wire.Object) iter.Seq[[]*wire.Obj
 		start, size := 0, 0
 		for i, o := range objects {
 			size += form.ItemSize(o)
-			if i+1 < len(objects) && size < mostRunSize && maphash.String(c.seed, o.Key)%runObjects != 0 {
+			if i+1 < len(objects) && size < mostRunSize && o.KeyHash%runObjects != 0 {
 				continue
 			}
 			if !yield(objects[start : i+1]) {

@@ -21,7 +21,8 @@ const batchSize = 64
 // A topic is the changes that can concern some watchers, so that a change of one node's
 // pod does not wake those of all the others.
 type topic struct {
-	cursors int
+	// cursors are counted by class.
+	cursors map[string]int
 	// next is nil while no cursor waits.
 	next *signal
 }
@@ -71,6 +72,7 @@ func (t *topic) fire(number int64) {
 type Cursor struct {
 	store    *Store
 	selector Selector
+	class    string
 	key      topicKey
 	topic    *topic
 	// next is the number of its next change, unless it awaits a signal.
@@ -81,19 +83,19 @@ type Cursor struct {
 }
 
 // Watch returns a cursor for the changes after a revision, or nil if the ring has lost
-// some of them. Close it.
-func (s *Store) Watch(selector Selector, since int64) *Cursor {
+// some of them. class says whom Crowd counts. Close it.
+func (s *Store) Watch(selector Selector, since int64, class string) *Cursor {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if since < s.oldest.Revision || s.closed {
 		return nil
 	}
-	c := &Cursor{store: s, selector: selector, key: topicOf(selector), next: s.first + int64(s.changesUpTo(since)), since: since, reached: since}
+	c := &Cursor{store: s, selector: selector, class: class, key: topicOf(selector), next: s.first + int64(s.changesUpTo(since)), since: since, reached: since}
 	if c.topic = s.topics[c.key]; c.topic == nil {
-		c.topic = new(topic)
+		c.topic = &topic{cursors: map[string]int{}}
 		s.topics[c.key] = c.topic
 	}
-	c.topic.cursors++
+	c.topic.cursors[class]++
 	return c
 }
 
@@ -101,20 +103,30 @@ func (s *Store) Watch(selector Selector, since int64) *Cursor {
 func (c *Cursor) Close() {
 	c.store.mu.Lock()
 	defer c.store.mu.Unlock()
-	if c.topic.cursors--; c.topic.cursors == 0 {
+	if c.topic.cursors[c.class]--; c.topic.cursors[c.class] == 0 {
+		delete(c.topic.cursors, c.class)
+	}
+	if len(c.topic.cursors) == 0 {
 		delete(c.store.topics, c.key)
 	}
 }
 
-// Crowd counts the cursors that are woken together with this one.
+// Crowd counts the cursors of its class that are woken together with it.
 func (c *Cursor) Crowd() int {
 	c.store.mu.Lock()
 	defer c.store.mu.Unlock()
-	return c.topic.cursors
+	return c.topic.cursors[c.class]
 }
 
 // Reached returns the revision up to which Next has returned every event.
-func (c *Cursor) Reached() int64 { return c.reached }
+func (c *Cursor) Reached() int64 {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	if c.awaited != nil && c.awaited.number < 0 {
+		c.reached = max(c.reached, c.store.latest.Revision)
+	}
+	return c.reached
+}
 
 // Next returns the next few events. If they are the last for now, it also returns a channel
 // that is closed when there may be more.

@@ -131,22 +131,10 @@ func (s Snapshot) Candidates(selector Selector, from string) iter.Seq[*wire.Obje
 			}
 		case byNode && s.byNode != nil:
 			s.byNode.Ascend(start, func(o *wire.Object) bool { return o.Node == node && strings.HasPrefix(o.Key, prefix) && yield(o) })
+		case prefix == "":
+			s.byKey.Ascend(start, yield)
 		default:
 			s.byKey.Ascend(start, func(o *wire.Object) bool { return strings.HasPrefix(o.Key, prefix) && yield(o) })
 		}
 	}
-}
-
-// Select returns up to limit of the objects that match, or all if it is zero. left counts
-// the candidates after a full page.
-func (s Snapshot) Select(selector Selector, from string, limit int64) (page []*wire.Object, left int64) {
-	for o := range s.Candidates(selector, from) {
-		switch {
-		case limit > 0 && int64(len(page)) == limit:
-			left++
-		case selector.Matches(o):
-			page = append(page, o)
-		}
-	}
-	return page, left
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"sort"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -20,6 +21,9 @@ const (
 	leastRingBytes = 4 << 20
 	// changeBytes is about what a change takes itself, with the tree nodes that it copied.
 	changeBytes = 3 << 10
+	// pastFor is how long a state can be read once it has changed. Etcd keeps it at least as long,
+	// and after that it is not for a new reader to see.
+	pastFor = 5 * time.Minute
 )
 
 // A Store has one writer, and any number of readers.
@@ -45,6 +49,7 @@ type change struct {
 	departed func() *wire.Object
 	after    Snapshot
 	bytes    int64
+	came     time.Time
 }
 
 // New returns a store that is to be given Load and then Begin, before any reader has it.
@@ -72,7 +77,7 @@ func (s *Store) Apply(event wire.Event) error {
 		s.Advance(o.Revision)
 		return nil
 	}
-	c := &change{old: s.draft.Get(o.Key), updated: o, bytes: changeBytes}
+	c := &change{old: s.draft.Get(o.Key), updated: o, bytes: changeBytes, came: time.Now()}
 	switch {
 	case o.Revision < s.draft.Revision:
 		return fmt.Errorf("an event of revision %d came after %d", o.Revision, s.draft.Revision)
@@ -151,8 +156,11 @@ func (s *Store) Oldest() int64 {
 func (s *Store) At(revision int64) (_ Snapshot, held bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	state := s.oldest
-	if n := s.changesUpTo(revision); n > 0 {
+	state, n := s.oldest, s.changesUpTo(revision)
+	if n < len(s.ring) && time.Since(s.ring[n].came) > pastFor {
+		return Snapshot{}, false
+	}
+	if n > 0 {
 		state = s.ring[n-1].after
 	}
 	state.Revision = revision

@@ -6,6 +6,7 @@ package wire
 import (
 	"bytes"
 	"fmt"
+	"hash/maphash"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -50,18 +51,24 @@ func (k *Kind) IsPod() bool { return k.APIVersion == "v1" && k.Name == "Pod" }
 
 // An Object is one revision of an object. It never changes.
 type Object struct {
+	// The first three are all that a whole LIST reads, and share a cache line.
+
+	// encoded is as in a list.
+	encoded []byte
+	// Serial tells it from every other Object of this process, without keeping it alive.
+	Serial uint64
+	// KeyHash is the same for all its revisions.
+	KeyHash uint32
+	// typed says that encoded names its own kind, which built-in kinds do not in a list.
+	typed bool
+
 	// Key is "namespace/name", or the name. Its order is etcd's.
 	Key         string
 	Revision    int64
 	Node, Phase string
 	Labels      Labels
-	// Serial tells it from every other Object of this process, without keeping it alive.
-	Serial uint64
-
-	// encoded is as in a list, and metadata a part of it.
-	encoded, metadata []byte
-	// typed says that encoded names its own kind, which built-in kinds do not in a list.
-	typed bool
+	// metadata is a part of encoded.
+	metadata []byte
 }
 
 // An Event is one change. The Object of a bookmark has only a Revision.
@@ -76,7 +83,10 @@ type identity struct {
 	labels                    strings.Builder
 }
 
-var serials atomic.Uint64
+var (
+	serials atomic.Uint64
+	keySeed = maphash.MakeSeed()
+)
 
 // decode takes encoded over.
 func (k *Kind) decode(encoded []byte) (*Object, error) {
@@ -91,6 +101,7 @@ func (k *Kind) decode(encoded []byte) (*Object, error) {
 	if id.namespace != "" {
 		o.Key = id.namespace + "/" + id.name
 	}
+	o.KeyHash = uint32(maphash.String(keySeed, o.Key))
 	var err error
 	o.Revision, err = parseRevision(id.revision)
 	return o, err

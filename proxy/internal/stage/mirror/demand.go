@@ -16,8 +16,9 @@ const (
 	demandMemory = 5 * time.Second
 	// gatherTime is within how long the clients that open a copy must have come.
 	gatherTime = 30 * time.Second
-	// A watch of a whole resource is a promise of work, whatever it has cost so far.
-	wholeWatchCost = 10 * exchange.HeavyCost
+	// wholeCost stands for a load of a whole resource that was never measured, and for a watch
+	// of one, which is a promise of work.
+	wholeCost = 20 * exchange.HeavyCost
 	// Demand is worth a copy, or a proof, at this part of what makes a storm.
 	stormsPerDemand = 5
 	mostDemands     = 4096
@@ -32,6 +33,8 @@ type demand struct {
 	// can have a copy opened. since is the earliest revision that one resumed from.
 	clients copies.Crowd
 	since   int64
+	// queued has the loads that would rather have a copy than their turn at the apiserver.
+	queued map[*recallable]struct{}
 }
 
 // add returns the rate as it was before.
@@ -102,10 +105,19 @@ func shapeKey(req *exchange.Request, q *query) demandKey {
 }
 
 func costOf(req *exchange.Request, q *query) time.Duration {
-	if q.watch && req.Scope == exchange.ClusterScope {
-		return max(req.Work(), wholeWatchCost)
+	if req.Scope == exchange.ClusterScope && (q.watch || isUnmeasured(req.Load)) {
+		return max(req.Work(), wholeCost)
 	}
 	return req.Work()
+}
+
+func isUnmeasured(load *exchange.Load) bool {
+	_, unmeasured := load.Guess()
+	return unmeasured
+}
+
+func mayBeHeavy(req *exchange.Request) bool {
+	return req.Load != nil && (req.Load.Heavy() || req.Scope == exchange.ClusterScope && isUnmeasured(req.Load))
 }
 
 // find returns the copy for a request, or nil. It opens one that is listed, or that many
@@ -135,22 +147,25 @@ func (m *Mirror) opensOnDemand(q *query) bool {
 
 // enlist takes a request that the apiserver allows.
 func (m *Mirror) enlist(req *exchange.Request, q *query) *copies.Entry {
-	since, enough := m.demands.of(demandKey{copy: q.key}).gather(copies.MemberOf(req), q, m.config.Copies.FleetSize())
+	d := m.demands.of(demandKey{copy: q.key})
+	since, enough := d.gather(copies.MemberOf(req), q, m.config.Copies.FleetSize())
 	if !enough && !m.lists(q) {
 		return nil
 	}
+	defer d.recallAll()
 	return m.config.Copies.Open(q.key, since)
 }
 
-// isAlone counts a request that needs a proof, and reports whether the apiserver would answer
-// it sooner, and at no risk.
+// isAlone reports whether a request needs a proof, and the apiserver would answer it sooner
+// and at no risk.
 func (m *Mirror) isAlone(req *exchange.Request, q *query) bool {
-	if q.freshness != latest {
-		return false
+	return q.freshness == latest && !q.recalled && !m.demands.isCostly(shapeKey(req, q)) && !req.Storming && (!mayBeHeavy(req) || !m.config.HeavyLoadsWait())
+}
+
+// countProved counts a request that needs a proof, once it is known to be allowed. A stranger
+// could otherwise have everyone's wait for one.
+func (m *Mirror) countProved(req *exchange.Request, q *query) {
+	if q.freshness == latest {
+		m.demands.raise(shapeKey(req, q), costOf(req, q))
 	}
-	costly := m.demands.isCostly(shapeKey(req, q))
-	if req.Rehearsal == nil {
-		costly = m.demands.raise(shapeKey(req, q), costOf(req, q))
-	}
-	return !costly && !req.Storming && (!req.Load.Heavy() || !m.config.HeavyLoadsWait())
 }

@@ -42,6 +42,7 @@ var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, pieceS
 // a few pieces at most.
 type egress struct {
 	turns                       int
+	started                     time.Time
 	answers, writing, computing *fairqueue.Pool
 	queueTimeout                time.Duration
 	bandwidth                   *rate.Limiter
@@ -51,7 +52,7 @@ type egress struct {
 
 func newEgress(config Config, registry prometheus.Registerer) *egress {
 	e := &egress{
-		turns: max(1, config.Processors/2), queueTimeout: config.Queue.MaxWait, patience: config.Patience, bandwidth: rate.NewLimiter(rate.Inf, 0),
+		started: time.Now(), turns: max(1, config.Processors/2), queueTimeout: config.Queue.MaxWait, patience: config.Patience, bandwidth: rate.NewLimiter(rate.Inf, 0),
 		sent: promauto.With(registry).NewCounter(prometheus.CounterOpts{Name: "seawall_mirror_sent_bytes_total", Help: "Bytes of mirrored answers, as they are sent."}),
 	}
 	if config.Bandwidth > 0 {
@@ -64,7 +65,7 @@ func newEgress(config Config, registry prometheus.Registerer) *egress {
 	e.answers = newPool(e.turns*answersPerTurn, fairqueue.Config{
 		Guarantee: true, Lifetime: answerTime, MaxQueued: config.Queue.MaxLength, MaxWait: max(firstLoadWait, config.Queue.MaxWait),
 	})
-	// An answer that has begun cannot be refused, and has one place in these queues at most.
+	// An answer that has begun cannot be refused. Each request has one place in these queues at most.
 	const endless = 1 << 30
 	e.writing = newPool(e.turns, fairqueue.Config{Lifetime: turnTime, MaxQueued: endless, MaxWait: time.Hour})
 	e.computing = newPool(e.turns, fairqueue.Config{MaxQueued: endless, MaxWait: time.Hour})
@@ -78,25 +79,32 @@ func (e *egress) setShares(shares []int) {
 	}
 }
 
-var busy = status.TooManyRequests("mirror-busy", "seawall: more large LISTs are asked for than it can send from memory. "+
+var busy = status.TooManyRequests("mirror-busy", "seawall: more LISTs are asked for than it can send from memory. "+
 	"Watch instead of polling, accept gzip, or narrow it, as with fieldSelector=spec.nodeName=<your node>.")
 
-// admit waits for a large answer's seat.
-func (e *egress) admit(req *exchange.Request) (*fairqueue.Seat, *status.Refusal) {
+// admit waits for a large answer's seat, and returns nil if it gets none.
+func (e *egress) admit(req *exchange.Request) *fairqueue.Seat {
 	claim := pool.ClaimOf(req)
-	if claim.Rank = int(req.Load.Rank); req.Storming || req.Load.Rank == exchange.Repeat {
+	if req.Load.Rank != exchange.Continuation {
+		claim.Rank = int(req.Arrived.Sub(e.started).Milliseconds()) // a proof wakes its waiters in no order
+	}
+	if req.Storming || req.Load.Rank == exchange.Repeat {
 		claim.Waited = max(0, firstLoadWait-e.queueTimeout)
 	}
-	seat, err := e.answers.Acquire(req.Context(), claim)
-	if err != nil {
-		return nil, busy
-	}
-	return seat, nil
+	seat, _ := e.answers.Acquire(req.Context(), claim)
+	return seat
 }
 
-// compute does work that waits for nothing. It does so even for a client that has left,
-// since others may be waiting for the result.
-func (e *egress) compute(req *exchange.Request, work func()) {
+// awaitProcessor returns a turn for work that waits for nothing, or nil if none comes in time.
+func (e *egress) awaitProcessor(req *exchange.Request) *fairqueue.Seat {
+	ctx, cancel := context.WithTimeout(req.Context(), e.queueTimeout)
+	defer cancel()
+	turn, _ := e.computing.Acquire(ctx, pool.ClaimOf(req))
+	return turn
+}
+
+// compress does such work even for a client that has left, since others may be waiting for it.
+func (e *egress) compress(req *exchange.Request, work func()) {
 	seat, _ := e.computing.Acquire(context.Background(), pool.ClaimOf(req))
 	defer seat.Release()
 	work()
@@ -114,6 +122,7 @@ type pacedWriter struct {
 	to     http.ResponseWriter
 	client *http.ResponseController
 	guard  *stall.Guard
+	turn   *fairqueue.Seat
 	// live has each piece sent on at once.
 	live bool
 	// abandon, if not nil, is asked before each piece whether to give up.
@@ -136,16 +145,29 @@ func (p *pacedWriter) Write(data []byte) (written int, err error) {
 		if p.abandon != nil && p.abandon() {
 			return written, errAbandoned
 		}
-		time.Sleep(p.egress.bandwidth.ReserveN(time.Now(), len(piece)).Delay())
 		err = p.writePiece(piece)
 		written += len(piece)
 	}
 	return written, err
 }
 
+// awaitTurn takes no context, since a watch that is ended still has its last event to send.
+func (p *pacedWriter) awaitTurn() {
+	if p.turn == nil {
+		time.Sleep(p.egress.bandwidth.ReserveN(time.Now(), 0).Delay()) // until what was sent is paid for
+		p.turn, _ = p.egress.writing.Acquire(context.Background(), p.claim)
+	}
+}
+
+func (p *pacedWriter) endTurn() {
+	p.turn.Release()
+	p.turn = nil
+}
+
 func (p *pacedWriter) writePiece(piece []byte) error {
-	turn, _ := p.egress.writing.Acquire(context.Background(), p.claim) // a watch that is ended still has its last event to send
-	defer turn.Release()
+	p.awaitTurn()
+	defer p.endTurn()
+	p.egress.bandwidth.ReserveN(time.Now(), len(piece))
 	p.guard.Arm()
 	defer p.guard.Disarm()
 	n, err := p.to.Write(piece)

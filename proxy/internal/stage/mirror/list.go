@@ -38,7 +38,7 @@ func (r *reply) serveList() exchange.Reason {
 	head, tail := r.form.Around(r.listMeta(page), page.bytes)
 	r.send(func(w *bufio.Writer) error {
 		if gzipped {
-			return r.packs.WriteList(w, r.form, head, page.objects, tail, func(work func()) { r.egress.compute(r.req, work) })
+			return r.packs.WriteList(w, r.form, head, page.objects, tail, func(work func()) { r.egress.compress(r.req, work) })
 		}
 		_, _ = w.WriteString(head)
 		r.form.WriteItems(w, page.objects)
@@ -56,7 +56,7 @@ func (r *reply) listMeta(page selection) metav1.ListMeta {
 	}
 	next := page.objects[len(page.objects)-1].Key + "\x00"
 	meta.Continue, _ = storage.EncodeContinue("/"+next, "/"+r.selector.Prefix(), page.revision) // the key has that prefix
-	if r.selector.Labels.Empty() && r.selector.Fields.Empty() {
+	if r.selectsAll() {
 		meta.RemainingItemCount = &page.left
 	}
 	return meta

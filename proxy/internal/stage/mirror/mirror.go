@@ -32,7 +32,7 @@ const (
 	// mostStale is how far behind etcd a copy may be for a request that takes any state.
 	mostStale = 30 * time.Second
 	// A request waits so long for a copy that is opening, and for a proof.
-	openingWait, proofWait = 10 * time.Second, 3 * time.Second
+	heavyOpeningWait, lightOpeningWait, proofWait = 10 * time.Second, 2 * time.Second, 3 * time.Second
 	// packedFor is how long a compressed run outlasts its last use.
 	packedFor = time.Minute
 )
@@ -112,21 +112,45 @@ func (m *Mirror) Wrap(next exchange.Handler) exchange.Handler {
 			return
 		}
 		q, why := m.understand(req)
-		if q != nil {
+		if q == nil {
+			m.record(req, why)
+			next(w, req)
+			return
+		}
+		why = m.answer(w, req, q)
+		if why == noCopy && m.opensOnDemand(q) && mayBeHeavy(req) && m.config.Copies.Find(q.key) == nil {
+			if !m.forwardRecallably(w, req, q, next) {
+				return
+			}
+			q.recalled = true
 			why = m.answer(w, req, q)
 		}
-		if why == exchange.Mirrored {
-			return
+		switch why {
+		case exchange.Mirrored:
+		case refused:
+			m.record(req, why)
+		default:
+			m.record(req, why)
+			m.passOn(w, req, q, why, next)
 		}
-		m.record(req, why)
-		if why == refused || req.Context().Err() != nil {
-			return
-		}
-		if q != nil && q.watch && (why == noCopy || why == alone || why == noProof || why == noRevision) {
-			defer m.followForwarded(req, q)()
-		}
-		next(w, req)
 	}
+}
+
+func (m *Mirror) passOn(w http.ResponseWriter, req *exchange.Request, q *query, why exchange.Reason, next exchange.Handler) {
+	if req.Context().Err() != nil {
+		return
+	}
+	if why == noCopy || why == alone {
+		req.OnResponse(func(response *http.Response) {
+			if response.StatusCode == http.StatusOK {
+				m.countProved(req, q)
+			}
+		})
+	}
+	if q.watch && (why == noCopy || why == alone || why == noProof || why == noRevision) {
+		defer m.followForwarded(req, q)()
+	}
+	next(w, req)
 }
 
 func (m *Mirror) record(req *exchange.Request, outcome exchange.Reason) {
@@ -198,12 +222,13 @@ func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) 
 	switch {
 	case e == nil || e.State() != copies.Opening && e.State() != copies.Open:
 		return noCopy
-	case m.isAlone(req, q):
+	case m.isAlone(req, q) && (e.State() == copies.Open || !mayBeHeavy(req)): // a heavy one would slow the copy's load
 		return alone
 	case m.config.Allowed(req) == nil: // so that a stranger waits for nothing here
 		return unauthorized
 	}
-	opening, cancel := context.WithTimeout(req.Context(), openingWait)
+	m.countProved(req, q)
+	opening, cancel := context.WithTimeout(req.Context(), patienceOf(req, q))
 	c := e.Await(opening)
 	cancel()
 	if why := unfit(c, q); why != "" {
@@ -217,6 +242,18 @@ func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) 
 		return r.serveWatch()
 	}
 	return r.serveList()
+}
+
+// patienceOf returns how long a request is better off waiting for a copy that is opening.
+func patienceOf(req *exchange.Request, q *query) time.Duration {
+	switch {
+	case mayBeHeavy(req):
+		return heavyOpeningWait
+	case q.watch, q.freshness == latest:
+		return lightOpeningWait
+	default:
+		return 0
+	}
 }
 
 // prove waits until the copy is as current as the query demands.

@@ -46,6 +46,9 @@ type query struct {
 	freshness  freshness
 	revision   int64
 
+	// recalled says that it has given up its place in the apiserver's queue.
+	recalled bool
+
 	// Only for a LIST. from is the least key.
 	limit int64
 	from  string
@@ -112,7 +115,14 @@ func optionsOf(req *exchange.Request) *metainternal.ListOptions {
 func (q *query) selectBy(namespace string, options *metainternal.ListOptions) (understood bool) {
 	q.selector = store.Selector{Namespace: namespace, Labels: options.LabelSelector, Fields: options.FieldSelector}
 	q.namespaced = namespace != ""
-	for _, term := range options.FieldSelector.Requirements() {
+	// Every object may be held against every term, on seawall's few processors.
+	const mostTerms, mostBytes = 16, 2048
+	byField := options.FieldSelector.Requirements()
+	byLabel, _ := options.LabelSelector.Requirements()
+	if len(byField)+len(byLabel) > mostTerms || len(options.LabelSelector.String()) > mostBytes {
+		return false
+	}
+	for _, term := range byField {
 		switch term.Field {
 		case store.NameField:
 		case store.NamespaceField:
@@ -162,12 +172,11 @@ func (q *query) readAt(options *metainternal.ListOptions) (understood bool) {
 }
 
 func (q *query) startAt(options *metainternal.ListOptions) (understood bool) {
-	const mostSeconds = 1 << 31
 	if seconds := options.TimeoutSeconds; seconds != nil {
-		if *seconds < 0 || *seconds > mostSeconds {
+		if *seconds < 0 {
 			return false
 		}
-		q.timeout = time.Duration(*seconds) * time.Second
+		q.timeout = time.Duration(min(*seconds, int64(longestWatch/time.Second))) * time.Second
 	}
 	if !q.readRevision(options.ResourceVersion) || options.Continue != "" {
 		return false
@@ -184,5 +193,8 @@ func (q *query) startAt(options *metainternal.ListOptions) (understood bool) {
 	return true
 }
 
-// resumable reports whether the client expects its watch to end, and will watch again.
-func (q *query) resumable() bool { return q.timeout > 0 }
+// resumable reports whether the client watches as an informer does, and so resumes when its
+// watch ends early.
+func (q *query) resumable() bool { return q.timeout > 0 && q.bookmarks }
+
+func (q *query) selectsAll() bool { return q.selector.Labels.Empty() && q.selector.Fields.Empty() }

@@ -25,11 +25,11 @@ const (
 var meanings = map[exchange.Reason]string{
 	exchange.Mirrored: "answered from memory, if the apiserver allows the caller this request",
 	byCaller:          "forwarded: the caller is anonymous, impersonates or has break-glass",
-	byResource:        "forwarded: Secrets and aggregated APIs are never mirrored",
+	byResource:        "forwarded: Secrets, Events and aggregated APIs are never mirrored",
 	byRoute:           "forwarded: the policy routes it to another group of apiservers",
 	byFormat:          "forwarded: only compact JSON and protobuf are mirrored, and no tables or WebSockets",
 	byParameter:       "forwarded: the mirror does not know all of its path and parameters",
-	bySelector:        "forwarded: the mirror does not keep a field that it selects by",
+	bySelector:        "forwarded: its selectors are too long, or name a field that the mirror does not keep",
 	noCopy:            "forwarded: no copy of the resource is open in its version and encoding",
 	alone:             "forwarded: while few ask for the latest state in this way, the apiserver is quicker",
 	unauthorized:      "forwarded: the apiserver did not confirm the caller and allow this request",

@@ -10,11 +10,10 @@ import (
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
 	"seawall.dev/seawall/proxy/internal/mirror/follow"
-	"seawall.dev/seawall/proxy/internal/mirror/store"
 	"seawall.dev/seawall/proxy/internal/mirror/wire"
-	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 )
 
 // servedHeader marks an answer from memory.
@@ -36,66 +35,13 @@ type reply struct {
 	out     *pacedWriter
 }
 
-// A selection is what a load returns.
-type selection struct {
-	revision int64
-	objects  []*wire.Object
-	// bytes is their size as items, and left the number of candidates for later pages.
-	bytes int
-	left  int64
-}
-
-// selectSeated waits for a seat if the selection is large, and then takes it anew, so that
-// a request holds no objects while it waits.
-func (r *reply) selectSeated() (_ selection, seat *fairqueue.Seat, why exchange.Reason) {
-	picked, why := r.selectNow()
-	if why != "" || picked.bytes < largeAnswer {
-		return picked, nil, why
-	}
-	seat, refusal := r.egress.admit(r.req)
-	if refusal != nil {
-		refusal.Write(r.w, r.req)
-		return selection{}, nil, refused
-	}
-	picked, why = r.selectNow()
-	return picked, seat, why
-}
-
-func (r *reply) selectNow() (picked selection, why exchange.Reason) {
-	r.egress.compute(r.req, func() {
-		var state store.Snapshot
-		if state, why = r.state(); why != "" {
-			return
-		}
-		picked.revision = state.Revision
-		picked.objects, picked.left = state.Select(r.selector, r.from, r.limit)
-		for _, o := range picked.objects {
-			picked.bytes += r.form.ItemSize(o)
-		}
-	})
-	return picked, why
-}
-
-func (r *reply) state() (store.Snapshot, exchange.Reason) {
-	state := r.copy.Store.Latest()
-	held := state.Revision >= r.revision
-	if r.freshness == exact {
-		state, held = r.copy.Store.At(r.revision)
-	}
-	if !held {
-		return state, noRevision
-	}
-	return state, ""
-}
-
 // begin makes the last checks, since the waits may have outlasted the apiserver's word or
 // met a block. If they pass it sends the headers, and end must follow.
 func (r *reply) begin(header http.Header) exchange.Reason {
 	req := r.req
 	r.caller = r.config.Allowed(req)
 	if refusal := r.config.Recheck(req); refusal != nil {
-		refusal.Write(r.w, req)
-		return refused
+		return r.refuse(refusal)
 	}
 	r.auditID = cmp.Or(exchange.Clip(req.Header.Get("Audit-Id")), string(uuid.NewUUID()))
 	switch {
@@ -125,6 +71,11 @@ func (r *reply) begin(header http.Header) exchange.Reason {
 	return ""
 }
 
+func (r *reply) refuse(refusal *status.Refusal) exchange.Reason {
+	refusal.Write(r.w, r.req)
+	return refused
+}
+
 // isFreshEnough is false also for a copy that has been dropped since its proof.
 func isFreshEnough(c *follow.Copy, req *exchange.Request) bool {
 	return c.Proved().After(req.Arrived.Add(-mostStale))
@@ -142,6 +93,8 @@ func (r *reply) end() {
 // send gives write a buffer, and passes all of it on. An answer that breaks off is reset, so
 // that it cannot look whole.
 func (r *reply) send(write func(*bufio.Writer) error) {
+	r.out.awaitTurn() // first, or a crowd that is woken together would hold a buffer each
+	defer r.out.endTurn()
 	buffer := buffers.Get().(*bufio.Writer)
 	buffer.Reset(r.out)
 	defer func() {

@@ -17,9 +17,10 @@ import (
 )
 
 const (
-	// As at the apiserver, a watch with no timeout lasts between this and twice as long.
-	usualWatch       = 30 * time.Minute
-	bookmarkInterval = time.Minute
+	// As at the apiserver, a watch with no timeout lasts between these two. None lasts longer,
+	// since it is authorized only once and outlives the apiserver's restarts.
+	usualWatch, longestWatch = 30 * time.Minute, time.Hour
+	bookmarkInterval         = time.Minute
 	// A watch is ended once its copy is so far behind, since another replica may do better.
 	// That is long enough for an apiserver to restart.
 	mostStaleWatch = 2 * time.Minute
@@ -37,10 +38,8 @@ func (r *reply) serveWatch() exchange.Reason {
 	defer r.end()
 	defer cursor.Close()
 	defer r.entry.Watching(r.resumable())()
-	if r.relay(cursor, timeout.C) {
-		// With it, a client whose selector has matched nothing for long can still resume.
-		r.sendBookmark(cursor)
-	}
+	r.relay(cursor, timeout.C)
+	r.sendBookmark(cursor) // with it, a client whose selector has matched nothing for long can still resume
 	select {
 	case <-time.After(shortestWatch - time.Since(r.req.Arrived)):
 	case <-timeout.C:
@@ -58,7 +57,7 @@ func (r *reply) openWatch() (*store.Cursor, exchange.Reason) {
 			return nil, why
 		}
 	}
-	cursor := r.copy.Store.Watch(r.selector, replay.revision)
+	cursor := r.copy.Store.Watch(r.selector, replay.revision, r.class())
 	if cursor == nil {
 		return nil, noRevision
 	}
@@ -77,6 +76,14 @@ func (r *reply) openWatch() (*store.Cursor, exchange.Reason) {
 	r.sendReplay(replay)
 	sent = true
 	return cursor, ""
+}
+
+// class names the watchers that gather events together, so that no fleet slows the scheduler's.
+func (r *reply) class() string {
+	if r.req.CallerLevel <= exchange.ControlPlane {
+		return "of " + r.req.Client.Workload
+	}
+	return r.req.CallerLevel.String()
 }
 
 // sendReplay gives up on a client that is so slow that it alone keeps old objects alive.
@@ -98,28 +105,27 @@ func (r *reply) sendReplay(replay selection) {
 	r.out.flush()
 }
 
-// relay sends events until the watch is to end, and reports whether its position is still good.
-func (r *reply) relay(cursor *store.Cursor, timeout <-chan time.Time) (resumable bool) {
+// relay sends events until the watch is to end.
+func (r *reply) relay(cursor *store.Cursor, timeout <-chan time.Time) {
 	bookmarks := time.NewTicker(bookmarkInterval)
 	defer bookmarks.Stop()
 	for {
 		more, err := r.sendEvents(cursor)
 		if err != nil {
-			return false
+			return
 		}
 		select {
 		case <-more:
 		case <-bookmarks.C:
-			if _, err := r.sendEvents(cursor); err != nil || time.Since(r.copy.Proved()) > mostStaleWatch {
-				return false
+			if time.Since(r.copy.Proved()) > mostStaleWatch {
+				return
 			}
 			r.sendBookmark(cursor)
 			r.entry.Used(copies.MemberOf(r.req))
 		case <-timeout:
-			_, err := r.sendEvents(cursor)
-			return err == nil
+			return
 		case <-r.req.Context().Done():
-			return true
+			return
 		}
 	}
 }

@@ -32,15 +32,8 @@ func (c *Cache) Allows(caller *exchange.Caller, req *exchange.Request) bool {
 	if c.memory.deleted(caller.User.UID) {
 		return false
 	}
-	q := accessQuestion(specOf(caller, req))
-	a := c.memory.answer(q.key, c.memory.ttl())
-	if a == nil {
-		ctx, cancel := c.detach(req.Context())
-		defer cancel()
-		c.askOwn(req.WithContext(ctx), pool.ClaimOf(req), q.key, q.basis(), &q.access.Spec)
-		a = c.memory.answer(q.key, c.memory.ttl())
-	}
-	return a != nil && a.access.Allowed
+	allowed, _ := c.decide(req, specOf(caller, req), c.memory.ttl())
+	return allowed
 }
 
 // Authorizes asks the apiserver, now, whether the caller of req may make it.
