@@ -26,7 +26,7 @@ import (
 )
 
 // eagerMirror has the mirror take even a few clients' consistent reads.
-const eagerMirror = "storms: {minCostPerSecond: 10us, minClients: 1000}"
+const eagerMirror = "storms: {minCostPerSecond: 1ms, minClients: 1000}"
 
 func startMirror(t *testing.T, cp *controlplane.ControlPlane, opts controlplane.SeawallOptions, openCopies int) *controlplane.Seawall {
 	t.Helper()

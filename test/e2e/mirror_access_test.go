@@ -114,7 +114,7 @@ func (s mirrorSite) testNeverServed(t *testing.T) {
 	for _, verb := range []string{"list", "watch"} {
 		grant(t, s.cp, controlplane.SeawallUser, authorizationv1.ResourceAttributes{Verb: verb, Resource: "secrets"})
 	}
-	newCLI(s.seawall).apply(t, "storms: {minCostPerSecond: 10us, minClients: 2}")
+	newCLI(s.seawall).apply(t, "storms: {minCostPerSecond: 1ms, minClients: 2}")
 	for range 10 {
 		admin := connect(t, s.seawall.Endpoint, s.cp.Admin)
 		for _, resource := range []string{"secrets", "configmaps", "services"} {
@@ -147,7 +147,7 @@ func (s mirrorSite) testRulesAndBlocks(t *testing.T) {
 	operator.apply(t, fmt.Sprintf("rules: [{name: none, match: {serviceAccounts: [%q]}, deny: {}}]", reader.target()))
 	check(t, c.do(t, get(recentPods)).isRefusal(http.StatusForbidden))
 	operator.apply(t, "rules: []")
-	operator.run(t, "block serviceaccount "+reader.target())
+	operator.run(t, "block serviceaccount "+reader.target()+" --reason testing")
 	watching.awaitCleanEnd(t)
 	check(t, c.do(t, get(recentPods)).isRefusal(http.StatusTooManyRequests))
 }

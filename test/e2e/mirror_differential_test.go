@@ -149,6 +149,12 @@ func (d *differential) compareLists(ctx context.Context, random *rand.Rand) erro
 	asked := pick(random, []string{}, []string{}, []string{"resourceVersion", "0"}, []string{"resourceVersion", written},
 		[]string{"resourceVersion", written, "resourceVersionMatch", "NotOlderThan"}, []string{"resourceVersion", written, "resourceVersionMatch", "Exact"})
 	r := q.request(append(asked, "limit", limit)...)
+	if len(asked) == 0 { // so that it is not alone
+		for range 3 {
+			_, _ = d.proxied.try(ctx, r)
+		}
+		acknowledged = d.churn.acknowledged.Load()
+	}
 	body, list, err := d.list(ctx, d.proxied, r)
 	if err != nil {
 		return err

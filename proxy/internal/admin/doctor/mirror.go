@@ -142,7 +142,7 @@ func (lacks reviewer) reviewOne(ctx context.Context, c *candidate) (err error) {
 	}
 	c.lacking, err = lacks(ctx, permissionsOn(c.resource, "", "list", "watch")...)
 	if err == nil && c.lacking == nil && !follow.BuiltIn(c.resource.GroupVersion()) {
-		c.lackingDefinition, err = lacks(ctx, permissionsOn(follow.Definitions, c.String(), "get", "list", "watch")...)
+		c.lackingDefinition, err = lacks(ctx, permissionsOn(follow.Definitions, c.String(), "list", "watch")...)
 	}
 	return err
 }
