@@ -44,14 +44,14 @@ generate: .tools/buf ## Generate Go code from the protos, and the references of 
 	cd proto && ../.tools/buf generate
 	SEAWALL_UPDATE_DOCS=1 $(REFERENCES)
 
-demo: tools build bin/seawall-bench ## Run a LIST storm, directly and through seawall
-	@$(BENCH) list-storm $(ARGS)
+demo: tools build bin/seawall-bench ## Run a LIST storm directly, with tuned APF and through seawall's mirror
+	@$(BENCH) list-storm --variant=gzip --routes=direct,one-seat,mirror --baseline=3s $(ARGS)
 
 bench: ARGS ?= all
 bench: tools $(if $(filter-out all,$(firstword $(ARGS))),,.tools/haproxy) build bin/seawall-bench ## Measure seawall beside its peers, or run one scenario, as in ARGS=fairness
 	@$(BENCH) $(ARGS)
 
-up: tools build bin/seawall-bench ## Leave a control plane and seawall running until Ctrl-C
+up: tools build bin/seawall-bench ## Leave a control plane and seawall, with its mirror, running until Ctrl-C
 	@$(BENCH) up $(ARGS)
 
 clean: ## Remove built programs and archives, installed tools, and the files of "make up" and "make bench"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -26,6 +27,31 @@ func (c *Client) NodeInformers(node string) (services, pods cache.SharedInformer
 	}
 	return informer("services", &corev1.Service{}, fields.Everything()),
 		informer("pods", &corev1.Pod{}, fields.OneTermEqualSelector("spec.nodeName", node))
+}
+
+// Stubs stand in for pods in informers' stores, so that hundreds of informers fit
+// in one process. The zero value is ready for concurrent use.
+type Stubs struct{ byVersion sync.Map }
+
+func (s *Stubs) replace(object any) (any, error) {
+	pod, whole := object.(*corev1.Pod)
+	if !whole {
+		return object, nil
+	}
+	stub, known := s.byVersion.Load(pod.ResourceVersion)
+	if !known {
+		stub = &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, ResourceVersion: pod.ResourceVersion}}
+		s.byVersion.Store(pod.ResourceVersion, stub)
+	}
+	return stub, nil
+}
+
+// AllPodsInformer returns client-go's own informer, with its defaults. It decodes
+// every pod, and then keeps only a stub.
+func (c *Client) AllPodsInformer(stubs *Stubs) (cache.SharedInformer, error) {
+	source := cache.NewListWatchFromClient(c.api.CoreV1().RESTClient(), "pods", metav1.NamespaceAll, fields.Everything())
+	informer := cache.NewSharedInformer(source, &corev1.Pod{}, 0)
+	return informer, informer.SetTransform(stubs.replace)
 }
 
 // A Collection is all objects of one kind that a field selector matches.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"sync"
 	"time"
@@ -29,23 +30,39 @@ type List struct {
 	Protobuf, Gzip bool
 	// Streaming says that Path is a watch, to be closed at its closing bookmark.
 	Streaming bool
+	// Paged says that Path has a limit, and that the answer is JSON.
+	Paged bool
 }
 
 // A Download describes the requests behind one LIST.
 type Download struct {
 	Attempts int
-	Bytes    int64 // of the last attempt, as they were sent
+	Bytes    int64 // of each page's last attempt, as they were sent
+	// Mirrored says that seawall answered every page from memory.
+	Mirrored bool
 }
 
 // List retries as client-go does: up to ten times, after a 429 or 5xx that
-// carries Retry-After. It neither decodes nor decompresses, so that hundreds of
+// carries Retry-After. It decodes and decompresses no objects, so that hundreds of
 // clients cost the machine little.
 func (c *Client) List(ctx context.Context, list List) (Download, error) {
+	all, first := Download{Mirrored: true}, list.Path
+	for {
+		got, attempts, err := c.fetchWithRetries(ctx, list)
+		all = Download{all.Attempts + attempts, all.Bytes + got.bytes, all.Mirrored && got.mirrored}
+		if err != nil || got.next == "" {
+			return all, err
+		}
+		list.Path = first + "&continue=" + url.QueryEscape(got.next)
+	}
+}
+
+func (c *Client) fetchWithRetries(ctx context.Context, list List) (_ page, attempts int, _ error) {
 	for attempt := 1; ; attempt++ {
-		size, err := c.ListOnce(ctx, list)
+		got, err := c.fetch(ctx, list)
 		refused, ok := errors.AsType[*refusal](err)
 		if !ok || !refused.retriable || attempt > maxRetries || !sleepUntil(ctx, time.Now().Add(refused.retryAfter)) {
-			return Download{Attempts: attempt, Bytes: size}, err
+			return got, attempt, err
 		}
 	}
 }
@@ -74,9 +91,14 @@ func newRefusal(resp *http.Response) *refusal {
 
 // ListOnce does not retry, so that every refusal is seen. It returns the size of the answer.
 func (c *Client) ListOnce(ctx context.Context, list List) (int64, error) {
+	got, err := c.fetch(ctx, list)
+	return got.bytes, err
+}
+
+func (c *Client) fetch(ctx context.Context, list List) (got page, _ error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+list.Path, nil)
 	if err != nil {
-		return 0, err
+		return got, err
 	}
 	req.Header.Set("Accept", runtime.ContentTypeJSON)
 	if list.Protobuf {
@@ -89,18 +111,22 @@ func (c *Client) ListOnce(ctx context.Context, list List) (int64, error) {
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return 0, err
+		return got, err
 	}
 	defer resp.Body.Close()
 	switch {
 	case resp.StatusCode != http.StatusOK:
 		_, _ = io.Copy(io.Discard, resp.Body) // the status says enough
-		return 0, newRefusal(resp)
+		return got, newRefusal(resp)
 	case list.Streaming:
-		return discardUntilBookmark(resp.Body)
+		got.bytes, err = discardUntilBookmark(resp.Body)
+	case list.Paged:
+		got, err = discardPage(resp.Body, resp.Header.Get("Content-Encoding") == "gzip")
 	default:
-		return io.Copy(io.Discard, resp.Body)
+		got.bytes, err = io.Copy(io.Discard, resp.Body)
 	}
+	got.mirrored = resp.Header.Get("Seawall-Mirror") == "served"
+	return got, err
 }
 
 var scanBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}

@@ -1,27 +1,24 @@
 package load
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"encoding/binary"
+	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
-	"slices"
-	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// modifiedPrefix begins a protobuf watch event of that type: field 1, of 8 bytes.
-var modifiedPrefix = []byte("\x0a\x08MODIFIED")
+// shortestWatchSeconds is an informer's, which picks up to twice as many.
+const shortestWatchSeconds = 300
 
-// OpenWatch returns the events of a collection after version, as protobuf.
+// OpenWatch asks as an informer does for the events of a collection after version,
+// and returns them as protobuf.
 func (c *Client) OpenWatch(ctx context.Context, path, version string) (io.ReadCloser, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+path+"?watch=true&allowWatchBookmarks=true&resourceVersion="+version, nil)
+	target := fmt.Sprintf("%s%s?watch=true&allowWatchBookmarks=true&timeoutSeconds=%d&resourceVersion=%s",
+		c.url, path, shortestWatchSeconds+rand.IntN(shortestWatchSeconds), version)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, target, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -35,40 +32,4 @@ func (c *Client) OpenWatch(ctx context.Context, path, version string) (io.ReadCl
 		return nil, newRefusal(resp)
 	}
 	return resp.Body, nil
-}
-
-// CountChanges reads protobuf events until they end, however that happens, and
-// counts the modifications. It decodes only the last, to return the version to
-// resume from, which is empty if there was none.
-func CountChanges(events io.Reader, changes *atomic.Int64) (version string) {
-	frames := bufio.NewReaderSize(events, 16<<10)
-	var header [4]byte
-	var frame, last []byte
-	for {
-		if _, err := io.ReadFull(frames, header[:]); err != nil {
-			return versionOf(last)
-		}
-		size := int(binary.BigEndian.Uint32(header[:]))
-		frame = slices.Grow(frame[:0], size)[:size]
-		if _, err := io.ReadFull(frames, frame); err != nil {
-			return versionOf(last)
-		}
-		if bytes.HasPrefix(frame, modifiedPrefix) {
-			changes.Add(1)
-			frame, last = last, frame
-		}
-	}
-}
-
-func versionOf(frame []byte) string {
-	var event metav1.WatchEvent
-	if event.Unmarshal(frame) != nil {
-		return ""
-	}
-	object, err := runtime.Decode(scheme.Codecs.UniversalDeserializer(), event.Object.Raw)
-	if err != nil {
-		return ""
-	}
-	version, _ := meta.NewAccessor().ResourceVersion(object) // empty on an error
-	return version
 }

@@ -38,8 +38,10 @@ type apfTuning struct {
 var tunedPlans = []routePlan{
 	{name: "tuned APF, no queue", tuning: &apfTuning{}},
 	{name: "tuned APF, queue", tuning: &apfTuning{queueLength: culpritQueueLength}},
-	{name: "tuned APF, one seat", tuning: &oneSeatTuning},
+	oneSeatPlan,
 }
+
+var oneSeatPlan = routePlan{name: "tuned APF, one seat", tuning: &oneSeatTuning}
 
 // oneSeatTuning is the kindest to the leases.
 var oneSeatTuning = apfTuning{queueLength: culpritQueueLength, oneSeat: true}

@@ -10,7 +10,7 @@ import (
 	"seawall.dev/seawall/bench/load"
 )
 
-// A StormRun is one plain LIST storm on one route.
+// A StormRun is one LIST storm on one route.
 type StormRun struct {
 	Route string
 	Began time.Time
@@ -21,13 +21,17 @@ type StormRun struct {
 	Leaders                            []LeaderOutcome
 }
 
-// Compare repeats the plain storm directly, with tuned APF and through seawall, and
-// returns the runs of each route. Every round starts with another route.
+// Compare repeats the gzip storm directly, with tuned APF, and through seawall with its
+// mirror and without. It returns the runs of each route, in that order. Every round starts
+// with another route.
 func (s ListStorm) Compare(ctx context.Context, out io.Writer, rounds int) ([][]StormRun, error) {
-	plans := []routePlan{{name: "Direct"}, {name: "Tuned APF", tuning: &oneSeatTuning}, {name: "Seawall", viaSeawall: true}}
+	plans := []routePlan{
+		{name: "Direct"}, {name: "Tuned APF", tuning: &oneSeatTuning},
+		{name: "Seawall", viaSeawall: true, seawallFlags: mirrorPlan.seawallFlags}, {name: "Seawall without the mirror", viaSeawall: true},
+	}
 	routes := make([][]StormRun, len(plans))
 	return routes, s.inLab(ctx, out, "", func(l *lab) error {
-		who, agents, err := s.seed(ctx, l, variants[:1])
+		who, agents, err := s.seed(ctx, l, []variant{gzipVariant})
 		if err != nil {
 			return err
 		}
@@ -39,7 +43,7 @@ func (s ListStorm) Compare(ctx context.Context, out io.Writer, rounds int) ([][]
 				return err
 			}
 			if err := l.onRoute(ctx, plans[i], func(via route) error {
-				result, err := s.storm(ctx, l, via, variants[0], who, agents[variants[0].credentials])
+				result, err := s.storm(ctx, l, via, gzipVariant, who, agents[gzipVariant.credentials])
 				if err == nil {
 					routes[i] = append(routes[i], result.asRun())
 				}

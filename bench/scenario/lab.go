@@ -29,6 +29,7 @@ const (
 const (
 	shareNodeReviews = "--share-node-reviews"
 	shareLists       = "--share-lists"
+	mirrorAuto       = "--mirror=auto"
 )
 
 // Setup is what every scenario starts from.
@@ -45,14 +46,15 @@ type Setup struct {
 // A lab is a seeded control plane. No seawall runs until a scenario needs one,
 // so that it adds nothing to a direct run.
 type lab struct {
-	cp           *controlplane.ControlPlane
-	cluster      *seed.Cluster
-	seawall      *controlplane.Seawall // set by startSeawall
-	seawallFlags []string
-	hasty        bool
-	out          io.Writer
-	progress     *report.Progress
-	backends     []*seed.Backend // closed with the lab
+	cp            *controlplane.ControlPlane
+	cluster       *seed.Cluster
+	seawall       *controlplane.Seawall // set by startSeawall
+	seawallFlags  []string
+	hasty         bool
+	mirrorGranted bool
+	out           io.Writer
+	progress      *report.Progress
+	backends      []*seed.Backend // closed with the lab
 }
 
 // inLab runs experiment and then stops every server. An empty dir is temporary.
@@ -96,9 +98,21 @@ func (l *lab) startSeawall(ctx context.Context) (err error) {
 }
 
 func (l *lab) freshSeawall(ctx context.Context, flags ...string) (*controlplane.Seawall, error) {
+	if err := l.grantFor(ctx, flags); err != nil {
+		return nil, err
+	}
 	flags = slices.Concat(flags, l.seawallFlags)
 	l.progress.Step(strings.Join(append([]string{"Starting seawall"}, flags...), " "))
 	return l.cp.StartSeawall(ctx, controlplane.SeawallOptions{Flags: flags})
+}
+
+// grantFor gives seawall the further permissions that its flags need.
+func (l *lab) grantFor(ctx context.Context, flags []string) error {
+	if l.mirrorGranted || !slices.Contains(flags, mirrorAuto) {
+		return nil
+	}
+	l.mirrorGranted = true
+	return l.cp.GrantMirror(ctx)
 }
 
 // A route is one way to the apiserver.

@@ -20,8 +20,8 @@ import (
 const healthySlowdown = 5
 
 // ListStorm has an agent on every node list all pods again and again, beside
-// the probes. A LIST fails when its agent's next turn is due, so an agent never
-// has two open.
+// the probes. A LIST fails when its agent's next turn is due, but no sooner than
+// a probe would.
 type ListStorm struct {
 	Setup
 	Pods, Replicas               int
@@ -34,6 +34,7 @@ type listResult struct {
 	lists load.Summary
 	// servedInTime leaves out the LISTs that finished after the storm's duration.
 	servedInTime, attempts int
+	mirrored               int
 	servedBytes            int64
 }
 
@@ -42,7 +43,7 @@ func (r listResult) served() int { return r.lists.Served() }
 // Run prints a table for each variant, and fails if a probe failed through seawall.
 func (s ListStorm) Run(ctx context.Context, out io.Writer) error {
 	return s.inLab(ctx, out, "", func(l *lab) error {
-		chosen := variantsNamed(s.Variants)
+		chosen := variantsNamed(variants, s.Variants)
 		who, agents, err := s.seed(ctx, l, chosen)
 		if err != nil {
 			return err
@@ -50,7 +51,7 @@ func (s ListStorm) Run(ctx context.Context, out io.Writer) error {
 		var problems []error
 		for _, v := range chosen {
 			plans := withReplicas(v.plans(s.Routes), s.Replicas)
-			if v.credentials == mastersCertificate && slices.Contains(s.Routes, "tuned") {
+			if v.credentials == mastersCertificate && (slices.Contains(s.Routes, "tuned") || slices.Contains(s.Routes, "one-seat")) {
 				l.progress.Step("Skipping tuned APF, which cannot reach system:masters")
 			}
 			if len(plans) == 0 {
@@ -88,7 +89,8 @@ func (l *lab) seedPods(ctx context.Context, count int) error {
 }
 
 func (s ListStorm) storm(ctx context.Context, l *lab, via route, v variant, who stormProbers, ids []controlplane.Identity) (listResult, error) {
-	limit := s.Duration + s.Interval
+	timeout := max(s.Interval, load.Timeout)
+	limit := s.Duration + timeout
 	probes, agents, err := l.connectStorm(ctx, via, who, ids, s.Baseline+limit)
 	if err != nil {
 		return listResult{}, err
@@ -96,20 +98,23 @@ func (s ListStorm) storm(ctx context.Context, l *lab, via route, v variant, who 
 	defer probes.close()
 
 	var (
-		lists                               load.Recorder
-		servedInTime, attempts, servedBytes atomic.Int64
+		lists                                         load.Recorder
+		servedInTime, mirrored, attempts, servedBytes atomic.Int64
 	)
 	schedule := load.Schedule{Clients: len(agents), Every: s.Interval, For: s.Duration, Synchronized: v.synchronized}
 	run := func() {
 		end := time.Now().Add(s.Duration)
 		schedule.Run(ctx, func(turn load.Turn) {
-			lists.MeasureWithin(ctx, turn.Due, s.Interval, func(ctx context.Context) error {
-				download, err := agents[turn.Client].List(ctx, v.list)
+			lists.MeasureWithin(ctx, turn.Due, timeout, func(ctx context.Context) error {
+				download, err := agents[turn.Client].List(ctx, v.listOf(l.cluster.Nodes[turn.Client]))
 				attempts.Add(int64(download.Attempts))
 				if err != nil {
 					return err
 				}
 				servedBytes.Add(download.Bytes)
+				if download.Mirrored {
+					mirrored.Add(1)
+				}
 				if time.Now().Before(end) {
 					servedInTime.Add(1)
 				}
@@ -119,8 +124,8 @@ func (s ListStorm) storm(ctx context.Context, l *lab, via route, v variant, who 
 		pause(ctx, time.Until(end))
 	}
 	t, err := l.runTrial(ctx, via, probes, s.Baseline, disturbance{
-		title: fmt.Sprintf("LIST storm (%s), %s: %s agents each list all pods every %s, for %s",
-			v.name, via.name, report.Count(len(agents)), s.Interval, s.Duration),
+		title: fmt.Sprintf("LIST storm (%s), %s: %s agents each list %s every %s, for %s",
+			v.name, via.name, report.Count(len(agents)), v.subject(), s.Interval, s.Duration),
 		limit: limit,
 		run:   run,
 		status: func() string {
@@ -128,7 +133,7 @@ func (s ListStorm) storm(ctx context.Context, l *lab, via route, v variant, who 
 		},
 	})
 	return listResult{
-		trial: t, lists: lists.Summary(),
+		trial: t, lists: lists.Summary(), mirrored: int(mirrored.Load()),
 		servedInTime: int(servedInTime.Load()), attempts: int(attempts.Load()), servedBytes: servedBytes.Load(),
 	}, err
 }
@@ -137,6 +142,9 @@ func (s ListStorm) print(out io.Writer, v variant, runs []listResult) {
 	fmt.Fprintf(out, "\nLIST storm: %s\n", v.name)
 	trialTable(runs, func(row func(string, func(listResult) string)) {
 		row("Storm: LISTs served", func(r listResult) string { return report.Share(r.served(), r.lists.Sent) })
+		if slices.Contains(s.Routes, "mirror") {
+			row("Storm: served from memory", func(r listResult) string { return report.Count(r.mirrored) })
+		}
 		row(fmt.Sprintf("Storm: served within its %s", s.Duration), func(r listResult) string { return report.Count(r.servedInTime) })
 		row("Storm: LISTs failed", func(r listResult) string { return report.Failures(r.lists) })
 		row("Storm: requests, with retries", func(r listResult) string { return report.Count(r.attempts) })

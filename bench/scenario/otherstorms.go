@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"seawall.dev/seawall/bench/load"
@@ -45,8 +44,9 @@ type stormStage struct {
 
 	requests load.Recorder
 	// Only a storm of watches has these.
-	changes   load.Recorder
-	delivered atomic.Int64
+	changes  load.Recorder
+	watchers *watchers
+	stamps   stampSet // of the changes that were served
 }
 
 // A stormCast is the identities that all the storms share.
@@ -59,12 +59,11 @@ type stormCast struct {
 type otherResult struct {
 	trial
 	requests, changes load.Summary
-	// Each change that was served is due to every agent.
-	delivered, due int
+	events            Deliveries
 }
 
 func (s OtherStorms) kinds() []otherStorm {
-	return []otherStorm{s.getStorm("get", s.GetInterval), s.getStorm("get-fast", s.FastGetInterval), s.writeStorm(), s.watchStorm()}
+	return []otherStorm{s.getStorm("get", s.GetInterval), s.getStorm("get-fast", s.FastGetInterval), s.writeStorm(), s.watchStorm(deliveryGrace, nil)}
 }
 
 // OtherStormNames returns the values of OtherStorms.Storms.
@@ -74,6 +73,9 @@ func OtherStormNames() (names []string) {
 	}
 	return names
 }
+
+// OtherStormRouteNames returns the values of OtherStorms.Routes.
+func OtherStormRouteNames() []string { return append(PlainRouteNames(), "mirror") }
 
 func (s OtherStorms) chosen() []otherStorm {
 	return slices.DeleteFunc(s.kinds(), func(kind otherStorm) bool { return !slices.Contains(s.Storms, kind.name) })
@@ -183,8 +185,10 @@ func (s OtherStorms) storm(ctx context.Context, l *lab, via route, kind otherSto
 		},
 		status: func() string { return "its requests failed: " + report.Failures(stage.requests.Summary()) },
 	})
-	result := otherResult{trial: t, requests: stage.requests.Summary(), changes: stage.changes.Summary(), delivered: int(stage.delivered.Load())}
-	result.due = result.changes.Served() * len(stage.fleet)
+	result := otherResult{trial: t, requests: stage.requests.Summary(), changes: stage.changes.Summary()}
+	if stage.watchers != nil {
+		result.events = stage.watchers.deliveries(stage.stamps.all())
+	}
 	l.showFailures("request of the storm", result.requests)
 	l.showFailures("change of a pod", result.changes)
 	return result, err
@@ -198,7 +202,8 @@ func printOtherStorm(out io.Writer, kind otherStorm, runs []otherResult) {
 		if runs[0].changes.Sent > 0 {
 			row("Storm: changes of pods failed", func(r otherResult) string { return report.Failures(r.changes) })
 			row("Storm: latency of a change, p50 / p99", func(r otherResult) string { return report.Latency(r.changes) })
-			row("Storm: events delivered", func(r otherResult) string { return report.Share(r.delivered, r.due) })
+			row("Storm: events delivered", func(r otherResult) string { return report.Share(r.events.Due-r.events.Lost, r.events.Due) })
+			row("Storm: events delivered twice", func(r otherResult) string { return report.Count(r.events.Duplicated) })
 		}
 		row("Storm: named after", otherResult.formatNamedAfter)
 	}).Print(out)

@@ -48,6 +48,9 @@ func (l *lab) onReplicas(ctx context.Context, plan routePlan, run func(route) er
 }
 
 func (l *lab) startReplica(ctx context.Context, etcd *controlplane.ReplicaEtcd, plan routePlan) (*controlplane.Seawall, error) {
+	if err := l.grantFor(ctx, plan.seawallFlags); err != nil {
+		return nil, err
+	}
 	return l.cp.StartSeawall(ctx, controlplane.SeawallOptions{Flags: slices.Concat(etcd.SeawallFlags, plan.seawallFlags, l.seawallFlags)})
 }
 

@@ -27,6 +27,7 @@ type routePlan struct {
 var (
 	stockPlan   = routePlan{name: direct}
 	seawallPlan = routePlan{name: throughSeawall, viaSeawall: true}
+	mirrorPlan  = seawallPlanWith(mirrorAuto)
 )
 
 // PlainRouteNames returns the routes of a scenario that compares only these two.
@@ -38,6 +39,9 @@ func plainPlans(routes []string) (plans []routePlan) {
 	}
 	if slices.Contains(routes, "seawall") {
 		plans = append(plans, seawallPlan)
+	}
+	if slices.Contains(routes, "mirror") {
+		plans = append(plans, mirrorPlan)
 	}
 	return plans
 }

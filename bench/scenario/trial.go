@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"seawall.dev/seawall/bench/load"
@@ -24,8 +25,8 @@ type trial struct {
 	route     string
 	protected bool // by seawall
 	// Both begin with the node leases.
-	quiet, disturbed []probeResult
-	began            time.Time // the disturbance
+	quiet, disturbed  []probeResult
+	quietBegan, began time.Time // the baseline, and the disturbance
 	usage
 	storms stormRecord
 }
@@ -39,7 +40,7 @@ type probeResult struct {
 }
 
 func (l *lab) runTrial(ctx context.Context, via route, set *probeSet, baseline time.Duration, d disturbance) (t trial, err error) {
-	t = trial{route: via.name, protected: via.seawall != nil}
+	t = trial{route: via.name, protected: via.seawall != nil, quietBegan: time.Now()}
 	t.quiet = l.probeDuring(ctx, set, disturbance{
 		title:  fmt.Sprintf("Probes alone, %s, for %s", via.name, baseline),
 		limit:  baseline,
@@ -157,4 +158,10 @@ func judgeTrials[Run probed](runs []Run) error {
 		problems = append(problems, run.probes().judge())
 	}
 	return errors.Join(problems...)
+}
+
+func (l *lab) showFailedProbes(t trial) {
+	for _, probe := range slices.Concat(t.quiet, t.disturbed) {
+		l.showFailures("of "+probe.name, probe.Summary)
+	}
 }

@@ -16,7 +16,7 @@ import (
 	"seawall.dev/seawall/test/controlplane"
 )
 
-// Up leaves the review storm's set-up running, without the storm.
+// Up leaves the review storm's set-up running, with the mirror and without the storm.
 type Up struct{ Setup }
 
 // Run keeps its files in the checkout's .run directory until ctx ends.
@@ -37,7 +37,7 @@ func (u Up) Run(ctx context.Context, out io.Writer) (err error) {
 		if err != nil {
 			return err
 		}
-		if err := l.startSeawall(ctx); err != nil {
+		if l.seawall, err = l.freshSeawall(ctx, shareNodeReviews, mirrorAuto); err != nil {
 			return err
 		}
 		if err := l.invite(scrapers[0]); err != nil {

@@ -32,11 +32,34 @@ type variant struct {
 	list         load.List
 	credentials  credentials
 	synchronized bool
+	// ownNode has each agent ask only for the pods of its node.
+	ownNode bool
 }
+
+// listOf returns the request of the agent on a node.
+func (v variant) listOf(node string) load.List {
+	list := v.list
+	if v.ownNode {
+		list.Path += "?" + onNode(node)
+	}
+	return list
+}
+
+func onNode(node string) string { return "fieldSelector=spec.nodeName%3D" + node }
+
+func (v variant) subject() string {
+	if v.ownNode {
+		return "their own node's pods"
+	}
+	return "all pods"
+}
+
+// gzipVariant asks as client-go does by default.
+var gzipVariant = variant{name: "gzip", list: load.List{Path: allPodsPath, Gzip: true}}
 
 var variants = []variant{
 	{name: "plain", list: load.List{Path: allPodsPath}},
-	{name: "gzip", list: load.List{Path: allPodsPath, Gzip: true}},
+	gzipVariant,
 	{name: "protobuf", list: load.List{Path: allPodsPath, Protobuf: true}},
 	{name: "rv0", list: load.List{Path: allPodsPath + "?resourceVersion=0"}},
 	{name: "streaming", list: load.List{Path: allPodsPath + "?" + load.StreamingQuery, Streaming: true}},
@@ -46,7 +69,9 @@ var variants = []variant{
 }
 
 // VariantNames returns the values of ListStorm.Variants.
-func VariantNames() []string {
+func VariantNames() []string { return namesOf(variants) }
+
+func namesOf(variants []variant) []string {
 	names := make([]string, len(variants))
 	for i, v := range variants {
 		names[i] = v.name
@@ -54,22 +79,25 @@ func VariantNames() []string {
 	return names
 }
 
-func variantsNamed(names []string) []variant {
+func variantsNamed(variants []variant, names []string) []variant {
 	return slices.DeleteFunc(slices.Clone(variants), func(v variant) bool { return !slices.Contains(names, v.name) })
 }
 
 // RouteNames returns the values of ListStorm.Routes.
-func RouteNames() []string { return []string{"direct", "tuned", "seawall", "shared"} }
+func RouteNames() []string {
+	return []string{"direct", "tuned", "one-seat", "seawall", "shared", "mirror"}
+}
 
 func (v variant) plans(routes []string) []routePlan {
 	byName := map[string][]routePlan{
 		"direct":  {stockPlan},
 		"seawall": {seawallPlan},
 		"shared":  {seawallPlanWith(shareLists)},
+		"mirror":  {mirrorPlan},
 	}
 	// No FlowSchema can match system:masters before the one that exempts it.
 	if v.credentials != mastersCertificate {
-		byName["tuned"] = tunedPlans
+		byName["tuned"], byName["one-seat"] = tunedPlans, []routePlan{oneSeatPlan}
 	}
 	var plans []routePlan
 	for _, name := range RouteNames() {
@@ -77,7 +105,8 @@ func (v variant) plans(routes []string) []routePlan {
 			plans = append(plans, byName[name]...)
 		}
 	}
-	return plans
+	// The last of the tuned plans is the one with one seat.
+	return slices.CompactFunc(plans, func(a, b routePlan) bool { return a.name == b.name })
 }
 
 // seedAgents creates them all before the first run, so that every variant lists

@@ -1,16 +1,12 @@
 package scenario
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
@@ -22,8 +18,6 @@ const (
 	changerNamespace = "scaling"
 	changerWorkload  = "annotator"
 
-	// watchBackoff spreads the first watches, and comes before each later one.
-	watchBackoff = time.Second
 	// deliveryGrace is how long the last events may take to arrive.
 	deliveryGrace = time.Second
 )
@@ -33,12 +27,13 @@ func (l *lab) seedChanger(ctx context.Context) (controlplane.Identity, error) {
 }
 
 // watchStorm loads nothing: its watches start from the present. The writer is as
-// much to blame as the watchers, so its leader lease is probed too.
-func (s OtherStorms) watchStorm() otherStorm {
+// much to blame as the watchers, so its leader lease is probed too. observe, if
+// not nil, starts with the changes and runs beside them.
+func (s OtherStorms) watchStorm(grace time.Duration, observe func(changes *load.Recorder)) otherStorm {
 	return otherStorm{
 		name:        "watch",
 		description: fmt.Sprintf("%s agents each watch all pods, of which another workload then changes %s a second", report.Count(s.Nodes), report.Count(s.ChangeRate)),
-		overrun:     2*load.Timeout + deliveryGrace,
+		overrun:     2*load.Timeout + grace,
 		prepare: func(ctx context.Context, stage *stormStage) (func(), error) {
 			changer, err := stage.via.connect(ctx, []controlplane.Identity{stage.changer})
 			if err != nil {
@@ -48,59 +43,49 @@ func (s OtherStorms) watchStorm() otherStorm {
 			if err := stage.probes.addLeader(ctx, "The writer's leader leases", changer[0], changerNamespace, changerWorkload); err != nil {
 				return nil, err
 			}
-			present, err := stage.lab.cp.Client.CoreV1().Pods(changerNamespace).List(ctx, metav1.ListOptions{})
+			present, err := stage.lab.presentVersion(ctx)
 			if err != nil {
 				return nil, err
 			}
-			return func() { s.watchChanges(ctx, stage, changer[0], present.ResourceVersion) }, nil
+			return func() {
+				stage.watchers = startWatchers(ctx, stage.fleet, present, &stage.requests)
+				defer stage.watchers.stop()
+				// A watch that opened later would be sent all the changes so far at once.
+				awaitBriefly(ctx, load.Timeout, func() bool { return stage.requests.Summary().Served() >= len(stage.fleet) })
+
+				var observer sync.WaitGroup
+				defer observer.Wait()
+				if observe != nil {
+					observer.Go(func() { observe(&stage.changes) })
+				}
+				s.changePods(ctx, stage, changer[0])
+				served := stage.stamps.all()
+				awaitBriefly(ctx, grace, func() bool { return stage.watchers.haveAll(served) })
+			}, nil
 		},
 	}
 }
 
-func (s OtherStorms) watchChanges(ctx context.Context, stage *stormStage, changer *load.Client, version string) {
-	watching, stopWatching := context.WithCancel(ctx)
-	var watchers sync.WaitGroup
-	defer watchers.Wait()
-	defer stopWatching()
-	watchers.Go(func() {
-		load.Schedule{Clients: len(stage.fleet), Every: watchBackoff, For: watchBackoff}.Run(watching, func(turn load.Turn) {
-			stage.keepWatching(watching, stage.fleet[turn.Client], version)
-		})
-	})
-	// A watch that opened later would be sent all the changes so far at once.
-	awaitBriefly(ctx, load.Timeout, func() bool { return stage.requests.Summary().Served() >= len(stage.fleet) })
+// presentVersion returns the revision from which a watch of pods misses nothing.
+func (l *lab) presentVersion(ctx context.Context) (string, error) {
+	few, err := l.cp.Client.CoreV1().Pods(changerNamespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", err
+	}
+	return few.ResourceVersion, nil
+}
 
+func (s OtherStorms) changePods(ctx context.Context, stage *stormStage, changer *load.Client) {
 	load.Schedule{Clients: s.ChangeRate, Every: time.Second, For: s.Duration}.Run(ctx, func(turn load.Turn) {
-		stage.changes.Measure(ctx, turn.Due, func(ctx context.Context) error {
-			return changer.Write(ctx, load.Write{
-				Method:      http.MethodPatch,
-				Path:        stage.lab.cluster.PodPath((turn.Round*s.ChangeRate + turn.Client) % s.Pods),
-				ContentType: string(types.MergePatchType),
-				Body:        fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/checked":"%d"}}}`, turn.Due.UnixNano()),
-			})
-		})
+		path, stamp := stage.lab.cluster.PodPath((turn.Round*s.ChangeRate+turn.Client)%s.Pods), load.StampOf(turn.Due)
+		if stage.changes.Measure(ctx, turn.Due, func(ctx context.Context) error { return changer.Write(ctx, stamp.Patch(path)) }) {
+			stage.stamps.add(stamp)
+		}
 	})
-	due := int64(stage.changes.Summary().Served() * len(stage.fleet))
-	awaitBriefly(ctx, deliveryGrace, func() bool { return stage.delivered.Load() >= due })
 }
 
 func awaitBriefly(ctx context.Context, limit time.Duration, done func() bool) {
 	for end := time.Now().Add(limit); !done() && time.Now().Before(end) && ctx.Err() == nil; {
 		pause(ctx, 50*time.Millisecond)
-	}
-}
-
-// keepWatching resumes a watch that ends or is refused, as an informer does.
-func (stage *stormStage) keepWatching(ctx context.Context, agent *load.Client, version string) {
-	for ; ctx.Err() == nil; pause(ctx, watchBackoff) {
-		var events io.ReadCloser
-		// The watch must outlive the measurement of its opening, and so its context.
-		if stage.requests.Measure(ctx, time.Now(), func(context.Context) (err error) {
-			events, err = agent.OpenWatch(ctx, allPodsPath, version)
-			return err
-		}) {
-			version = cmp.Or(load.CountChanges(events, &stage.delivered), version)
-			events.Close()
-		}
 	}
 }

@@ -25,18 +25,26 @@ const (
 
 // Pods spreads count application pods over the nodes and twenty namespaces.
 func (c *Cluster) Pods(ctx context.Context, count int) error {
-	if err := c.createPods(ctx, count); err != nil {
+	if err := c.createPods(ctx, 0, count, c.Nodes); err != nil {
 		return fmt.Errorf("seed %d pods: %w", count, err)
 	}
 	return nil
 }
 
-func (c *Cluster) createPods(ctx context.Context, count int) error {
+// MorePods adds count application pods to those that exist, on the given nodes only.
+func (c *Cluster) MorePods(ctx context.Context, existing, count int, nodes []string) error {
+	if err := c.createPods(ctx, existing, count, nodes); err != nil {
+		return fmt.Errorf("seed %d more pods: %w", count, err)
+	}
+	return nil
+}
+
+func (c *Cluster) createPods(ctx context.Context, first, count int, nodes []string) error {
 	if err := c.createAppNamespaces(ctx); err != nil {
 		return err
 	}
 	// The apiserver adds defaults and managed fields, so ask it what room is left.
-	sample := c.appPod(0, 1)
+	sample := appPod(first, 1, nodes)
 	sample, err := c.cp.Client.CoreV1().Pods(sample.Namespace).Create(ctx, sample, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err != nil {
 		return err
@@ -46,7 +54,7 @@ func (c *Cluster) createPods(ctx context.Context, count int) error {
 		return err
 	}
 	return load.ForEach(ctx, count, func(ctx context.Context, i int) error {
-		pod := c.appPod(i, max(0, PodBytes-len(encoded)))
+		pod := appPod(first+i, max(0, PodBytes-len(encoded)), nodes)
 		_, err := c.cp.Client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
 		return err
 	})
@@ -54,7 +62,7 @@ func (c *Cluster) createPods(ctx context.Context, count int) error {
 
 // PodPath returns where the i-th application pod is.
 func (c *Cluster) PodPath(i int) string {
-	pod := c.appPod(i, 0)
+	pod := appPod(i, 0, c.Nodes)
 	return "/api/v1/namespaces/" + pod.Namespace + "/pods/" + pod.Name
 }
 
@@ -68,7 +76,7 @@ func appNamespace(app int) string { return fmt.Sprintf("team-%02d", app%appNames
 func appName(app int) string      { return fmt.Sprintf("app-%04d", app) }
 
 // appPod is the same for the same arguments, so that runs are comparable.
-func (c *Cluster) appPod(i, configBytes int) *corev1.Pod {
+func appPod(i, configBytes int, nodes []string) *corev1.Pod {
 	app := i / podsPerApp
 	ofApp, ofPod := rand.New(rand.NewPCG(1, uint64(app))), rand.New(rand.NewPCG(2, uint64(i)))
 	name, revision := appName(app), fmt.Sprintf("%08x", ofApp.Uint32())
@@ -80,7 +88,7 @@ func (c *Cluster) appPod(i, configBytes int) *corev1.Pod {
 			Annotations: map[string]string{configAnnotation: configText(ofPod, configBytes)},
 		},
 		Spec: corev1.PodSpec{
-			NodeName: c.Nodes[i%len(c.Nodes)],
+			NodeName: nodes[i%len(nodes)],
 			Containers: []corev1.Container{{
 				Name:  "main",
 				Image: fmt.Sprintf("registry.example/%s:%016x", name, ofApp.Uint64()),

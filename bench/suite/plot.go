@@ -3,6 +3,7 @@ package suite
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"image/color"
 	"maps"
 	"math"
@@ -16,6 +17,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 	"gonum.org/v1/plot/vg/vgimg"
 
+	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/bench/scenario"
 )
 
@@ -41,7 +43,16 @@ func slowestEachSecond(runs []scenario.StormRun) map[int]samples {
 	return seconds
 }
 
-func plotLeases(file string, routes [][]scenario.StormRun, storm time.Duration) error {
+func plotStorm(file string, routes [][]scenario.StormRun, storm time.Duration) error {
+	leases, leasesErr := leasePanel(routes, storm)
+	lists, listsErr := servedPanel(routes)
+	if err := errors.Join(leasesErr, listsErr); err != nil {
+		return err
+	}
+	return saveSideBySide(leases, lists, file)
+}
+
+func leasePanel(routes [][]scenario.StormRun, storm time.Duration) (*plot.Plot, error) {
 	const bottom, top = 0.001, 10
 	p := plot.New()
 	p.Title.Text = "The slowest node lease renewal of each second, in a LIST storm"
@@ -54,25 +65,57 @@ func plotLeases(file string, routes [][]scenario.StormRun, storm time.Duration) 
 	p.Legend.Padding = vg.Points(3)
 	shade, err := area(plotter.XYs{{Y: bottom}, {Y: top}, {X: storm.Seconds(), Y: top}, {X: storm.Seconds(), Y: bottom}}, color.Gray{245})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{215}
-	p.Add(shade, grid)
+	p.Add(shade, levels())
 	for i, runs := range routes {
 		if err := addRoute(p, runs, routeColors[i%len(routeColors)]); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	p.Y.Min, p.Y.Max = bottom, top
-	return saveWithMargin(p, file)
+	return p, nil
 }
 
-// saveWithMargin keeps the labels off the picture's edges, where Plot.Save clips them.
-func saveWithMargin(p *plot.Plot, file string) error {
-	const margin = vg.Inch / 8
-	canvas := vgimg.PngCanvas{Canvas: vgimg.New(9*vg.Inch, 4*vg.Inch)}
-	p.Draw(draw.Crop(draw.New(canvas), margin, -margin, margin, -margin))
+func servedPanel(routes [][]scenario.StormRun) (*plot.Plot, error) {
+	offered := routes[0][0].Lists.Sent
+	p := plot.New()
+	p.Title.Text = "The storm's LISTs served"
+	p.X.Label.Text = "Of " + report.Count(offered) + " LISTs"
+	p.Y.Tick.Marker = plot.ConstantTicks{{Label: "0%"}, {Value: 25, Label: "25%"}, {Value: 50, Label: "50%"}, {Value: 75, Label: "75%"}, {Value: 100, Label: "100%"}}
+	p.Add(levels())
+	var names []string
+	for i, runs := range routes {
+		share := 100 * samplesOf(runs, func(run scenario.StormRun) float64 { return float64(run.Lists.Served()) }).median() / float64(max(offered, 1))
+		bar, barErr := plotter.NewBarChart(plotter.Values{share}, vg.Points(40))
+		// Rounded down, so that it never claims more than was measured.
+		label, labelErr := plotter.NewLabels(plotter.XYLabels{XYs: plotter.XYs{{X: float64(i), Y: share}}, Labels: []string{fmt.Sprintf("%d%%", int(share))}})
+		if err := errors.Join(barErr, labelErr); err != nil {
+			return nil, err
+		}
+		bar.XMin, bar.Color, bar.LineStyle.Width = float64(i), routeColors[i%len(routeColors)], 0
+		label.TextStyle[0].XAlign, label.TextStyle[0].Font.Size, label.Offset.Y = draw.XCenter, vg.Points(12), vg.Points(4)
+		p.Add(bar, label)
+		names = append(names, runs[0].Route)
+	}
+	p.NominalX(names...)
+	p.Y.Min, p.Y.Max = 0, 108
+	return p, nil
+}
+
+func levels() *plotter.Grid {
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{215}
+	return grid
+}
+
+// saveSideBySide keeps the labels off the picture's edges, where Plot.Save clips them.
+func saveSideBySide(wide, narrow *plot.Plot, file string) error {
+	const width, narrowWidth, margin = 10 * vg.Inch, 3 * vg.Inch, vg.Inch / 8
+	canvas := vgimg.PngCanvas{Canvas: vgimg.New(width, 4*vg.Inch)}
+	whole := draw.New(canvas)
+	wide.Draw(draw.Crop(whole, margin, -narrowWidth-margin, margin, -margin))
+	narrow.Draw(draw.Crop(whole, width-narrowWidth+margin, -margin, margin, -margin))
 	var picture bytes.Buffer
 	if _, err := canvas.WriteTo(&picture); err != nil {
 		return err

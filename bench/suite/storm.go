@@ -9,6 +9,9 @@ import (
 	"seawall.dev/seawall/bench/scenario"
 )
 
+// plottedRoutes leaves seawall without its mirror to the table.
+const plottedRoutes = 3
+
 func (r *run) storm(ctx context.Context) ([]section, error) {
 	routes, err := r.Storm.Compare(ctx, r.out, r.Rounds)
 	if err != nil {
@@ -38,10 +41,11 @@ func (r *run) storm(ctx context.Context) ([]section, error) {
 	return []section{{
 		title: "A LIST storm",
 		method: fmt.Sprintf("%s agents each list all %s pods every %g s, for %g s, while every node renews its lease and a leader, an operator and bystanders send probes. "+
-			"Tuned APF is the apiserver's Priority and Fairness, told the culprit in advance and giving it one seat and a queue. Seawall is told nothing. "+
-			"Each route runs %d times, on a restarted apiserver. The lines are medians of those runs, and the bands their spread.",
+			"The agents ask for JSON and accept gzip, as client-go does by default. "+
+			"Tuned APF is the apiserver's Priority and Fairness, told the culprit in advance and giving it one seat and a queue. Seawall has `--mirror=auto`, starts cold and is told nothing. "+
+			"Each route runs %d times, on a restarted apiserver. The lines and bars are medians of those runs, and the bands their spread.",
 			report.Count(s.Nodes), report.Count(s.Pods), s.Interval.Seconds(), s.Duration.Seconds(), r.Rounds),
-		image: "![The slowest node lease of each second of a LIST storm: directly, with tuned APF and through seawall](" + plotFile + ")",
+		image: "![The slowest node lease of each second of a LIST storm, and the share of its LISTs served: directly, with tuned APF and through seawall](" + plotFile + ")",
 		rows:  rows,
-	}}, plotLeases(filepath.Join(r.Out, plotFile), routes, s.Duration)
+	}}, plotStorm(filepath.Join(r.Out, plotFile), routes[:plottedRoutes], s.Duration)
 }

@@ -40,6 +40,7 @@ type Suite struct {
 	Informers       scenario.Informers
 	ColdReviews     scenario.ColdReviews
 	OtherStorms     scenario.OtherStorms
+	Mirror          scenario.Mirror
 }
 
 type run struct {
@@ -58,6 +59,7 @@ type part struct {
 
 var parts = []part{
 	{"storm", (*run).storm},
+	{mirrorGroup, (*run).mirror},
 	{"replicas", (*run).replicas},
 	{"other-storms", (*run).otherStorms},
 	{"harm", (*run).harm},
@@ -73,10 +75,20 @@ var parts = []part{
 // PartNames returns the values of Suite.Parts.
 func PartNames() (names []string) {
 	for _, p := range parts {
-		names = append(names, p.name)
+		names = append(names, p.names()...)
 	}
 	return names
 }
+
+// names returns those that choose p.
+func (p part) names() []string {
+	if p.name == mirrorGroup {
+		return mirrorPartNames()
+	}
+	return []string{p.name}
+}
+
+func (s Suite) has(name string) bool { return slices.Contains(s.Parts, name) }
 
 func withLab(measure func(*run, context.Context, *lab) ([]section, error)) func(*run, context.Context) ([]section, error) {
 	return func(r *run, ctx context.Context) (sections []section, err error) {
@@ -98,7 +110,7 @@ func (s Suite) Run(ctx context.Context, out io.Writer) error {
 	if err := os.MkdirAll(s.Out, 0o755); err != nil {
 		return err
 	}
-	sections, problems := r.measureAll(ctx, slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return !slices.Contains(s.Parts, p.name) }))
+	sections, problems := r.measureAll(ctx, slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return !slices.ContainsFunc(p.names(), s.has) }))
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -131,13 +143,17 @@ func (r *run) measureAll(ctx context.Context, chosen []part) ([]section, []error
 			var err error
 			if sections[i], err = p.measure(r, ctx); err != nil {
 				problems[i] = fmt.Errorf("%s: %w", p.name, err)
-				sections[i] = append(sections[i], section{title: "Failed: " + p.name, method: "This part ended with an error, which the run printed."})
+				sections[i] = append(sections[i], failed(p.name))
 			}
 		})
 		<-next
 	}
 	running.Wait()
 	return slices.Concat(sections...), problems
+}
+
+func failed(part string) section {
+	return section{title: "Failed: " + part, method: "This part ended with an error, which the run printed."}
 }
 
 // inShortTurns averages several turns for each sample, because a machine's speed can

@@ -121,7 +121,7 @@ func TestPlotShowsTheSlowestLeaseOfEachSecond(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 	path := filepath.Join(t.TempDir(), plotFile)
-	if err := plotLeases(path, [][]scenario.StormRun{runs}, time.Second); err != nil {
+	if err := plotStorm(path, [][]scenario.StormRun{runs}, time.Second); err != nil {
 		t.Fatal(err)
 	}
 	file, err := os.Open(path)

@@ -14,6 +14,7 @@ func allCommand() *cobra.Command {
 	s := suite.Suite{
 		SteadyRate: 1000, Storm: defaultListStorm(), Replicas: defaultListStorm(),
 		Harm: defaultHarm(), Informers: defaultInformers(), ColdReviews: defaultColdReviews(), OtherStorms: defaultOtherStorms(),
+		Mirror: defaultMirror(),
 	}
 	s.Replicas.Replicas = 3
 	// No target of these parts rests on the idle latency.
@@ -27,6 +28,7 @@ func allCommand() *cobra.Command {
 	listFlag(cmd, &s.Parts, "parts", suite.PartNames(), suite.PartNames(), "what to measure")
 	addHarmCasesFlag(cmd, &s.Harm.Cases)
 	addOtherStormsFlag(cmd, &s.OtherStorms.Storms)
+	addMirrorVariantsFlag(cmd, &s.Mirror.Variants)
 	cmd.Flags().StringVar(&s.Out, "out", ".report", "`directory` for the report and its plot")
 	countFlag(cmd, &s.Rounds, "rounds", 3, 1, 20, "repeats of each measurement; quick ones get three times as many")
 	durationFlag(cmd, &s.Turn, "turn", 250*time.Millisecond, 10*time.Millisecond, time.Minute, "how long a contender is measured at a time")

@@ -18,6 +18,8 @@ const (
 	defaultBaseline = 10 * time.Second
 	stormInterval   = 10 * time.Second
 	stormDuration   = 15 * time.Second
+
+	listFailure = "after which, or after 5s if that is longer, an unanswered one fails"
 )
 
 func newRootCommand() *cobra.Command {
@@ -30,6 +32,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(allCommand(), stormCommand(), listStormCommand(), otherStormsCommand(), harmCommand(), coldReviewsCommand(), informersCommand(),
 		reviewStormCommand(), correctnessCommand(), fairnessCommand(),
+		mirrorStormCommand(), mirrorWatchesCommand(), mirrorInformersCommand(), mirrorGrowthCommand(),
 		failoverCommand(), reconnectCommand(), soakCommand(), upCommand())
 	return root
 }
@@ -39,11 +42,11 @@ func listStormCommand() *cobra.Command {
 	cmd := scenarioCommand("list-storm", "An agent on every node keeps listing all pods, beside leases and other probes", &s, &s.Setup, defaultNodes)
 	addPodsFlag(cmd, &s.Pods)
 	addBaselineFlag(cmd, &s.Baseline)
-	addStormFlags(cmd, &s.Interval, &s.Duration)
+	addStormFlags(cmd, &s.Interval, &s.Duration, listFailure)
 	countFlag(cmd, &s.Replicas, "replicas", 1, 1, 5, "seawalls that share an etcd, with the clients spread among them")
 	listFlag(cmd, &s.Variants, "variant", []string{"plain"}, scenario.VariantNames(), "forms of the storm")
 	listFlag(cmd, &s.Routes, "routes", []string{"direct", "seawall"}, scenario.RouteNames(),
-		"stock APF, APF tuned for the culprit, seawall, or seawall with --share-lists")
+		"stock APF, three tunings of APF for the culprit or only that with one seat, seawall, or seawall with --share-lists or --mirror=auto")
 	return cmd
 }
 
@@ -54,7 +57,7 @@ func otherStormsCommand() *cobra.Command {
 	addBaselineFlag(cmd, &s.Baseline)
 	durationFlag(cmd, &s.Duration, "duration", stormDuration, time.Second, 10*time.Minute, "length of each storm")
 	addOtherStormFlags(cmd, &s)
-	addPlainRoutesFlag(cmd, &s.Routes)
+	listFlag(cmd, &s.Routes, "routes", scenario.PlainRouteNames(), scenario.OtherStormRouteNames(), "stock APF, seawall, or seawall with --mirror=auto")
 	return cmd
 }
 
@@ -160,9 +163,9 @@ func scenarioCommand(name, summary string, s runner, setup *scenario.Setup, node
 	return cmd
 }
 
-func addStormFlags(cmd *cobra.Command, interval, duration *time.Duration) {
+func addStormFlags(cmd *cobra.Command, interval, duration *time.Duration, failure string) {
 	durationFlag(cmd, interval, "interval", stormInterval, time.Second, time.Minute,
-		"time between one agent's LISTs, after which an unanswered one fails")
+		"time between one agent's LISTs, "+failure)
 	durationFlag(cmd, duration, "duration", stormDuration, time.Second, 10*time.Minute, "how long agents start new LISTs")
 }
 

@@ -38,3 +38,13 @@ func defaultInformers() scenario.Informers {
 func defaultColdReviews() scenario.ColdReviews {
 	return scenario.ColdReviews{Setup: scenario.Setup{Nodes: maxNodes}, Baseline: defaultBaseline}
 }
+
+func defaultMirror() scenario.Mirror {
+	return scenario.Mirror{
+		Setup: scenario.Setup{Nodes: defaultNodes}, Pods: defaultPods, Interval: stormInterval,
+		StormFor: time.Minute, Baseline: 20 * time.Second,
+		WatchFor: 30 * time.Second, ChangeRate: 40,
+		SyncTimeout: 6 * time.Minute,
+		GrowFor:     20 * time.Second,
+	}
+}

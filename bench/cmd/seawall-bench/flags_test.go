@@ -11,7 +11,7 @@ func TestBadSizesNameTheFlagAndItsRange(t *testing.T) {
 		"up --nodes=many":              `"--nodes" flag: want a count from 1 to 5000`,
 		"correctness --duration=1h":    `"--duration" flag: want a duration from 1s to 10m0s`,
 		"review-storm --interval=1":    `"--interval" flag: want a duration from 250ms to 1m0s`,
-		"list-storm --routes=direct,x": `"--routes" flag: want all, or any of direct,tuned,seawall,shared`,
+		"list-storm --routes=direct,x": `"--routes" flag: want all, or any of direct,tuned,one-seat,seawall,shared,mirror`,
 		"fairness --pods=1":            `"--pods" flag: want a count from 2 to 500`,
 	} {
 		root := newRootCommand()

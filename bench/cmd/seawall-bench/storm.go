@@ -25,6 +25,6 @@ func stormCommand() *cobra.Command {
 	countFlag(cmd, &s.Agents, "agents", defaultNodes, 1, maxNodes, "agents, each with its own pod, token and connection")
 	countFlag(cmd, &s.Pods, "pods", defaultPods, 0, 50_000, "further pods of 4 KB, which make each LIST costly")
 	addBaselineFlag(cmd, &s.Baseline)
-	addStormFlags(cmd, &s.Interval, &s.Duration)
+	addStormFlags(cmd, &s.Interval, &s.Duration, "after which an unanswered one fails")
 	return cmd
 }
