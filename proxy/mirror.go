@@ -48,8 +48,8 @@ func (s *Server) addMirror(p *parts) {
 	p.mirror = mirror.New(mirror.Config{
 		Copies: p.copies, Local: p.apis.Local, Allowed: p.vouchedFor, Recheck: p.blocks.Recheck,
 		Provable:       func(resource schema.GroupResource) bool { return !p.apis.Size(resource).Uncached },
-		HeavyLoadsWait: p.queues[exchange.DefaultGroup].HeavyLoadsWait,
-		PackedBytes:    s.limits.packedBytes, Bandwidth: s.config.MirrorMaxBandwidth, Processors: runtime.GOMAXPROCS(0),
+		HeavyLoadsWait: p.queues[exchange.DefaultGroup].HeavyLoadsWait, LightLoadsWait: p.queues[exchange.DefaultGroup].LightLoadsWait,
+		PackedBytes: s.limits.packedBytes, Bandwidth: s.config.MirrorMaxBandwidth, Processors: runtime.GOMAXPROCS(0),
 		Queue: s.queue(), Patience: p.patience, Audit: s.auditLog, Now: s.now,
 	}, s.registry)
 	if !s.gate.Observing && !p.copies.Choice().Off() {

@@ -161,7 +161,7 @@ func (lacks reviewer) secrets(ctx context.Context) Finding {
 
 const (
 	grantRemedy      = "Apply deploy/rbac-mirror.yaml, with the resources to copy in its rules and the user of --kubeconfig as its subject."
-	definitionRemedy = "Grant it get, list and watch on customresourcedefinitions, as deploy/rbac-mirror.yaml does."
+	definitionRemedy = "Grant it list and watch on customresourcedefinitions, as deploy/rbac-mirror.yaml does."
 )
 
 func (m Mirror) access(all []candidate) (findings []Finding) {

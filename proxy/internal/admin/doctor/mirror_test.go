@@ -46,7 +46,7 @@ func wantFindings(t *testing.T, name string, got []Finding, want ...string) {
 func TestMirrorAccess(t *testing.T) {
 	const widgets = "widgets.example.com"
 	reads := []string{"list pods", "watch pods", "list nodes", "list widgets", "watch widgets", "list serviceaccounts", "watch serviceaccounts"}
-	definitions := []string{"get customresourcedefinitions", "list customresourcedefinitions", "watch customresourcedefinitions"}
+	definitions := []string{"list customresourcedefinitions", "watch customresourcedefinitions"}
 	for name, tt := range map[string]struct {
 		candidate candidate
 		more      []string

@@ -13,6 +13,7 @@ package admission
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -119,6 +120,12 @@ func (c *Controller) HeavyDemand() (loads int) {
 
 // HeavyLoadsWait reports whether a heavy load would have to wait at present.
 func (c *Controller) HeavyLoadsWait() bool { return c.heavyLoads.Full() }
+
+// LightLoadsWait reports whether any light load is waiting at present.
+func (c *Controller) LightLoadsWait() bool {
+	_, levels := c.lightLoads.Usage()
+	return slices.ContainsFunc(levels, func(use fairqueue.Usage) bool { return use.Queued > 0 })
+}
 
 // Wrap puts the stage before next.
 func (c *Controller) Wrap(next exchange.Handler) exchange.Handler {

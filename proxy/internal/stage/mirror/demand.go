@@ -159,7 +159,13 @@ func (m *Mirror) enlist(req *exchange.Request, q *query) *copies.Entry {
 // isAlone reports whether a request needs a proof, and the apiserver would answer it sooner
 // and at no risk.
 func (m *Mirror) isAlone(req *exchange.Request, q *query) bool {
-	return q.freshness == latest && !q.recalled && !m.demands.isCostly(shapeKey(req, q)) && !req.Storming && (!mayBeHeavy(req) || !m.config.HeavyLoadsWait())
+	if q.freshness != latest || q.recalled || req.Storming || m.demands.isCostly(shapeKey(req, q)) {
+		return false
+	}
+	if mayBeHeavy(req) {
+		return !m.config.HeavyLoadsWait()
+	}
+	return !m.config.LightLoadsWait()
 }
 
 // countProved counts a request that needs a proof, once it is known to be allowed. A stranger

@@ -32,7 +32,7 @@ const (
 	// mostStale is how far behind etcd a copy may be for a request that takes any state.
 	mostStale = 30 * time.Second
 	// A request waits so long for a copy that is opening, and for a proof.
-	heavyOpeningWait, lightOpeningWait, proofWait = 10 * time.Second, 2 * time.Second, 3 * time.Second
+	loadOpeningWait, watchOpeningWait, proofWait = 10 * time.Second, 2 * time.Second, 3 * time.Second
 	// packedFor is how long a compressed run outlasts its last use.
 	packedFor = time.Minute
 )
@@ -48,8 +48,8 @@ type Config struct {
 	Allowed func(*exchange.Request) *exchange.Caller
 	// Recheck returns the refusal for a request that was blocked while it waited, or nil.
 	Recheck func(*exchange.Request) *status.Refusal
-	// HeavyLoadsWait reports whether a heavy load would have to wait for the apiserver.
-	HeavyLoadsWait func() bool
+	// These report whether such a load would have to wait for the apiserver.
+	HeavyLoadsWait, LightLoadsWait func() bool
 
 	// PackedBytes bounds what is kept compressed, and Bandwidth the bytes a second, unless it is zero.
 	PackedBytes, Bandwidth int64
@@ -118,7 +118,7 @@ func (m *Mirror) Wrap(next exchange.Handler) exchange.Handler {
 			return
 		}
 		why = m.answer(w, req, q)
-		if why == noCopy && m.opensOnDemand(q) && mayBeHeavy(req) && m.config.Copies.Find(q.key) == nil {
+		if why == noCopy && m.opensOnDemand(q) && req.Load != nil && m.config.Copies.Find(q.key) == nil {
 			if !m.forwardRecallably(w, req, q, next) {
 				return
 			}
@@ -247,10 +247,10 @@ func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) 
 // patienceOf returns how long a request is better off waiting for a copy that is opening.
 func patienceOf(req *exchange.Request, q *query) time.Duration {
 	switch {
-	case mayBeHeavy(req):
-		return heavyOpeningWait
-	case q.watch, q.freshness == latest:
-		return lightOpeningWait
+	case mayBeHeavy(req), q.recalled, q.freshness == latest: // the last is not alone
+		return loadOpeningWait
+	case q.watch:
+		return watchOpeningWait
 	default:
 		return 0
 	}

@@ -82,6 +82,8 @@ func TestAConsistentReadIsForwardedUntilItsLikeIsCostly(t *testing.T) {
 		r.expect("GET /api/v1/namespaces/a/pods", exchange.LightCost, alone)
 		time.Sleep(time.Minute)
 		r.expect(allPods, heavy, alone)
+		r.congested.Store(true)
+		r.expect("GET /api/v1/namespaces/a/pods", exchange.LightCost, exchange.Mirrored)
 	})
 }
 

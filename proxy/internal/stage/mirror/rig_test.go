@@ -37,8 +37,8 @@ type rig struct {
 	t         *testing.T
 	apiserver *mirrortest.Apiserver
 	// upstream ends the chain.
-	upstream           exchange.Handler
-	forbidden, blocked atomic.Bool
+	upstream                      exchange.Handler
+	forbidden, blocked, congested atomic.Bool
 }
 
 func newRig(t *testing.T, choice string, adjust ...func(*copies.Config, *Config)) *rig {
@@ -51,7 +51,7 @@ func newRig(t *testing.T, choice string, adjust ...func(*copies.Config, *Config)
 	}
 	config := Config{
 		Local: func(schema.GroupVersion) bool { return true }, Provable: func(schema.GroupResource) bool { return true },
-		HeavyLoadsWait: func() bool { return false }, PackedBytes: 1 << 30, Processors: 2, Patience: stall.NewPatience(0), Now: time.Now,
+		HeavyLoadsWait: r.congested.Load, LightLoadsWait: r.congested.Load, PackedBytes: 1 << 30, Processors: 2, Patience: stall.NewPatience(0), Now: time.Now,
 		Queue: pool.Queue{MaxWait: 4 * time.Second, MaxLength: 100},
 		Allowed: func(req *exchange.Request) *exchange.Caller {
 			if r.forbidden.Load() {
