@@ -94,7 +94,7 @@ func TestStart(t *testing.T) {
 		"--review-cache-ttl=10":                      {"--review-cache-ttl", "missing unit"},
 		"--max-requests-inflight=0":                  {"--max-requests-inflight", "between 1"},
 		"--mirror=secrets":                           {"--mirror", "never mirrored"},
-		"--mirror=auto,off":                          {"--mirror", "off by itself"},
+		"--mirror=off,auto":                          {"--mirror", "off by itself"},
 		"--mirror=apps/deployments":                  {"--mirror", "deployments.apps"},
 		"--mirror=auto --review-cache-ttl=0":         {"--mirror", "--review-cache-ttl"},
 		"--mirror-audit-log=audit.log":               {"--mirror-audit-log", "needs --mirror"},

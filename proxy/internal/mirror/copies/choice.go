@@ -16,9 +16,10 @@ type Choice struct {
 	Listed []schema.GroupResource
 }
 
-// ParseChoice takes "off", or any of "auto" and resources such as "deployments.apps".
+// ParseChoice takes any of "auto" and resources such as "deployments.apps". A last "off" overrides
+// them, as when a flag is added to a command line.
 func ParseChoice(words []string) (choice Choice, _ error) {
-	if slices.Equal(words, []string{"off"}) {
+	if len(words) > 0 && words[len(words)-1] == "off" {
 		return choice, nil
 	}
 	for _, word := range words {

@@ -8,7 +8,7 @@ import (
 
 func TestParseChoice(t *testing.T) {
 	for given, want := range map[string]string{
-		"off": "{false []}", "auto": "{true []}", "pods, deployments.apps,pods": "{false [pods deployments.apps]}", "auto,nodes": "{true [nodes]}",
+		"off": "{false []}", "auto,off": "{false []}", "auto": "{true []}", "pods, deployments.apps,pods": "{false [pods deployments.apps]}", "auto,nodes": "{true [nodes]}",
 		"off,pods": "is not auto, off by itself", "Pods": "is not auto", "pods/status": "is not auto", "pods,": "is not auto",
 		"secrets": "never mirrored", "events.events.k8s.io": "never mirrored",
 	} {

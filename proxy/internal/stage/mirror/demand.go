@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// demandMemory is the time constant of a demand's average.
-	demandMemory = 5 * time.Second
+	// These are the time constants of the averages. A copy must be quick to open, and a client
+	// that lists twice in a row should not wait for a proof.
+	copyMemory, shapeMemory = 2 * time.Second, 5 * time.Second
 	// gatherTime is within how long the clients that open a copy must have come.
 	gatherTime = 30 * time.Second
 	// wholeCost stands for a load of a whole resource that was never measured, and for a watch
@@ -26,6 +27,7 @@ const (
 
 // A demand is what forwarding some requests costs the apiserver, or would.
 type demand struct {
+	memory  time.Duration
 	mu      sync.Mutex
 	rate    float64 // in seconds a second
 	updated time.Time
@@ -41,8 +43,8 @@ type demand struct {
 func (d *demand) add(cost time.Duration, now time.Time) time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	before := d.rate * math.Exp(-float64(now.Sub(d.updated))/float64(demandMemory))
-	d.rate, d.updated = before+float64(cost)/float64(demandMemory), now
+	before := d.rate * math.Exp(-float64(now.Sub(d.updated))/float64(d.memory))
+	d.rate, d.updated = before+float64(cost)/float64(d.memory), now
 	return time.Duration(before * float64(time.Second))
 }
 
@@ -83,7 +85,9 @@ type demands struct {
 func (all *demands) of(key demandKey) *demand {
 	d, known := all.table.Get(key)
 	if !known {
-		d = new(demand)
+		if d = (&demand{memory: copyMemory}); key.shaped {
+			d.memory = shapeMemory
+		}
 		all.table.Set(key, d, 24*time.Hour)
 	}
 	return d
@@ -147,8 +151,12 @@ func (m *Mirror) opensOnDemand(q *query) bool {
 
 // enlist takes a request that the apiserver allows.
 func (m *Mirror) enlist(req *exchange.Request, q *query) *copies.Entry {
-	d := m.demands.of(demandKey{copy: q.key})
-	since, enough := d.gather(copies.MemberOf(req), q, m.config.Copies.FleetSize())
+	d, needed := m.demands.of(demandKey{copy: q.key}), m.config.Copies.FleetSize()
+	if q.freshness == latest && !m.lists(q) {
+		// Half of the crowd makes its shape costly, so that none of it is taken to be alone.
+		m.demands.raise(shapeKey(req, q), 2*time.Duration(shapeMemory.Seconds()*float64(m.demands.costly.Load()))/time.Duration(needed))
+	}
+	since, enough := d.gather(copies.MemberOf(req), q, needed)
 	if !enough && !m.lists(q) {
 		return nil
 	}
