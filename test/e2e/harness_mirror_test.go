@@ -151,7 +151,7 @@ type recording struct {
 func (c *client) record(t *testing.T, r request) *recording {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
-	in, err := c.open(ctx, r) //nolint:bodyclose // its reader does
+	in, err := c.open(ctx, r)
 	check(t, err)
 	if in.StatusCode != http.StatusOK {
 		t.Fatalf("%s: %s", r.path, in.Status)

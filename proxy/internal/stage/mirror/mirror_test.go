@@ -62,7 +62,9 @@ func TestLoadsThatAreQueuedWhenACopyOpensAreServedFromIt(t *testing.T) {
 			clients = append(clients, r.watch(r.request(i, allPods, heavy)))
 			time.Sleep(10 * time.Millisecond)
 		}
-		time.Sleep(5 * time.Second)
+		for _, c := range clients {
+			<-c.done
+		}
 		if sent := clients[0]; sent.req.Mirror != noCopy || sent.Code != http.StatusTooManyRequests {
 			t.Errorf("a load that had been sent is %q, with %d", sent.req.Mirror, sent.Code)
 		}
