@@ -228,6 +228,9 @@ func (b *backoff) after(failure error) time.Duration {
 }
 
 func pause(ctx context.Context, d time.Duration) {
+	if d <= 0 {
+		return
+	}
 	select {
 	case <-ctx.Done():
 	case <-time.After(d):

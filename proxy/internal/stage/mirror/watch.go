@@ -29,7 +29,8 @@ const (
 )
 
 func (r *reply) serveWatch() exchange.Reason {
-	timeout := time.NewTimer(cmp.Or(r.timeout, wait.Jitter(usualWatch, 1)))
+	length := cmp.Or(r.timeout, wait.Jitter(usualWatch, 1))
+	timeout := time.NewTimer(length)
 	defer timeout.Stop()
 	cursor, why := r.openWatch()
 	if why != "" {
@@ -40,10 +41,7 @@ func (r *reply) serveWatch() exchange.Reason {
 	defer r.entry.Watching(r.resumable())()
 	r.relay(cursor, timeout.C)
 	r.sendBookmark(cursor) // with it, a client whose selector has matched nothing for long can still resume
-	select {
-	case <-time.After(shortestWatch - time.Since(r.req.Arrived)):
-	case <-timeout.C:
-	}
+	time.Sleep(min(shortestWatch, length) - time.Since(r.req.Arrived))
 	return exchange.Mirrored
 }
 
