@@ -29,7 +29,7 @@ test: tools .tools/helm .tools/promtool ## Run the unit and end-to-end tests wit
 	go -C bench test -race -count=1 -p 1 ./...
 
 test-long: tools ## Run the generated end-to-end tests at their full size
-	go -C test test ./e2e -count=1 -timeout 30m -v -run 'EverySpelling|WithoutTheRight' -long
+	go -C test test ./e2e -count=1 -timeout 30m -v -run 'EverySpelling|WithoutTheRight|MirrorGives' -long
 
 lint: .tools/golangci-lint .tools/buf ## Lint the three modules and the protos, and check what is generated
 	cd proto && ../.tools/buf lint && ../.tools/buf format --diff --exit-code
