@@ -135,9 +135,11 @@ func (q *query) selectBy(namespace string, options *metainternal.ListOptions) (u
 			return false
 		}
 	}
-	// The apiserver narrows its range in the same way, and continue tokens are relative to that.
 	if selected, ok := options.FieldSelector.RequiresExactMatch(store.NamespaceField); ok && namespace == "" && isName(selected) {
 		q.selector.Namespace = selected
+		// A continue token is relative to the range that is read, and the apiserver may or
+		// may not narrow its own by this selector.
+		return q.watch || options.Continue == "" && (options.Limit <= 0 || options.ResourceVersion == "0")
 	}
 	return true
 }

@@ -27,6 +27,8 @@ func TestWhatIsNotUnderstoodInFullIsForwarded(t *testing.T) {
 		{allPods + "?fieldSelector=spec.schedulerName=s", "", bySelector},
 		{"GET /api/v1/nodes?fieldSelector=status.phase=Running", "", bySelector},
 		{allPods + "?labelSelector=" + strings.Repeat("!a,", 16) + "b", "", bySelector},
+		{allPods + "?fieldSelector=metadata.namespace=a&limit=5", "", bySelector},
+		{allPods + "?fieldSelector=metadata.namespace=a&limit=5&resourceVersion=0", "", ""},
 		{"HEAD /api/v1/pods", "", byParameter},
 		{allPods + "/", "", byParameter},
 		{"GET /api/v1%2Fpods", "", byParameter},

@@ -29,7 +29,7 @@ var meanings = map[exchange.Reason]string{
 	byRoute:           "forwarded: the policy routes it to another group of apiservers",
 	byFormat:          "forwarded: only compact JSON and protobuf are mirrored, and no tables or WebSockets",
 	byParameter:       "forwarded: the mirror does not know all of its path and parameters",
-	bySelector:        "forwarded: its selectors are too long, or name a field that the mirror does not keep",
+	bySelector:        "forwarded: the mirror cannot apply its selectors",
 	noCopy:            "forwarded: no copy of the resource is open in its version and encoding",
 	alone:             "forwarded: while few ask for the latest state in this way, the apiserver is quicker",
 	unauthorized:      "forwarded: the apiserver did not confirm the caller and allow this request",
