@@ -146,6 +146,9 @@ func (d *differential) list(ctx context.Context, via *client, r request) (body [
 func (d *differential) compareLists(ctx context.Context, random *rand.Rand) error {
 	q, acknowledged := newRead(random), d.churn.acknowledged.Load()
 	written, limit := strconv.FormatInt(acknowledged, 10), pick(random, "", "", "1", "4", "25")
+	if strings.HasPrefix(q.selectors.Get("fieldSelector"), "metadata.namespace=") {
+		limit = "" // such pages are forwarded, and kube-apiserver 1.34 itself can lose all but the first
+	}
 	asked := pick(random, []string{}, []string{}, []string{"resourceVersion", "0"}, []string{"resourceVersion", written},
 		[]string{"resourceVersion", written, "resourceVersionMatch", "NotOlderThan"}, []string{"resourceVersion", written, "resourceVersionMatch", "Exact"})
 	r := q.request(append(asked, "limit", limit)...)
