@@ -118,6 +118,15 @@ func TestASizeGuessedFromABrokenAnswerYieldsToAWholeOne(t *testing.T) {
 	}
 }
 
+func TestALoadWhoseCostIsHiddenPassesForAMeasuredGET(t *testing.T) {
+	req := stagetest.Request(agent, allPods)
+	req.Rehearsal = &exchange.Rehearsal{HideCost: true}
+	newPricer(catalog.Size{}).Price(req)
+	if _, unmeasured := req.Load.Guess(); unmeasured || req.Cost() != exchange.LightCost {
+		t.Errorf("it costs %v, and is unmeasured: %v", req.Cost(), unmeasured)
+	}
+}
+
 func TestABodyIsPricedAlsoWhenItsSizeWasNotAnnounced(t *testing.T) {
 	p := newPricer(catalog.Size{})
 	req := stagetest.Request(agent, "POST /api/v1/namespaces/a/configmaps")

@@ -69,6 +69,7 @@ func (p *Pricer) Price(req *exchange.Request) {
 	if req.Rehearsal != nil && req.Rehearsal.HideCost {
 		if req.Load != nil {
 			req.Load.Cost = func() time.Duration { return exchange.LightCost }
+			req.Load.Guess = func() (time.Duration, bool) { return 0, false }
 		}
 		return
 	}
