@@ -43,7 +43,7 @@ func (s *Server) newChain() chain.Chain {
 		chain.Serve("price", p.pricer.Wrap),
 		// Before anything refuses, so that it sees all that is asked for.
 		chain.Serve("usage", p.usage.Wrap),
-		chain.Serve("connection", connection.Keeper{Listener: s.listener}.Wrap),
+		chain.Serve("connection", connection.Keeper{Listener: s.listener, Draining: s.draining.Load, Stranded: s.stranded}.Wrap),
 		// Before blocks, so that a new block either refuses a watch or finds it here.
 		chain.Serve("watches", p.watches.Wrap),
 		chain.Check("blocks", p.blocks.Check),

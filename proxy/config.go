@@ -6,17 +6,19 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 )
 
 // Config sets up a Server. Each field is a flag of `seawall serve`, and errors
 // name the flag. Start from DefaultConfig.
 type Config struct {
-	Listen            string   // --listen
+	Listen            string   // --listen; several addresses have commas between them
 	MetricsListen     string   // --metrics-listen
 	Upstreams         []string // --upstream; empty for the kubeconfig's server
 	UpstreamGroups    []string // --upstream-group; each is NAME=URL[,URL...]
 	UpstreamFallbacks []string // --upstream-fallback; each is GROUP=OTHER
+	PrivateUpstreams  bool     // --private-upstreams
 	Kubeconfig        string   // --kubeconfig
 	DataDir           string   // --data-dir
 
@@ -66,6 +68,7 @@ type Config struct {
 	MaxMutatingRequestsInflight int           // --max-mutating-requests-inflight
 	MaxReviewsInflight          int           // --max-reviews-inflight
 	QueueTimeout                time.Duration // --queue-timeout
+	FirstLoadTimeout            time.Duration // --first-load-timeout
 	ClientQPS                   float64       // --client-qps
 	ClientBurst                 int           // --client-burst
 
@@ -108,6 +111,7 @@ func DefaultConfig() Config {
 		MaxMutatingRequestsInflight: 200,
 		MaxReviewsInflight:          32,
 		QueueTimeout:                4 * time.Second,
+		FirstLoadTimeout:            50 * time.Second, // balancers often cut a connection that is silent for a minute
 		ClientQPS:                   200,
 		ClientBurst:                 400,
 		MaxAddedDelay:               25 * time.Millisecond,
@@ -132,7 +136,7 @@ func (c *Config) validate() error {
 		require(c.MirrorMaxBandwidth == 0 || c.MirrorMaxBandwidth >= 1<<20, "--mirror-max-bandwidth must be at least 1Mi, or 0 for no limit"),
 		require(c.Kubeconfig != "", "--kubeconfig is required: it holds seawall's own identity and the apiservers' CA"),
 		require(c.TLSCertFile != "" && c.TLSPrivateKeyFile != "", "--tls-cert-file and --tls-private-key-file are required"),
-		require(c.Listen != "", "--listen may not be empty"),
+		require(!slices.Contains(c.listenAddresses(), ""), "--listen may not be empty, or have an empty address"),
 		require(c.MetricsListen != "", "--metrics-listen may not be empty"),
 		require(c.DataDir != "", "--data-dir may not be empty"),
 		require((c.GRPCListen == "") == (c.AdminCAFile == ""), "--grpc-listen and --admin-ca-file go together; give neither to use only the admin socket"),
@@ -162,12 +166,15 @@ func (c *Config) validate() error {
 		within("--max-mutating-requests-inflight", c.MaxMutatingRequestsInflight, 1, maxInflight),
 		within("--max-reviews-inflight", c.MaxReviewsInflight, 1, maxInflight),
 		within("--queue-timeout", c.QueueTimeout, time.Millisecond, time.Minute),
+		within("--first-load-timeout", c.FirstLoadTimeout, 0, 10*time.Minute),
 		within("--max-added-delay", c.MaxAddedDelay, time.Millisecond, time.Second),
 		within("--max-first-load-delay", c.MaxFirstLoadDelay, 0, time.Second),
 		within("--client-qps", c.ClientQPS, 0, maxInflight),
 		within("--client-burst", c.ClientBurst, 1, maxInflight),
 	)
 }
+
+func (c *Config) listenAddresses() []string { return strings.Split(c.Listen, ",") }
 
 func (c *Config) balancers() (cidrs []netip.Prefix, _ error) {
 	for _, given := range c.ProxyProtocolFrom {

@@ -29,11 +29,18 @@ func (s *Server) listen(ctx context.Context) (*listener.Listener, error) {
 		})
 	}}
 	config.SetMultipathTCP(false)
-	socket, err := config.Listen(ctx, "tcp", s.config.Listen)
-	if err != nil {
-		return nil, blame("--listen", err)
+	var sockets []net.Listener
+	for _, address := range s.config.listenAddresses() {
+		socket, err := config.Listen(ctx, "tcp", address)
+		if err != nil {
+			for _, opened := range sockets {
+				opened.Close()
+			}
+			return nil, blame("--listen", err)
+		}
+		sockets = append(sockets, socket)
 	}
-	return listener.New(socket, listener.Config{
+	return listener.New(listener.Join(sockets), listener.Config{
 		MaxConnections: s.limits.connections, MaxUnknownBytes: s.limits.bodyBytes, Balancers: s.balancers,
 		AwaitTurn: fairqueue.Turns(s.limits.handshakes, s.limits.connections, handshakeWait),
 	}, s.registry), nil

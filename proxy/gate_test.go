@@ -28,7 +28,7 @@ func (r *rig) request(user, line string) *exchange.Request {
 	return call{user: user, line: line}.request(r.t.Context())
 }
 
-func impatient(_ *rig, c *Config) { c.QueueTimeout = 10 * time.Millisecond }
+func impatient(_ *rig, c *Config) { c.QueueTimeout, c.FirstLoadTimeout = 10*time.Millisecond, 0 }
 
 func behindAHeavyLoad(r *rig, user string) *exchange.Request {
 	r.awaitCounts()
@@ -95,7 +95,7 @@ var provocations = map[string]provocation{
 	"pressure": {func(_ *rig, c *Config) { c.MemoryLimit = 1 << 10 }, func(r *rig, user string) *exchange.Request {
 		r.await("shedding", func() bool { return r.parts.memory.Severity() == pressure.Critical })
 		return r.request(user, "GET /api/v1/pods")
-	}, "memory"},
+	}, ""},
 	"review": {defaults, func(r *rig, user string) *exchange.Request {
 		r.block("subject", time.Hour)
 		return call{user: user, line: "POST /apis/authorization.k8s.io/v1/subjectaccessreviews", body: `{"apiVersion": "authorization.k8s.io/v1",
@@ -130,7 +130,8 @@ func TestEveryStageIsInertUnderObserveAndBreakGlass(t *testing.T) {
 				req, response := p.provoke(r, mode.user), httptest.NewRecorder()
 				r.serve(response, req)
 				hindered := response.Code/100 != 2 || req.Level != req.CallerLevel || req.Storming
-				if hindered != (mode.name == "enforced") {
+				// Running out of memory would hinder everyone.
+				if hindered != (mode.name == "enforced" || mode.observe && stage == "pressure") {
 					t.Errorf("got %d, refused for %q, placed as %+v", response.Code, req.Refusal, req.Placement)
 				}
 				if mode.observe && p.measure != "" && !slices.Contains(req.Spared, p.measure) || !mode.observe && len(req.Spared) > 0 {

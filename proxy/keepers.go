@@ -20,7 +20,7 @@ func (s *Server) newKeepers() (*keeper.Keepers, error) {
 
 // listenForPeers takes any free port unless told one, since the others learn it through etcd.
 func (s *Server) listenForPeers(ctx context.Context) (net.Listener, error) {
-	host, _, _ := net.SplitHostPort(s.config.Listen) // it has been listened on
+	host, _, _ := net.SplitHostPort(s.config.listenAddresses()[0]) // it has been listened on
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(s.config.PeerListen, net.JoinHostPort(host, "0")))
 	if err != nil {
 		return nil, blame("--peer-listen", err)
@@ -42,6 +42,9 @@ func (s *Server) advertised(listener net.Listener) string {
 // agreeOnKeepers returns what this replica tells the others, and whether keepers now
 // bound its loads.
 func (s *Server) agreeOnKeepers(address string, view replica.View) (_ *replica.Keeper, kept bool) {
+	if s.config.PrivateUpstreams {
+		return nil, false
+	}
 	var names []string
 	for _, u := range s.upstreams.All() {
 		names = append(names, u.Host)

@@ -9,6 +9,8 @@ import (
 // unlimitedMemory stands in for a missing limit. It gives every budget its most.
 const unlimitedMemory = 16 << 30
 
+const bytesPerConnection = 96 << 10
+
 // limits are the bounds that follow from the memory limit, or from a flag.
 type limits struct {
 	connections, handshakes int
@@ -25,7 +27,7 @@ func (c *Config) limits() limits {
 	memory := cmp.Or(c.MemoryLimit, unlimitedMemory)
 	onePer := func(bytes, least, most int64) int { return int(min(max(memory/bytes, least), most)) }
 	return limits{
-		connections: cmp.Or(c.MaxConnections, min(onePer(96<<10, 512, 100_000), spareFiles())),
+		connections: cmp.Or(c.MaxConnections, min(onePer(bytesPerConnection, 512, 100_000), spareFiles())),
 		handshakes:  cmp.Or(c.MaxTLSHandshakes, max(1, runtime.GOMAXPROCS(0)/2)),
 		headerBytes: cmp.Or(c.MaxHeaderBytes, onePer(4<<10, 64<<10, 1<<20)), // up to the apiserver's own
 		queued:      onePer(256<<10, 512, 8192),                             // up to one from each node of the largest cluster

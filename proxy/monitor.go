@@ -19,7 +19,7 @@ func (s *Server) monitorServer() *http.Server {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !s.ready.Load() {
+		if !s.started.Load() || s.draining.Load() {
 			http.Error(w, "starting or shutting down", http.StatusServiceUnavailable)
 			return
 		}

@@ -28,11 +28,14 @@ func (s *Server) keepBalance(ctx context.Context) {
 	overloaded := 0
 	wait.UntilWithContext(ctx, func(context.Context) {
 		p.watches.Drift(s.upstreams, s.config.RebalanceWatchesAfter)
+		if s.stranded() {
+			p.watches.End("upstream-down", watches.All, func(*watches.Watch) bool { return true })
+		}
+		if p.memory.Danger() >= pressure.Severe || p.memory.Severity() >= pressure.Severe && !s.gate.Observing {
+			p.watches.End("memory", 4*p.watches.Pace(), func(w *watches.Watch) bool { return w.Level >= exchange.Workloads })
+		}
 		if s.gate.Observing {
 			return
-		}
-		if p.memory.Severity() >= pressure.Severe {
-			p.watches.End("memory", 4*p.watches.Pace(), func(w *watches.Watch) bool { return w.Level >= exchange.Workloads })
 		}
 		overloaded++
 		if !cpu.busy() && p.memory.Severity() == pressure.Calm && !s.listener.Crowded() {
@@ -47,10 +50,13 @@ func (s *Server) keepBalance(ctx context.Context) {
 	}, time.Second)
 }
 
+// stranded reports whether clients are better off with another replica, whose apiserver may be up.
+func (s *Server) stranded() bool { return s.config.PrivateUpstreams && s.upstreams.Gone() }
+
 // drain gives balancers time to notice, then sends clients away a few at a time,
 // so that the other replicas do not get them all at once.
 func (s *Server) drain(front *http.Server) error {
-	s.ready.Store(false)
+	s.draining.Store(true)
 	s.log.Info("shutting down", "delay", s.config.ShutdownDelay.String(), "connections", s.listener.Open())
 	time.Sleep(s.config.ShutdownDelay)
 	s.listener.Close()

@@ -52,7 +52,7 @@ func (s *Server) joinReplicas(client *clientv3.Client, state *store.Store, peerA
 
 func (c *Config) self() store.Peer {
 	hostname, _ := os.Hostname() // an address can do without
-	_, port, _ := net.SplitHostPort(c.Listen)
+	_, port, _ := net.SplitHostPort(c.listenAddresses()[0])
 	address := cmp.Or(c.GRPCAdvertiseAddress, reachable(c.GRPCListen))
 	return store.Peer{Name: cmp.Or(c.GRPCAdvertiseAddress, net.JoinHostPort(hostname, port)), Address: address}
 }
@@ -83,7 +83,7 @@ func (s *Server) takeTurn(self store.Peer, peerAddress string, view replica.View
 		Spendings: p.rules.Report(peers, view.Unheard), Tallies: p.storms.Exchange(tallies),
 		Top: p.inspector.SharedTop(), Heavy: map[string]float64{},
 	}
-	others := capacity.Others{Heard: len(view.Heard), Unheard: view.Unheard}
+	others := capacity.Others{Heard: len(view.Heard), Unheard: view.Unheard, Apart: s.config.PrivateUpstreams}
 	report.Keeper, others.Kept = s.agreeOnKeepers(peerAddress, view)
 	for group, tracker := range p.capacity {
 		others.Demand = heavy[group]

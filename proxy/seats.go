@@ -17,7 +17,7 @@ import (
 )
 
 func (s *Server) queue() pool.Queue {
-	return pool.Queue{MaxWait: s.config.QueueTimeout, MaxLength: s.limits.queued}
+	return pool.Queue{MaxWait: s.config.QueueTimeout, FirstLoadWait: s.config.FirstLoadTimeout, MaxLength: s.limits.queued}
 }
 
 // addAdmission gives each upstream group its pools, which follow its capacity.

@@ -56,7 +56,7 @@ type Server struct {
 	// What the stages need from Run.
 	background []func(context.Context)
 
-	ready atomic.Bool
+	started, draining atomic.Bool
 }
 
 // New checks config and reads its files. It does not contact an upstream.
@@ -146,7 +146,7 @@ func (s *Server) Run(ctx context.Context) (err error) {
 
 	s.warmUp(ctx)
 	go func() { failed <- front.ServeTLS(s.listener, "", "") }()
-	s.ready.Store(true)
+	s.started.Store(true)
 	s.log.Info("serving", "listen", s.listener.Addr().String(), "metrics", monitors.Addr().String(),
 		"upstreams", len(s.upstreams.All()), "tokensOnly", s.files.clientCAs == nil, "revision", state.State().Revision.Number, "blocks", len(state.Blocks()),
 		"memoryLimit", s.config.MemoryLimit, "maxConnections", s.limits.connections)

@@ -81,6 +81,7 @@ func (s *Server) newParts() *parts {
 	usual := p.capacity[exchange.DefaultGroup]
 	p.pricer = price.New(price.Config{SizeOf: p.apis.Size, LightTime: usual.LightTime, Replicas: usual.Replicas, MaxEstimates: s.limits.tracked / 2, Now: s.now})
 	p.blocks = blocks.New(p.levels.OfCaller, s.now, s.registry)
+	p.watches.Blocked = p.blocks.Of
 	p.storms = storm.New(storm.Config{
 		MaxMembers: s.limits.tracked, Upstreams: capacity.Trackers(slices.Collect(maps.Values(p.capacity))),
 		Now: s.now, Listen: p.inspector.StormChanged, Log: s.log,

@@ -79,9 +79,10 @@ func (o *serveOptions) config(stderr io.Writer) (config proxy.Config, err error)
 }
 
 func addConnectionFlags(flags *pflag.FlagSet, c *proxy.Config) {
-	flags.StringVar(&c.Listen, "listen", c.Listen, "`address` where clients connect")
+	flags.StringVar(&c.Listen, "listen", c.Listen, "`address` where clients connect, or several with commas between them")
 	flags.StringSliceVar(&c.Upstreams, "upstream", nil, "`URLs` of the apiservers: https://HOST, dns+https://NAME for each of its addresses, or file://PATH of a list (default: the kubeconfig's server)")
 	flags.StringArrayVar(&c.UpstreamGroups, "upstream-group", nil, "`NAME=URL[,URL...]` of apiservers that only the policy's routes reach; may be repeated")
+	flags.BoolVar(&c.PrivateUpstreams, "private-upstreams", false, "no other replica uses these apiservers, as when they listen on loopback: keep all their seats, and send clients away while they are down")
 	flags.StringVar(&c.Kubeconfig, "kubeconfig", "", "`file` with seawall's own identity and the apiservers' CA (required)")
 	flags.StringVar(&c.TLSCertFile, "tls-cert-file", "", "`file` with the certificate shown to clients (required)")
 	flags.StringVar(&c.TLSPrivateKeyFile, "tls-private-key-file", "", "`file` with the key of --tls-cert-file (required)")
@@ -103,6 +104,7 @@ func addAdmissionFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.IntVar(&c.MaxMutatingRequestsInflight, "max-mutating-requests-inflight", c.MaxMutatingRequestsInflight, "seats for writes, per upstream")
 	flags.IntVar(&c.MaxReviewsInflight, "max-reviews-inflight", c.MaxReviewsInflight, "seats for reviews that miss the cache, per upstream")
 	flags.DurationVar(&c.QueueTimeout, "queue-timeout", c.QueueTimeout, "how long a request waits for a seat before a 429")
+	flags.DurationVar(&c.FirstLoadTimeout, "first-load-timeout", c.FirstLoadTimeout, "the same for a LIST that is no repeat and in no storm, as when an informer starts; never less than --queue-timeout")
 	flags.Float64Var(&c.ClientQPS, "client-qps", c.ClientQPS, "requests a second for each pod, node, or user at one address; 0 for no limit")
 	flags.IntVar(&c.ClientBurst, "client-burst", c.ClientBurst, "requests that one client may send at once above --client-qps")
 	flags.StringSliceVar(&c.BreakGlassUsers, "break-glass-users", nil, "`users` who pass every limit, as certificates in group seawall:break-glass do")

@@ -5,13 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/time/rate"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
@@ -102,7 +106,11 @@ func (s *Store) share(ctx context.Context) {
 type mirror struct {
 	records  records
 	modified map[string]int64
+	// oversized has the records that etcd would not take.
+	oversized map[string]bool
 }
+
+func newMirror() *mirror { return &mirror{records{}, map[string]int64{}, map[string]bool{}} }
 
 func (s *shared) note(m *mirror, kv *mvccpb.KeyValue, deleted bool) {
 	switch key := strings.TrimPrefix(string(kv.Key), s.Prefix); {
@@ -120,7 +128,7 @@ func (s *shared) load(ctx context.Context, prefix string) (m *mirror, revision i
 	if err != nil {
 		return nil, 0, err
 	}
-	m = &mirror{records{}, map[string]int64{}}
+	m = newMirror()
 	for _, kv := range response.Kvs {
 		s.note(m, kv, false)
 	}
@@ -193,9 +201,16 @@ func (s *Store) reconcile(ctx context.Context, m *mirror) error {
 	}
 	keys := owed(local, m.records)
 	s.shared.unsynced.Store(int64(len(keys)))
+	keys = slices.DeleteFunc(keys, func(key string) bool { return m.oversized[key] })
 	for _, key := range keys[:min(len(keys), maxPushes)] {
 		// The watch then brings either this write or the one that beat it, and another round.
-		if won, err := s.shared.push(ctx, m, key, local[key]); err != nil || !won {
+		switch won, err := s.shared.push(ctx, m, key, local[key]); {
+		case errors.Is(err, errOversized): // it was applied before joining, and must not hold up blocks
+			s.shared.complain("cannot share this replica's policy; apply a smaller one", err)
+			m.oversized[key] = true
+			s.shared.touch()
+			return nil
+		case err != nil || !won:
 			return err
 		}
 	}
@@ -208,6 +223,8 @@ func (s *Store) reconcile(ctx context.Context, m *mirror) error {
 	return s.applyPendingFile(ctx)
 }
 
+var errOversized = errors.New("the policy is larger than etcd accepts")
+
 // push writes, or for nil deletes, a record that nobody has changed meanwhile.
 func (s *shared) push(ctx context.Context, m *mirror, key string, value []byte) (won bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
@@ -218,6 +235,10 @@ func (s *shared) push(ctx context.Context, m *mirror, key string, value []byte) 
 		operation = clientv3.OpDelete(full)
 	}
 	response, err := s.Client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(full), "=", m.modified[key])).Then(operation).Commit()
+	// Far past the limit, gRPC refuses it before etcd can.
+	if errors.Is(err, rpctypes.ErrRequestTooLarge) || status.Code(err) == codes.ResourceExhausted {
+		return false, fmt.Errorf("%w: it takes %d bytes there, with two for each quote, backslash and line end; etcd's --max-request-bytes is 1.5 MiB by default", errOversized, len(value))
+	}
 	if err != nil || !response.Succeeded {
 		return false, err
 	}
@@ -244,8 +265,10 @@ func (s *Store) catchUp(ctx context.Context) error {
 
 // claim makes r the next revision of all replicas.
 func (s *shared) claim(ctx context.Context, r *Revision) error {
-	won, err := s.push(ctx, &mirror{records{}, map[string]int64{}}, revisionKey(r.Number), encode(r))
+	won, err := s.push(ctx, newMirror(), revisionKey(r.Number), encode(r))
 	switch {
+	case errors.Is(err, errOversized):
+		return refusal{ErrInvalid, err}
 	case err != nil:
 		return unavailable(fmt.Errorf("%w; see in the history whether revision %d was made", err, r.Number))
 	case !won:

@@ -76,6 +76,10 @@ func (s *Store) applyPendingFile(ctx context.Context) error {
 	switch err := s.applyFile(file, func(r Revision) error { return s.publishRevision(ctx, r) }); {
 	case errors.Is(err, ErrConflict):
 		return nil // the watch brings the winner, and another round
+	case errors.Is(err, errOversized):
+		s.shared.Log.Error("cannot apply the policy file", "error", err)
+		s.pending = nil
+		return nil
 	case err != nil:
 		return err
 	}

@@ -6,6 +6,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -260,11 +261,13 @@ type record interface {
 }
 
 func encode[T record](value *T) []byte {
-	encoded, err := json.Marshal(value)
-	if err != nil {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false) // which makes six bytes of one, and etcd takes only so many
+	if err := encoder.Encode(value); err != nil {
 		panic(err) // these types hold nothing that can fail to marshal
 	}
-	return encoded
+	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))
 }
 
 func readAll[T record](d *disk, prefix string) (all []T, err error) {

@@ -60,8 +60,8 @@ func diagnose(t *testing.T, s *controlplane.Seawall, flags ...string) (d diagnos
 			t.Errorf("%+v lacks a detail or a remedy", f)
 		}
 	}
-	if got.status != status || len(checks) != 13 {
-		t.Errorf("status %d after %d checks, want %d after 13: %+v", got.status, len(checks), status, got)
+	if got.status != status || len(checks) != 14 {
+		t.Errorf("status %d after %d checks, want %d after 14: %+v", got.status, len(checks), status, got)
 	}
 	if all := got.stdout + got.stderr; strings.Contains(all, sam.Token) || strings.Contains(all, "PRIVATE KEY") {
 		t.Errorf("a secret is in %s", all)

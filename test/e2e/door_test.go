@@ -68,6 +68,9 @@ func TestSIGTERMFailsReadinessBeforeAnyRequest(t *testing.T) {
 		return nil
 	})
 	monitorPage(t, s, "/livez")
+	for path, code := range map[string]int{"/readyz": http.StatusServiceUnavailable, "/healthz": http.StatusServiceUnavailable, "/livez": http.StatusOK} {
+		connect(t, s.Endpoint, anonymous).expect(t, code, get(path))
+	}
 	// A balancer that has yet to notice still sends new connections.
 	connect(t, s.Endpoint, shared.Admin).expect(t, http.StatusCreated, postConfigMap(namespace, "during-the-delay"))
 	watch.expectAdded(t, "during-the-delay")

@@ -30,14 +30,14 @@ func Note(stage string, note func(*exchange.Request)) Step {
 }
 
 // Check is a step that may hinder a request. It need not mind the gate: it never
-// sees break-glass, and under --observe its refusal is only recorded.
+// sees break-glass, and under --observe its refusal is only recorded, unless it is vital.
 func Check(stage string, check func(*exchange.Request) *status.Refusal) Step {
 	return Step{Stage: stage, decide: func(req *exchange.Request) *status.Refusal {
 		if req.Exempt() {
 			return nil
 		}
 		refusal := check(req)
-		if refusal == nil || !req.Enforce(refusal.Reason) {
+		if refusal == nil || !refusal.Vital && !req.Enforce(refusal.Reason) {
 			return nil
 		}
 		return refusal

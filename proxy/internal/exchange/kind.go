@@ -1,5 +1,11 @@
 package exchange
 
+import "time"
+
+// ShortestWatch is how long one must last, since an informer relists after a watch that
+// ends empty within a second.
+const ShortestWatch = 1100 * time.Millisecond
+
 // A Kind groups requests that burden an apiserver in the same way.
 type Kind uint8
 

@@ -89,8 +89,10 @@ type Load struct {
 	// Whole is the cost of all its pages together, as far as that is known.
 	Whole time.Duration
 
-	// Fleet is set by the storm guard. It is whose turn the load takes.
+	// Set by the storm guard, for a heavy load. Fleet is whose turn it takes. Held is told
+	// each time that it stays in a queue instead of being refused, and may demote it.
 	Fleet string
+	Held  func()
 
 	once      sync.Once
 	listeners []func(Delivery)

@@ -184,6 +184,16 @@ func (r *Request) WantsIndentation() bool {
 	return strings.HasPrefix(agent, "curl") || strings.HasPrefix(agent, "Wget") || strings.HasPrefix(agent, "Mozilla/5.0")
 }
 
+// Interactive reports whether the client says that it is a tool which people run and wait for.
+func (r *Request) Interactive() bool {
+	product, _, _ := strings.Cut(r.UserAgent(), "/")
+	switch strings.TrimSuffix(strings.ToLower(product), ".exe") {
+	case "kubectl", "oc", "helm", "k9s":
+		return true
+	}
+	return r.Header["Kubectl-Command"] != nil // which kubectl sends under any name
+}
+
 // Unbuffered reports whether there is a body that is not in Payload.
 func (r *Request) Unbuffered() bool {
 	return r.ContentLength != 0 && r.Payload == nil

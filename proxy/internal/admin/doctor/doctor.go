@@ -38,6 +38,7 @@ type Setup struct {
 	ClientCAFile, AdminCAFile    string
 	TokensOnly, ShareNodeReviews bool
 	UserKubeconfigs              []string
+	Memory                       Memory
 	Mirror                       Mirror
 }
 
@@ -80,7 +81,7 @@ func Run(ctx context.Context, setup Setup) []Finding {
 	remote := each([]step{
 		{checkNames, e.serviceAddress}, {checkRBAC, e.permissions}, {checkFlowSchema, e.flowSchema},
 		{checkNodeReviews, e.nodeReviews}, {checkIdentity, e.identities}, {checkServiceRoute, e.serviceRoute},
-		{checkMirrorAccess, e.mirror},
+		{checkMemory, e.memory}, {checkMirrorAccess, e.mirror},
 	}, func(s step) []Finding {
 		found, err := bounded(ctx, func(ctx context.Context) ([]Finding, error) { return s.run(ctx), nil })
 		if err != nil {

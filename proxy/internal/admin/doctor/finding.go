@@ -19,6 +19,7 @@ const (
 	checkNodeReviews  Check = "share-node-reviews"
 	checkIdentity     Check = "identity"
 	checkServiceRoute Check = "in-cluster-clients"
+	checkMemory       Check = "memory"
 	// These three are made only with --mirror.
 	checkMirrorAccess Check = "mirror-access"
 	checkMirrorMemory Check = "mirror-memory"

@@ -80,7 +80,7 @@ func (e *exam) uidHeader(f Finding) Finding {
 		return f.ok("the apiservers read a UID from %q", headers)
 	}
 	return f.warn("the apiservers read no UID header, so seawall refuses a certificate that has a UID").
-		remedy("If your certificates have UIDs, give every apiserver --requestheader-uid-headers=X-Remote-Uid.")
+		remedy("If your certificates have UIDs, give every apiserver --requestheader-uid-headers=X-Remote-Uid. Releases before 1.33 read no UID from a certificate, and need none.")
 }
 
 func (e *exam) separateCAs(f Finding, ours []*x509.Certificate) Finding {

@@ -9,6 +9,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	k8suser "k8s.io/apiserver/pkg/authentication/user"
 	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	"k8s.io/client-go/rest"
 
@@ -62,8 +63,16 @@ func (e *exam) compare(ctx context.Context, who user, u *upstream.Upstream, t *t
 	case proxiedErr != nil:
 		return f.fail("it is %q directly, but fails through seawall: %v", direct.Username, proxiedErr).remedy(identityRemedy(who.Kind))
 	}
+	// Releases before 1.32 give a certificate no ID, and pass on the one that seawall gives it.
+	added := certificate && direct.Extra[k8suser.CredentialIDKey] == nil && proxied.Extra[k8suser.CredentialIDKey] != nil
+	if added {
+		delete(proxied.Extra, k8suser.CredentialIDKey)
+	}
 	if changed := differences(direct, proxied); changed != "" {
 		return f.fail("%s", changed).remedy(identityRemedy(who.Kind))
+	}
+	if added {
+		return f.ok("it is %q both ways, with the same UID, groups and extras, but for the certificate's ID, which seawall adds as later apiservers do", direct.Username)
 	}
 	return f.ok("it is %q both ways, with the same UID, groups and extras", direct.Username)
 }

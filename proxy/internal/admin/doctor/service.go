@@ -83,7 +83,8 @@ func (e *exam) serviceRoute(ctx context.Context) []Finding {
 		return []Finding{unreadable(f, "the EndpointSlices of default/kubernetes", err,
 			"check that only seawalls are listed by: kubectl get endpointslices -n default -l "+sliceSelector)}
 	}
-	const publish = "Run the apiservers with --endpoint-reconciler-type=none, and list only seawalls in the EndpointSlice default/kubernetes."
+	const publish = "On each control-plane node, bind the apiserver to loopback with deploy/kubeadm/patches, and have seawall listen where it did. " +
+		"Or apply deploy/kubeadm/endpointslice.yaml, run the apiservers with --endpoint-reconciler-type=none, and delete the EndpointSlice default/kubernetes."
 	endpoints := readyEndpoints(list.Items)
 	switch {
 	case len(endpoints) == 0:

@@ -32,6 +32,7 @@ const (
 	watchCacheMetric   = "apiserver_watch_cache_initializations_total"
 	buildMetric        = "kubernetes_build_info"
 	processorsMetric   = "go_sched_gomaxprocs_threads"
+	longRunningMetric  = "apiserver_longrunning_requests"
 )
 
 // A Size describes a resource.
@@ -48,7 +49,8 @@ type Size struct {
 
 type census struct {
 	sizes map[schema.GroupResource]Size
-	cores int
+	// watches counts those that are open on this apiserver.
+	cores, watches int
 }
 
 func takeCensus(ctx context.Context, client rest.Interface) (*census, error) {
@@ -61,13 +63,18 @@ func takeCensus(ctx context.Context, client rest.Interface) (*census, error) {
 }
 
 func readCensus(text io.Reader) (*census, error) {
-	families, err := parseOnly(text, objectsMetric, olderObjectsMetric, totalSizeMetric, watchCacheMetric, buildMetric, processorsMetric)
+	families, err := parseOnly(text, objectsMetric, olderObjectsMetric, totalSizeMetric, watchCacheMetric, buildMetric, processorsMetric, longRunningMetric)
 	if err != nil {
 		return nil, err
 	}
 	c := &census{sizes: map[schema.GroupResource]Size{}}
 	for _, sample := range families[processorsMetric].GetMetric() {
 		c.cores = int(sample.GetUntyped().GetValue())
+	}
+	for _, sample := range families[longRunningMetric].GetMetric() {
+		if label(sample, "verb") == "WATCH" {
+			c.watches += int(sample.GetUntyped().GetValue())
+		}
 	}
 	olderThan := func(version int) bool {
 		return slices.ContainsFunc(families[buildMetric].GetMetric(), func(sample *dto.Metric) bool {

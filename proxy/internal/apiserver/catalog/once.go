@@ -29,3 +29,6 @@ func (c *Catalog) ReadSizes(ctx context.Context, config *rest.Config) error {
 	}
 	return err
 }
+
+// Watches returns how many were open on the apiserver that ReadSizes asked.
+func (c *Catalog) Watches() int { return c.census.Load().watches }

@@ -92,6 +92,13 @@ func (s *Set) Groups() (names []string) {
 // Down reports whether no upstream is ready.
 func (s *Set) Down() bool { return !anyReady(s.All()) }
 
+// Gone reports whether every upstream is down or silent, and none is merely slow.
+func (s *Set) Gone() bool {
+	return !slices.ContainsFunc(s.All(), func(u *Upstream) bool {
+		return u.Ready() || u.Unwell() && u.sockets.silence() < silentWithStandIn
+	})
+}
+
 func anyReady(upstreams []*Upstream) bool { return slices.ContainsFunc(upstreams, (*Upstream).Ready) }
 
 // Serving returns the group that takes a group's requests at present.

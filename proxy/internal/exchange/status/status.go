@@ -3,12 +3,18 @@ package status
 
 import (
 	"encoding/json"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
+	"unicode"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
@@ -22,6 +28,10 @@ type Refusal struct {
 	// RetryAfter is the least wait to ask for. client-go repeats even a write
 	// when told to wait, so leave it zero if the request may have arrived.
 	RetryAfter time.Duration
+	// Prompt has the client show the message now, and not wait and retry in silence.
+	Prompt bool
+	// Vital says that seawall would otherwise run out of memory, so that it holds while observing.
+	Vital bool
 }
 
 // TooManyRequests is a 429 that asks for a wait of at least a second.
@@ -49,24 +59,37 @@ var statusReasons = map[int]metav1.StatusReason{
 // reads before it answers.
 const discardTimeout = 2 * time.Second
 
-// Write sends the refusal and records it on the request.
-func (r *Refusal) Write(w http.ResponseWriter, req *exchange.Request) {
-	code := r.Code
-	if code == http.StatusServiceUnavailable && req.Kind == exchange.Watch {
-		code = http.StatusTooManyRequests // informers resume after a 429, but relist after a 503
-	}
-	body := metav1.Status{
+func (r *Refusal) status(code int) *metav1.Status {
+	return &metav1.Status{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
 		Status:   metav1.StatusFailure,
 		Code:     int32(code),
 		Reason:   statusReasons[code],
 		Message:  r.Message,
 	}
-	header := w.Header()
+}
+
+// WriteEvent sends the refusal as the last event of a watch in JSON.
+func (r *Refusal) WriteEvent(w io.Writer) {
+	_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(watch.Error), Object: runtime.RawExtension{Object: r.status(r.Code)}}) // fails only if the client has gone
+}
+
+// Write sends the refusal and records it on the request.
+func (r *Refusal) Write(w http.ResponseWriter, req *exchange.Request) {
+	code := r.Code
+	if code == http.StatusServiceUnavailable && req.Kind == exchange.Watch {
+		code = http.StatusTooManyRequests // informers resume after a 429, but relist after a 503
+	}
+	body, header := r.status(code), w.Header()
 	if r.RetryAfter > 0 {
 		seconds := jitteredSeconds(r.RetryAfter)
-		header.Set("Retry-After", strconv.Itoa(seconds))
 		body.Details = &metav1.StatusDetails{RetryAfterSeconds: int32(seconds)}
+		if !r.Prompt {
+			header.Set("Retry-After", strconv.Itoa(seconds))
+		}
+	}
+	if r.Prompt {
+		warn(header, r.Message)
 	}
 	header.Set("Content-Type", "application/json")
 	header.Set("Cache-Control", "no-cache, private")
@@ -76,7 +99,16 @@ func (r *Refusal) Write(w http.ResponseWriter, req *exchange.Request) {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(discardTimeout)) // every connection supports it
 	}
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(&body) // fails only if the client has gone
+	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
+}
+
+// warn reaches the user even where client-go drops a Status, as in discovery.
+func warn(header http.Header, message string) {
+	const persistentWarning = 299
+	oneLine := strings.Join(strings.FieldsFunc(message, unicode.IsControl), " ")
+	if warning, err := utilnet.NewWarningHeader(persistentWarning, "", oneLine); err == nil {
+		header.Add("Warning", warning)
+	}
 }
 
 // jitteredSeconds picks whole seconds between least and about twice that,

@@ -45,6 +45,7 @@ type Tracker struct {
 	resized   func(Size)
 	size      Size
 	replicas  int
+	apart     bool
 	// share is this replica's part of the heavy seats, and duty the part of the time for
 	// which its seats may be busy.
 	demand, share, duty float64
@@ -103,7 +104,9 @@ func (t *Tracker) resize() {
 		size = Size{Upstreams: 1, HeavySeats: 1, Work: new(budget).work(t.tolerances.Usual, 0)}
 	}
 	whole := size.HeavySeats
-	size.HeavySeats, size.Work = t.portion(whole), size.Work/time.Duration(t.replicas)
+	if size.HeavySeats = t.portion(whole); !t.apart {
+		size.Work /= time.Duration(t.replicas)
+	}
 	t.duty = min(1, float64(whole)*t.share/float64(size.HeavySeats))
 	if size != t.size && t.resized != nil {
 		t.size = size

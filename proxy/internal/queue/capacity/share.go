@@ -12,6 +12,8 @@ type Others struct {
 	Demand float64
 	// Kept says that a keeper bounds the heavy loads of all, so that none need be divided.
 	Kept bool
+	// Apart says that they have other apiservers, so that nothing is divided.
+	Apart bool
 }
 
 // Divide gives this replica its part of the limits, which hold for all replicas together.
@@ -29,7 +31,7 @@ func (t *Tracker) Divide(wanted int, others Others) (demand float64) {
 		}
 		own := max(t.demand, 1) // an idle replica's next load must not starve
 		t.share, demand = own/(own*float64(1+others.Unheard)+others.Demand), t.demand
-		if others.Kept {
+		if t.apart = others.Apart; others.Kept || others.Apart {
 			t.share = 1
 		}
 		t.replicas = 1 + others.Heard + others.Unheard

@@ -31,3 +31,16 @@ func TestAShareBelowASeatBecomesIdleTime(t *testing.T) {
 		}
 	}
 }
+
+func TestReplicasWithOtherApiserversDivideNothing(t *testing.T) {
+	tracker := New(Tolerances{tolerance, tolerance})
+	tracker.upstreams = []*tracked{{Upstream: Upstream{Ready: func() bool { return true }}, limit: limit{seats: 6}}}
+	var size Size
+	tracker.OnResize(func(s Size) { size = s })
+	alone := size
+	tracker.Divide(500, Others{Heard: 1, Unheard: 1, Demand: 6, Apart: true})
+	// A write through any replica still wakes this apiserver's watchers.
+	if size != alone || tracker.Rest(time.Second) != 0 || tracker.Replicas() != 3 {
+		t.Errorf("%+v of %+v among %d replicas, and a rest of %v", size, alone, tracker.Replicas(), tracker.Rest(time.Second))
+	}
+}

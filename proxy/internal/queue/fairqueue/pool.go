@@ -72,6 +72,9 @@ type Claim struct {
 	Weight float64
 	// Waited is the part of MaxWait that it has spent elsewhere.
 	Waited time.Duration
+	// Stay, if not nil, is asked each time that MaxWait is over. It keeps its place for as
+	// long again if that says so.
+	Stay func() bool
 }
 
 // A Pool is a set of seats and the queues for them.
@@ -119,7 +122,7 @@ func (p *Pool) Acquire(ctx context.Context, claim Claim) (*Seat, error) {
 	p.mu.Unlock()
 
 	p.press()
-	if err := p.await(ctx, seat, p.config.MaxWait-claim.Waited); err != nil {
+	if err := p.await(ctx, seat, claim); err != nil {
 		return nil, err
 	}
 	return seat, nil
@@ -159,17 +162,23 @@ func (p *Pool) Full() bool {
 	return p.root.held >= seats(p.limits.Seats)
 }
 
-func (p *Pool) await(ctx context.Context, seat *Seat, patience time.Duration) error {
-	timeout := time.NewTimer(patience)
+func (p *Pool) await(ctx context.Context, seat *Seat, claim Claim) error {
+	timeout := time.NewTimer(p.config.MaxWait - claim.Waited)
 	defer timeout.Stop()
 	var cause error
-	select {
-	case err := <-seat.decided:
-		return err
-	case <-timeout.C:
-		cause = ErrTimeout
-	case <-ctx.Done():
-		cause = ctx.Err()
+	for cause == nil {
+		select {
+		case err := <-seat.decided:
+			return err
+		case <-ctx.Done():
+			cause = ctx.Err()
+		case <-timeout.C:
+			if claim.Stay != nil && claim.Stay() {
+				timeout.Reset(p.config.MaxWait)
+			} else {
+				cause = ErrTimeout
+			}
+		}
 	}
 	p.mu.Lock()
 	if seat.place != nil {

@@ -152,7 +152,7 @@ func TestFullQueueDropsFromTheFlood(t *testing.T) {
 					go func() {
 						seat, err := p.Acquire(t.Context(), claim)
 						seat.Release()
-						if errors.Is(err, ErrFull) && claim == flood {
+						if errors.Is(err, ErrFull) && claim.Client == flood.Client && claim.Workload == flood.Workload {
 							dropped.Add(1)
 						} else if err != nil {
 							t.Errorf("%+v: %v", claim, err)

@@ -19,8 +19,24 @@ import (
 
 // A Queue bounds each level's wait for a pool's seats.
 type Queue struct {
-	MaxWait   time.Duration
-	MaxLength int
+	MaxWait time.Duration
+	// FirstLoadWait is longer, since many clients give up for good if they cannot start.
+	FirstLoadWait time.Duration
+	MaxLength     int
+}
+
+// Hold returns the Stay of a load's claim. It lets a first load wait, unless that turns out to
+// be part of a storm.
+func (q Queue) Hold(req *exchange.Request) func() bool {
+	return func() bool {
+		if req.Load.Rank == exchange.Repeat || req.Storming || time.Since(req.Arrived)+q.MaxWait > q.FirstLoadWait {
+			return false
+		}
+		if req.Load.Held != nil {
+			req.Load.Held()
+		}
+		return !req.Storming
+	}
 }
 
 // stormRetryAfter spreads a storm's retries over ten seconds and more.
@@ -57,7 +73,7 @@ func newPool(name string, config fairqueue.Config, queue Queue, registry prometh
 		Name:        "seawall_admission_wait_seconds",
 		Help:        "Time that admitted requests waited for a seat.",
 		ConstLabels: prometheus.Labels{"pool": name},
-		Buckets:     []float64{.001, .01, .1, .5, 1, 2.5, 5},
+		Buckets:     []float64{.001, .01, .1, .5, 1, 2.5, 5, 15, 60},
 	}, []string{"level"})
 	for level := range p.waited {
 		p.waited[level] = waited.WithLabelValues(exchange.Level(level).String())

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -97,7 +98,7 @@ func (c *Controller) claimFor(req *exchange.Request, s *seatedLoad, n need) fair
 	if n.heavy {
 		claim.Rank = int(req.Load.Rank)
 	}
-	claim.Weight = n.weight
+	claim.Weight, claim.Stay = n.weight, c.config.Queue.Hold(req)
 	return claim
 }
 
@@ -110,7 +111,7 @@ func (c *Controller) place(req *exchange.Request, s *seatedLoad, claim fairqueue
 	}
 	// This wait has a timeout of its own, since the head of a long queue has none left.
 	c.asking.add(claim.Level, 1)
-	grant, err := c.config.Keepers.Ask(req.Context(), keeper.Claim{Upstream: place.Upstream, Seats: place.Seats, Claim: claim})
+	grant, err := c.askKeeper(req.Context(), keeper.Claim{Upstream: place.Upstream, Seats: place.Seats, Claim: claim})
 	c.asking.add(claim.Level, -1)
 	if err != nil {
 		s.release()
@@ -128,6 +129,17 @@ func (c *Controller) place(req *exchange.Request, s *seatedLoad, claim fairqueue
 		c.rests.release(c.heavyLoads, seat, s.own.Level, c.config.Capacity.Rest(time.Since(began)))
 	}
 	return nil
+}
+
+// askKeeper asks again for a load that may stay, which a keeper on another replica cannot know.
+func (c *Controller) askKeeper(ctx context.Context, claim keeper.Claim) (keeper.Grant, error) {
+	stay := claim.Stay
+	claim.Stay = nil
+	for {
+		if grant, err := c.config.Keepers.Ask(ctx, claim); !errors.Is(err, fairqueue.ErrTimeout) || !stay() {
+			return grant, err
+		}
+	}
 }
 
 // parkWhenIdle watches for an upstream that is stuck, and then for a client that is slow.

@@ -35,6 +35,7 @@ type Enforcer struct {
 	levelOf func(*exchange.Caller) (exchange.Level, string)
 	now     exchange.Clock
 	current atomic.Pointer[measures]
+	prompts *prompts
 }
 
 type measures struct {
@@ -46,7 +47,7 @@ type measures struct {
 
 // New returns an enforcer, which needs Set before it is used.
 func New(levelOf func(*exchange.Caller) (exchange.Level, string), now exchange.Clock, registry prometheus.Registerer) *Enforcer {
-	e := &Enforcer{levelOf: levelOf, now: now}
+	e := &Enforcer{levelOf: levelOf, now: now, prompts: newPrompts(now)}
 	metrics := promauto.With(registry)
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_policy_blocks", Help: "Blocks in force."}, func() (n float64) {
 		for _, block := range e.current.Load().blocks {
@@ -85,12 +86,17 @@ func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 	if req.Kind == exchange.Probe {
 		return nil
 	}
+	var refusal *status.Refusal
 	if len(m.blocks) > 0 {
-		if refusal := e.Of(req.Sender()); refusal != nil {
-			return refusal
-		}
+		refusal = e.Of(req.Sender())
 	}
-	return m.refusal(req, e.now())
+	if refusal == nil {
+		refusal = m.refusal(req, e.now())
+	}
+	if refusal != nil {
+		refusal.Prompt = e.prompts.grant(req)
+	}
+	return refusal
 }
 
 // Of returns the refusal for a sender who is blocked, or nil.

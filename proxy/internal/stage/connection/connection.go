@@ -1,5 +1,6 @@
 // Package connection acts on a request for its connection's sake: it refuses one
-// that has no place, and sends away one that is to move to another replica.
+// that has no place, and sends away one that is to move to another replica. It also tells
+// a balancer when to send no more.
 package connection
 
 import (
@@ -13,9 +14,22 @@ import (
 )
 
 // A Keeper is the stage that applies a listener's decisions.
-type Keeper struct{ Listener *listener.Listener }
+type Keeper struct {
+	Listener *listener.Listener
+	// Draining reports whether seawall is shutting down, and Stranded whether only other
+	// replicas have an apiserver.
+	Draining, Stranded func() bool
+}
 
-var moving = status.TooManyRequests("moving", "seawall is moving this connection to another replica. Watch again.")
+var (
+	moving   = status.TooManyRequests("moving", "seawall is moving this connection to another replica. Watch again.")
+	draining = status.Unavailable("draining", "seawall is shutting down.")
+)
+
+// asksReadiness takes in /healthz, which many balancers still check.
+func asksReadiness(req *exchange.Request) bool {
+	return req.Kind == exchange.Probe && (req.URL.Path == "/readyz" || req.URL.Path == "/healthz")
+}
 
 // Wrap puts the stage before next.
 func (k Keeper) Wrap(next exchange.Handler) exchange.Handler {
@@ -23,11 +37,16 @@ func (k Keeper) Wrap(next exchange.Handler) exchange.Handler {
 		"seawall is near its limit of %d connections, and keeps the rest for higher levels and for clients with fewer. Share one connection among your requests.", k.Listener.Limit()))
 	full.RetryAfter = 5 * time.Second
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		switch leaving := req.Connection.Leaving.Load(); {
+		switch leaving := req.Connection.Leaving.Load() || k.Stranded(); {
+		case asksReadiness(req) && k.Draining():
+			listener.Dismiss(w)
+			draining.Write(w, req)
 		case !k.Listener.Admit(req) && req.Enforce(full.Reason):
 			listener.Dismiss(w)
 			full.Write(w, req)
-		case leaving && req.Kind == exchange.Watch: // it would hold the connection open
+		// It would hold the connection open. In HTTP/1 that has nothing else on it, and its
+		// client may never watch again after a refusal.
+		case leaving && req.Kind == exchange.Watch && req.ProtoMajor > 1:
 			listener.Dismiss(w)
 			moving.Write(w, req)
 		case leaving && !req.Upgrades():

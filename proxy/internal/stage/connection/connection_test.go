@@ -18,10 +18,17 @@ func newListener(limit int) *listener.Listener {
 	return listener.New(stagetest.Pipes{}, listener.Config{MaxConnections: limit}, prometheus.NewRegistry())
 }
 
+func never() bool  { return false }
+func always() bool { return true }
+
 func ask(l *listener.Listener, on *exchange.Connection, line string) (code int, dismissed bool) {
+	return Keeper{l, never, never}.ask(on, 2, line)
+}
+
+func (k Keeper) ask(on *exchange.Connection, protocol int, line string) (code int, dismissed bool) {
 	req := stagetest.Request(stagetest.User(fmt.Sprintf("%p", on)), line)
-	req.Connection = on
-	got := stagetest.Serve(Keeper{l}.Wrap(stagetest.Answer(http.StatusOK)), req)
+	req.Connection, req.ProtoMajor = on, protocol
+	got := stagetest.Serve(k.Wrap(stagetest.Answer(http.StatusOK)), req)
 	return got.Code, got.Header().Get("Connection") == "close"
 }
 
@@ -53,6 +60,31 @@ func TestALeavingConnectionIsServedButStartsNoWatch(t *testing.T) {
 	for line, want := range map[string]int{"GET /api": http.StatusOK, "GET /api/v1/pods?watch=1": http.StatusTooManyRequests} {
 		if code, dismissed := ask(l, c, line); code != want || !dismissed {
 			t.Errorf("%s: %d, dismissed %v", line, code, dismissed)
+		}
+	}
+}
+
+func TestDrainingAndStrandedReplicasLetClientsGoElsewhere(t *testing.T) {
+	const watch = "GET /api/v1/pods?watch=1"
+	l := newListener(100)
+	draining, stranded := Keeper{l, always, never}, Keeper{l, never, always}
+	for _, tt := range []struct {
+		keeper    Keeper
+		protocol  int
+		line      string
+		code      int
+		dismissed bool
+	}{
+		{draining, 1, "GET /readyz", http.StatusServiceUnavailable, true},
+		{draining, 2, "GET /healthz?verbose", http.StatusServiceUnavailable, true},
+		{draining, 2, "GET /livez", http.StatusOK, false},
+		{draining, 2, watch, http.StatusOK, false},
+		{stranded, 2, "GET /api", http.StatusOK, true},
+		{stranded, 2, watch, http.StatusTooManyRequests, true},
+		{stranded, 1, watch, http.StatusOK, true},
+	} {
+		if code, dismissed := tt.keeper.ask(accept(l), tt.protocol, tt.line); code != tt.code || dismissed != tt.dismissed {
+			t.Errorf("%s in HTTP/%d, draining %v: %d, dismissed %v", tt.line, tt.protocol, tt.keeper.Draining(), code, dismissed)
 		}
 	}
 }

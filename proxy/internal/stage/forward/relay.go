@@ -11,13 +11,8 @@ import (
 )
 
 const (
-	// stallTimeout is how long a client may take to accept one buffer, unless it gets
-	// patience.
-	stallTimeout = 15 * time.Second
 	// heldBytes is the largest body that net/http holds until its handler returns.
 	heldBytes = 2 << 10
-	// An informer relists after a watch that ends empty within a second.
-	shortestWatch = 1100 * time.Millisecond
 )
 
 // relay passes a response on. One that breaks is reset, so that it cannot look whole.
@@ -29,14 +24,14 @@ func (f *Forwarder) relay(w http.ResponseWriter, req *exchange.Request, response
 	defer response.Body.Close()
 
 	c := copier{from: response.Body, to: w, client: http.NewResponseController(w), live: live}
-	if !req.Observed() && (unsized || response.ContentLength > heldBytes) {
-		c.guard = stall.NewGuard(stallTimeout, c.client.SetWriteDeadline)
+	if unsized || response.ContentLength > heldBytes {
+		c.guard = stall.ForResponse(c.client)
 		// A watch lasts, and a client that is cut off loads its collection again. Any other
 		// response would keep the apiserver's memory, and time out there within a minute.
-		if c.patient = req.Kind == exchange.Watch && f.Patience != nil; c.patient {
+		if c.patient = (req.Kind == exchange.Watch || req.Observed()) && f.Patience != nil; c.patient {
 			c.guard.Extend(req.Context(), f.Patience, req.Client.Workload)
 		}
-		defer c.guardTheRest()
+		defer func() { c.guard.Finish(c.patient) }()
 	}
 	if c.copy() != io.EOF { //nolint:errorlint // readers return it bare
 		c.patient = false
@@ -109,16 +104,6 @@ func (c *copier) write(p []byte, flush bool) error {
 	return err
 }
 
-// guardTheRest covers what net/http sends once the handler has returned. Of a watch
-// that is only its end, which holds no buffer and so needs no place.
-func (c *copier) guardTheRest() {
-	limit := stallTimeout
-	if c.patient {
-		limit = stall.Longest
-	}
-	_ = c.client.SetWriteDeadline(time.Now().Add(limit))
-}
-
 // endsCleanly turns a broken watch into an ended one. An informer resumes after
 // a clean end, but relists after a reset.
 type endsCleanly struct {
@@ -131,7 +116,7 @@ func (b *endsCleanly) Read(p []byte) (int, error) {
 	if err == nil || err == io.EOF {
 		return n, err
 	}
-	time.Sleep(shortestWatch - time.Since(b.began))
+	time.Sleep(exchange.ShortestWatch - time.Since(b.began))
 	return n, io.EOF
 }
 

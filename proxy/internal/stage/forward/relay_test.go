@@ -81,9 +81,9 @@ func TestOnlyAClientThatHoldsUpAWriteIsCutOff(t *testing.T) {
 	}{
 		{watch, 1, stall.Longest - time.Second, "eventevent"},
 		{watch, 1, stall.Longest + time.Second, ""},
-		{watch, 0, stallTimeout - time.Second, "eventevent"},
-		{watch, 0, stallTimeout + time.Second, ""},
-		{object, 1, stallTimeout + time.Second, ""},
+		{watch, 0, stall.WriteLimit - time.Second, "eventevent"},
+		{watch, 0, stall.WriteLimit + time.Second, ""},
+		{object, 1, stall.WriteLimit + time.Second, ""},
 	} {
 		for _, header := range []http.Header{{}, {"Upgrade": {"h2c"}}} {
 			synctest.Test(t, func(t *testing.T) {

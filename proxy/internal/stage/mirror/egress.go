@@ -26,13 +26,9 @@ const (
 	// A large answer needs one of a few seats, so that under overload some finish instead
 	// of all being late. One that outlasts answerTime has a slow client.
 	largeAnswer, answersPerTurn, answerTime = 1 << 20, 8, 2 * time.Second
-	// firstLoadWait is long, because a client that is refused its first load backs off for longer.
-	firstLoadWait = 30 * time.Second
 	// Watchers that are woken together gather events for flushCost each before they send
 	// again, and at most for mostGathering.
 	flushCost, mostGathering = 200 * time.Microsecond, time.Second
-	// stallTimeout is the forwarder's.
-	stallTimeout = 15 * time.Second
 )
 
 var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, pieceSize) }}
@@ -44,7 +40,7 @@ type egress struct {
 	turns                       int
 	started                     time.Time
 	answers, writing, computing *fairqueue.Pool
-	queueTimeout                time.Duration
+	queue                       pool.Queue
 	bandwidth                   *rate.Limiter
 	patience                    *stall.Patience
 	sent                        prometheus.Counter
@@ -52,7 +48,7 @@ type egress struct {
 
 func newEgress(config Config, registry prometheus.Registerer) *egress {
 	e := &egress{
-		started: time.Now(), turns: max(1, config.Processors/2), queueTimeout: config.Queue.MaxWait, patience: config.Patience, bandwidth: rate.NewLimiter(rate.Inf, 0),
+		started: time.Now(), turns: max(1, config.Processors/2), queue: config.Queue, patience: config.Patience, bandwidth: rate.NewLimiter(rate.Inf, 0),
 		sent: promauto.With(registry).NewCounter(prometheus.CounterOpts{Name: "seawall_mirror_sent_bytes_total", Help: "Bytes of mirrored answers, as they are sent."}),
 	}
 	if config.Bandwidth > 0 {
@@ -63,7 +59,7 @@ func newEgress(config Config, registry prometheus.Registerer) *egress {
 		return fairqueue.New(config)
 	}
 	e.answers = newPool(e.turns*answersPerTurn, fairqueue.Config{
-		Guarantee: true, Lifetime: answerTime, MaxQueued: config.Queue.MaxLength, MaxWait: max(firstLoadWait, config.Queue.MaxWait),
+		Guarantee: true, Lifetime: answerTime, MaxQueued: config.Queue.MaxLength, MaxWait: config.Queue.MaxWait,
 	})
 	// An answer that has begun cannot be refused. Each request has one place in these queues at most.
 	const endless = 1 << 30
@@ -88,16 +84,14 @@ func (e *egress) admit(req *exchange.Request) *fairqueue.Seat {
 	if req.Load.Rank != exchange.Continuation {
 		claim.Rank = int(req.Arrived.Sub(e.started).Milliseconds()) // a proof wakes its waiters in no order
 	}
-	if req.Storming || req.Load.Rank == exchange.Repeat {
-		claim.Waited = max(0, firstLoadWait-e.queueTimeout)
-	}
+	claim.Stay = e.queue.Hold(req)
 	seat, _ := e.answers.Acquire(req.Context(), claim)
 	return seat
 }
 
 // awaitProcessor returns a turn for work that waits for nothing, or nil if none comes in time.
 func (e *egress) awaitProcessor(req *exchange.Request) *fairqueue.Seat {
-	ctx, cancel := context.WithTimeout(req.Context(), e.queueTimeout)
+	ctx, cancel := context.WithTimeout(req.Context(), e.queue.MaxWait)
 	defer cancel()
 	turn, _ := e.computing.Acquire(ctx, pool.ClaimOf(req))
 	return turn
@@ -133,7 +127,7 @@ var errAbandoned = errors.New("the answer was given up")
 
 func (e *egress) writerFor(w http.ResponseWriter, req *exchange.Request) *pacedWriter {
 	p := &pacedWriter{egress: e, claim: pool.ClaimOf(req), to: w, client: http.NewResponseController(w), live: req.Kind == exchange.Watch}
-	if p.guard = stall.NewGuard(stallTimeout, p.client.SetWriteDeadline); p.live {
+	if p.guard = stall.ForResponse(p.client); p.live {
 		p.guard.Extend(req.Context(), e.patience, req.Client.Workload)
 	}
 	return p
@@ -180,12 +174,3 @@ func (p *pacedWriter) writePiece(piece []byte) error {
 
 // flush sends a watch's headers, should nothing have followed them.
 func (p *pacedWriter) flush() { _ = p.writePiece(nil) } // the next write fails too
-
-// guardTheRest covers what net/http sends once the handler has returned.
-func (p *pacedWriter) guardTheRest() {
-	limit := stallTimeout
-	if p.live {
-		limit = stall.Longest
-	}
-	_ = p.client.SetWriteDeadline(time.Now().Add(limit)) // both protocols support it
-}

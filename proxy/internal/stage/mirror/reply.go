@@ -86,7 +86,7 @@ func (r *reply) audit(stage auditv1.Stage) bool {
 }
 
 func (r *reply) end() {
-	r.out.guardTheRest()
+	r.out.guard.Finish(r.watch)
 	r.audit(auditv1.StageResponseComplete)
 }
 

@@ -24,8 +24,6 @@ const (
 	// A watch is ended once its copy is so far behind, since another replica may do better.
 	// That is long enough for an apiserver to restart.
 	mostStaleWatch = 2 * time.Minute
-	// An informer relists after a watch that ends empty within a second.
-	shortestWatch = 1100 * time.Millisecond
 )
 
 func (r *reply) serveWatch() exchange.Reason {
@@ -41,7 +39,7 @@ func (r *reply) serveWatch() exchange.Reason {
 	defer r.entry.Watching(r.resumable())()
 	r.relay(cursor, timeout.C)
 	r.sendBookmark(cursor) // with it, a client whose selector has matched nothing for long can still resume
-	time.Sleep(min(shortestWatch, length) - time.Since(r.req.Arrived))
+	time.Sleep(min(exchange.ShortestWatch, length) - time.Since(r.req.Arrived))
 	return exchange.Mirrored
 }
 

@@ -31,17 +31,32 @@ const (
 	Critical          // refuses all watches and LISTs but break-glass's
 )
 
-// beginsAt is the percentage of the limit. The rest is for garbage, the program
-// itself and the kernel's buffers.
-var beginsAt = [...]int64{High: 60, Severe: 70, Critical: 78}
+// thresholds are the percentages of the limit at which the severities begin. The rest is for
+// garbage, the program itself and the kernel's buffers.
+type thresholds [Critical + 1]int64
+
+var (
+	usual = thresholds{High: 60, Severe: 70, Critical: 78}
+	// lastResort holds even while observing, since a seawall that is killed drops everyone.
+	lastResort = thresholds{High: 70, Severe: 74, Critical: 78}
+)
+
+func (t thresholds) severity(inUse, limit int64) Severity {
+	severity := Critical
+	for severity > Calm && inUse < limit/100*t[severity] {
+		severity--
+	}
+	return severity
+}
 
 // A Gauge is the stage that sheds.
 type Gauge struct {
-	limit    int64
-	inUse    func() int64
-	collect  func()
-	log      *slog.Logger
-	severity atomic.Int32
+	limit   int64
+	inUse   func() int64
+	collect func()
+	log     *slog.Logger
+
+	severity, danger atomic.Int32
 }
 
 // New returns a gauge for a limit in bytes. With none, it never sheds.
@@ -74,6 +89,9 @@ func liveMemory() int64 {
 // Severity returns the present one.
 func (g *Gauge) Severity() Severity { return Severity(g.severity.Load()) }
 
+// Danger returns the severity that holds even while observing.
+func (g *Gauge) Danger() Severity { return Severity(g.danger.Load()) }
+
 // Run follows the memory in use until ctx ends.
 func (g *Gauge) Run(ctx context.Context) {
 	if g.limit == 0 {
@@ -86,11 +104,10 @@ func (g *Gauge) Run(ctx context.Context) {
 			g.collect()
 			collected = time.Now()
 		}
-		inUse, severity := g.inUse(), Critical
-		for severity > Calm && inUse < g.limit/100*beginsAt[severity] {
-			severity--
-		}
+		inUse := g.inUse()
+		severity := usual.severity(inUse, g.limit)
 		g.severity.Store(int32(severity))
+		g.danger.Store(int32(lastResort.severity(inUse, g.limit)))
 		if severity > Calm && time.Since(logged) > time.Minute {
 			g.log.Warn("shedding requests for lack of memory", "stage", int(severity), "bytes", inUse, "limit", g.limit)
 			logged = time.Now()
@@ -98,13 +115,15 @@ func (g *Gauge) Run(ctx context.Context) {
 	}, sampleInterval)
 }
 
-var short = &status.Refusal{Code: http.StatusTooManyRequests, Reason: "memory", RetryAfter: 5 * time.Second,
-	Message: "seawall is near its memory limit, and serves higher levels first. Its operator can raise the limit or add replicas."}
+func short(vital bool) *status.Refusal {
+	return &status.Refusal{Code: http.StatusTooManyRequests, Reason: "memory", RetryAfter: 5 * time.Second, Vital: vital,
+		Message: "seawall is near its memory limit, and serves higher levels first. Its operator can raise the limit or add replicas."}
+}
 
 // Check refuses what is shed at present.
 func (g *Gauge) Check(req *exchange.Request) *status.Refusal {
 	if g.Severity().sheds(req) {
-		return short
+		return short(g.Danger().sheds(req))
 	}
 	return nil
 }

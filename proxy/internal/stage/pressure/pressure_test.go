@@ -21,27 +21,33 @@ func TestTheLowestLevelsAreShedFirstAndComeBack(t *testing.T) {
 		g := New(100, stagetest.Log, prometheus.NewRegistry())
 		g.inUse, g.collect = measured.Load, func() { measured.Store(actual.Load()) }
 		go g.Run(t.Context())
-		lowestServed := func(line string) exchange.Level {
+		lowestServed := func(line string, observing bool) exchange.Level {
 			for level := exchange.Lowest; ; level-- {
 				req := stagetest.Request(stagetest.User("u"), line)
-				req.Level, req.CallerLevel = level, level
+				req.Level, req.CallerLevel, req.Gate.Observing = level, level, observing
 				if stagetest.Serve(chain.Check("pressure", g.Check).Wrap(stagetest.Answer(http.StatusOK)), req).Code == http.StatusOK {
 					return level
 				}
 			}
 		}
 		for _, tt := range []struct {
-			percent    int64
-			get, watch exchange.Level
+			percent                                int64
+			get, watch, observedGet, observedWatch exchange.Level
 		}{
-			{59, exchange.Lowest, exchange.Lowest}, {60, exchange.Workloads, exchange.People}, {70, exchange.People, exchange.People},
-			{99, exchange.People, exchange.BreakGlass}, {10, exchange.Lowest, exchange.Lowest},
+			{59, exchange.Lowest, exchange.Lowest, exchange.Lowest, exchange.Lowest},
+			{60, exchange.Workloads, exchange.People, exchange.Lowest, exchange.Lowest},
+			{70, exchange.People, exchange.People, exchange.Workloads, exchange.People},
+			{74, exchange.People, exchange.People, exchange.People, exchange.People},
+			{99, exchange.People, exchange.BreakGlass, exchange.People, exchange.BreakGlass},
+			{10, exchange.Lowest, exchange.Lowest, exchange.Lowest, exchange.Lowest},
 		} {
 			actual.Store(tt.percent)
 			measured.Store(max(measured.Load(), tt.percent)) // only a collection shows a fall
 			time.Sleep(3 * time.Second)
-			if get, watch := lowestServed("GET /api"), lowestServed("GET /api/v1/pods?watch=1"); get != tt.get || watch != tt.watch {
-				t.Errorf("%+v: GETs are served down to %s, watches to %s", tt, get, watch)
+			for observing, want := range map[bool][2]exchange.Level{false: {tt.get, tt.watch}, true: {tt.observedGet, tt.observedWatch}} {
+				if got := [2]exchange.Level{lowestServed("GET /api", observing), lowestServed("GET /api/v1/pods?watch=1", observing)}; got != want {
+					t.Errorf("at %d%%, observing %v: GETs and watches are served down to %v, want %v", tt.percent, observing, got, want)
+				}
 			}
 		}
 	})

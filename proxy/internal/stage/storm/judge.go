@@ -62,12 +62,12 @@ func (t *tally) count(m *member, now time.Time, quietTime time.Duration, watchin
 	if m.id.port != 0 {
 		seen := t.addresses[m.id.client]
 		t.addresses[m.id.client] = true
-		if seen && (m.asks < 2 || now.Sub(m.demand.updated) > quietTime) {
+		if seen && (!m.repeats() || now.Sub(m.demand.updated) > quietTime) {
 			return
 		}
 	}
 	t.clients++
-	if m.asks > 1 {
+	if m.repeats() {
 		t.repeaters++
 	}
 }

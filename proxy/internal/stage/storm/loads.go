@@ -50,7 +50,7 @@ func (g *Guard) admitLoad(req *exchange.Request) bool {
 	m.demand.add(cost, now)
 	load.Rank = m.askLoad(load.Rank, g.watching(load.Shape, m), now)
 	fleet := c.fleetOf(m)
-	load.Fleet = fleet.name
+	load.Fleet, load.Held = fleet.name, func() { g.loadHeld(c, m, req) }
 	replays, continues := req.Replays, load.Rank == exchange.Continuation
 	var queued time.Duration
 	req.OnSend(func() { queued = g.now().Sub(now) })
@@ -64,6 +64,19 @@ func (g *Guard) admitLoad(req *exchange.Request) bool {
 	})
 	req.OnEnd(func() { g.loadEnded(m, req) })
 	return c.includes(fleet, m)
+}
+
+// loadHeld counts the retry that a refusal would have brought. That helps to name a storm,
+// but does not bring the client itself any closer to being part of it.
+func (g *Guard) loadHeld(c *crowd, m *member, req *exchange.Request) {
+	cost := req.Load.Cost()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	m.held = true
+	m.demand.add(cost, g.now())
+	if c.includes(c.fleetOf(m), m) {
+		demote(req)
+	}
 }
 
 func (g *Guard) loadEnded(m *member, req *exchange.Request) {

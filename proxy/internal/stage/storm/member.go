@@ -36,6 +36,7 @@ type member struct {
 	asks      int // refused ones included
 	served    int
 	servedAt  time.Time
+	held      bool // it has waited for longer than one that is refused and asks again
 	streaming bool // its replay went on as a watch
 	forbidden bool
 	joined    bool // its crowd counts it, as it does all but those of a rehearsal
@@ -73,11 +74,13 @@ func (m *member) askLoad(claimed exchange.Rank, watching bool, now time.Time) ex
 
 func (m *member) ask(watching bool, now time.Time) {
 	if watching && now.Sub(m.servedAt) > settleTime {
-		m.asks, m.served = 0, 0
+		m.asks, m.served, m.held = 0, 0, false
 	}
 	m.asks++
 	m.streaming = false
 }
+
+func (m *member) repeats() bool { return m.asks > 1 || m.held }
 
 func (m *member) serve(streaming, continuation bool, now time.Time) {
 	if !continuation {

@@ -34,6 +34,8 @@ const (
 	listTime  = 300 * time.Millisecond
 )
 
+var queue = pool.Queue{MaxWait: 4 * time.Second, FirstLoadWait: 50 * time.Second, MaxLength: 8192}
+
 // A rig is a guard before an apiserver that serves one LIST at a time.
 type rig struct {
 	*Guard
@@ -52,7 +54,7 @@ func (r *rig) Watch()         { r.watched.Store(true) }
 func newRig(t *testing.T) *rig {
 	r, registry := new(rig), prometheus.NewRegistry()
 	r.Guard = New(Config{MaxMembers: 1 << 17, Upstreams: r, Now: time.Now, Listen: func(Storm, bool) {}, Log: slog.New(slog.NewJSONHandler(&r.log, nil))}, registry)
-	r.seat = pool.NewStrict("heavy", pool.Queue{MaxWait: 4 * time.Second, MaxLength: 8192}, registry)
+	r.seat = pool.NewStrict("heavy", queue, registry)
 	r.seat.SetLimits(fairqueue.Limits{Seats: 1, PerWorkload: 1})
 	var cancel func()
 	r.ctx, cancel = context.WithCancel(t.Context())
@@ -77,7 +79,9 @@ func (r *rig) apiserver(watchFor time.Duration) exchange.Handler {
 			stagetest.Answer(http.StatusOK)(w, req)
 			return
 		}
-		seat, refusal := r.seat.Take(req, fairqueue.Claim{Level: int(req.Level), Workload: req.Load.Fleet, Client: req.Client.Name, Rank: int(req.Load.Rank)})
+		seat, refusal := r.seat.Take(req, fairqueue.Claim{
+			Level: int(req.Level), Workload: req.Load.Fleet, Client: req.Client.Name, Rank: int(req.Load.Rank), Stay: queue.Hold(req),
+		})
 		switch {
 		case refusal != nil:
 			refusal.Write(w, req)

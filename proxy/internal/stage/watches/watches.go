@@ -51,6 +51,9 @@ func (w *Watch) Underway() bool { return w.Placement() != nil || w.mirrored.Load
 
 // A Registry is the stage that tracks watches.
 type Registry struct {
+	// Blocked, if set, returns the refusal for a sender who is blocked, or nil.
+	Blocked func(exchange.Sender) *status.Refusal
+
 	maxPerClient int
 	tooMany      *status.Refusal
 	endings      *prometheus.CounterVec
@@ -68,7 +71,7 @@ func New(maxPerClient int, registry prometheus.Registerer) *Registry {
 		tooMany: &status.Refusal{Code: http.StatusTooManyRequests, Reason: "watch-limit", RetryAfter: 5 * time.Second, Message: fmt.Sprintf(
 			"seawall: this client already has %d watches open. Close those that it no longer reads, or share informers.", maxPerClient)},
 		endings: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
-			Name: "seawall_watches_ended_total", Help: "Watches that seawall ended, by reason: block, rebalance, overload, memory or shutdown.",
+			Name: "seawall_watches_ended_total", Help: "Watches that seawall ended, by reason: block, rebalance, overload, memory, upstream-down or shutdown.",
 		}, []string{"reason"}),
 	}
 }
@@ -99,7 +102,11 @@ func (r *Registry) Wrap(next exchange.Handler) exchange.Handler {
 		}
 		req.Request = req.Request.WithContext(ctx)
 		watch.follow(req)
-		next(w, req)
+		if r.Blocked != nil && req.Interactive() && !watch.Resumable && !req.Upgrades() {
+			r.serveWatcher(w, req, watch, next)
+		} else {
+			next(w, req)
+		}
 		if req.Status == 0 && client.Err() == nil {
 			ended.Write(w, req)
 		}

@@ -1,0 +1,90 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
+	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
+)
+
+// What a replica holds, as the benchmarks measure it.
+const (
+	idleBytes, connectionBytes, watchBytes = 54 << 20, 46 << 10, 29 << 10
+	// An apiserver does not count its connections.
+	connectionsPerNode = 4
+)
+
+// Seawall sheds from these parts of its memory and of its connections. Copies may take a
+// fifth of the memory.
+const (
+	usableMemory, usableBesideCopies = 0.6, 0.4
+	usablePlaces                     = 0.8
+)
+
+// Memory is what the flags say about a replica's.
+type Memory struct {
+	// Limit is zero for none. It gives a place to one connection for each PerPlace bytes.
+	Limit, PerPlace int64
+	// Private says that the other replicas' apiservers cannot be asked.
+	Private bool
+}
+
+// A clientele is what a cluster's clients hold open.
+type clientele struct{ nodes, watches, apiservers int }
+
+func (e *exam) memory(ctx context.Context) []Finding {
+	f := checkMemory.of("")
+	if len(e.ready) == 0 {
+		return []Finding{f.skip("%v", errNoUpstream)}
+	}
+	type reading struct {
+		catalog.Catalog
+		err error
+	}
+	all := clientele{apiservers: len(e.Upstreams.All())}
+	for _, r := range each(e.ready, func(u *upstream.Upstream) *reading {
+		r := new(reading)
+		r.err = r.ReadSizes(ctx, e.Upstreams.OwnAt(u))
+		return r
+	}) {
+		if r.err != nil {
+			return []Finding{f.skip("cannot read an apiserver's metrics: %v", r.err)}
+		}
+		all.nodes = max(all.nodes, int(r.Size(schema.GroupResource{Resource: "nodes"}).Objects))
+		all.watches += r.Watches()
+	}
+	return []Finding{e.judgeMemory(f, all)}
+}
+
+func (e *exam) judgeMemory(f Finding, all clientele) Finding {
+	if e.Memory.Private {
+		const usualApiservers = 3
+		all.watches, all.apiservers = all.watches*usualApiservers/all.apiservers, usualApiservers
+	}
+	// One replica stands beside each apiserver, and one of them is down.
+	replicas, usable := max(1, all.apiservers-1), usableMemory
+	if !e.Mirror.Choice.Off() {
+		usable = usableBesideCopies
+	}
+	connections, watches := int64(all.nodes*connectionsPerNode/replicas), int64(all.watches/replicas)
+	need := int64(max(float64(idleBytes+connections*connectionBytes+watches*watchBytes)/usable, float64(connections*e.Memory.PerPlace)/usablePlaces))
+
+	who := "one replica needs"
+	if replicas > 1 {
+		who = fmt.Sprintf("each of %d replicas, with one more down, needs", replicas)
+	}
+	needs := fmt.Sprintf("for %d nodes and %d watches, %s about %s", all.nodes, all.watches, who, mebibytes(need))
+	remedy := fmt.Sprintf("Raise the memory limit to at least %s, and more to leave room for growth.", mebibytes(need))
+	switch {
+	case e.Memory.Limit == 0:
+		return f.ok("%s, and there is no memory limit", needs)
+	case need <= e.Memory.Limit:
+		return f.ok("%s, and the limit is %s", needs, mebibytes(e.Memory.Limit))
+	case e.TokensOnly:
+		remedy += " Less will do if only some clients use this seawall."
+	}
+	return f.warn("%s, but the limit is %s, so seawall would refuse clients, even under --observe", needs, mebibytes(e.Memory.Limit)).remedy(remedy)
+}

@@ -1,0 +1,24 @@
+package stall
+
+import (
+	"net/http"
+	"time"
+)
+
+// WriteLimit is how long a client may take to accept one buffer, unless it gets patience.
+const WriteLimit = 15 * time.Second
+
+// ForResponse returns a guard for the writes of a response.
+func ForResponse(client *http.ResponseController) *Guard {
+	return NewGuard(WriteLimit, client.SetWriteDeadline)
+}
+
+// Finish covers what net/http sends once the handler has returned. That is little, and so needs
+// no place among those who get patience.
+func (g *Guard) Finish(patient bool) {
+	limit := g.limit
+	if patient {
+		limit = Longest
+	}
+	_ = g.setDeadline(time.Now().Add(limit)) // both protocols support it
+}

@@ -1,0 +1,66 @@
+//go:build extended
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"seawall.dev/seawall/test/controlplane"
+)
+
+// A managed cluster gives out one address, of a balancer.
+func TestOneUpstreamThatIsABalancer(t *testing.T) {
+	cp := startControlPlane(t, controlplane.Options{APIServers: 2, APIServerFlags: []string{"--shutdown-delay-duration=4s"}})
+	balancer, err := cp.StartBalancer(t.Context(), cp.APIServers[0].Endpoint, cp.APIServers[1].Endpoint)
+	check(t, err)
+	namespace := newNamespace(t, cp)
+	_, token := newReader(t, cp, anyPod)
+	s := startMirror(t, cp, controlplane.SeawallOptions{
+		TokensOnly: true, Upstreams: []string{balancer.URL}, Flags: []string{"--mirror=pods", "--policy=" + policyFile(t, eagerMirror)},
+	}, 2)
+	reader, pods := connect(t, s.Endpoint, token), "/api/v1/namespaces/"+namespace+"/pods"
+	watch := reader.watch(t, pods+"?watch=true&timeoutSeconds=600")
+
+	reads, fromMemory := 0, 0
+	// Whichever apiserver takes the write, a consistent read has it.
+	readsOwnWrite := func(writer *controlplane.APIServer) {
+		t.Helper()
+		name := unique("pod")
+		manifest := fmt.Sprintf(`{"metadata": {"name": %q}, "spec": {"containers": [{"name": "main", "image": "pause"}]}}`, name)
+		admin := connect(t, writer.Endpoint, cp.Admin)
+		admin.expect(t, http.StatusCreated, post(pods, "application/json", []byte(manifest)))
+		admin.expect(t, http.StatusCreated, postConfigMap(namespace, name)) // the proof now needs a bookmark
+		got := reader.expect(t, http.StatusOK, get(pods))
+		if reads++; mirrored(got.header) {
+			fromMemory++
+		}
+		if !strings.Contains(string(got.body), `"`+name+`"`) {
+			t.Errorf("a consistent LIST lacks %s", name)
+		}
+		watch.expectAdded(t, name)
+	}
+	for i, server := range cp.APIServers {
+		other := cp.APIServers[1-i]
+		for range 3 {
+			readsOwnWrite(server)
+			readsOwnWrite(other)
+		}
+		restarted := make(chan error, 1)
+		go func() { restarted <- server.Restart(t.Context()) }()
+		for len(restarted) == 0 {
+			readsOwnWrite(other)
+		}
+		check(t, <-restarted)
+		time.Sleep(3 * time.Second) // until the balancer has seen it
+	}
+	if t.Logf("%d of %d consistent LISTs came from memory", fromMemory, reads); 2*fromMemory < reads {
+		t.Error("the mirror got too few proofs")
+	}
+	if upstreams := strings.Count(newCLI(s).run(t, "top --once"), "\nUpstream "); upstreams != 1 {
+		t.Errorf("top shows %d upstreams", upstreams)
+	}
+}

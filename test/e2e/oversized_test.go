@@ -1,0 +1,28 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestAPolicyThatEtcdCannotHoldIsRefusedAndHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	padded := func(name, with string) string {
+		return denyDiscovery(name) + "\n# " + strings.Repeat(with, 900<<10) + "\n"
+	}
+	lone := startSeawall(t, shared)
+	newCLI(lone).apply(t, padded("before-joining", `"`))
+	check(t, stopSeawall(lone))
+
+	set := newReplicaSet(t)
+	set.addWithData(t, lone.Files.DataDir)
+	joined, other := set.members[0], set.add(t)
+	check(t, isDeniedBy(t, joined.Seawall, "before-joining"))
+	waitForMetric(t, joined.Seawall, "seawall_replicas_etcd_connected", nil, 1)
+	newCLI(joined.Seawall).run(t, "block user held-up --reason still-shared")
+	eventually(t, func() error { return other.discover(t, newUser(t, shared, "held-up")).isToldToWait("still-shared") })
+
+	joined.operator.expectFailure(t, "policy apply --force -f "+policyFile(t, padded("too-large", `\`)), "larger than etcd accepts")
+	joined.operator.apply(t, padded("fits", "<"))
+	set.everywhere(t, func(r replica) error { return isDeniedBy(t, r.Seawall, "fits") })
+}
