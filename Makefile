@@ -1,18 +1,22 @@
 .DEFAULT_GOAL := help
-.PHONY: help build dist tools test test-long lint generate demo bench up clean bin/seawall-bench
+.PHONY: help build dist tools test test-long test-versions test-clients test-kubeadm test-cluster conformance lint generate demo bench up cluster clean bin/seawall-bench
 
 BENCH := SEAWALL_BIN="$${SEAWALL_BIN:-$(CURDIR)/bin/seawall}" exec bin/seawall-bench
 INSTALL := test/install-tool.sh
 REFERENCES := go test -count=1 -run TestReferenceIsCurrent ./cmd/seawall ./proxy
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+EXTENDED := go -C test test -tags extended -count=1 -timeout 1h -v
+# Each is a directory of .tools. The newest release is built from test/kubernetes.
+RELEASES ?= kubernetes-1.31.4 kubernetes-1.34.3 kubernetes-source
+CLUSTER := .tools/etcd .tools/haproxy .tools/kubernetes-source
 TOOLS := .tools/etcd
 ifndef KUBEBUILDER_ASSETS
 TOOLS += .tools/kube-apiserver .tools/kubectl
 endif
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build bin/seawall
 	go build -o bin/seawall ./cmd/seawall
@@ -31,7 +35,25 @@ test: tools .tools/helm .tools/promtool ## Run the unit and end-to-end tests wit
 test-long: tools ## Run the generated end-to-end tests at their full size
 	go -C test test ./e2e -count=1 -timeout 30m -v -run 'EverySpelling|WithoutTheRight|MirrorGives' -long
 
-lint: .tools/golangci-lint .tools/buf ## Lint the three modules and the protos, and check what is generated
+test-versions: .tools/etcd .tools/haproxy $(addprefix .tools/,$(RELEASES)) ## Run the end-to-end tests on the oldest, a middle and the newest Kubernetes
+	@status=0; for release in $(RELEASES); do \
+		.tools/$$release/kube-apiserver --version; \
+		KUBEBUILDER_ASSETS=$(CURDIR)/.tools/$$release go -C test test -tags extended -count=1 -timeout 30m ./e2e || status=1; \
+	done; exit $$status
+
+test-clients: tools .tools/haproxy .tools/helm .tools/clients ## Try Python, JavaScript, an old client-go, Prometheus and helm in a storm and across restarts
+	$(EXTENDED) ./clients
+
+test-kubeadm: .tools/etcd .tools/kubeadm ## Install seawall on a node that kubeadm has set up
+	$(EXTENDED) ./kubeadm
+
+test-cluster: $(CLUSTER) build bin/seawall-bench ## Storm a whole cluster by a DaemonSet, remove it, and restart every server
+	@$(BENCH) outage $(ARGS)
+
+conformance: $(CLUSTER) ## Run Kubernetes' own tests of its API directly and through seawall, and compare
+	$(EXTENDED) ./conformance $(ARGS)
+
+lint: .tools/golangci-lint .tools/buf ## Lint every module and the protos, and check what is generated
 	cd proto && ../.tools/buf lint && ../.tools/buf format --diff --exit-code
 	cd proto && fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && ../.tools/buf generate --output "$$fresh" && \
 		diff -r -x '*.proto' -x doc.go seawall "$$fresh/seawall"
@@ -39,6 +61,7 @@ lint: .tools/golangci-lint .tools/buf ## Lint the three modules and the protos, 
 	.tools/golangci-lint run ./...
 	cd test && ../.tools/golangci-lint run ./...
 	cd bench && ../.tools/golangci-lint run ./...
+	cd test/clients/go2022 && ../../../.tools/golangci-lint run ./...
 
 generate: .tools/buf ## Generate Go code from the protos, and the references of flags and metrics
 	cd proto && ../.tools/buf generate
@@ -53,6 +76,9 @@ bench: tools $(if $(filter-out all,$(firstword $(ARGS))),,.tools/haproxy) build 
 
 up: tools build bin/seawall-bench ## Leave a control plane and seawall, with its mirror, running until Ctrl-C
 	@$(BENCH) up $(ARGS)
+
+cluster: $(CLUSTER) build bin/seawall-bench ## Leave a whole cluster with three seawalls and hollow nodes running until Ctrl-C
+	@$(BENCH) cluster $(ARGS)
 
 clean: ## Remove built programs and archives, installed tools, and the files of "make up" and "make bench"
 	rm -rf bin dist .tools .run .report
@@ -69,6 +95,18 @@ bin/seawall-bench:
 # The recipe above installs both, so this one acts only if kubectl was removed.
 .tools/kubectl: | .tools/kube-apiserver
 	@test -x $@ || $(INSTALL) kubernetes
+
+.tools/kubernetes-source: test/kubernetes/go.mod test/kubernetes/go.sum
+	@$(INSTALL) kubernetes-source
+
+.tools/kubernetes-1.%:
+	@$(INSTALL) $(@F)
+
+.tools/kubeadm: $(INSTALL)
+	@$(INSTALL) kubeadm
+
+.tools/clients: $(INSTALL) test/clients/go2022/go.mod test/clients/go2022/main.go
+	@$(INSTALL) clients
 
 .tools/golangci-lint: $(INSTALL)
 	@$(INSTALL) golangci-lint

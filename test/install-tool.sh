@@ -9,6 +9,10 @@ golangci_lint_version=2.12.2
 buf_version=1.66.0
 protoc_gen_go_grpc_version=v1.6.2
 helm_version=4.2.0
+python_version=3.13
+python_client_version=35.0.0
+javascript_client_version=1.4.0
+prometheus_version=2.34.0
 prometheus_module_version=v0.42.0
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -22,6 +26,12 @@ have_micromamba() { command -v micromamba >/dev/null; }
 
 from_conda_forge() {
 	micromamba create --yes --quiet --prefix "$staging/env" --override-channels --channel conda-forge "$@"
+}
+
+from_conda_forge_only() {
+	have_micromamba || { echo "Install micromamba, which fetches $1 from conda-forge, and run this again." >&2 && exit 1; }
+	echo "Installing $* from conda-forge"
+	from_conda_forge "$@"
 }
 
 # With lists of its own, apt-get needs no root and installs nothing on the system.
@@ -51,6 +61,12 @@ publish() {
 	done
 }
 
+publish_directory() {
+	rm -rf "${tools:?}/$2"
+	mv "$1" "$tools/$2"
+	touch "$tools/$2"
+}
+
 case "${1:-}" in
 kubernetes)
 	if have_micromamba; then
@@ -67,6 +83,39 @@ kubernetes)
 		chmod -R u+w "$staging/envtest"
 	fi
 	publish "$assets/kubectl" "$assets/kube-apiserver"
+	;;
+kubernetes-source)
+	module=$root/test/kubernetes
+	version=$(go -C "$module" list -m -f '{{.Version}}' k8s.io/kubernetes)
+	minor=$(echo "$version" | cut -d . -f 2)
+	stamp=k8s.io/component-base/version
+	flags="-s -w -X $stamp.gitVersion=$version -X $stamp.gitMajor=1 -X $stamp.gitMinor=$minor"
+	echo "Building Kubernetes $version and its test suite; the first build takes about 12 minutes on 2 cores"
+	export CGO_ENABLED=0
+	go -C "$module" build -ldflags "$flags" -o "$staging/bin/" github.com/onsi/ginkgo/v2/ginkgo \
+		k8s.io/kubernetes/cmd/kube-apiserver k8s.io/kubernetes/cmd/kube-controller-manager \
+		k8s.io/kubernetes/cmd/kube-scheduler k8s.io/kubernetes/cmd/kubectl k8s.io/kubernetes/cmd/kubemark
+	go -C "$module" test -c -vet=off -ldflags "$flags" -o "$staging/bin/e2e.test" k8s.io/kubernetes/test/e2e
+	publish_directory "$staging/bin" "$1"
+	;;
+kubernetes-1.*)
+	from_conda_forge_only "kubernetes-server=${1#kubernetes-}" "kubernetes-client=${1#kubernetes-}"
+	mkdir "$staging/bin"
+	cp "$staging/env/bin/kube-apiserver" "$staging/env/bin/kubectl" "$staging/bin"
+	publish_directory "$staging/bin" "$1"
+	;;
+kubeadm)
+	from_conda_forge_only "kubernetes-server=$kubernetes_version" "kubernetes-node=$kubernetes_version" "kubernetes-client=$kubernetes_version"
+	mkdir "$staging/bin"
+	(cd "$staging/env/bin" && cp kubeadm kubectl kube-apiserver kube-controller-manager kube-scheduler "$staging/bin")
+	publish_directory "$staging/bin" kubeadm
+	;;
+clients)
+	command -v npm >/dev/null || { echo "Install Node.js with npm, and run this again." >&2 && exit 1; }
+	from_conda_forge_only "python=$python_version" "python-kubernetes=$python_client_version" "prometheus=$prometheus_version"
+	npm install --prefix "$staging/env" --no-audit --no-fund --ignore-scripts "@kubernetes/client-node@$javascript_client_version"
+	go -C "$root/test/clients/go2022" build -o "$staging/env/bin/go2022" .
+	publish_directory "$staging/env" clients
 	;;
 etcd)
 	echo "Building etcd; the first build takes a minute or two"
@@ -142,7 +191,7 @@ haproxy)
 	fi
 	;;
 *)
-	echo "usage: $0 kubernetes|etcd|golangci-lint|buf|helm|promtool|haproxy" >&2
+	echo "usage: $0 kubernetes|kubernetes-source|kubernetes-1.N.N|kubeadm|clients|etcd|golangci-lint|buf|helm|promtool|haproxy" >&2
 	exit 2
 	;;
 esac

@@ -20,7 +20,31 @@ import (
 type Up struct{ Setup }
 
 // Run keeps its files in the checkout's .run directory until ctx ends.
-func (u Up) Run(ctx context.Context, out io.Writer) (err error) {
+func (u Up) Run(ctx context.Context, out io.Writer) error {
+	return InRunDirectory(func(dir string) error {
+		return u.inLab(ctx, out, dir, func(l *lab) error { return l.stayUp(ctx) })
+	})
+}
+
+func (l *lab) stayUp(ctx context.Context) error {
+	scrapers, err := l.seedScraper(ctx, "scraper", 1, nil)
+	if err != nil {
+		return err
+	}
+	if l.seawall, err = l.freshSeawall(ctx, shareNodeReviews, mirrorAuto); err != nil {
+		return err
+	}
+	if err := l.invite(scrapers[0]); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	fmt.Fprintln(l.out)
+	l.progress.Step("Stopping")
+	return nil
+}
+
+// InRunDirectory lends the checkout's .run directory, empty, and then removes it.
+func InRunDirectory(use func(dir string) error) error {
 	root, err := controlplane.Checkout()
 	if err != nil {
 		return err
@@ -30,24 +54,7 @@ func (u Up) Run(ctx context.Context, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, release()) }()
-
-	return u.inLab(ctx, out, dir, func(l *lab) error {
-		scrapers, err := l.seedScraper(ctx, "scraper", 1, nil)
-		if err != nil {
-			return err
-		}
-		if l.seawall, err = l.freshSeawall(ctx, shareNodeReviews, mirrorAuto); err != nil {
-			return err
-		}
-		if err := l.invite(scrapers[0]); err != nil {
-			return err
-		}
-		<-ctx.Done()
-		fmt.Fprintln(out)
-		l.progress.Step("Stopping")
-		return nil
-	})
+	return errors.Join(use(dir), release())
 }
 
 // claimDirectory empties dir unless another process is using it. The kernel
@@ -62,7 +69,7 @@ func claimDirectory(dir string) (release func() error, err error) {
 	}
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		lock.Close()
-		return nil, fmt.Errorf(`lock %s: %w; is "make up" already running?`, dir, err)
+		return nil, fmt.Errorf(`lock %s: %w; is "make up" or "make cluster" already running?`, dir, err)
 	}
 	leftovers, err := os.ReadDir(dir)
 	for _, entry := range leftovers {

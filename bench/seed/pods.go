@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const (
@@ -29,6 +30,11 @@ func (c *Cluster) Pods(ctx context.Context, count int) error {
 		return fmt.Errorf("seed %d pods: %w", count, err)
 	}
 	return nil
+}
+
+// WaitingPods creates application pods that no scheduler takes, so that they need no node.
+func WaitingPods(ctx context.Context, cp *controlplane.ControlPlane, count int) error {
+	return (&Cluster{Nodes: []string{""}, cp: cp}).Pods(ctx, count)
 }
 
 // MorePods adds count application pods to those that exist, on the given nodes only.
@@ -80,7 +86,7 @@ func appPod(i, configBytes int, nodes []string) *corev1.Pod {
 	app := i / podsPerApp
 	ofApp, ofPod := rand.New(rand.NewPCG(1, uint64(app))), rand.New(rand.NewPCG(2, uint64(i)))
 	name, revision := appName(app), fmt.Sprintf("%08x", ofApp.Uint32())
-	return &corev1.Pod{
+	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:   appNamespace(app),
 			Name:        fmt.Sprintf("%s-%s-%05d", name, revision, i),
@@ -104,6 +110,10 @@ func appPod(i, configBytes int, nodes []string) *corev1.Pod {
 			}},
 		},
 	}
+	if pod.Spec.NodeName == "" {
+		pod.Spec.SchedulerName = "none"
+	}
+	return pod
 }
 
 // configText mixes repeated words with random digits, so it compresses in part.

@@ -60,14 +60,18 @@ etcd:
   # A Secret with etcd's CA (ca.crt) and a client pair (tls.crt, tls.key).
   secret: ""
 
-# Seawall sizes its budgets from the memory limit; see docs/reference/limits.md. A CPU
-# limit would delay heartbeats.
+# Seawall sizes its budgets from the memory limit, and "seawall doctor" says what the cluster
+# needs. A CPU limit would delay heartbeats.
 resources:
   requests: {cpu: 250m, memory: 512Mi}
   limits: {memory: 512Mi}
 
-# Each replica has its own volume, so that blocks outlive a restart with etcd down.
+# Where each replica keeps blocks and applied policies. By default that is an emptyDir, which
+# goes with its pod, since not every cluster can provision a volume.
 storage:
+  # Claim a volume, so that they outlive the pod. So does a className, and a release that has
+  # a claim keeps it. To change this later, first delete the StatefulSet with --cascade=orphan.
+  persistent: false
   size: 1Gi
   className: "" # the cluster's default
 
@@ -76,7 +80,9 @@ service:
   port: 443
   annotations: {}
 
-priorityClassName: system-cluster-critical
+# The default is a class of the release's own, as high as a user's may be. GKE admits
+# system-cluster-critical only in kube-system, or with a quota.
+priorityClassName: ""
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []

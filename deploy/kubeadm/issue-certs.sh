@@ -38,7 +38,8 @@ trap 'rm -rf "$staging"' EXIT
 issue() {
 	file=$staging/$1 ca=$pki/$2 subject=$3
 	shift 3
-	printf '%s\n' keyUsage=critical,digitalSignature "$@" >"$file.ext"
+	# Only some releases of openssl add the identifiers, without which Python 3.13 refuses a certificate.
+	printf '%s\n' keyUsage=critical,digitalSignature subjectKeyIdentifier=hash authorityKeyIdentifier=keyid,issuer "$@" >"$file.ext"
 	openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out "$file.key"
 	openssl req -new -key "$file.key" -subj "$subject" -out "$file.csr"
 	openssl x509 -req -in "$file.csr" -CA "$ca.crt" -CAkey "$ca.key" -days 365 \

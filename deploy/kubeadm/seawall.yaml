@@ -30,6 +30,7 @@ spec:
         - --listen=:8443
         - --metrics-listen=127.0.0.1:8080
         - --upstream=file:///etc/seawall/upstreams
+        - --private-upstreams=false
         - --kubeconfig=/etc/seawall/seawall.conf
         - --tls-cert-file=/etc/seawall/tls.crt
         - --tls-private-key-file=/etc/seawall/tls.key
@@ -39,10 +40,11 @@ spec:
         - --data-dir=/var/lib/seawall
         - --mirror=auto # copies what deploy/rbac-mirror.yaml grants
         - --observe # remove to enforce
-      # No CPU limit: throttling would delay every heartbeat.
+      # "seawall doctor" says how much memory the cluster needs. No CPU limit: throttling
+      # would delay every heartbeat.
       resources:
         requests: {cpu: 250m, memory: 512Mi}
-        limits: {memory: 512Mi}
+        limits: {memory: 1Gi}
       readinessProbe:
         httpGet: {host: 127.0.0.1, port: 8080, path: /readyz}
         periodSeconds: 2

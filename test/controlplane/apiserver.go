@@ -4,6 +4,8 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"slices"
+	"strings"
 	"syscall"
 
 	"k8s.io/client-go/kubernetes"
@@ -69,13 +71,17 @@ func (cp *ControlPlane) newAPIServer(name, etcdURL string, opts Options) (*APISe
 		"--kubelet-client-key=" + cp.path(kubeletKeyFile),
 		"--kubelet-preferred-address-types=InternalIP",
 	}
+	flags = overrideFlags(flags, opts.APIServerFlags)
+	if !cp.Tools.CertificatesHaveUIDs() {
+		flags = slices.DeleteFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--requestheader-uid-headers=") })
+	}
 	s := &APIServer{
 		Endpoint: Endpoint{URL: "https://" + address, CAPEM: cp.ServingCA.CertPEM},
 		process: &process{
 			name:    name,
 			program: cp.Tools.APIServer,
 			logFile: cp.path(name + ".log"),
-			args:    overrideFlags(flags, opts.APIServerFlags),
+			args:    flags,
 		},
 	}
 	s.Meter = Meter{s.process}

@@ -22,11 +22,11 @@ func SeawallBinary(ctx context.Context) (string, error) {
 	if path := os.Getenv("SEAWALL_BIN"); path != "" {
 		return path, requireProgram(path, "correct SEAWALL_BIN, or unset it to build the checkout")
 	}
-	return buildOnce(ctx, "cmd/seawall")
+	return BuildOnce(ctx, "cmd/seawall")
 }
 
-// buildOnce returns the program of a directory of the checkout.
-func buildOnce(ctx context.Context, dir string) (string, error) {
+// BuildOnce returns the program of a directory of the checkout.
+func BuildOnce(ctx context.Context, dir string) (string, error) {
 	built.Lock()
 	defer built.Unlock()
 	if path, ok := built.programs[dir]; ok {

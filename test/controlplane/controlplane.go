@@ -40,6 +40,8 @@ type Options struct {
 	// Dir must be empty or absent, and outlives Stop. The default is a
 	// temporary directory that Stop removes.
 	Dir string
+	// Assets is a directory with kube-apiserver and kubectl. The default is that of FindTools.
+	Assets string
 	// APIServers is how many apiservers share the etcd. The default is one.
 	APIServers int
 	// APIServerFlags have the form --name=value. Each replaces the default
@@ -73,13 +75,13 @@ type ControlPlane struct {
 
 	mu       sync.Mutex
 	seawalls []*Seawall
-	peers    []*Peer
+	programs []*Program
 }
 
 // Start returns a control plane that is ready for requests. ctx bounds only
 // the start; the servers run until Stop.
 func Start(ctx context.Context, opts Options) (*ControlPlane, error) {
-	tools, err := FindTools()
+	tools, err := findTools(opts.Assets)
 	if err != nil {
 		return nil, err
 	}
@@ -134,8 +136,8 @@ func (cp *ControlPlane) Stop() error {
 	for _, seawall := range cp.seawalls {
 		errs = append(errs, seawall.Stop())
 	}
-	for _, peer := range cp.peers {
-		peer.Stop()
+	for _, program := range cp.programs {
+		program.Stop()
 	}
 	// Nothing they store is needed again, so a graceful end would only be slow.
 	for _, server := range cp.APIServers {

@@ -58,6 +58,9 @@ func (cp *ControlPlane) IssueFrontProxy() (*pki.KeyPair, error) {
 // ClientCAFile returns the bundle of client CAs that the apiservers reload.
 func (cp *ControlPlane) ClientCAFile() string { return cp.path(clientCAFile) }
 
+// SigningKeyFile returns the key of service-account tokens.
+func (cp *ControlPlane) SigningKeyFile() string { return cp.path(signingKeyFile) }
+
 func (cp *ControlPlane) writeCredentials(tokens []StaticToken) error {
 	var servingErr, clientErr, proxyErr error
 	cp.ServingCA, servingErr = pki.NewCA("serving-ca")

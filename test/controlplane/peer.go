@@ -17,11 +17,8 @@ import (
 // both sides, and passes tokens on.
 type Peer struct {
 	Endpoint
-	Meter
+	*Program
 }
-
-// Stop ends it at once.
-func (p *Peer) Stop() { p.of.kill() }
 
 const haproxyConfig = `global
   maxconn 8000
@@ -60,7 +57,7 @@ func (cp *ControlPlane) StartHAProxy(ctx context.Context, upstream Endpoint) (*P
 
 // StartReverseProxy runs a default httputil.ReverseProxy before upstream.
 func (cp *ControlPlane) StartReverseProxy(ctx context.Context, upstream Endpoint) (*Peer, error) {
-	program, err := buildOnce(ctx, "bench/cmd/reverse-proxy")
+	program, err := BuildOnce(ctx, "bench/cmd/reverse-proxy")
 	if err != nil {
 		return nil, err
 	}
@@ -79,18 +76,14 @@ func (cp *ControlPlane) startPeer(ctx context.Context, program string, configure
 	}
 	keyPair, ca := filepath.Join(dir, "serving.pem"), filepath.Join(dir, "ca.crt")
 	args, configErr := configure(address, keyPair, ca)
-	peer := &Peer{
-		Endpoint: Endpoint{URL: "https://" + address, CAPEM: cp.ServingCA.CertPEM},
-		Meter:    Meter{&process{name: name, program: program, logFile: filepath.Join(dir, "log"), args: args}},
-	}
+	peer := &Peer{Endpoint: Endpoint{URL: "https://" + address, CAPEM: cp.ServingCA.CertPEM}}
 	client, clientErr := peer.HTTPClient(Identity{})
 	if err := errors.Join(configErr, clientErr,
 		pki.ReplaceFile(keyPair, slices.Concat(serving.CertPEM, serving.KeyPEM)), pki.ReplaceFile(ca, cp.ServingCA.CertPEM)); err != nil {
 		return nil, err
 	}
 	defer utilnet.CloseIdleConnectionsFor(client.Transport)
-	cp.mu.Lock()
-	cp.peers = append(cp.peers, peer)
-	cp.mu.Unlock()
-	return peer, peer.of.start(ctx, answersOK(client, peer.URL+"/version"))
+	var err error
+	peer.Program, err = cp.StartProgram(ctx, filepath.Base(dir), append([]string{program}, args...), answersOK(client, peer.URL+"/version"))
+	return peer, err
 }

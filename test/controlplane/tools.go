@@ -13,11 +13,18 @@ const toolsDir = ".tools"
 // Tools holds the paths of the programs that "make tools" installs.
 type Tools struct {
 	Etcd, APIServer, Kubectl string
+	// Minor is the apiserver's release, such as 34 for 1.34.
+	Minor int
 }
+
+// CertificatesHaveUIDs reports whether the apiserver reads a UID from a certificate or a header.
+func (t Tools) CertificatesHaveUIDs() bool { return t.Minor >= 33 }
 
 // FindTools looks in the checkout's .tools directory. If KUBEBUILDER_ASSETS is
 // set, kube-apiserver and kubectl come from there instead.
-func FindTools() (Tools, error) {
+func FindTools() (Tools, error) { return findTools("") }
+
+func findTools(assets string) (Tools, error) {
 	root, err := Checkout()
 	if err != nil {
 		return Tools{}, err
@@ -25,7 +32,9 @@ func FindTools() (Tools, error) {
 	installed := filepath.Join(root, toolsDir)
 	install := fmt.Sprintf(`run "make tools" in %s`, root)
 	kubernetes, installKubernetes := installed, install
-	if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" {
+	if assets != "" {
+		kubernetes, installKubernetes = assets, fmt.Sprintf(`run "make %s/%s" in %s`, toolsDir, filepath.Base(assets), root)
+	} else if assets = os.Getenv("KUBEBUILDER_ASSETS"); assets != "" {
 		kubernetes, installKubernetes = assets, "correct KUBEBUILDER_ASSETS, or unset it and "+install
 	}
 	tools := Tools{
@@ -33,11 +42,21 @@ func FindTools() (Tools, error) {
 		APIServer: filepath.Join(kubernetes, "kube-apiserver"),
 		Kubectl:   filepath.Join(kubernetes, "kubectl"),
 	}
-	return tools, errors.Join(
+	if err := errors.Join(
 		requireProgram(tools.Etcd, install),
 		requireProgram(tools.APIServer, installKubernetes),
 		requireProgram(tools.Kubectl, installKubernetes),
-	)
+	); err != nil {
+		return Tools{}, err
+	}
+	version, err := exec.Command(tools.APIServer, "--version").Output()
+	if err == nil {
+		_, err = fmt.Sscanf(string(version), "Kubernetes v1.%d", &tools.Minor)
+	}
+	if err != nil {
+		return Tools{}, fmt.Errorf("read the version of %s: %w", tools.APIServer, err)
+	}
+	return tools, nil
 }
 
 func requireProgram(path, remedy string) error {

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -185,7 +186,7 @@ func TestChartMirrorsUnlessToldNotTo(t *testing.T) {
 	for values, on := range map[string]bool{"mirror.auditLog=true": true, "mirror.auditLog=true,mirror.mode=off": false, "mirror.mode=false": false, "mirror=null": false} {
 		chart, err := render(t, "seawall", "--set", values)
 		check(t, err)
-		for _, part := range []string{"--mirror=auto", "seawall:mirror", "--mirror-audit-log", "emptyDir"} {
+		for _, part := range []string{"--mirror=auto", "seawall:mirror", "--mirror-audit-log", "name: audit"} {
 			if strings.Contains(chart, part) != on {
 				t.Errorf("with %s, the chart has %s: %v", values, part, !on)
 			}
@@ -204,6 +205,33 @@ func TestChartHasTheFlowSchemaOfRBACFile(t *testing.T) {
 	}}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("the chart has %v\nwant %v", &got, &want)
+	}
+}
+
+func TestChartsDefaultsNeedNoStorageClassOrQuota(t *testing.T) {
+	t.Parallel()
+	for values, claims := range map[string]int{"observe=true": 0, "storage.persistent=true": 1, "storage.className=fast": 1} {
+		chart, err := render(t, "seawall", "--set", values)
+		check(t, err)
+		set := only[appsv1.StatefulSet](t, chart, "StatefulSet").Spec
+		if class := set.Template.Spec.PriorityClassName; len(set.VolumeClaimTemplates) != claims || class != only[schedulingv1.PriorityClass](t, chart, "PriorityClass").Name {
+			t.Errorf("with %s: %d claims, and the class %q", values, len(set.VolumeClaimTemplates), class)
+		}
+	}
+}
+
+// Earlier releases always claimed a volume, and their values do not say so.
+func TestChartUpgradeKeepsAClaim(t *testing.T) {
+	t.Parallel()
+	namespace := newNamespace(t)
+	for _, storage := range []string{"storage.persistent=true", "storage.persistent=null"} {
+		run(t, command(t, tool("helm"), "upgrade", "--install", "seawall", "deploy/chart", "--namespace", namespace,
+			"--set", "image=seawall:test,tlsSecret=serving,upstreams={"+cluster.Direct().URL+"},"+storage))
+	}
+	set, err := cluster.Client.AppsV1().StatefulSets(namespace).Get(t.Context(), "seawall", metav1.GetOptions{})
+	check(t, err)
+	if len(set.Spec.VolumeClaimTemplates) != 1 || slices.ContainsFunc(set.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == "data" }) {
+		t.Errorf("after the upgrade: %+v", set.Spec)
 	}
 }
 

@@ -2,40 +2,28 @@ package deploy
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"seawall.dev/seawall/test/manual"
+	"seawall.dev/seawall/test/pki"
 )
 
 const (
 	installPage  = "docs/start/install.md"
+	managedPage  = "docs/start/managed.md"
+	besidePage   = "docs/guides/beside.md"
 	replicasPage = "docs/guides/replicas.md"
 )
 
-// documentedCommands returns the page's indented lines, with continuations joined.
-func documentedCommands(t *testing.T) (commands []string) {
-	t.Helper()
-	for line := range strings.Lines(strings.ReplaceAll(shipped(t, installPage), "\\\n", " ")) {
-		if strings.HasPrefix(line, "    ") {
-			commands = append(commands, strings.TrimSpace(line))
-		}
-	}
-	return commands
-}
-
-func documentedCommand(t *testing.T, prefix string) string {
-	t.Helper()
-	for _, line := range documentedCommands(t) {
-		if strings.HasPrefix(line, prefix) {
-			return line
-		}
-	}
-	t.Fatalf("%s has no command that begins with %q", installPage, prefix)
-	return ""
-}
-
+// The commands that need kubeadm are run by test/kubeadm.
 func TestDocumentedCommandsInstallAndRemoveEverything(t *testing.T) {
 	// The page removes seawall's access, so this runs alone and restores it.
 	t.Cleanup(func() { check(t, cluster.Apply(context.Background(), []byte(shipped(t, "deploy/rbac.yaml")))) })
@@ -44,6 +32,9 @@ func TestDocumentedCommandsInstallAndRemoveEverything(t *testing.T) {
 	serving, err := cluster.ServingCA.IssueServing("seawall", "seawall.seawall.svc")
 	check(t, err)
 	check(t, serving.Write(filepath.Join(archive, "tls.crt"), filepath.Join(archive, "tls.key")))
+	check(t, pki.ReplaceFile(filepath.Join(archive, "ca.crt"), cluster.ServingCA.CertPEM))
+	check(t, cluster.CreateNamespace(t.Context(), "telemetry"))
+	check(t, cluster.Apply(t.Context(), []byte(agentManifest)))
 	shell := func(line string) string {
 		cmd := command(t, "sh", "-c", line)
 		cmd.Dir = archive
@@ -54,7 +45,7 @@ func TestDocumentedCommandsInstallAndRemoveEverything(t *testing.T) {
 		servicePorts = "kubectl -n default get endpointslices -l kubernetes.io/service-name=kubernetes -o jsonpath='{..port}'"
 		observing    = "kubectl -n seawall get statefulset seawall -o yaml | grep -c -e --observe || true"
 		// Other tests install the chart in namespaces named test-*.
-		leftovers = "kubectl get -A clusterroles,clusterrolebindings,rolebindings,flowschemas,endpointslices,statefulsets | awk '/seawall/ && !/test-/'"
+		leftovers = "kubectl get -A clusterroles,clusterrolebindings,rolebindings,flowschemas,priorityclasses,endpointslices,statefulsets | awk '/seawall/ && !/test-/'"
 	)
 	type outcome struct{ query, want string }
 	after := map[string]outcome{
@@ -64,7 +55,8 @@ func TestDocumentedCommandsInstallAndRemoveEverything(t *testing.T) {
 		"helm upgrade":                            {observing, "0"},
 		"helm uninstall":                          {leftovers, ""},
 	}
-	for _, line := range documentedCommands(t) {
+	grant, revoke := manual.Command(t, installPage, "kubectl apply"), manual.Command(t, installPage, "kubectl delete")
+	for _, line := range slices.Concat([]string{grant}, manual.Commands(t, besidePage), []string{revoke}, manual.Commands(t, managedPage)) {
 		if !strings.HasPrefix(line, "kubectl ") && !strings.HasPrefix(line, "helm ") {
 			continue
 		}
@@ -80,22 +72,38 @@ func TestDocumentedCommandsInstallAndRemoveEverything(t *testing.T) {
 		}
 	}
 	for prefix := range after {
-		t.Errorf("%s has no command that begins with %q", installPage, prefix)
+		t.Errorf("the manual has no command that begins with %q", prefix)
 	}
+	expectPatchToBeThePodsOnlyAccount(t)
 }
 
-func TestDocumentedKubeconfigUsesThePodsToken(t *testing.T) {
-	t.Parallel()
-	_, rest, _ := strings.Cut(shipped(t, installPage), "```yaml\n")
-	text, _, _ := strings.Cut(rest, "```")
-	token, user := newAccount(t)
-	pod := newHost(t)
-	writeFile(t, pod.path("/var/run/secrets/kubernetes.io/serviceaccount/token"), []byte(token.Token))
-	writeFile(t, pod.path("/etc/seawall/ca.crt"), cluster.ServingCA.CertPEM)
-	writeFile(t, pod.path("kubeconfig"), []byte(pod.relocate(text)))
-	got := run(t, command(t, cluster.Tools.Kubectl, "--kubeconfig", pod.path("kubeconfig"), "--server", startSeawall(t).URL, "auth", "whoami"))
-	if !strings.Contains(got, user) {
-		t.Errorf("the workload is\n%s\nwant %s", got, user)
+const agentManifest = `
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: agent, namespace: telemetry}
+spec:
+  selector: {matchLabels: {app: agent}}
+  template:
+    metadata: {labels: {app: agent}}
+    spec: {containers: [{name: app, image: agent}]}`
+
+// test/clients runs programs with what this pod would have.
+func expectPatchToBeThePodsOnlyAccount(t *testing.T) {
+	t.Helper()
+	set, err := cluster.Client.AppsV1().DaemonSets("telemetry").Get(t.Context(), "agent", metav1.GetOptions{})
+	check(t, err)
+	pod, err := cluster.Client.CoreV1().Pods("telemetry").Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "agent"}, Spec: set.Spec.Template.Spec}, metav1.CreateOptions{})
+	check(t, err)
+	chart, err := render(t, "seawall")
+	check(t, err)
+	service := objects[corev1.Service](t, chart, "Service")[0]
+	want := []corev1.EnvVar{
+		{Name: "KUBERNETES_SERVICE_HOST", Value: service.Name + "." + service.Namespace + ".svc"},
+		{Name: "KUBERNETES_SERVICE_PORT", Value: fmt.Sprint(service.Spec.Ports[0].Port)},
+	}
+	app := pod.Spec.Containers[0]
+	if len(pod.Spec.Containers) != 1 || !slices.Equal(app.Env, want) || len(app.VolumeMounts) != 1 || app.VolumeMounts[0].Name != "through-seawall" {
+		t.Errorf("the patched pod has %+v", pod.Spec.Containers)
 	}
 }
 
@@ -104,7 +112,7 @@ func TestDocumentedDoctorPasses(t *testing.T) {
 	check(t, cluster.Apply(t.Context(), []byte(shipped(t, "deploy/rbac.yaml"))))
 	check(t, cluster.GrantMirror(t.Context()))
 	const prefix = "sudo -u seawall seawall "
-	args := strings.Fields(newNode(t).relocate(strings.TrimPrefix(documentedCommand(t, prefix+"doctor"), prefix)))
+	args := strings.Fields(newNode(t).relocate(strings.TrimPrefix(manual.Command(t, installPage, prefix+"doctor"), prefix)))
 	// The apiserver needs a moment to act on the new RBAC and client CA.
 	eventually(t, func() error {
 		_, err := output(command(t, seawallBinary(t), args...))
@@ -116,9 +124,9 @@ func TestDocumentedFlagsExist(t *testing.T) {
 	t.Parallel()
 	const flag = `(--[a-z][a-z0-9-]*)`
 	known := captures(flag, run(t, command(t, seawallBinary(t), "serve", "--help")))
-	// The prose also names these of doctor, the apiserver, etcd and Helm.
-	known = append(known, "--user-kubeconfig", "--endpoint-reconciler-type", "--requestheader-", "--auto-compaction-retention", "--reuse-values")
-	for _, page := range []string{installPage, alertsPage, replicasPage} {
+	// The prose also names these of doctor, the apiserver, etcd, kubeadm and Helm.
+	known = append(known, "--user-kubeconfig", "--endpoint-reconciler-type", "--requestheader-", "--auto-compaction-retention", "--reuse-values", "--patches", "--set")
+	for _, page := range []string{installPage, managedPage, besidePage, alertsPage, replicasPage} {
 		names := captures(flag, strings.Join(captures("(?m)(`--[^`]+`|^    --.*)", shipped(t, page)), " "))
 		if len(names) == 0 {
 			t.Errorf("found no flags in %s", page)

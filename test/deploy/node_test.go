@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"seawall.dev/seawall/test/controlplane"
+	"seawall.dev/seawall/test/manual"
 	"seawall.dev/seawall/test/pki"
 )
 
@@ -26,8 +27,8 @@ func newNode(t *testing.T) host {
 		writeFile(t, node.path("/etc/kubernetes/pki/"+name+".crt"), ca.CertPEM)
 		writeFile(t, node.path("/etc/kubernetes/pki/"+name+".key"), ca.KeyPEM)
 	}
-	issue := documentedCommand(t, "sudo deploy/kubeadm/issue-certs.sh")
-	run(t, command(t, "sh", "-c", node.relocate(strings.TrimPrefix(issue, "sudo "))+" IP:127.0.0.1"))
+	issue := manual.Command(t, installPage, "sudo deploy/kubeadm/issue-certs.sh")
+	run(t, command(t, "sh", "-c", "NODE=127.0.0.1; "+node.relocate(strings.TrimPrefix(issue, "sudo "))))
 	// The local apiserver's certificate lacks a name that kubeadm's have.
 	kubeconfig, err := os.ReadFile(node.path("/etc/seawall/seawall.conf"))
 	check(t, err)
@@ -105,6 +106,13 @@ func TestUnitHasThePodsArguments(t *testing.T) {
 	if want := staticPod(t).Spec.Containers[0].Args; !slices.Equal(got, want) {
 		t.Errorf("the unit runs %q\nthe pod runs  %q", got, want)
 	}
+}
+
+// Python checks as strictly from 3.13 on.
+func TestIssuedCertificatePassesStrictChecks(t *testing.T) {
+	t.Parallel()
+	node := newNode(t)
+	run(t, command(t, "openssl", "verify", "-x509_strict", "-purpose", "sslserver", "-CAfile", node.path("/etc/seawall/ca.crt"), node.path("/etc/seawall/tls.crt")))
 }
 
 func TestIssueCertsLeavesOldFilesOnFailure(t *testing.T) {

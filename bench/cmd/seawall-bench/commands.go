@@ -33,7 +33,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(allCommand(), stormCommand(), listStormCommand(), otherStormsCommand(), harmCommand(), coldReviewsCommand(), informersCommand(),
 		reviewStormCommand(), correctnessCommand(), fairnessCommand(),
 		mirrorStormCommand(), mirrorWatchesCommand(), mirrorInformersCommand(), mirrorGrowthCommand(),
-		failoverCommand(), reconnectCommand(), soakCommand(), upCommand())
+		failoverCommand(), reconnectCommand(), soakCommand(), upCommand(), clusterCommand(), outageCommand())
 	return root
 }
 
@@ -158,9 +158,12 @@ func scenarioCommand(name, summary string, s runner, setup *scenario.Setup, node
 		RunE:  func(cmd *cobra.Command, _ []string) error { return s.Run(cmd.Context(), cmd.OutOrStdout()) },
 	}
 	countFlag(cmd, &setup.Nodes, "nodes", nodes, 1, maxNodes, "nodes, each with its own certificate and connection")
-	cmd.Flags().StringArrayVar(&setup.SeawallFlags, "seawall-flag", nil,
-		"pass `--name=value` to seawall serve; may be repeated")
+	addSeawallFlag(cmd, &setup.SeawallFlags)
 	return cmd
+}
+
+func addSeawallFlag(cmd *cobra.Command, target *[]string) {
+	cmd.Flags().StringArrayVar(target, "seawall-flag", nil, "pass `--name=value` to seawall serve; may be repeated")
 }
 
 func addStormFlags(cmd *cobra.Command, interval, duration *time.Duration, failure string) {

@@ -18,3 +18,14 @@ labels: {{- include "seawall.labels" . | nindent 2 }}
 {{- define "seawall.mirrorMode" -}}
 {{- with (.Values.mirror).mode }}{{ if ne . "off" }}{{ . }}{{ end }}{{ end }}
 {{- end }}
+
+{{/* The same for kinds whose names may have no colon. */}}
+{{- define "seawall.dottedName" -}}
+{{ include "seawall.clusterName" . | replace ":" "." }}
+{{- end }}
+
+{{/* Empty unless the data is on a claim. A StatefulSet cannot lose one, and its state must not be left behind. */}}
+{{- define "seawall.persistent" -}}
+{{- $installed := lookup "apps/v1" "StatefulSet" .Release.Namespace .Release.Name -}}
+{{- if or .Values.storage.persistent .Values.storage.className ($installed.spec).volumeClaimTemplates }}true{{ end }}
+{{- end }}

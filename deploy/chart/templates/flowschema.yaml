@@ -2,8 +2,7 @@
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
-  # Unlike a role's, its name may have no colon.
-  name: {{ include "seawall.clusterName" . | replace ":" "." }}
+  name: {{ include "seawall.dottedName" . }}
   labels: {{- include "seawall.labels" . | nindent 4 }}
 spec:
   matchingPrecedence: 50

@@ -1,5 +1,6 @@
 {{- $secrets := dict "tls" .Values.tlsSecret "front-proxy" .Values.frontProxySecret "admin-ca" .Values.adminCASecret "etcd" .Values.etcd.secret -}}
 {{- $audited := and (include "seawall.mirrorMode" .) .Values.mirror.auditLog -}}
+{{- $persistent := include "seawall.persistent" . -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {{- include "seawall.metadata" . | nindent 2 }}
@@ -16,7 +17,7 @@ spec:
       annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
-      priorityClassName: {{ .Values.priorityClassName | quote }}
+      priorityClassName: {{ .Values.priorityClassName | default (include "seawall.dottedName" .) | quote }}
       terminationGracePeriodSeconds: 40 # draining takes up to 30 s
       enableServiceLinks: false
       nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
@@ -85,6 +86,10 @@ spec:
       volumes:
         - name: config
           configMap: {name: {{ .Release.Name | quote }}}
+        {{- if not $persistent }}
+        - name: data
+          emptyDir: {}
+        {{- end }}
         {{- if $audited }}
         - name: audit
           {{- .Values.mirror.auditVolume | default (dict "emptyDir" dict) | toYaml | nindent 10 }}
@@ -95,6 +100,7 @@ spec:
           secret: {secretName: {{ quote $secret }}, defaultMode: 0440}
         {{- end }}
         {{- end }}
+  {{- if $persistent }}
   volumeClaimTemplates:
     - metadata:
         name: data
@@ -106,3 +112,4 @@ spec:
         {{- end }}
         resources:
           requests: {storage: {{ .Values.storage.size | quote }}}
+  {{- end }}

@@ -14,12 +14,12 @@ etcd: {prefix: /replicas, secret: etcd-client}
 resources:
   requests: {cpu: 1, memory: 1Gi}
   limits: {memory: 1Gi}
-storage: {size: 2Gi, className: fast}
+storage: {persistent: true, size: 2Gi, className: fast}
 service:
   type: LoadBalancer
   port: 6443
   annotations: {internal: "true"}
-priorityClassName: ""
+priorityClassName: system-cluster-critical
 podAnnotations: {scrape: "true"}
 nodeSelector: {node-role.kubernetes.io/control-plane: ""}
 tolerations: [{key: node-role.kubernetes.io/control-plane, effect: NoSchedule}]
