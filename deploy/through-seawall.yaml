@@ -16,7 +16,8 @@ spec:
         - name: through-seawall
           projected:
             sources:
-              - serviceAccountToken: {path: token}
+              # The apiserver extends only this lifetime, for clients that read their token once.
+              - serviceAccountToken: {path: token, expirationSeconds: 3607}
               - configMap: {name: seawall-ca, items: [{key: ca.crt, path: ca.crt}]}
               - downwardAPI:
                   items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]

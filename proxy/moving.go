@@ -51,7 +51,9 @@ func (s *Server) keepBalance(ctx context.Context) {
 }
 
 // stranded reports whether clients are better off with another replica, whose apiserver may be up.
-func (s *Server) stranded() bool { return s.config.PrivateUpstreams && s.upstreams.Gone() }
+func (s *Server) stranded() bool {
+	return s.config.PrivateUpstreams && s.config.GoawayRate > 0 && s.upstreams.Gone()
+}
 
 // drain gives balancers time to notice, then sends clients away a few at a time,
 // so that the other replicas do not get them all at once.

@@ -201,7 +201,9 @@ func (s *Store) reconcile(ctx context.Context, m *mirror) error {
 	}
 	keys := owed(local, m.records)
 	s.shared.unsynced.Store(int64(len(keys)))
-	keys = slices.DeleteFunc(keys, func(key string) bool { return m.oversized[key] })
+	// Without the latest revision, the others would take an earlier one for the policy.
+	headless := m.oversized[revisionKey(s.State().latest().Number)]
+	keys = slices.DeleteFunc(keys, func(key string) bool { return m.oversized[key] || headless && strings.HasPrefix(key, revisionPrefix) })
 	for _, key := range keys[:min(len(keys), maxPushes)] {
 		// The watch then brings either this write or the one that beat it, and another round.
 		switch won, err := s.shared.push(ctx, m, key, local[key]); {
@@ -268,7 +270,7 @@ func (s *shared) claim(ctx context.Context, r *Revision) error {
 	won, err := s.push(ctx, newMirror(), revisionKey(r.Number), encode(r))
 	switch {
 	case errors.Is(err, errOversized):
-		return refusal{ErrInvalid, err}
+		return refusal{errors.Join(ErrInvalid, errOversized), err}
 	case err != nil:
 		return unavailable(fmt.Errorf("%w; see in the history whether revision %d was made", err, r.Number))
 	case !won:

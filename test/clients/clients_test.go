@@ -26,7 +26,7 @@ func TestClients(t *testing.T) {
 				s.massStart(t)
 				s.expectAllToWork(t, append(s.startFollowers(t), early...))
 				if refused := s.metric(t, "seawall_admission_rejected_requests_total", nil); refused > 0 {
-					t.Errorf("seawall refused %.0f requests", refused)
+					t.Errorf("seawall refused %.0f requests:\n%.3000s", refused, s.seawalls[0].Log())
 				}
 			})
 			t.Run("starting in a storm", func(t *testing.T) {

@@ -86,8 +86,8 @@ func TestSeawallTakesTheApiserversPlaceAndGivesItBack(t *testing.T) {
 	n.gain(virtualAddress)
 	n.await("kubectl --server https://"+virtualAddress+":6443 --tls-server-name kubernetes get namespaces", "kube-system")
 
-	// An upgrade that forgets the patch cannot slip past seawall.
-	follow("sed '/^patches", "sudo kubeadm init phase control-plane apiserver --config unpatched.yaml")
+	// An apiserver without the patch, as after an upgrade that forgets it, cannot slip past seawall.
+	follow("sudo sed -i")
 	apiserver.kill()
 	select {
 	case <-n.startPod("kube-apiserver").ended:

@@ -89,10 +89,10 @@ type Load struct {
 	// Whole is the cost of all its pages together, as far as that is known.
 	Whole time.Duration
 
-	// Set by the storm guard, for a heavy load. Fleet is whose turn it takes. Held is told
-	// each time that it stays in a queue instead of being refused, and may demote it.
+	// Set by the storm guard, for a heavy load. Fleet is whose turn it takes. Stays is asked each
+	// time that it would be refused for waiting, and may demote it.
 	Fleet string
-	Held  func()
+	Stays func(*Request) bool
 
 	once      sync.Once
 	listeners []func(Delivery)

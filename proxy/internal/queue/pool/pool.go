@@ -25,17 +25,18 @@ type Queue struct {
 	MaxLength     int
 }
 
-// Hold returns the Stay of a load's claim. It lets a first load wait, unless that turns out to
-// be part of a storm.
+// MayHold reports whether a load that has had its MaxWait is a first one, with time for another.
+func (q Queue) MayHold(req *exchange.Request) bool {
+	return req.Load.Rank != exchange.Repeat && time.Since(req.Arrived)+q.MaxWait <= q.FirstLoadWait
+}
+
+// Hold returns the Stay of a load that waits for an apiserver.
 func (q Queue) Hold(req *exchange.Request) func() bool {
 	return func() bool {
-		if req.Load.Rank == exchange.Repeat || req.Storming || time.Since(req.Arrived)+q.MaxWait > q.FirstLoadWait {
-			return false
+		if req.Load.Stays == nil {
+			return q.MayHold(req) && !req.Storming
 		}
-		if req.Load.Held != nil {
-			req.Load.Held()
-		}
-		return !req.Storming
+		return q.MayHold(req) && req.Load.Stays(req)
 	}
 }
 

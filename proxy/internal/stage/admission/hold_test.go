@@ -19,12 +19,17 @@ func TestOnlyAFirstLoadOutsideAStormIsHeldPastTheQueueTimeout(t *testing.T) {
 		ends    time.Duration
 		refusal exchange.Reason
 	}{
-		"first":           {30 * time.Second, func(*exchange.Request) {}, 30 * time.Second, ""},
-		"a later page":    {30 * time.Second, func(r *exchange.Request) { r.Load.Rank = exchange.Continuation }, 30 * time.Second, ""},
-		"not for ever":    {time.Minute, func(*exchange.Request) {}, 48 * time.Second, "queue-timeout"},
-		"repeat":          {time.Minute, func(r *exchange.Request) { r.Load.Rank = exchange.Repeat }, 4 * time.Second, "queue-timeout"},
-		"storming":        {time.Minute, func(r *exchange.Request) { r.Storming = true }, 4 * time.Second, "storm"},
-		"named meanwhile": {time.Minute, func(r *exchange.Request) { r.Load.Held = func() { r.Storming = time.Since(r.Arrived) > 5*time.Second } }, 8 * time.Second, "storm"},
+		"first":        {30 * time.Second, func(*exchange.Request) {}, 30 * time.Second, ""},
+		"a later page": {30 * time.Second, func(r *exchange.Request) { r.Load.Rank = exchange.Continuation }, 30 * time.Second, ""},
+		"not for ever": {time.Minute, func(*exchange.Request) {}, 48 * time.Second, "queue-timeout"},
+		"repeat":       {time.Minute, func(r *exchange.Request) { r.Load.Rank = exchange.Repeat }, 4 * time.Second, "queue-timeout"},
+		"storming":     {time.Minute, func(r *exchange.Request) { r.Storming = true }, 4 * time.Second, "storm"},
+		"named meanwhile": {time.Minute, func(r *exchange.Request) {
+			r.Load.Stays = func(r *exchange.Request) bool {
+				r.Storming = time.Since(r.Arrived) > 5*time.Second
+				return !r.Storming
+			}
+		}, 8 * time.Second, "storm"},
 	} {
 		for _, atKeeper := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {

@@ -123,8 +123,8 @@ func (b *Buffer) reserve(req *exchange.Request, size int64) bool {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// Observing spares a request its share, but not the budget, which memory depends on.
-	if b.used+size > b.budget || (b.used+size > limit || b.byWorkload[workload]+size > b.budget/4) && req.Enforce(noBudget.Reason) {
+	// Memory depends on the budget, so observing gives away only its first half.
+	if (b.used+size > limit || b.byWorkload[workload]+size > b.budget/4) && (b.used+size > b.budget/2 || req.Enforce(noBudget.Reason)) {
 		return false
 	}
 	b.used += size

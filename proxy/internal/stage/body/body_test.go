@@ -92,13 +92,19 @@ func TestOneWorkloadCannotTakeTheBudget(t *testing.T) {
 }
 
 func TestWorkloadsCannotCrowdOutNodes(t *testing.T) {
+	for _, observing := range []bool{false, true} {
+		expectRoomForNodes(t, exchange.Gate{Observing: observing})
+	}
+}
+
+func expectRoomForNodes(t *testing.T, gate exchange.Gate) {
 	const large = 1 << 20
 	buffer := New(4 * large)
 	var hold func(held int) int
 	hold = func(held int) (nodeGot int) {
 		send := func(caller *exchange.Caller, next exchange.Handler) int {
 			req := stagetest.Request(caller, "POST /api/v1/namespaces")
-			req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(make([]byte, large))), large
+			req.Body, req.ContentLength, req.Gate = io.NopCloser(bytes.NewReader(make([]byte, large))), large, gate
 			return stagetest.Serve(buffer.Wrap(next), req).Code
 		}
 		if send(stagetest.Pod("a", strconv.Itoa(held), "p"), func(http.ResponseWriter, *exchange.Request) { nodeGot = hold(held + 1) }) != 200 {
@@ -107,6 +113,6 @@ func TestWorkloadsCannotCrowdOutNodes(t *testing.T) {
 		return nodeGot
 	}
 	if got := hold(0); got != http.StatusOK {
-		t.Errorf("with workloads holding all they can, a node got %d", got)
+		t.Errorf("%+v: with workloads holding all they can, a node got %d", gate, got)
 	}
 }

@@ -84,7 +84,7 @@ func (e *egress) admit(req *exchange.Request) *fairqueue.Seat {
 	if req.Load.Rank != exchange.Continuation {
 		claim.Rank = int(req.Arrived.Sub(e.started).Milliseconds()) // a proof wakes its waiters in no order
 	}
-	claim.Stay = e.queue.Hold(req)
+	claim.Stay = func() bool { return e.queue.MayHold(req) && !req.Storming }
 	seat, _ := e.answers.Acquire(req.Context(), claim)
 	return seat
 }

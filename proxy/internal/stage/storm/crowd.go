@@ -56,7 +56,8 @@ type crowd struct {
 	// tallied is for the other replicas, and elsewhere is from them.
 	tallied   []replica.Tally
 	elsewhere map[fleet]replica.Tally
-	storms    map[fleet]bool
+	// insistent has the storms whose clients really repeat, and are not just held.
+	storms, insistent map[fleet]bool
 }
 
 func newCrowd(key crowdKey, thresholds *Thresholds) *crowd {

@@ -44,6 +44,8 @@ type tally struct {
 	addresses          map[exchange.Client]bool
 	clients, repeaters int
 	watchers, pollers  int
+	// insisters are the repeaters on this replica that have asked again by themselves.
+	insisters int
 }
 
 func (t *tally) count(m *member, now time.Time, quietTime time.Duration, watching bool) {
@@ -69,6 +71,9 @@ func (t *tally) count(m *member, now time.Time, quietTime time.Duration, watchin
 	t.clients++
 	if m.repeats() {
 		t.repeaters++
+	}
+	if m.asks > 1 {
+		t.insisters++
 	}
 }
 
@@ -103,7 +108,7 @@ func (c *crowd) judge(j *judgement, watching func(*member) bool) {
 	c.pool(tallies, j.now)
 
 	wasCostly, wasStorm := c.costly, c.storms
-	c.costly, c.storms = map[fleet]time.Time{}, map[fleet]bool{}
+	c.costly, c.storms, c.insistent = map[fleet]time.Time{}, map[fleet]bool{}, map[fleet]bool{}
 	for f, t := range tallies {
 		j.tracked += t.demand
 		if j.now.Sub(t.lastAsk) > c.thresholds.QuietTime || !wasStorm[f] && t.clients < c.thresholds.Clients {
@@ -120,7 +125,7 @@ func (c *crowd) judge(j *judgement, watching func(*member) bool) {
 		}
 		c.costly[f] = since
 		if goesOn || c.repeats(f, t, t.lastAsk.Sub(since)) {
-			c.storms[f] = true
+			c.storms[f], c.insistent[f] = true, t.insisters >= c.thresholds.Clients
 			j.storms = append(j.storms, Storm{Workload: f.name, Shape: c.shape, Clients: t.clients, Demand: t.demand})
 		}
 	}

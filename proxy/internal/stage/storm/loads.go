@@ -50,7 +50,7 @@ func (g *Guard) admitLoad(req *exchange.Request) bool {
 	m.demand.add(cost, now)
 	load.Rank = m.askLoad(load.Rank, g.watching(load.Shape, m), now)
 	fleet := c.fleetOf(m)
-	load.Fleet, load.Held = fleet.name, func() { g.loadHeld(c, m, req) }
+	load.Fleet, load.Stays = fleet.name, func(waiting *exchange.Request) bool { return g.stays(c, m, waiting) }
 	replays, continues := req.Replays, load.Rank == exchange.Continuation
 	var queued time.Duration
 	req.OnSend(func() { queued = g.now().Sub(now) })
@@ -66,17 +66,21 @@ func (g *Guard) admitLoad(req *exchange.Request) bool {
 	return c.includes(fleet, m)
 }
 
-// loadHeld counts the retry that a refusal would have brought. That helps to name a storm,
-// but does not bring the client itself any closer to being part of it.
-func (g *Guard) loadHeld(c *crowd, m *member, req *exchange.Request) {
+// stays counts the retry that a refusal would have brought. That helps to name a storm, but
+// brings the client no closer to being part of it. Informers that are slow to decode look the
+// same, so their first loads stay until the fleet is seen to ask again by itself.
+func (g *Guard) stays(c *crowd, m *member, req *exchange.Request) bool {
 	cost := req.Load.Cost()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	m.held = true
 	m.demand.add(cost, g.now())
-	if c.includes(c.fleetOf(m), m) {
-		demote(req)
+	fleet := c.fleetOf(m)
+	if !c.includes(fleet, m) {
+		return true
 	}
+	demote(req)
+	return m.asks == 1 && !c.insistent[fleet]
 }
 
 func (g *Guard) loadEnded(m *member, req *exchange.Request) {
