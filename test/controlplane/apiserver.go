@@ -71,7 +71,7 @@ func (cp *ControlPlane) newAPIServer(name, etcdURL string, opts Options) (*APISe
 		"--kubelet-client-key=" + cp.path(kubeletKeyFile),
 		"--kubelet-preferred-address-types=InternalIP",
 	}
-	flags = overrideFlags(flags, opts.APIServerFlags)
+	flags = overrideFlags(append(flags, cp.Tools.laterDefaults()...), opts.APIServerFlags)
 	if !cp.Tools.CertificatesHaveUIDs() {
 		flags = slices.DeleteFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--requestheader-uid-headers=") })
 	}

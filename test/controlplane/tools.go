@@ -20,6 +20,21 @@ type Tools struct {
 // CertificatesHaveUIDs reports whether the apiserver reads a UID from a certificate or a header.
 func (t Tools) CertificatesHaveUIDs() bool { return t.Minor >= 33 }
 
+// CertificatesHaveIDs reports whether the apiserver gives a certificate user the extra credential-id.
+func (t Tools) CertificatesHaveIDs() bool { return t.Minor >= 32 }
+
+// laterDefaults turns on what the tests use, where an older release has it off.
+func (t Tools) laterDefaults() []string {
+	switch {
+	case t.Minor == 31:
+		return []string{"--feature-gates=WatchList=true,AuthorizeWithSelectors=true,AuthorizeNodeWithSelectors=true"}
+	case t.Minor < 34:
+		return []string{"--feature-gates=WatchList=true"}
+	default:
+		return nil
+	}
+}
+
 // FindTools looks in the checkout's .tools directory. If KUBEBUILDER_ASSETS is
 // set, kube-apiserver and kubectl come from there instead.
 func FindTools() (Tools, error) { return findTools("") }

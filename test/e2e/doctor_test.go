@@ -83,6 +83,9 @@ func (d diagnosis) want(t *testing.T, check, result, phrase string) {
 func (d diagnosis) wantAllOKBut(t *testing.T, checks ...string) {
 	t.Helper()
 	for _, f := range d.Findings {
+		if f.Check == "uid-header" && f.Result == "warning" && !shared.Tools.CertificatesHaveUIDs() {
+			continue
+		}
 		if f.Result != "ok" && !slices.Contains(checks, f.Check) {
 			t.Errorf("%+v, want ok", f)
 		}
@@ -145,7 +148,7 @@ func unusedAddress(t *testing.T) string {
 
 func TestDoctorWithAHealthySetUp(t *testing.T) {
 	s := newPatient(t, shared)
-	bob := issue(t, shared.ClientCA, pki.Subject{User: "bob", UID: "uid-of-bob", Groups: []string{"dev"}})
+	bob := newBob(t, shared, "dev")
 
 	t.Run("before seawall starts", func(t *testing.T) {
 		d := diagnose(t, s, "--share-node-reviews", asUser(t, withToken(bob, sam.Token)), asUser(t, shared.Admin))
@@ -352,6 +355,8 @@ func TestDoctorFindsBadAPIServerFlags(t *testing.T) {
 	_, err := configMaps.Update(t.Context(), published, metav1.UpdateOptions{})
 	check(t, err)
 	d = diagnose(t, s, bob)
-	d.want(t, "identity", "failed", `UID: "uid-of-bob" directly, but "" through seawall`)
+	if cp.Tools.CertificatesHaveUIDs() {
+		d.want(t, "identity", "failed", `UID: "uid-of-bob" directly, but "" through seawall`)
+	}
 	d.want(t, "share-node-reviews", "ok", "must stay off")
 }

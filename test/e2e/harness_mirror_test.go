@@ -161,7 +161,11 @@ func (c *client) record(t *testing.T, r request) *recording {
 	t.Cleanup(func() { stop(); reading.Wait() })
 	reading.Go(func() {
 		defer in.Body.Close()
-		from, protobuf := bufio.NewReader(in.Body), strings.Contains(in.Header.Get("Content-Type"), "protobuf")
+		body := io.Reader(in.Body)
+		if in.Header.Get("Content-Encoding") == "gzip" { // since 1.37
+			body = &gzipMembers{packed: bufio.NewReader(in.Body)}
+		}
+		from, protobuf := bufio.NewReader(body), strings.Contains(in.Header.Get("Content-Type"), "protobuf")
 		for err == nil {
 			var f frame
 			f, err = readFrame(from, protobuf)
@@ -173,6 +177,29 @@ func (c *client) record(t *testing.T, r request) *recording {
 		}
 	})
 	return rec
+}
+
+// gzipMembers inflates a watch. By itself, gzip holds a member's end back until the next one comes.
+type gzipMembers struct {
+	packed *bufio.Reader
+	member gzip.Reader
+	within bool
+}
+
+func (g *gzipMembers) Read(p []byte) (n int, err error) {
+	for n == 0 && err == nil {
+		if !g.within {
+			if err := g.member.Reset(g.packed); err != nil {
+				return 0, err
+			}
+			g.member.Multistream(false)
+		}
+		n, err = g.member.Read(p)
+		if g.within = !errors.Is(err, io.EOF); !g.within {
+			err = nil
+		}
+	}
+	return n, err
 }
 
 func (r *recording) soFar() (_ []frame, ended error) {

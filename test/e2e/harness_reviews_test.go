@@ -96,7 +96,7 @@ func (c *client) warm(t *testing.T, r request) (hit response) {
 	return hit
 }
 
-var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
+var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ|time\.Date\([^)]*\)|\(0x[0-9a-f]+\)`)
 
 // sameReview compares all but managedFields, which a hit leaves out, and the
 // time that a 422 quotes from them.

@@ -23,6 +23,8 @@ import (
 
 var whoAmI = post("/apis/authentication.k8s.io/v1/selfsubjectreviews", runtime.ContentTypeJSON, []byte("{}"))
 
+const credentialID = "authentication.kubernetes.io/credential-id"
+
 // nobody is the name of a caller who got 401.
 const nobody = ""
 
@@ -63,10 +65,25 @@ func (w way) expectSameUser(t *testing.T, direct, proxied controlplane.Endpoint,
 	if want.Username != name {
 		t.Fatalf("%s: directly the user is %q, want %q", w.name, want.Username, name)
 	}
-	if got := w.identify(t, proxied, id, header); !reflect.DeepEqual(got, want) {
+	got := w.identify(t, proxied, id, header)
+	// The one known difference, which docs/reference/tested.md states.
+	if !shared.Tools.CertificatesHaveIDs() && id.Cert != nil && len(got.Extra) == 1 && got.Extra[credentialID] != nil && want.Extra == nil {
+		got.Extra = nil
+	}
+	if !reflect.DeepEqual(got, want) {
 		t.Errorf("%s: through seawall the user is\n%+v, but directly\n%+v", w.name, got, want)
 	}
 	return want
+}
+
+// newBob has a UID, if the apiserver can read one.
+func newBob(t *testing.T, cp *controlplane.ControlPlane, groups ...string) controlplane.Identity {
+	t.Helper()
+	subject := pki.Subject{User: "bob", Groups: groups}
+	if cp.Tools.CertificatesHaveUIDs() {
+		subject.UID = "uid-of-bob"
+	}
+	return issue(t, cp.ClientCA, subject)
 }
 
 func letAnonymousAskWhoItIs(t *testing.T) {
@@ -94,7 +111,15 @@ func newBootstrapToken(t *testing.T) (_ controlplane.Identity, user string) {
 
 func TestCallersArriveAsThemselves(t *testing.T) {
 	letAnonymousAskWhoItIs(t)
-	const credentialID, podName = "authentication.kubernetes.io/credential-id", "authentication.kubernetes.io/pod-name"
+	const podName = "authentication.kubernetes.io/pod-name"
+	bob := newBob(t, shared)
+	bobsUID, certificateID := "", ""
+	if shared.Tools.CertificatesHaveUIDs() {
+		bobsUID = "uid-of-bob"
+	}
+	if shared.Tools.CertificatesHaveIDs() {
+		certificateID = credentialID
+	}
 	var (
 		alice                    = newUser(t, shared, "alice", "dev", "ops")
 		workload                 = newAccount(t, shared)
@@ -109,8 +134,8 @@ func TestCallersArriveAsThemselves(t *testing.T) {
 		header           map[string]string
 		user, uid, extra string
 	}{
-		{name: "certificate", id: alice, user: "alice", extra: credentialID},
-		{name: "certificate with a UID", id: issue(t, shared.ClientCA, pki.Subject{User: "bob", UID: "uid-of-bob"}), user: "bob", uid: "uid-of-bob"},
+		{name: "certificate", id: alice, user: "alice", extra: certificateID},
+		{name: "certificate with a UID", id: bob, user: "bob", uid: bobsUID},
 		{name: "certificate with odd names", id: newUser(t, shared, "zoë o'neil", "a,b", "Two Words", "50%2F50", "组"), user: "zoë o'neil"},
 		{name: "certificate of a node", id: newKubelet(t, shared, "n"), user: "system:node:n"},
 		{name: "service-account token", id: workload.newToken(t), user: workload.user, extra: credentialID},
@@ -154,7 +179,7 @@ func TestForgedIdentityHeadersNeverSurvive(t *testing.T) {
 				prefix + "User": "root", prefix + "Uid": "0", prefix + "Group": "system:masters", prefix + "Extra-Scope": "all",
 			}
 			believed := overHTTP2.identify(t, shared.Direct(), frontProxy, forged)
-			if believed.Username != "root" || believed.UID != "0" || !slices.Contains(believed.Groups, "system:masters") || believed.Extra["scope"] == nil {
+			if believed.Username != "root" || believed.UID != "0" && shared.Tools.CertificatesHaveUIDs() || !slices.Contains(believed.Groups, "system:masters") || believed.Extra["scope"] == nil {
 				t.Fatalf("the apiserver ignores some of these headers even from a front proxy: %+v", believed)
 			}
 			for _, w := range everyWay {
@@ -173,7 +198,7 @@ func TestForgedIdentityHeadersNeverSurvive(t *testing.T) {
 }
 
 func TestConnectionHeaderCannotDropAnIdentity(t *testing.T) {
-	alice := issue(t, shared.ClientCA, pki.Subject{User: "alice", UID: "uid-of-alice", Groups: []string{"restricted"}})
+	bob := newBob(t, shared, "restricted")
 	for _, dropped := range []string{
 		"X-Remote-User", "x-remote-group", "X-Remote-Uid, X-Remote-Group", "Authorization",
 		"X-Remote-Extra-Authentication.kubernetes.io%2fcredential-Id",
@@ -181,7 +206,7 @@ func TestConnectionHeaderCannotDropAnIdentity(t *testing.T) {
 		t.Run(dropped, func(t *testing.T) {
 			// HTTP/2 has no Connection header.
 			for _, w := range []way{overHTTP1, asWebSocket, asSPDY} {
-				for name, id := range map[string]controlplane.Identity{"alice": alice, "sam": sam} {
+				for name, id := range map[string]controlplane.Identity{"bob": bob, "sam": sam} {
 					w.expectSameUser(t, shared.Direct(), sharedSeawall.Endpoint, id, map[string]string{"Connection": dropped}, name)
 				}
 			}

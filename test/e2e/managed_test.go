@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -23,7 +25,8 @@ func TestOneUpstreamThatIsABalancer(t *testing.T) {
 		TokensOnly: true, Upstreams: []string{balancer.URL}, Flags: []string{"--mirror=pods", "--policy=" + policyFile(t, eagerMirror)},
 	}, 2)
 	reader, pods := connect(t, s.Endpoint, token), "/api/v1/namespaces/"+namespace+"/pods"
-	watch := reader.watch(t, pods+"?watch=true&timeoutSeconds=600")
+	watch, seen := reader.watch(t, pods+"?watch=true&resourceVersion=0"), "0"
+	waitForMetric(t, s, "seawall_mirror_copy_watches", nil, 1)
 
 	reads, fromMemory := 0, 0
 	// Whichever apiserver takes the write, a consistent read has it.
@@ -41,7 +44,15 @@ func TestOneUpstreamThatIsABalancer(t *testing.T) {
 		if !strings.Contains(string(got.body), `"`+name+`"`) {
 			t.Errorf("a consistent LIST lacks %s", name)
 		}
-		watch.expectAdded(t, name)
+		event, err := watch.next()
+		if errors.Is(err, io.EOF) { // a clean end, after which an informer resumes
+			t.Log("the watch was ended")
+			watch = reader.watch(t, pods+"?watch=true&resourceVersion="+seen)
+			event, err = watch.next()
+		}
+		if seen = event.Object.ResourceVersion; err != nil || event.Type != "ADDED" || event.Object.Name != name {
+			t.Fatalf("the watch gave %s %q, %v; want ADDED %q", event.Type, event.Object.Name, err, name)
+		}
 	}
 	for i, server := range cp.APIServers {
 		other := cp.APIServers[1-i]

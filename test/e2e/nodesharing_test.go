@@ -171,7 +171,7 @@ func startDenyWebhook(t *testing.T) string {
 // first from following the second.
 const (
 	authorizersWithoutWebhook = `
-apiVersion: apiserver.config.k8s.io/v1
+apiVersion: apiserver.config.k8s.io/v1beta1
 kind: AuthorizationConfiguration
 authorizers:
   - {type: Node, name: node}
@@ -179,7 +179,7 @@ authorizers:
   - {type: AlwaysDeny, name: alwaysdeny}
 `
 	authorizersWithWebhook = `
-apiVersion: apiserver.config.k8s.io/v1
+apiVersion: apiserver.config.k8s.io/v1beta1
 kind: AuthorizationConfiguration
 authorizers:
   - type: Webhook
