@@ -31,7 +31,7 @@ type Options struct {
 	Step func(string)
 }
 
-// A Cluster's components all connect through its Balancer.
+// A Cluster has components that all connect through its Balancer.
 type Cluster struct {
 	*controlplane.ControlPlane
 	Seawalls []*controlplane.Seawall

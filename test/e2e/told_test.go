@@ -17,7 +17,8 @@ func TestABlockedKubectlSaysWhyWithoutRetrying(t *testing.T) {
 	waitForMetric(t, s, "seawall_proxy_open_requests", labels{"kind": "watch"}, 1)
 
 	newCLI(s).run(t, "block user "+name+" --reason "+reason)
-	for !strings.Contains(watching.nextLine(t), reason) {
+	for line := ""; !strings.Contains(line, reason); {
+		line = watching.nextLine(t)
 	}
 	// Told to retry, each would outlast the test's patience. A cold one fails in discovery.
 	for _, k := range []kubectl{warm, newKubectl(t, s.Endpoint, id)} {
