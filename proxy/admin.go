@@ -19,7 +19,7 @@ const maxAdminConnections = 1024
 // serveAdmin starts the policy API on the admin socket, and on --grpc-listen.
 func (s *Server) serveAdmin(ctx context.Context, state *store.Store, failed chan<- error) (stop func(), _ error) {
 	api := service.New(service.Config{
-		Store: state, Proxy: s.parts.inspector, Previewer: s.parts.inspector, Events: s.parts.inspector.Events,
+		Store: state, Proxy: s.parts.inspector, Previewer: s.parts.inspector, Events: s.parts.inspector.Events, History: s.wholeHistory,
 		RateLimits: &envoyrls.Service{Rules: s.parts.rules, Blocks: s.parts.blocks, Levels: s.parts.levels, Gate: s.gate},
 		AdminCAs:   s.files.adminCAs, AdminGroups: s.config.AdminGroups, Log: s.log,
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"seawall.dev/seawall/proxy/internal/chain"
+	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/listener"
 	"seawall.dev/seawall/proxy/internal/stage/admission"
 	"seawall.dev/seawall/proxy/internal/stage/body"
@@ -19,7 +20,8 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/upsert"
 )
 
-// newChain is the one place that orders the stages.
+// newChain is the one place that orders the stages. A replay has only the parts that decide, so the
+// others are not used until a step is wrapped.
 func (s *Server) newChain() chain.Chain {
 	p := s.parts
 	shedding := chain.Check("pressure", p.memory.Check)
@@ -27,17 +29,17 @@ func (s *Server) newChain() chain.Chain {
 		chain.Serve("admission", admission.Groups{Controllers: p.queues, Serving: s.upstreams.Serving}.Wrap),
 		chain.Check("blocks", p.blocks.Recheck),
 		// It strips identity headers at the last moment, when the names are freshest.
-		chain.Serve("forward", s.newForwarder().Wrap),
+		chain.Serve("forward", p.forwarder.Wrap),
 	}
 	return slices.Concat(chain.Chain{
 		// First, so that it sees every outcome.
 		chain.Serve("outcome", outcome.New(s.log, s.registry).Wrap),
 		chain.Serve("parse", parse.Guard{}.Wrap),
-		chain.Note("parse", parse.Describer{Catalog: p.apis}.Describe),
+		chain.Note("parse", p.describer.Describe),
 		// Before anything answers.
 		chain.Serve("meter", meter.Wrap),
 		// Everything after these two needs to know who asks.
-		chain.Serve("identity", s.newIdentifier().Wrap),
+		chain.Serve("identity", s.identify),
 		chain.Note("identity", p.levels.Assign),
 		chain.Note("price", p.pricer.Price),
 		chain.Serve("price", p.pricer.Wrap),
@@ -58,7 +60,9 @@ func (s *Server) newChain() chain.Chain {
 		chain.Note("price", p.pricer.PriceBody),
 		// Before sharing and the queues, so that it sees what they hold back.
 		chain.Check("storm", p.storms.Check),
-		chain.Serve("upsert", upsert.Prober{Rules: p.rules, APIs: p.apis, Send: shedding.Wrap(sending.Steps())}.Wrap),
+		chain.Serve("upsert", func(next exchange.Handler) exchange.Handler {
+			return upsert.Prober{Rules: p.rules, APIs: p.apis, Send: shedding.Wrap(sending.Steps())}.Wrap(next)
+		}),
 		// After all that a rule can match on: the body, the price, the storm and the verbs.
 		chain.Check("rules", p.rules.Check),
 		chain.Note("rules", p.rules.RouteExempt),
@@ -70,6 +74,8 @@ func (s *Server) newChain() chain.Chain {
 		chain.Serve("review", p.reviews.Wrap),
 		chain.Note("mirror", p.mirror.Rehearse),
 		chain.Serve("mirror", p.mirror.Wrap),
+		// Where an enforced request would begin to wait.
+		chain.Note("forecast", p.forecast.Foresee),
 		// Before the queues, so that a group takes one place in them.
 		chain.Serve("sharedlist", s.newSharing()),
 	}, sending)

@@ -84,6 +84,9 @@ type Config struct {
 	// MirrorMaxBandwidth is in bytes a second, or zero for no limit.
 	MirrorMaxBandwidth int64 // --mirror-max-bandwidth
 
+	// HistoryMaxSize is in bytes, or zero to write none.
+	HistoryMaxSize int64 // --history-max-size
+
 	BreakGlassUsers   []string // --break-glass-users
 	ControlPlaneUsers []string // --control-plane-users
 
@@ -117,6 +120,7 @@ func DefaultConfig() Config {
 		MaxAddedDelay:               25 * time.Millisecond,
 		MaxFirstLoadDelay:           250 * time.Millisecond,
 		MirrorMaxBandwidth:          512 << 20,
+		HistoryMaxSize:              256 << 20,
 		ControlPlaneUsers:           defaultControlPlaneUsers(),
 	}
 }
@@ -134,6 +138,7 @@ func (c *Config) validate() error {
 		c.validateEtcd(),
 		c.validateMirror(),
 		require(c.MirrorMaxBandwidth == 0 || c.MirrorMaxBandwidth >= 1<<20, "--mirror-max-bandwidth must be at least 1Mi, or 0 for no limit"),
+		require(c.HistoryMaxSize == 0 || c.HistoryMaxSize >= 1<<20, "--history-max-size must be at least 1Mi, or 0 to write none"),
 		require(c.Kubeconfig != "", "--kubeconfig is required: it holds seawall's own identity and the apiservers' CA"),
 		require(c.TLSCertFile != "" && c.TLSPrivateKeyFile != "", "--tls-cert-file and --tls-private-key-file are required"),
 		require(!slices.Contains(c.listenAddresses(), ""), "--listen may not be empty, or have an empty address"),

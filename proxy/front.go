@@ -11,7 +11,6 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/listener"
 	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
-	"seawall.dev/seawall/proxy/internal/stage/forward"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
 )
 
@@ -49,12 +48,6 @@ func (s *Server) listen(ctx context.Context) (*listener.Listener, error) {
 // heldPerWatch is what a watch keeps while its client holds it up: the upstream's window,
 // a buffer, and what the kernel has not sent.
 const heldPerWatch = 256<<10 + 32<<10 + maxUnsent
-
-func (s *Server) newForwarder() *forward.Forwarder {
-	forwarder := forward.New(s.upstreams, s.parts.frontProxy, s.log)
-	forwarder.Patience = s.parts.patience
-	return forwarder
-}
 
 // frontServer has the apiserver's own timeouts, so that clients behave the same.
 func (s *Server) frontServer(handler http.Handler) *http.Server {

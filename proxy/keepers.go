@@ -15,7 +15,7 @@ import (
 )
 
 func (s *Server) newKeepers() (*keeper.Keepers, error) {
-	return keeper.New(keeper.Config{Shares: exchange.Shares(), MaxQueued: s.limits.queued, MaxWait: s.config.QueueTimeout, Log: s.log})
+	return keeper.New(keeper.Config{Shares: exchange.Shares(), MaxQueued: s.limits.queued, MaxWait: s.config.QueueTimeout, History: s.ownHistory, Log: s.log})
 }
 
 // listenForPeers takes any free port unless told one, since the others learn it through etcd.
@@ -42,21 +42,25 @@ func (s *Server) advertised(listener net.Listener) string {
 // agreeOnKeepers returns what this replica tells the others, and whether keepers now
 // bound its loads.
 func (s *Server) agreeOnKeepers(address string, view replica.View) (_ *replica.Keeper, kept bool) {
-	if s.config.PrivateUpstreams {
-		return nil, false
-	}
 	var names []string
 	for _, u := range s.upstreams.All() {
 		names = append(names, u.Host)
 	}
 	slices.Sort(names)
 	upstreams := sha256.Sum256([]byte(strings.Join(names, " ")))
-	var peers []keeper.Peer
+	if s.config.PrivateUpstreams {
+		upstreams = sha256.Sum256(s.keepers.Key()) // like nobody else's, whatever their names
+	}
+	var peers, replicas []keeper.Peer
 	for _, report := range view.Heard {
-		if k := report.Keeper; k != nil && bytes.Equal(k.Upstreams, upstreams[:]) {
-			peers = append(peers, keeper.Peer{Address: k.Address, Key: k.Key})
+		if k := report.Keeper; k != nil {
+			peer := keeper.Peer{Address: k.Address, Key: k.Key}
+			if replicas = append(replicas, peer); bytes.Equal(k.Upstreams, upstreams[:]) {
+				peers = append(peers, peer)
+			}
 		}
 	}
+	s.keepers.Know(replicas)
 	kept = s.keepers.SetPeers(peers, len(peers) == len(view.Heard) && view.Unheard == 0)
 	return &replica.Keeper{Address: address, Key: s.keepers.Key(), Upstreams: upstreams[:]}, kept
 }

@@ -6,9 +6,11 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	authenticationv1 "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	authorizationv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
@@ -16,6 +18,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"seawall.dev/seawall/policy/service"
+	"seawall.dev/seawall/proxy/internal/admin/history"
 	"seawall.dev/seawall/proxy/internal/admin/inspect"
 	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
 	"seawall.dev/seawall/proxy/internal/apiserver/frontproxy"
@@ -27,8 +30,11 @@ import (
 	"seawall.dev/seawall/proxy/internal/queue/pool"
 	"seawall.dev/seawall/proxy/internal/stage/admission"
 	"seawall.dev/seawall/proxy/internal/stage/blocks"
+	"seawall.dev/seawall/proxy/internal/stage/forecast"
+	"seawall.dev/seawall/proxy/internal/stage/forward"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
 	"seawall.dev/seawall/proxy/internal/stage/mirror"
+	"seawall.dev/seawall/proxy/internal/stage/parse"
 	"seawall.dev/seawall/proxy/internal/stage/pressure"
 	"seawall.dev/seawall/proxy/internal/stage/price"
 	"seawall.dev/seawall/proxy/internal/stage/review"
@@ -48,6 +54,7 @@ type parts struct {
 	levels      *identity.Levels
 	apis        *catalog.Catalog
 	capacity    map[string]*capacity.Tracker // by upstream group
+	describer   parse.Describer
 	pricer      *price.Pricer
 	usage       *usage.Table
 	watches     *watches.Registry
@@ -62,34 +69,63 @@ type parts struct {
 	patience    *stall.Patience
 	memory      *pressure.Gauge
 	inspector   *inspect.Inspector
+	forecast    *forecast.Forecaster
+	forwarder   *forward.Forwarder
+	history     *history.Archive
 }
 
-func (s *Server) newParts() *parts {
-	p := &parts{
-		frontProxy: s.newFrontProxy(), tokens: s.newTokens(), apis: s.newCatalog(), usage: usage.New(s.limits.tracked),
-		watches: watches.New(s.config.MaxWatchesPerClient, s.registry), memory: pressure.New(s.config.MemoryLimit, s.log, s.registry),
-		capacity: map[string]*capacity.Tracker{}, queues: map[string]*admission.Controller{}, inspector: new(inspect.Inspector),
-	}
+// A cluster is what the steps that decide know of the apiservers. A replay learns it from its log.
+type cluster struct {
+	storm.Upstreams
+	parse.Catalog
+	sizeOf    func(schema.GroupResource) catalog.Size
+	lightTime func() time.Duration
+	replicas  func() int
+	seats     func() float64
+	abreast   int
+}
+
+// addDeciders makes the parts that decide, which need neither a connection nor a file.
+func (s *Server) addDeciders(p *parts, c cluster, listen func(_ storm.Storm, started bool)) {
 	p.levels = &identity.Levels{
 		BreakGlassUsers:   sets.New(s.config.BreakGlassUsers...),
 		ControlPlaneUsers: sets.New(s.config.ControlPlaneUsers...),
 		Assigned:          func() map[string]exchange.Level { return p.policy.Load().Assigned },
 	}
+	p.describer, p.usage = parse.Describer{Catalog: c.Catalog}, usage.New(s.limits.tracked, s.now)
+	p.usage.Assign = p.levels.Assign
+	p.memory = pressure.New(s.config.MemoryLimit, s.log, s.registry)
+	p.pricer = price.New(price.Config{
+		SizeOf: c.sizeOf, LightTime: c.lightTime, Replicas: c.replicas, Abreast: c.abreast, MaxEstimates: s.limits.tracked / 2, Now: s.now,
+	})
+	p.blocks = blocks.New(p.levels.OfCaller, s.now, s.registry)
+	p.storms = storm.New(storm.Config{
+		MaxMembers: s.limits.tracked, Upstreams: c.Upstreams, Now: s.now, Listen: listen, Log: s.log,
+		Price: func(storms []storm.Storm) { inspect.PriceStorms(storms, p.usage.Rows()) },
+	}, s.registry)
+	p.rules = rules.New(rules.Config{Current: p.policy.Load, Authorized: p.authorized, MaxClients: s.limits.tracked, Now: s.now}, s.registry)
+	p.forecast = forecast.New(forecast.Config{Seats: c.seats, Queue: s.queue(), Now: s.now})
+}
+
+func (s *Server) newParts() *parts {
+	p := &parts{
+		frontProxy: s.newFrontProxy(), tokens: s.newTokens(), apis: s.newCatalog(), watches: watches.New(s.config.MaxWatchesPerClient, s.registry),
+		capacity: map[string]*capacity.Tracker{}, queues: map[string]*admission.Controller{}, inspector: new(inspect.Inspector),
+	}
 	promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_policy_revision", Help: "The revision in force."},
 		func() float64 { return float64(p.policy.Load().Revision) })
 	s.addAdmission(p)
 	usual := p.capacity[exchange.DefaultGroup]
-	p.pricer = price.New(price.Config{SizeOf: p.apis.Size, LightTime: usual.LightTime, Replicas: usual.Replicas, MaxEstimates: s.limits.tracked / 2, Now: s.now})
-	p.blocks = blocks.New(p.levels.OfCaller, s.now, s.registry)
+	s.addDeciders(p, cluster{
+		Upstreams: capacity.Trackers(slices.Collect(maps.Values(p.capacity))), Catalog: p.apis,
+		sizeOf: p.apis.Size, lightTime: usual.LightTime, replicas: usual.Replicas, seats: usual.OwnSeats,
+	}, p.inspector.StormChanged)
 	p.watches.Blocked = p.blocks.Of
-	p.storms = storm.New(storm.Config{
-		MaxMembers: s.limits.tracked, Upstreams: capacity.Trackers(slices.Collect(maps.Values(p.capacity))),
-		Now: s.now, Listen: p.inspector.StormChanged, Log: s.log,
-	}, s.registry)
-	p.rules = rules.New(rules.Config{Current: p.policy.Load, Authorized: p.authorized, MaxClients: s.limits.tracked, Now: s.now}, s.registry)
 	s.background = append(s.background, p.rules.KeepIn(filepath.Join(s.config.DataDir, budgetsFile), s.log))
 	p.reviews = s.newReviewCache(p)
 	p.patience = stall.NewPatience(int(s.limits.unreadBytes / heldPerWatch))
+	p.forwarder = forward.New(s.upstreams, p.frontProxy, s.log)
+	p.forwarder.Patience = p.patience
 	s.addMirror(p)
 	*p.inspector = inspect.Inspector{
 		Gate: s.gate, Events: new(service.Events), Authorizes: p.reviews.Authorizes, FlushReviews: p.reviews.Flush,
@@ -97,6 +133,7 @@ func (s *Server) newParts() *parts {
 		Copies: p.copies, CopyKey: p.mirror.KeyOf,
 		HeavySeats: func(u *upstream.Upstream) int { return p.capacity[u.Group].Seats(u.Host) },
 	}
+	s.addHistory(p)
 	s.upstreams.OnHealth = func(u *upstream.Upstream) {
 		p.capacity[u.Group].Refresh()
 		p.inspector.UpstreamChanged(u)
@@ -120,12 +157,13 @@ func (s *Server) newTokens() *identity.Tokens {
 		s.limits.tracked, s.limits.queued/2, s.log, s.registry)
 }
 
-func (s *Server) newIdentifier() *identity.Identifier {
-	return &identity.Identifier{
+func (s *Server) identify(next exchange.Handler) exchange.Handler {
+	identifier := &identity.Identifier{
 		Certificates: &identity.Certificates{Roots: s.files.clientCAs, Forwardable: s.parts.frontProxy.Check},
 		Tokens:       s.parts.tokens,
 		Refused:      s.parts.usage.Unidentified,
 	}
+	return identifier.Wrap(next)
 }
 
 func (s *Server) newReviewCache(p *parts) *review.Cache {

@@ -80,11 +80,10 @@ func (s *Server) enforcePolicy(given *policy.Policy, revision uint64) {
 	if err := given.CheckRoutes(groups); err != nil {
 		s.log.Error("ignoring routes to groups that this seawall does not have", "revision", revision, "error", err)
 	}
-	set, err := rules.NewSet(given, revision, groups)
+	set, thresholds, err := p.decideBy(given, revision, groups)
 	if err != nil {
 		panic(err)
 	}
-	p.policy.Store(set)
 	p.reviewSeats.SetShares(set.Shares)
 	p.mirror.SetShares(set.Shares)
 	s.keepers.SetShares(set.Shares)
@@ -95,6 +94,16 @@ func (s *Server) enforcePolicy(given *policy.Policy, revision uint64) {
 		TTL:      given.ReviewCache.TTL.Or(s.config.ReviewCacheTTL),
 		StaleFor: given.ReviewCache.StaleFor.Or(s.config.ReviewCacheStaleFor),
 	})
+	p.mirror.SetThresholds(thresholds.Clients, thresholds.Demand)
+}
+
+// decideBy gives a policy to the parts that decide.
+func (p *parts) decideBy(given *policy.Policy, revision uint64, groups []string) (*rules.Set, storm.Thresholds, error) {
+	set, err := rules.NewSet(given, revision, groups)
+	if err != nil {
+		return nil, storm.Thresholds{}, err
+	}
+	p.policy.Store(set)
 	thresholds := storm.Thresholds{
 		Clients:      storm.Defaults.Clients,
 		Demand:       given.Storms.MinCostPerSecond.Or(storm.Defaults.Demand),
@@ -105,5 +114,5 @@ func (s *Server) enforcePolicy(given *policy.Policy, revision uint64) {
 		thresholds.Clients = *given.Storms.MinClients
 	}
 	p.storms.SetThresholds(thresholds)
-	p.mirror.SetThresholds(thresholds.Clients, thresholds.Demand)
+	return set, thresholds, nil
 }

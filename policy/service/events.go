@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -22,6 +23,9 @@ const (
 
 // Events passes each event to whoever is watching. The zero Events is ready.
 type Events struct {
+	// OnPublish, if set before the first event, is told of each. It must not wait or change it.
+	OnPublish func(*policyv1.WatchEventsResponse)
+
 	mu          sync.Mutex
 	subscribers map[chan *policyv1.WatchEventsResponse]bool
 }
@@ -30,7 +34,9 @@ type Events struct {
 func (e *Events) Publish(event *policyv1.WatchEventsResponse) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	event.Time = timestamppb.Now()
+	if event.Time = timestamppb.Now(); e.OnPublish != nil {
+		e.OnPublish(event)
+	}
 	for subscriber := range e.subscribers {
 		select {
 		case subscriber <- event:
@@ -59,13 +65,16 @@ func (e *Events) subscribe() (events chan *policyv1.WatchEventsResponse, leave f
 	}, nil
 }
 
-func (a *api) WatchEvents(_ *policyv1.WatchEventsRequest, stream grpc.ServerStreamingServer[policyv1.WatchEventsResponse]) error {
+func (a *api) WatchEvents(r *policyv1.WatchEventsRequest, stream grpc.ServerStreamingServer[policyv1.WatchEventsResponse]) error {
 	events, leave, err := a.Events.subscribe()
 	if err != nil {
 		return err
 	}
 	defer leave()
-	for err = stream.SendHeader(nil); err == nil; {
+	if err = stream.SendHeader(nil); err == nil && r.GetSince() != nil {
+		err = a.sendPast(r.GetSince(), stream)
+	}
+	for err == nil {
 		select {
 		case <-stream.Context().Done():
 			return status.FromContextError(stream.Context().Err()).Err()
@@ -77,6 +86,18 @@ func (a *api) WatchEvents(_ *policyv1.WatchEventsRequest, stream grpc.ServerStre
 			if _, err = a.administrator(stream.Context()); err == nil {
 				err = stream.Send(event)
 			}
+		}
+	}
+	return err
+}
+
+// sendPast leaves what happens meanwhile to the subscription.
+func (a *api) sendPast(since *durationpb.Duration, stream grpc.ServerStreamingServer[policyv1.WatchEventsResponse]) error {
+	subscribed := time.Now()
+	history, err := a.history(stream.Context(), since)
+	for _, event := range history.GetEvents() {
+		if err == nil && event.GetTime().AsTime().Before(subscribed) {
+			err = stream.Send(event)
 		}
 	}
 	return err

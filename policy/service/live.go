@@ -15,8 +15,16 @@ const (
 	maxTopRows     = 1000
 )
 
-func (a *api) Top(_ context.Context, r *policyv1.TopRequest) (*policyv1.TopResponse, error) {
-	top := a.Proxy.Top(int(min(cmp.Or(r.GetLimit(), defaultTopRows), maxTopRows)))
+func (a *api) Top(ctx context.Context, r *policyv1.TopRequest) (*policyv1.TopResponse, error) {
+	rows := int(min(cmp.Or(r.GetLimit(), defaultTopRows), maxTopRows))
+	top := a.Proxy.Top(rows)
+	if r.GetSince() != nil {
+		history, err := a.history(ctx, r.GetSince())
+		if err != nil {
+			return nil, err
+		}
+		averageOver(top, history, rows)
+	}
 	state := a.Store.State()
 	top.Fleet, top.Unconfirmed = a.Proxy.Replicas(), unconfirmedMessage(state)
 	top.Revision, top.Lockdown, top.Blocks = state.Revision.Number, lockdownMessage(state), messages(a.Store.Blocks(), blockMessage)

@@ -62,6 +62,8 @@ type Config struct {
 	Events *Events
 	// Previewer may be nil. Then no policy needs force, and previews are empty.
 	Previewer Previewer
+	// History may be nil. It returns that of all replicas, with every event but the store's changes.
+	History func(_ context.Context, since time.Time) (*policyv1.History, error)
 	// RateLimits is served beside the policy API. It learns its caller from CallerOf.
 	RateLimits ratelimitv3.RateLimitServiceServer
 	// An administrator's certificate is from AdminCAs and in one of AdminGroups.

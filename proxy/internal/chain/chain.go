@@ -97,3 +97,20 @@ func (c Chain) Rehearse(req *exchange.Request, rehearsal *exchange.Rehearsal) (f
 	}
 	return first
 }
+
+// Split returns the steps before the first of a stage, and the rest.
+func (c Chain) Split(stage string) (before, rest Chain) {
+	i := slices.IndexFunc(c, func(step Step) bool { return step.Stage == stage })
+	return c[:i], c[i:]
+}
+
+// Observe takes a request that was served long ago through the steps that decide. They
+// count it and spend for it as they would under --observe.
+func (c Chain) Observe(req *exchange.Request) {
+	req.Gate.Observing = true
+	for _, step := range c {
+		if step.decide != nil {
+			_ = step.decide(req) // only a shortage of memory refuses an observed request
+		}
+	}
+}

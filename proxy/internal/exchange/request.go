@@ -80,6 +80,9 @@ type Identity struct {
 	Caller      *Caller
 	Client      Client
 	CallerLevel Level
+	// Belated is set if an observed request goes on as Nobody's, for want of a lookup. It returns
+	// the caller once that is known, and is only for counting.
+	Belated func(*Request) *Caller
 }
 
 // A Placement is where a request waits and goes. The stages leader, storm, rules and
@@ -95,6 +98,8 @@ type Placement struct {
 	Upstream string
 	// Queued is how long it has waited for seats, in all pools together.
 	Queued time.Duration
+	// DelayedBy names the first wait after which that was noticeable.
+	DelayedBy Reason
 	// Toll, if not nil, collects what it owes to shared budgets, and then calls next.
 	Toll func(w http.ResponseWriter, req *Request, next Handler)
 }
@@ -107,6 +112,12 @@ type Outcome struct {
 	Refusal Reason
 	// Spared names the measures that were only observed.
 	Spared []Reason
+	// Rule names the one that refused it, or would have.
+	Rule string
+	// Forecast is set only while observing.
+	Forecast Forecast
+	// Cached says that another request's answer served it.
+	Cached bool
 	// Mirror is Mirrored, or says why the mirror passed a LIST or a watch on. It is empty
 	// if the mirror did not see it.
 	Mirror Reason

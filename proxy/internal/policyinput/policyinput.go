@@ -45,7 +45,7 @@ func OfHead(req *exchange.Request) policy.Request {
 // the apiserver is known to honour.
 func Of(req *exchange.Request) (seen policy.Request, dryRun bool) {
 	seen = OfHead(req)
-	seen.Cost, seen.Storm = req.Cost(), req.Storming
+	seen.Cost, seen.Storm = req.Cost(), req.InStorm()
 	if req.Kind == exchange.Write && seen.Path == "" {
 		seen.Force, dryRun = writeOptions(req)
 	}

@@ -9,6 +9,7 @@ package policyv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -23,7 +24,9 @@ const (
 )
 
 type WatchEventsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If set, the events in the history of so long come first.
+	Since         *durationpb.Duration `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -56,6 +59,13 @@ func (x *WatchEventsRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use WatchEventsRequest.ProtoReflect.Descriptor instead.
 func (*WatchEventsRequest) Descriptor() ([]byte, []int) {
 	return file_seawall_policy_v1_event_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *WatchEventsRequest) GetSince() *durationpb.Duration {
+	if x != nil {
+		return x.Since
+	}
+	return nil
 }
 
 // A WatchEventsResponse is one event.
@@ -202,8 +212,9 @@ var File_seawall_policy_v1_event_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x1dseawall/policy/v1/event.proto\x12\x11seawall.policy.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dseawall/policy/v1/block.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1bseawall/policy/v1/top.proto\"\x14\n" +
-	"\x12WatchEventsRequest\"\x8c\x03\n" +
+	"\x1dseawall/policy/v1/event.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dseawall/policy/v1/block.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1bseawall/policy/v1/top.proto\"E\n" +
+	"\x12WatchEventsRequest\x12/\n" +
+	"\x05since\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05since\"\x8c\x03\n" +
 	"\x13WatchEventsResponse\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x123\n" +
 	"\x06change\x18\x02 \x01(\v2\x19.seawall.policy.v1.ChangeH\x00R\x06change\x12?\n" +
@@ -230,24 +241,26 @@ var file_seawall_policy_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 
 var file_seawall_policy_v1_event_proto_goTypes = []any{
 	(*WatchEventsRequest)(nil),    // 0: seawall.policy.v1.WatchEventsRequest
 	(*WatchEventsResponse)(nil),   // 1: seawall.policy.v1.WatchEventsResponse
-	(*timestamppb.Timestamp)(nil), // 2: google.protobuf.Timestamp
-	(*Change)(nil),                // 3: seawall.policy.v1.Change
-	(*Block)(nil),                 // 4: seawall.policy.v1.Block
-	(*Storm)(nil),                 // 5: seawall.policy.v1.Storm
-	(*Upstream)(nil),              // 6: seawall.policy.v1.Upstream
+	(*durationpb.Duration)(nil),   // 2: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
+	(*Change)(nil),                // 4: seawall.policy.v1.Change
+	(*Block)(nil),                 // 5: seawall.policy.v1.Block
+	(*Storm)(nil),                 // 6: seawall.policy.v1.Storm
+	(*Upstream)(nil),              // 7: seawall.policy.v1.Upstream
 }
 var file_seawall_policy_v1_event_proto_depIdxs = []int32{
-	2, // 0: seawall.policy.v1.WatchEventsResponse.time:type_name -> google.protobuf.Timestamp
-	3, // 1: seawall.policy.v1.WatchEventsResponse.change:type_name -> seawall.policy.v1.Change
-	4, // 2: seawall.policy.v1.WatchEventsResponse.block_expired:type_name -> seawall.policy.v1.Block
-	5, // 3: seawall.policy.v1.WatchEventsResponse.storm_started:type_name -> seawall.policy.v1.Storm
-	5, // 4: seawall.policy.v1.WatchEventsResponse.storm_ended:type_name -> seawall.policy.v1.Storm
-	6, // 5: seawall.policy.v1.WatchEventsResponse.upstream_changed:type_name -> seawall.policy.v1.Upstream
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	2, // 0: seawall.policy.v1.WatchEventsRequest.since:type_name -> google.protobuf.Duration
+	3, // 1: seawall.policy.v1.WatchEventsResponse.time:type_name -> google.protobuf.Timestamp
+	4, // 2: seawall.policy.v1.WatchEventsResponse.change:type_name -> seawall.policy.v1.Change
+	5, // 3: seawall.policy.v1.WatchEventsResponse.block_expired:type_name -> seawall.policy.v1.Block
+	6, // 4: seawall.policy.v1.WatchEventsResponse.storm_started:type_name -> seawall.policy.v1.Storm
+	6, // 5: seawall.policy.v1.WatchEventsResponse.storm_ended:type_name -> seawall.policy.v1.Storm
+	7, // 6: seawall.policy.v1.WatchEventsResponse.upstream_changed:type_name -> seawall.policy.v1.Upstream
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_event_proto_init() }

@@ -105,10 +105,10 @@ var File_seawall_policy_v1_service_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fseawall/policy/v1/service.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1dseawall/policy/v1/event.proto\x1a\x1fseawall/policy/v1/explain.proto\x1a\x1fseawall/policy/v1/preview.proto\x1a seawall/policy/v1/revision.proto\x1a\x1bseawall/policy/v1/top.proto\"+\n" +
+	"\x1fseawall/policy/v1/service.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1dseawall/policy/v1/event.proto\x1a\x1fseawall/policy/v1/explain.proto\x1a\x1fseawall/policy/v1/history.proto\x1a\x1fseawall/policy/v1/preview.proto\x1a seawall/policy/v1/revision.proto\x1a\x1bseawall/policy/v1/top.proto\"+\n" +
 	"\x11FlushCacheRequest\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x14\n" +
-	"\x12FlushCacheResponse2\xba\f\n" +
+	"\x12FlushCacheResponse2\x95\r\n" +
 	"\rPolicyService\x12V\n" +
 	"\tGetPolicy\x12#.seawall.policy.v1.GetPolicyRequest\x1a$.seawall.policy.v1.GetPolicyResponse\x12b\n" +
 	"\rPreviewPolicy\x12'.seawall.policy.v1.PreviewPolicyRequest\x1a(.seawall.policy.v1.PreviewPolicyResponse\x12\\\n" +
@@ -123,7 +123,9 @@ const file_seawall_policy_v1_service_proto_rawDesc = "" +
 	"\vGetLockdown\x12%.seawall.policy.v1.GetLockdownRequest\x1a&.seawall.policy.v1.GetLockdownResponse\x12b\n" +
 	"\rStartLockdown\x12'.seawall.policy.v1.StartLockdownRequest\x1a(.seawall.policy.v1.StartLockdownResponse\x12_\n" +
 	"\fLiftLockdown\x12&.seawall.policy.v1.LiftLockdownRequest\x1a'.seawall.policy.v1.LiftLockdownResponse\x12D\n" +
-	"\x03Top\x12\x1d.seawall.policy.v1.TopRequest\x1a\x1e.seawall.policy.v1.TopResponse\x12P\n" +
+	"\x03Top\x12\x1d.seawall.policy.v1.TopRequest\x1a\x1e.seawall.policy.v1.TopResponse\x12Y\n" +
+	"\n" +
+	"GetHistory\x12$.seawall.policy.v1.GetHistoryRequest\x1a%.seawall.policy.v1.GetHistoryResponse\x12P\n" +
 	"\aExplain\x12!.seawall.policy.v1.ExplainRequest\x1a\".seawall.policy.v1.ExplainResponse\x12Y\n" +
 	"\n" +
 	"FlushCache\x12$.seawall.policy.v1.FlushCacheRequest\x1a%.seawall.policy.v1.FlushCacheResponse\x12\\\n" +
@@ -159,25 +161,27 @@ var file_seawall_policy_v1_service_proto_goTypes = []any{
 	(*StartLockdownRequest)(nil),   // 12: seawall.policy.v1.StartLockdownRequest
 	(*LiftLockdownRequest)(nil),    // 13: seawall.policy.v1.LiftLockdownRequest
 	(*TopRequest)(nil),             // 14: seawall.policy.v1.TopRequest
-	(*ExplainRequest)(nil),         // 15: seawall.policy.v1.ExplainRequest
-	(*ListChangesRequest)(nil),     // 16: seawall.policy.v1.ListChangesRequest
-	(*WatchEventsRequest)(nil),     // 17: seawall.policy.v1.WatchEventsRequest
-	(*GetPolicyResponse)(nil),      // 18: seawall.policy.v1.GetPolicyResponse
-	(*PreviewPolicyResponse)(nil),  // 19: seawall.policy.v1.PreviewPolicyResponse
-	(*ApplyPolicyResponse)(nil),    // 20: seawall.policy.v1.ApplyPolicyResponse
-	(*ConfirmPolicyResponse)(nil),  // 21: seawall.policy.v1.ConfirmPolicyResponse
-	(*ListRevisionsResponse)(nil),  // 22: seawall.policy.v1.ListRevisionsResponse
-	(*RollbackPolicyResponse)(nil), // 23: seawall.policy.v1.RollbackPolicyResponse
-	(*AddBlockResponse)(nil),       // 24: seawall.policy.v1.AddBlockResponse
-	(*ListBlocksResponse)(nil),     // 25: seawall.policy.v1.ListBlocksResponse
-	(*RemoveBlockResponse)(nil),    // 26: seawall.policy.v1.RemoveBlockResponse
-	(*GetLockdownResponse)(nil),    // 27: seawall.policy.v1.GetLockdownResponse
-	(*StartLockdownResponse)(nil),  // 28: seawall.policy.v1.StartLockdownResponse
-	(*LiftLockdownResponse)(nil),   // 29: seawall.policy.v1.LiftLockdownResponse
-	(*TopResponse)(nil),            // 30: seawall.policy.v1.TopResponse
-	(*ExplainResponse)(nil),        // 31: seawall.policy.v1.ExplainResponse
-	(*ListChangesResponse)(nil),    // 32: seawall.policy.v1.ListChangesResponse
-	(*WatchEventsResponse)(nil),    // 33: seawall.policy.v1.WatchEventsResponse
+	(*GetHistoryRequest)(nil),      // 15: seawall.policy.v1.GetHistoryRequest
+	(*ExplainRequest)(nil),         // 16: seawall.policy.v1.ExplainRequest
+	(*ListChangesRequest)(nil),     // 17: seawall.policy.v1.ListChangesRequest
+	(*WatchEventsRequest)(nil),     // 18: seawall.policy.v1.WatchEventsRequest
+	(*GetPolicyResponse)(nil),      // 19: seawall.policy.v1.GetPolicyResponse
+	(*PreviewPolicyResponse)(nil),  // 20: seawall.policy.v1.PreviewPolicyResponse
+	(*ApplyPolicyResponse)(nil),    // 21: seawall.policy.v1.ApplyPolicyResponse
+	(*ConfirmPolicyResponse)(nil),  // 22: seawall.policy.v1.ConfirmPolicyResponse
+	(*ListRevisionsResponse)(nil),  // 23: seawall.policy.v1.ListRevisionsResponse
+	(*RollbackPolicyResponse)(nil), // 24: seawall.policy.v1.RollbackPolicyResponse
+	(*AddBlockResponse)(nil),       // 25: seawall.policy.v1.AddBlockResponse
+	(*ListBlocksResponse)(nil),     // 26: seawall.policy.v1.ListBlocksResponse
+	(*RemoveBlockResponse)(nil),    // 27: seawall.policy.v1.RemoveBlockResponse
+	(*GetLockdownResponse)(nil),    // 28: seawall.policy.v1.GetLockdownResponse
+	(*StartLockdownResponse)(nil),  // 29: seawall.policy.v1.StartLockdownResponse
+	(*LiftLockdownResponse)(nil),   // 30: seawall.policy.v1.LiftLockdownResponse
+	(*TopResponse)(nil),            // 31: seawall.policy.v1.TopResponse
+	(*GetHistoryResponse)(nil),     // 32: seawall.policy.v1.GetHistoryResponse
+	(*ExplainResponse)(nil),        // 33: seawall.policy.v1.ExplainResponse
+	(*ListChangesResponse)(nil),    // 34: seawall.policy.v1.ListChangesResponse
+	(*WatchEventsResponse)(nil),    // 35: seawall.policy.v1.WatchEventsResponse
 }
 var file_seawall_policy_v1_service_proto_depIdxs = []int32{
 	2,  // 0: seawall.policy.v1.PolicyService.GetPolicy:input_type -> seawall.policy.v1.GetPolicyRequest
@@ -193,29 +197,31 @@ var file_seawall_policy_v1_service_proto_depIdxs = []int32{
 	12, // 10: seawall.policy.v1.PolicyService.StartLockdown:input_type -> seawall.policy.v1.StartLockdownRequest
 	13, // 11: seawall.policy.v1.PolicyService.LiftLockdown:input_type -> seawall.policy.v1.LiftLockdownRequest
 	14, // 12: seawall.policy.v1.PolicyService.Top:input_type -> seawall.policy.v1.TopRequest
-	15, // 13: seawall.policy.v1.PolicyService.Explain:input_type -> seawall.policy.v1.ExplainRequest
-	0,  // 14: seawall.policy.v1.PolicyService.FlushCache:input_type -> seawall.policy.v1.FlushCacheRequest
-	16, // 15: seawall.policy.v1.PolicyService.ListChanges:input_type -> seawall.policy.v1.ListChangesRequest
-	17, // 16: seawall.policy.v1.PolicyService.WatchEvents:input_type -> seawall.policy.v1.WatchEventsRequest
-	18, // 17: seawall.policy.v1.PolicyService.GetPolicy:output_type -> seawall.policy.v1.GetPolicyResponse
-	19, // 18: seawall.policy.v1.PolicyService.PreviewPolicy:output_type -> seawall.policy.v1.PreviewPolicyResponse
-	20, // 19: seawall.policy.v1.PolicyService.ApplyPolicy:output_type -> seawall.policy.v1.ApplyPolicyResponse
-	21, // 20: seawall.policy.v1.PolicyService.ConfirmPolicy:output_type -> seawall.policy.v1.ConfirmPolicyResponse
-	22, // 21: seawall.policy.v1.PolicyService.ListRevisions:output_type -> seawall.policy.v1.ListRevisionsResponse
-	23, // 22: seawall.policy.v1.PolicyService.RollbackPolicy:output_type -> seawall.policy.v1.RollbackPolicyResponse
-	24, // 23: seawall.policy.v1.PolicyService.AddBlock:output_type -> seawall.policy.v1.AddBlockResponse
-	25, // 24: seawall.policy.v1.PolicyService.ListBlocks:output_type -> seawall.policy.v1.ListBlocksResponse
-	26, // 25: seawall.policy.v1.PolicyService.RemoveBlock:output_type -> seawall.policy.v1.RemoveBlockResponse
-	27, // 26: seawall.policy.v1.PolicyService.GetLockdown:output_type -> seawall.policy.v1.GetLockdownResponse
-	28, // 27: seawall.policy.v1.PolicyService.StartLockdown:output_type -> seawall.policy.v1.StartLockdownResponse
-	29, // 28: seawall.policy.v1.PolicyService.LiftLockdown:output_type -> seawall.policy.v1.LiftLockdownResponse
-	30, // 29: seawall.policy.v1.PolicyService.Top:output_type -> seawall.policy.v1.TopResponse
-	31, // 30: seawall.policy.v1.PolicyService.Explain:output_type -> seawall.policy.v1.ExplainResponse
-	1,  // 31: seawall.policy.v1.PolicyService.FlushCache:output_type -> seawall.policy.v1.FlushCacheResponse
-	32, // 32: seawall.policy.v1.PolicyService.ListChanges:output_type -> seawall.policy.v1.ListChangesResponse
-	33, // 33: seawall.policy.v1.PolicyService.WatchEvents:output_type -> seawall.policy.v1.WatchEventsResponse
-	17, // [17:34] is the sub-list for method output_type
-	0,  // [0:17] is the sub-list for method input_type
+	15, // 13: seawall.policy.v1.PolicyService.GetHistory:input_type -> seawall.policy.v1.GetHistoryRequest
+	16, // 14: seawall.policy.v1.PolicyService.Explain:input_type -> seawall.policy.v1.ExplainRequest
+	0,  // 15: seawall.policy.v1.PolicyService.FlushCache:input_type -> seawall.policy.v1.FlushCacheRequest
+	17, // 16: seawall.policy.v1.PolicyService.ListChanges:input_type -> seawall.policy.v1.ListChangesRequest
+	18, // 17: seawall.policy.v1.PolicyService.WatchEvents:input_type -> seawall.policy.v1.WatchEventsRequest
+	19, // 18: seawall.policy.v1.PolicyService.GetPolicy:output_type -> seawall.policy.v1.GetPolicyResponse
+	20, // 19: seawall.policy.v1.PolicyService.PreviewPolicy:output_type -> seawall.policy.v1.PreviewPolicyResponse
+	21, // 20: seawall.policy.v1.PolicyService.ApplyPolicy:output_type -> seawall.policy.v1.ApplyPolicyResponse
+	22, // 21: seawall.policy.v1.PolicyService.ConfirmPolicy:output_type -> seawall.policy.v1.ConfirmPolicyResponse
+	23, // 22: seawall.policy.v1.PolicyService.ListRevisions:output_type -> seawall.policy.v1.ListRevisionsResponse
+	24, // 23: seawall.policy.v1.PolicyService.RollbackPolicy:output_type -> seawall.policy.v1.RollbackPolicyResponse
+	25, // 24: seawall.policy.v1.PolicyService.AddBlock:output_type -> seawall.policy.v1.AddBlockResponse
+	26, // 25: seawall.policy.v1.PolicyService.ListBlocks:output_type -> seawall.policy.v1.ListBlocksResponse
+	27, // 26: seawall.policy.v1.PolicyService.RemoveBlock:output_type -> seawall.policy.v1.RemoveBlockResponse
+	28, // 27: seawall.policy.v1.PolicyService.GetLockdown:output_type -> seawall.policy.v1.GetLockdownResponse
+	29, // 28: seawall.policy.v1.PolicyService.StartLockdown:output_type -> seawall.policy.v1.StartLockdownResponse
+	30, // 29: seawall.policy.v1.PolicyService.LiftLockdown:output_type -> seawall.policy.v1.LiftLockdownResponse
+	31, // 30: seawall.policy.v1.PolicyService.Top:output_type -> seawall.policy.v1.TopResponse
+	32, // 31: seawall.policy.v1.PolicyService.GetHistory:output_type -> seawall.policy.v1.GetHistoryResponse
+	33, // 32: seawall.policy.v1.PolicyService.Explain:output_type -> seawall.policy.v1.ExplainResponse
+	1,  // 33: seawall.policy.v1.PolicyService.FlushCache:output_type -> seawall.policy.v1.FlushCacheResponse
+	34, // 34: seawall.policy.v1.PolicyService.ListChanges:output_type -> seawall.policy.v1.ListChangesResponse
+	35, // 35: seawall.policy.v1.PolicyService.WatchEvents:output_type -> seawall.policy.v1.WatchEventsResponse
+	18, // [18:36] is the sub-list for method output_type
+	0,  // [0:18] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -230,6 +236,7 @@ func file_seawall_policy_v1_service_proto_init() {
 	file_seawall_policy_v1_change_proto_init()
 	file_seawall_policy_v1_event_proto_init()
 	file_seawall_policy_v1_explain_proto_init()
+	file_seawall_policy_v1_history_proto_init()
 	file_seawall_policy_v1_preview_proto_init()
 	file_seawall_policy_v1_revision_proto_init()
 	file_seawall_policy_v1_top_proto_init()

@@ -32,6 +32,7 @@ const (
 	PolicyService_StartLockdown_FullMethodName  = "/seawall.policy.v1.PolicyService/StartLockdown"
 	PolicyService_LiftLockdown_FullMethodName   = "/seawall.policy.v1.PolicyService/LiftLockdown"
 	PolicyService_Top_FullMethodName            = "/seawall.policy.v1.PolicyService/Top"
+	PolicyService_GetHistory_FullMethodName     = "/seawall.policy.v1.PolicyService/GetHistory"
 	PolicyService_Explain_FullMethodName        = "/seawall.policy.v1.PolicyService/Explain"
 	PolicyService_FlushCache_FullMethodName     = "/seawall.policy.v1.PolicyService/FlushCache"
 	PolicyService_ListChanges_FullMethodName    = "/seawall.policy.v1.PolicyService/ListChanges"
@@ -71,6 +72,8 @@ type PolicyServiceClient interface {
 	// Fails with NOT_FOUND if there is no lockdown.
 	LiftLockdown(ctx context.Context, in *LiftLockdownRequest, opts ...grpc.CallOption) (*LiftLockdownResponse, error)
 	Top(ctx context.Context, in *TopRequest, opts ...grpc.CallOption) (*TopResponse, error)
+	// Sums up the replicas that answer, and names the rest.
+	GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*GetHistoryResponse, error)
 	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
 	// Forgets every cached review, and whose each token is.
 	FlushCache(ctx context.Context, in *FlushCacheRequest, opts ...grpc.CallOption) (*FlushCacheResponse, error)
@@ -218,6 +221,16 @@ func (c *policyServiceClient) Top(ctx context.Context, in *TopRequest, opts ...g
 	return out, nil
 }
 
+func (c *policyServiceClient) GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*GetHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetHistoryResponse)
+	err := c.cc.Invoke(ctx, PolicyService_GetHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *policyServiceClient) Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ExplainResponse)
@@ -300,6 +313,8 @@ type PolicyServiceServer interface {
 	// Fails with NOT_FOUND if there is no lockdown.
 	LiftLockdown(context.Context, *LiftLockdownRequest) (*LiftLockdownResponse, error)
 	Top(context.Context, *TopRequest) (*TopResponse, error)
+	// Sums up the replicas that answer, and names the rest.
+	GetHistory(context.Context, *GetHistoryRequest) (*GetHistoryResponse, error)
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
 	// Forgets every cached review, and whose each token is.
 	FlushCache(context.Context, *FlushCacheRequest) (*FlushCacheResponse, error)
@@ -355,6 +370,9 @@ func (UnimplementedPolicyServiceServer) LiftLockdown(context.Context, *LiftLockd
 }
 func (UnimplementedPolicyServiceServer) Top(context.Context, *TopRequest) (*TopResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Top not implemented")
+}
+func (UnimplementedPolicyServiceServer) GetHistory(context.Context, *GetHistoryRequest) (*GetHistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetHistory not implemented")
 }
 func (UnimplementedPolicyServiceServer) Explain(context.Context, *ExplainRequest) (*ExplainResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Explain not implemented")
@@ -623,6 +641,24 @@ func _PolicyService_Top_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PolicyService_GetHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PolicyServiceServer).GetHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PolicyService_GetHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PolicyServiceServer).GetHistory(ctx, req.(*GetHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PolicyService_Explain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ExplainRequest)
 	if err := dec(in); err != nil {
@@ -746,6 +782,10 @@ var PolicyService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Top",
 			Handler:    _PolicyService_Top_Handler,
+		},
+		{
+			MethodName: "GetHistory",
+			Handler:    _PolicyService_GetHistory_Handler,
 		},
 		{
 			MethodName: "Explain",

@@ -9,6 +9,7 @@ package policyv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -24,7 +25,10 @@ const (
 type TopRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many rows of usage to return. The default is 50, and the most 1,000.
-	Limit         uint32 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit uint32 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// If set, usage and storms are averages over the history of so long, and have no watches or
+	// results of the mirror.
+	Since         *durationpb.Duration `protobuf:"bytes,2,opt,name=since,proto3" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -66,6 +70,13 @@ func (x *TopRequest) GetLimit() uint32 {
 	return 0
 }
 
+func (x *TopRequest) GetSince() *durationpb.Duration {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
 type TopResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Costliest first.
@@ -84,7 +95,10 @@ type TopResponse struct {
 	// The latest revision, without its document, if it is on trial or its rollback waits for etcd.
 	Unconfirmed *Revision `protobuf:"bytes,10,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	// One for each replica that has copies, beginning with the one that answers.
-	Mirrors       []*Mirror `protobuf:"bytes,11,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
+	Mirrors []*Mirror `protobuf:"bytes,11,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
+	// With since: the time that there is history of, and what that lacks.
+	Span          *durationpb.Duration `protobuf:"bytes,12,opt,name=span,proto3" json:"span,omitempty"`
+	Gaps          []string             `protobuf:"bytes,13,rep,name=gaps,proto3" json:"gaps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -196,6 +210,20 @@ func (x *TopResponse) GetMirrors() []*Mirror {
 	return nil
 }
 
+func (x *TopResponse) GetSpan() *durationpb.Duration {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+func (x *TopResponse) GetGaps() []string {
+	if x != nil {
+		return x.Gaps
+	}
+	return nil
+}
+
 // Usage is what one workload asked of one shape. Rates are averages over the
 // last 10 s.
 type Usage struct {
@@ -216,8 +244,11 @@ type Usage struct {
 	Storm          bool    `protobuf:"varint,10,opt,name=storm,proto3" json:"storm,omitempty"`
 	// What the mirror did with these requests, commonest first. Empty if it saw none.
 	MirrorResults []*MirrorResult `protobuf:"bytes,11,rep,name=mirror_results,json=mirrorResults,proto3" json:"mirror_results,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// What --observe, or a rule that only observes, spared them.
+	WouldDelayPerSecond  float64 `protobuf:"fixed64,12,opt,name=would_delay_per_second,json=wouldDelayPerSecond,proto3" json:"would_delay_per_second,omitempty"`
+	WouldRefusePerSecond float64 `protobuf:"fixed64,13,opt,name=would_refuse_per_second,json=wouldRefusePerSecond,proto3" json:"would_refuse_per_second,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
@@ -327,13 +358,27 @@ func (x *Usage) GetMirrorResults() []*MirrorResult {
 	return nil
 }
 
+func (x *Usage) GetWouldDelayPerSecond() float64 {
+	if x != nil {
+		return x.WouldDelayPerSecond
+	}
+	return 0
+}
+
+func (x *Usage) GetWouldRefusePerSecond() float64 {
+	if x != nil {
+		return x.WouldRefusePerSecond
+	}
+	return 0
+}
+
 // A Storm is many clients repeating a costly shape.
 type Storm struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Workload string                 `protobuf:"bytes,1,opt,name=workload,proto3" json:"workload,omitempty"`
 	Shape    string                 `protobuf:"bytes,2,opt,name=shape,proto3" json:"shape,omitempty"`
 	Clients  uint32                 `protobuf:"varint,3,opt,name=clients,proto3" json:"clients,omitempty"`
-	// Seconds of apiserver time asked for per second.
+	// The sum of that of its rows of usage.
 	Cost          float64 `protobuf:"fixed64,4,opt,name=cost,proto3" json:"cost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -489,10 +534,11 @@ var File_seawall_policy_v1_top_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\n" +
-	"\x1bseawall/policy/v1/top.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\x1a\x1dseawall/policy/v1/fleet.proto\x1a\x1eseawall/policy/v1/mirror.proto\x1a seawall/policy/v1/revision.proto\"\"\n" +
+	"\x1bseawall/policy/v1/top.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1dseawall/policy/v1/block.proto\x1a\x1dseawall/policy/v1/fleet.proto\x1a\x1eseawall/policy/v1/mirror.proto\x1a seawall/policy/v1/revision.proto\"S\n" +
 	"\n" +
 	"TopRequest\x12\x14\n" +
-	"\x05limit\x18\x01 \x01(\rR\x05limit\"\xa3\x04\n" +
+	"\x05limit\x18\x01 \x01(\rR\x05limit\x12/\n" +
+	"\x05since\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05since\"\xe6\x04\n" +
 	"\vTopResponse\x12.\n" +
 	"\x05usage\x18\x01 \x03(\v2\x18.seawall.policy.v1.UsageR\x05usage\x12.\n" +
 	"\x05total\x18\x02 \x01(\v2\x18.seawall.policy.v1.UsageR\x05total\x120\n" +
@@ -505,7 +551,9 @@ const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\x05fleet\x18\t \x01(\v2\x18.seawall.policy.v1.FleetR\x05fleet\x12=\n" +
 	"\vunconfirmed\x18\n" +
 	" \x01(\v2\x1b.seawall.policy.v1.RevisionR\vunconfirmed\x123\n" +
-	"\amirrors\x18\v \x03(\v2\x19.seawall.policy.v1.MirrorR\amirrors\"\xff\x02\n" +
+	"\amirrors\x18\v \x03(\v2\x19.seawall.policy.v1.MirrorR\amirrors\x12-\n" +
+	"\x04span\x18\f \x01(\v2\x19.google.protobuf.DurationR\x04span\x12\x12\n" +
+	"\x04gaps\x18\r \x03(\tR\x04gaps\"\xeb\x03\n" +
 	"\x05Usage\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\tR\x05level\x12\x14\n" +
@@ -518,7 +566,9 @@ const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\x10bytes_per_second\x18\t \x01(\x01R\x0ebytesPerSecond\x12\x14\n" +
 	"\x05storm\x18\n" +
 	" \x01(\bR\x05storm\x12F\n" +
-	"\x0emirror_results\x18\v \x03(\v2\x1f.seawall.policy.v1.MirrorResultR\rmirrorResults\"g\n" +
+	"\x0emirror_results\x18\v \x03(\v2\x1f.seawall.policy.v1.MirrorResultR\rmirrorResults\x123\n" +
+	"\x16would_delay_per_second\x18\f \x01(\x01R\x13wouldDelayPerSecond\x125\n" +
+	"\x17would_refuse_per_second\x18\r \x01(\x01R\x14wouldRefusePerSecond\"g\n" +
 	"\x05Storm\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x14\n" +
 	"\x05shape\x18\x02 \x01(\tR\x05shape\x12\x18\n" +
@@ -547,34 +597,37 @@ func file_seawall_policy_v1_top_proto_rawDescGZIP() []byte {
 
 var file_seawall_policy_v1_top_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_seawall_policy_v1_top_proto_goTypes = []any{
-	(*TopRequest)(nil),   // 0: seawall.policy.v1.TopRequest
-	(*TopResponse)(nil),  // 1: seawall.policy.v1.TopResponse
-	(*Usage)(nil),        // 2: seawall.policy.v1.Usage
-	(*Storm)(nil),        // 3: seawall.policy.v1.Storm
-	(*Upstream)(nil),     // 4: seawall.policy.v1.Upstream
-	(*Block)(nil),        // 5: seawall.policy.v1.Block
-	(*Lockdown)(nil),     // 6: seawall.policy.v1.Lockdown
-	(*Fleet)(nil),        // 7: seawall.policy.v1.Fleet
-	(*Revision)(nil),     // 8: seawall.policy.v1.Revision
-	(*Mirror)(nil),       // 9: seawall.policy.v1.Mirror
-	(*MirrorResult)(nil), // 10: seawall.policy.v1.MirrorResult
+	(*TopRequest)(nil),          // 0: seawall.policy.v1.TopRequest
+	(*TopResponse)(nil),         // 1: seawall.policy.v1.TopResponse
+	(*Usage)(nil),               // 2: seawall.policy.v1.Usage
+	(*Storm)(nil),               // 3: seawall.policy.v1.Storm
+	(*Upstream)(nil),            // 4: seawall.policy.v1.Upstream
+	(*durationpb.Duration)(nil), // 5: google.protobuf.Duration
+	(*Block)(nil),               // 6: seawall.policy.v1.Block
+	(*Lockdown)(nil),            // 7: seawall.policy.v1.Lockdown
+	(*Fleet)(nil),               // 8: seawall.policy.v1.Fleet
+	(*Revision)(nil),            // 9: seawall.policy.v1.Revision
+	(*Mirror)(nil),              // 10: seawall.policy.v1.Mirror
+	(*MirrorResult)(nil),        // 11: seawall.policy.v1.MirrorResult
 }
 var file_seawall_policy_v1_top_proto_depIdxs = []int32{
-	2,  // 0: seawall.policy.v1.TopResponse.usage:type_name -> seawall.policy.v1.Usage
-	2,  // 1: seawall.policy.v1.TopResponse.total:type_name -> seawall.policy.v1.Usage
-	3,  // 2: seawall.policy.v1.TopResponse.storms:type_name -> seawall.policy.v1.Storm
-	4,  // 3: seawall.policy.v1.TopResponse.upstreams:type_name -> seawall.policy.v1.Upstream
-	5,  // 4: seawall.policy.v1.TopResponse.blocks:type_name -> seawall.policy.v1.Block
-	6,  // 5: seawall.policy.v1.TopResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
-	7,  // 6: seawall.policy.v1.TopResponse.fleet:type_name -> seawall.policy.v1.Fleet
-	8,  // 7: seawall.policy.v1.TopResponse.unconfirmed:type_name -> seawall.policy.v1.Revision
-	9,  // 8: seawall.policy.v1.TopResponse.mirrors:type_name -> seawall.policy.v1.Mirror
-	10, // 9: seawall.policy.v1.Usage.mirror_results:type_name -> seawall.policy.v1.MirrorResult
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	5,  // 0: seawall.policy.v1.TopRequest.since:type_name -> google.protobuf.Duration
+	2,  // 1: seawall.policy.v1.TopResponse.usage:type_name -> seawall.policy.v1.Usage
+	2,  // 2: seawall.policy.v1.TopResponse.total:type_name -> seawall.policy.v1.Usage
+	3,  // 3: seawall.policy.v1.TopResponse.storms:type_name -> seawall.policy.v1.Storm
+	4,  // 4: seawall.policy.v1.TopResponse.upstreams:type_name -> seawall.policy.v1.Upstream
+	6,  // 5: seawall.policy.v1.TopResponse.blocks:type_name -> seawall.policy.v1.Block
+	7,  // 6: seawall.policy.v1.TopResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
+	8,  // 7: seawall.policy.v1.TopResponse.fleet:type_name -> seawall.policy.v1.Fleet
+	9,  // 8: seawall.policy.v1.TopResponse.unconfirmed:type_name -> seawall.policy.v1.Revision
+	10, // 9: seawall.policy.v1.TopResponse.mirrors:type_name -> seawall.policy.v1.Mirror
+	5,  // 10: seawall.policy.v1.TopResponse.span:type_name -> google.protobuf.Duration
+	11, // 11: seawall.policy.v1.Usage.mirror_results:type_name -> seawall.policy.v1.MirrorResult
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_top_proto_init() }

@@ -39,7 +39,7 @@ func (e *exam) startTrial(u *upstream.Upstream) *trial {
 	identifier := &identity.Identifier{
 		Certificates: &identity.Certificates{Forwardable: headers.Check},
 		Tokens:       identity.NewTokens(authenticationv1.NewForConfigOrDie(upstreams.Own()).TokenReviews(), tokens, tokens, log, prometheus.NewRegistry()),
-		Refused:      func(*exchange.Request) {},
+		Refused:      func(*exchange.Request, exchange.Reason) {},
 	}
 	if e.noCertificateUsers() == "" {
 		identifier.Certificates.Roots = func() *x509.CertPool { return e.ClientCAs }

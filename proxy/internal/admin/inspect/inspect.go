@@ -61,7 +61,8 @@ type Inspector struct {
 
 func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
 	top := &policyv1.TopResponse{Observing: i.Gate.Observing, Total: new(policyv1.Usage), Mirrors: i.ownMirror()}
-	storms, rows := i.Storms.Storms(), i.Usage.Rows()
+	storms, rows := slices.Clone(i.Storms.Storms()), i.Usage.Rows()
+	PriceStorms(storms, rows)
 	slices.SortFunc(rows, func(a, b usage.Row) int {
 		return cmp.Or(cmp.Compare(b.Cost, a.Cost), cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Clients, a.Clients),
 			cmp.Compare(a.Workload, b.Workload), cmp.Compare(a.Shape.Resource, b.Shape.Resource), cmp.Compare(a.Shape.Verb, b.Shape.Verb))
@@ -71,6 +72,8 @@ func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
 		top.Total.RequestsPerSecond += row.Requests
 		top.Total.RefusalsPerSecond += row.Refusals
 		top.Total.BytesPerSecond += row.Bytes
+		top.Total.WouldDelayPerSecond += row.WouldDelay
+		top.Total.WouldRefusePerSecond += row.WouldRefuse
 		top.Total.Watches += uint32(row.Watches)
 		results := resultMessages(row.Mirror)
 		if addResults(top.Total, results); n < limit {
@@ -78,7 +81,8 @@ func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
 				Workload: text(row.Workload), Level: row.Level.String(), Shape: row.Shape.String(),
 				Clients: uint32(row.Clients), Watches: uint32(row.Watches), Cost: row.Cost,
 				RequestsPerSecond: row.Requests, RefusalsPerSecond: row.Refusals, BytesPerSecond: row.Bytes,
-				Storm: row.Storming || storm.Named(storms, row.Workload, row.Shape), MirrorResults: results,
+				WouldDelayPerSecond: row.WouldDelay, WouldRefusePerSecond: row.WouldRefuse, MirrorResults: results,
+				Storm: row.Storming || slices.ContainsFunc(storms, func(s storm.Storm) bool { return s.Workload == row.Workload && s.Shape == row.Shape }),
 			})
 		}
 	}
@@ -91,11 +95,23 @@ func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
 	return top
 }
 
+// PriceStorms gives each storm the cost of its rows, so that the two are never told apart.
+func PriceStorms(storms []storm.Storm, rows []usage.Row) {
+	for i := range storms {
+		storms[i].Cost = 0
+	}
+	for _, row := range rows {
+		if i := storm.Covering(storms, row.Workload, row.Shape, row.Storming); i >= 0 {
+			storms[i].Cost += row.Cost
+		}
+	}
+}
+
 // text makes a caller's bytes fit for a protobuf string.
 func text(raw string) string { return strings.ToValidUTF8(raw, "?") }
 
 func stormMessage(s storm.Storm) *policyv1.Storm {
-	return &policyv1.Storm{Workload: text(s.Workload), Shape: s.Shape.String(), Clients: uint32(s.Clients), Cost: s.Demand}
+	return &policyv1.Storm{Workload: text(s.Workload), Shape: s.Shape.String(), Clients: uint32(s.Clients), Cost: s.Cost}
 }
 
 func (i *Inspector) upstreamMessage(u *upstream.Upstream) *policyv1.Upstream {

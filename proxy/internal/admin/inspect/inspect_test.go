@@ -36,7 +36,7 @@ func newInspector(t *testing.T, state store.State) *Inspector {
 		BreakGlassUsers: sets.New("on-call"), ControlPlaneUsers: sets.New("system:kube-scheduler"),
 		Assigned: func() map[string]exchange.Level { return nil },
 	}
-	i := &Inspector{Levels: levels, Usage: usage.New(1 << 10), Blocks: blocks.New(levels.OfCaller, time.Now, prometheus.NewRegistry())}
+	i := &Inspector{Levels: levels, Usage: usage.New(1<<10, time.Now), Blocks: blocks.New(levels.OfCaller, time.Now, prometheus.NewRegistry())}
 	state.Policy = new(policy.Policy)
 	if err := i.Blocks.Set(&state); err != nil {
 		t.Fatal(err)

@@ -57,8 +57,10 @@ func merge(top, other *policyv1.TopResponse) {
 			top.Usage = append(top.Usage, row)
 		}
 	}
-	for _, storm := range other.Storms { // each is already summed over the replicas
-		if !slices.ContainsFunc(top.Storms, func(s *policyv1.Storm) bool { return s.Workload == storm.Workload && s.Shape == storm.Shape }) {
+	for _, storm := range other.Storms {
+		if i := slices.IndexFunc(top.Storms, func(s *policyv1.Storm) bool { return s.Workload == storm.Workload && s.Shape == storm.Shape }); i >= 0 {
+			top.Storms[i].Cost += storm.Cost // its clients are already those of all replicas
+		} else {
 			top.Storms = append(top.Storms, storm)
 		}
 	}
@@ -70,6 +72,8 @@ func add(sum, row *policyv1.Usage) {
 	sum.Cost += row.GetCost()
 	sum.RequestsPerSecond += row.GetRequestsPerSecond()
 	sum.RefusalsPerSecond += row.GetRefusalsPerSecond()
+	sum.WouldDelayPerSecond += row.GetWouldDelayPerSecond()
+	sum.WouldRefusePerSecond += row.GetWouldRefusePerSecond()
 	sum.BytesPerSecond += row.GetBytesPerSecond()
 	sum.Storm = sum.Storm || row.GetStorm()
 	addResults(sum, row.GetMirrorResults())

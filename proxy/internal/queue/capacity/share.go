@@ -56,3 +56,14 @@ func (t *Tracker) Replicas() int {
 	defer t.mu.Unlock()
 	return t.replicas
 }
+
+// OwnSeats returns how many seconds of heavy loads this replica may have done in each second.
+func (t *Tracker) OwnSeats() float64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	seats := float64(max(t.size.HeavySeats, 1)) * t.duty
+	if t.share == 1 && !t.apart { // a keeper shares them out
+		seats /= float64(t.replicas)
+	}
+	return seats
+}

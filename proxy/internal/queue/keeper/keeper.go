@@ -49,7 +49,9 @@ type Config struct {
 	Shares    []int
 	MaxQueued int
 	MaxWait   time.Duration
-	Log       *slog.Logger
+	// History returns this replica's for another.
+	History func(_ context.Context, since time.Time) ([]byte, error)
+	Log     *slog.Logger
 }
 
 // Keepers is this replica's part, as one that asks and as one that is asked.
@@ -58,9 +60,11 @@ type Keepers struct {
 	identity identity
 	seats    *seats
 	client   *client
+	history  func(context.Context, time.Time) ([]byte, error)
 
-	mu    sync.Mutex
-	peers []Peer
+	mu sync.Mutex
+	// peers have the same upstreams, and replicas may have any.
+	peers, replicas []Peer
 	// agreed says that every other replica is among the peers.
 	agreed  bool
 	shunned time.Time
@@ -72,8 +76,8 @@ func New(config Config) (*Keepers, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &Keepers{log: config.Log, identity: identity, seats: newSeats(config)}
-	k.client = newClient(identity, k.peerList, config.MaxWait)
+	k := &Keepers{log: config.Log, identity: identity, seats: newSeats(config), history: config.History}
+	k.client = newClient(identity, k.trusted, config.MaxWait)
 	return k, nil
 }
 
@@ -100,12 +104,6 @@ func (k *Keepers) Kept() bool {
 }
 
 func (k *Keepers) kept() bool { return k.agreed && len(k.peers) > 0 && time.Since(k.shunned) > shunFor }
-
-func (k *Keepers) peerList() []Peer {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.peers
-}
 
 // Ask waits for room. It fails with fairqueue's errors or ctx's, and never for a fault
 // of the keeper.

@@ -15,8 +15,9 @@ import (
 func (k *Keepers) Serve(ctx context.Context, listener net.Listener) {
 	routes := http.NewServeMux()
 	routes.HandleFunc(http.MethodPost+" "+seatPath, k.holdSeat)
+	routes.HandleFunc(http.MethodGet+" "+historyPath, k.tellHistory)
 	server := &http.Server{
-		Handler: routes, TLSConfig: k.identity.tlsConfig(k.peerList), ReadHeaderTimeout: patience,
+		Handler: routes, TLSConfig: k.identity.tlsConfig(k.trusted), ReadHeaderTimeout: patience,
 		ErrorLog: slog.NewLogLogger(k.log.Handler(), slog.LevelDebug), ConnState: new(strangers).track,
 	}
 	server.Protocols, server.HTTP2 = http2Only()

@@ -46,6 +46,9 @@ const stormRetryAfter = 10 * time.Second
 // A Pool is a named set of seats that the priority levels share.
 type Pool struct {
 	*fairqueue.Pool
+	// Reason stands for a wait in it.
+	Reason exchange.Reason
+
 	name   string
 	waited [exchange.Levels]prometheus.Observer
 }
@@ -68,7 +71,7 @@ func NewWeighed(name string, lifetime time.Duration, pressed func(), queue Queue
 
 func newPool(name string, config fairqueue.Config, queue Queue, registry prometheus.Registerer) *Pool {
 	config.Shares, config.MaxQueued, config.MaxWait = exchange.Shares(), queue.MaxLength, queue.MaxWait
-	p := &Pool{name: name, Pool: fairqueue.New(config)}
+	p := &Pool{Reason: exchange.Reason("queue-" + name), name: name, Pool: fairqueue.New(config)}
 	registry.MustRegister(p.Collector(name, func(level int) string { return exchange.Level(level).String() }))
 	waited := promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
 		Name:        "seawall_admission_wait_seconds",
@@ -110,7 +113,7 @@ func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim) (*fairqueue.Se
 	if req.Observed() {
 		seat, hadRoom := p.Force(claim)
 		if !hadRoom {
-			req.Enforce(exchange.Reason("queue-" + p.name))
+			req.Enforce(p.Reason)
 		}
 		return seat, nil
 	}
@@ -118,7 +121,7 @@ func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim) (*fairqueue.Se
 	claim.Waited = req.Queued
 	seat, err := p.Acquire(req.Context(), claim)
 	waited := time.Since(start)
-	req.Queued += waited
+	req.Waited(waited, p.Reason)
 	if err != nil {
 		return nil, p.Refusal(req, level, err)
 	}
@@ -129,7 +132,7 @@ func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim) (*fairqueue.Se
 // Refusal tells a request why it got no seat.
 func (p *Pool) Refusal(req *exchange.Request, level exchange.Level, err error) *status.Refusal {
 	if req.Storming {
-		refusal := status.TooManyRequests("storm", "seawall: many clients keep repeating this costly request, so they share "+
+		refusal := status.TooManyRequests(exchange.Storm, "seawall: many clients keep repeating this costly request, so they share "+
 			"the apiserver's spare time. Watch instead of polling, or narrow it, as with fieldSelector=spec.nodeName=<your node>.")
 		refusal.RetryAfter = stormRetryAfter
 		return refusal

@@ -110,9 +110,11 @@ func (c *Controller) place(req *exchange.Request, s *seatedLoad, claim fairqueue
 		return nil
 	}
 	// This wait has a timeout of its own, since the head of a long queue has none left.
+	asked := time.Now()
 	c.asking.add(claim.Level, 1)
 	grant, err := c.askKeeper(req.Context(), keeper.Claim{Upstream: place.Upstream, Seats: place.Seats, Claim: claim})
 	c.asking.add(claim.Level, -1)
+	req.Waited(time.Since(asked), c.heavyLoads.Reason)
 	if err != nil {
 		s.release()
 		return c.heavyLoads.Refusal(req, req.Level, err)

@@ -31,7 +31,7 @@ func (s *scouts) send(req *exchange.Request) (back func()) {
 	start := time.Now()
 	timeout := time.NewTimer(scoutWait)
 	defer timeout.Stop()
-	defer func() { req.Queued += time.Since(start) }()
+	defer func() { req.Waited(time.Since(start), "queue-light-loads") }()
 	for other != nil {
 		select {
 		case <-other:

@@ -25,7 +25,7 @@ type Identifier struct {
 	Certificates *Certificates
 	Tokens       *Tokens
 	// Refused is told of each request that is about to be refused.
-	Refused func(*exchange.Request)
+	Refused func(*exchange.Request, exchange.Reason)
 }
 
 // Wrap puts the stage before next.
@@ -38,9 +38,10 @@ func (id *Identifier) Wrap(next exchange.Handler) exchange.Handler {
 		}
 		if refusal != nil && refusal.Code == http.StatusTooManyRequests && !req.Enforce(refusal.Reason) {
 			caller, refusal = exchange.Nobody, nil // only to seawall: the apiserver still gets the token
+			req.Belated = id.Tokens.recall
 		}
 		if refusal != nil {
-			id.Refused(req)
+			id.Refused(req, refusal.Reason)
 			refusal.Write(w, req)
 			return
 		}

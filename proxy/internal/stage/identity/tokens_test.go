@@ -48,7 +48,7 @@ type tokenRig struct {
 
 func newTokenRig() *tokenRig {
 	rig := new(tokenRig)
-	rig.stage = &Identifier{Tokens: NewTokens(rig, 1<<14, 4096, stagetest.Log, prometheus.NewRegistry()), Refused: func(*exchange.Request) {}}
+	rig.stage = &Identifier{Tokens: NewTokens(rig, 1<<14, 4096, stagetest.Log, prometheus.NewRegistry()), Refused: func(*exchange.Request, exchange.Reason) {}}
 	return rig
 }
 

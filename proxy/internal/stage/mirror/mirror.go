@@ -214,7 +214,7 @@ func unfit(c *follow.Copy, q *query) exchange.Reason {
 func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) exchange.Reason {
 	if req.Observed() {
 		if m.wanted(req, q) {
-			req.Assist("mirror")
+			req.Assist(exchange.AnswerMirror)
 		}
 		return observing
 	}

@@ -84,7 +84,7 @@ func (p *Pricer) priceLoad(req *exchange.Request) {
 		if k.consistent {
 			d.Upstream -= progressWait
 		}
-		d.Upstream /= time.Duration(leave())
+		d.Upstream = time.Duration(float64(d.Upstream) / max(float64(leave())/float64(max(p.config.Abreast, 1)), 1))
 		p.learnLoad(k, d)
 	})
 }

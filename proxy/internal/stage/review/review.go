@@ -167,6 +167,7 @@ func (c *Cache) Flush() { c.memory.evict("flush", onAccounts, onClusterRBAC, onA
 func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question, next exchange.Handler) {
 	reply := func(a *answer, how result) {
 		c.results[q.kind][how].Inc()
+		req.Cached = true
 		q.reply(w, req, a)
 	}
 	if req.Observed() {
@@ -212,7 +213,7 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 func (c *Cache) observe(w http.ResponseWriter, req *exchange.Request, q *question, next exchange.Handler) {
 	c.learnForNodes(req, q)
 	if c.recall(req.Caller, q, c.memory.ttl()) != nil {
-		req.Assist("cache-review")
+		req.Assist(exchange.CacheReview)
 		c.countBypass(q.kind, observing)
 		next(w, req)
 		return
@@ -276,7 +277,7 @@ func (c *Cache) ask(ctx context.Context, own *recording, req *exchange.Request, 
 		passStamp = c.memory.stamp(onClusterRBAC, req.Caller.Expires)
 		next(w, req)
 	})
-	own.refusal, req.Spared = shared.Refusal, shared.Spared
+	own.refusal, req.Spared, req.Queued, req.DelayedBy = shared.Refusal, shared.Spared, shared.Queued, shared.DelayedBy
 	if own.code != http.StatusCreated {
 		return nil
 	}

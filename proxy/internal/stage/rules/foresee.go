@@ -30,6 +30,7 @@ func (e *Enforcer) Place(req *exchange.Request) *status.Refusal {
 	refusal := e.Check(req)
 	req.Rehearsal = nil
 	if refusal != nil {
+		req.Rule = rehearsal.RefusingRule
 		e.actions.WithLabelValues(rehearsal.RefusingRule, strings.TrimPrefix(string(refusal.Reason), "rule-"), "enforce").Inc()
 	}
 	return refusal

@@ -129,6 +129,9 @@ func (e *Enforcer) acts(req *exchange.Request, rule *policy.Rule, action exchang
 		return !rule.Observe
 	}
 	enforced := e.count(rule, action, req.Gate)
+	if (action == "deny" || action == "limit") && (enforced || req.Rule == "") {
+		req.Rule = rule.Name
+	}
 	if !enforced {
 		req.Spared = append(req.Spared, "rule-"+action)
 	}

@@ -166,7 +166,9 @@ func (s *Sharer) lead(w http.ResponseWriter, req, shared *exchange.Request, key 
 			holder.held = new(response)
 		}
 	})
-	defer func() { req.Status, req.Refusal = shared.Status, shared.Refusal }()
+	defer func() {
+		req.Status, req.Refusal, req.Queued, req.DelayedBy = shared.Status, shared.Refusal, shared.Queued, shared.DelayedBy
+	}()
 	next(holder, shared)
 
 	s.mu.Lock()
@@ -207,7 +209,7 @@ func (s *Sharer) follow(w http.ResponseWriter, req *exchange.Request, g *group) 
 	s.log.Info("shared list", "user", req.Caller.User.Name, "client", req.Client.Name, "source", req.Source.Addr().String(),
 		"path", exchange.Clip(req.URL.Path), "fieldSelector", exchange.Clip(req.Info.FieldSelector),
 		"labelSelector", exchange.Clip(req.Info.LabelSelector), "auditID", g.response.header.Get("Audit-Id"))
-	req.Status = http.StatusOK
+	req.Status, req.Cached = http.StatusOK, true
 	_ = g.response.send(w) // fails only if the client has gone
 	return true
 }

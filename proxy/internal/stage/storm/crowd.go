@@ -46,6 +46,8 @@ type fleet struct {
 
 var numbered = regexp.MustCompile(`[A-Za-z]*[0-9][A-Za-z0-9]*`)
 
+func familyOf(workload string) string { return numbered.ReplaceAllString(workload, "*") }
+
 // A crowd is everyone who lately asked for one shape.
 type crowd struct {
 	crowdKey

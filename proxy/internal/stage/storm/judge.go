@@ -126,7 +126,7 @@ func (c *crowd) judge(j *judgement, watching func(*member) bool) {
 		c.costly[f] = since
 		if goesOn || c.repeats(f, t, t.lastAsk.Sub(since)) {
 			c.storms[f], c.insistent[f] = true, t.insisters >= c.thresholds.Clients
-			j.storms = append(j.storms, Storm{Workload: f.name, Shape: c.shape, Clients: t.clients, Demand: t.demand})
+			j.storms = append(j.storms, Storm{Workload: f.name, Shape: c.shape, Clients: t.clients, Demand: t.demand, tier: f.tier, reviews: c.kind == reviews})
 		}
 	}
 }

@@ -54,7 +54,7 @@ func newMember(id memberID, level exchange.Level, namespace string, k kind) *mem
 	}
 	return &member{id: id, demand: demand{memory: memory}, fleets: [tiers]fleet{
 		{oneWorkload, id.workload},
-		{oneFamily, numbered.ReplaceAllString(id.workload, "*")},
+		{oneFamily, familyOf(id.workload)},
 		{others, strangers},
 	}}
 }

@@ -2,7 +2,6 @@ package storm
 
 import (
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,9 +19,14 @@ type Storm struct {
 	Workload string
 	Shape    exchange.Shape
 	Clients  int
-	// Demand is the upstream seconds that it asks for per second, and CostShare
-	// its part of the demand of all that is tracked.
+	// Cost is what its requests lately asked for in each second, as everything that people see has it.
+	Cost float64
+	// Demand is the smoothed measure of that by which it is judged, over all replicas, and
+	// CostShare its part of the demand of all that is tracked.
 	Demand, CostShare float64
+
+	tier    tier
+	reviews bool
 }
 
 type stormKey struct {
@@ -74,7 +78,7 @@ func (r *reporter) update(storms []Storm) {
 			r.listen(s, true)
 			r.log.Warn("storm started", "workload", s.Workload, "shape", s.Shape.String(), "clients", s.Clients, "costShare", s.CostShare)
 		}
-		if s.Demand > o.peak.Demand {
+		if !known || s.Cost > o.peak.Cost {
 			o.peak = s
 		}
 		current[key] = o
@@ -109,7 +113,29 @@ func (r *reporter) label(storms []Storm) {
 	r.labelled = labelled
 }
 
-// Named reports whether one of storms is that workload's repeating of shape.
-func Named(storms []Storm, workload string, shape exchange.Shape) bool {
-	return slices.ContainsFunc(storms, func(s Storm) bool { return s.Workload == workload && s.Shape == shape })
+// Covering returns the position of the narrowest storm that a workload's use of a shape is part
+// of, or -1. A storm of reviews covers those of all who relay them.
+func Covering(storms []Storm, workload string, shape exchange.Shape, demoted bool) int {
+	found := -1
+	for i, s := range storms {
+		if (found < 0 || s.tier < storms[found].tier) && s.covers(workload, shape, demoted) {
+			found = i
+		}
+	}
+	return found
+}
+
+func (s Storm) covers(workload string, shape exchange.Shape, demoted bool) bool {
+	switch {
+	case s.reviews:
+		return s.Shape.Verb == shape.Verb && s.Shape.Group == shape.Group && s.Shape.Resource == shape.Resource
+	case s.Shape != shape:
+		return false
+	case s.tier == oneWorkload:
+		return s.Workload == workload
+	case s.tier == oneFamily:
+		return s.Workload == familyOf(workload)
+	default:
+		return demoted
+	}
 }

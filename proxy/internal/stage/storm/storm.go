@@ -32,7 +32,8 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange/status"
 )
 
-const judgeInterval = 500 * time.Millisecond
+// JudgeInterval is how often Judge is due.
+const JudgeInterval = 500 * time.Millisecond
 
 // Upstreams tells how the apiservers fare.
 type Upstreams interface {
@@ -49,6 +50,8 @@ type Config struct {
 	MaxMembers int
 	Upstreams  Upstreams
 	Now        exchange.Clock
+	// Price, if not nil, gives storms their Cost.
+	Price func([]Storm)
 	// Listen is told of each storm's start and end.
 	Listen func(_ Storm, started bool)
 	Log    *slog.Logger
@@ -59,6 +62,7 @@ type Guard struct {
 	reporter  *reporter
 	upstreams Upstreams
 	now       exchange.Clock
+	price     func([]Storm)
 	// watches has when each client last resumed a watch on a resource.
 	watches *cache.Cache[watchKey, time.Time]
 	// asked is the cost of everything since the last judgement.
@@ -79,6 +83,7 @@ func New(config Config, registry prometheus.Registerer) *Guard {
 		reporter:   newReporter(config.Now, config.Listen, config.Log, registry),
 		upstreams:  config.Upstreams,
 		now:        config.Now,
+		price:      config.Price,
 		thresholds: Defaults,
 		watches:    cache.New[watchKey, time.Time](config.MaxMembers),
 		crowds:     map[crowdKey]*crowd{},
@@ -148,7 +153,7 @@ func (g *Guard) wouldInclude(req *exchange.Request) bool {
 }
 
 func demote(req *exchange.Request) {
-	if req.Enforce("demote-storm") {
+	if req.Enforce(exchange.DemoteStorm) {
 		req.Storming, req.Level = true, exchange.Lowest
 	}
 }
@@ -172,14 +177,23 @@ func (g *Guard) Relayed(req *exchange.Request, subject string) bool {
 
 // Run starts and ends storms until ctx ends.
 func (g *Guard) Run(ctx context.Context) {
-	wait.UntilWithContext(ctx, func(context.Context) { g.Judge() }, judgeInterval)
+	wait.UntilWithContext(ctx, func(context.Context) { g.Judge() }, JudgeInterval)
 }
 
 // Judge starts and ends storms once. It is for a clock that Run cannot follow.
-func (g *Guard) Judge() { g.reporter.update(g.findStorms()) }
+func (g *Guard) Judge() {
+	storms := g.findStorms()
+	if g.price != nil && len(storms) > 0 {
+		g.price(storms)
+	}
+	g.mu.Lock()
+	g.current = storms
+	g.mu.Unlock()
+	g.reporter.update(storms)
+}
 
 // findStorms returns the storms of the moment.
-func (g *Guard) findStorms() []Storm {
+func (g *Guard) findStorms() (storms []Storm) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.everything.add(time.Duration(g.asked.Swap(0)), g.now())
@@ -202,12 +216,11 @@ func (g *Guard) findStorms() []Storm {
 	slices.SortFunc(j.storms, func(a, b Storm) int { return cmp.Compare(b.Demand, a.Demand) })
 	// A fleet can storm in two ways with one shape, as by its replays and by its events.
 	seen := map[stormKey]bool{}
-	g.current = nil
 	for _, s := range j.storms {
 		if key := (stormKey{s.Workload, s.Shape}); !seen[key] {
 			seen[key], s.CostShare = true, s.Demand/j.tracked
-			g.current = append(g.current, s)
+			storms = append(storms, s)
 		}
 	}
-	return g.current
+	return storms
 }

@@ -1,10 +1,6 @@
 package usage
 
-import (
-	"time"
-
-	"seawall.dev/seawall/proxy/internal/exchange"
-)
+import "seawall.dev/seawall/proxy/internal/exchange"
 
 // A MirrorUse is the part of a row that had one result at the mirror.
 type MirrorUse struct {
@@ -37,7 +33,7 @@ func (r *row) countMirror(result exchange.Reason, requests, watches int) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.tallyAt(time.Now()).byResult.add(result, requests)
+	r.tallyAt(r.table.now()).byResult.add(result, requests)
 	r.watchesByResult.add(result, watches)
 }
 

@@ -160,7 +160,7 @@ func (r *row) requestsOf(client exchange.Client, requests []policy.Request) (Sig
 	if seen == nil {
 		return Sighting{}, requests
 	}
-	sender, stormed := policyinput.OfSender(seen.Sender), time.Since(seen.stormed) < clientMemory
+	sender, stormed := policyinput.OfSender(seen.Sender), r.table.now().Sub(seen.stormed) < clientMemory
 	for _, q := range seen.questions {
 		q.User, q.Groups, q.Level, q.UserAgent, q.Source, q.Storm = sender.User, sender.Groups, sender.Level, sender.UserAgent, sender.Source, stormed
 		requests = append(requests, q.Request)

@@ -16,6 +16,9 @@ const (
 )
 
 type row struct {
+	key
+	table *Table
+
 	mu      sync.Mutex
 	seconds [windowSeconds + 1]tally // the last one may still be running
 	clients map[exchange.Client]*sighting
@@ -25,13 +28,17 @@ type row struct {
 	last, stormed time.Time
 	// watchesByResult has the open ones by their result at the mirror.
 	watchesByResult resultCounts
+	// undrained says that the table knows of what it has gained.
+	gained    Totals
+	undrained bool
 }
 
 type tally struct {
-	second                    int64
-	requests, refusals, bytes int64
-	cost                      time.Duration
-	byResult                  resultCounts
+	second          int64
+	requests, bytes int64
+	endings         [exchange.Endings]int32
+	cost            time.Duration
+	byResult        resultCounts
 }
 
 type sighting struct {
@@ -51,14 +58,16 @@ func (r *row) tallyAt(now time.Time) *tally {
 }
 
 // arrive returns nil for a client that there is no room for.
-func (r *row) arrive(req *exchange.Request, room *room) *sighting {
+func (r *row) arrive(req *exchange.Request) *sighting {
+	room := &r.table.room
 	work, cost := req.Work(), req.Cost() // events are counted for the watches that get them
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	now := time.Now()
+	now := r.table.now()
 	t := r.tallyAt(now)
 	t.requests++
 	t.cost += work
+	r.gains().Cost += work
 	r.level, r.last = req.CallerLevel, now
 	r.open++
 
@@ -84,24 +93,15 @@ func (r *row) arrive(req *exchange.Request, room *room) *sighting {
 	return seen
 }
 
-func (r *row) leave(req *exchange.Request, seen *sighting, room *room) {
+func (r *row) leave(req *exchange.Request, seen *sighting) {
 	force := mayBeForced(req) && isForced(req)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if mayBeForced(req) && seen != nil && r.clients[req.Client] == seen {
-		seen.ask(req, req.Cost(), force, time.Now(), &room.questions)
+		seen.ask(req, req.Cost(), force, r.table.now(), &r.table.room.questions)
 	}
 	r.open--
 	r.countWatch(req, seen, -1)
-	if req.Refusal != "" {
-		r.tallyAt(time.Now()).refusals++
-	}
-	if req.Storming {
-		r.stormed = time.Now()
-		if seen != nil {
-			seen.stormed = r.stormed
-		}
-	}
 }
 
 func (r *row) countWatch(req *exchange.Request, seen *sighting, change int) {
@@ -116,19 +116,22 @@ func (r *row) countWatch(req *exchange.Request, seen *sighting, change int) {
 func (r *row) AddBytes(n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.tallyAt(time.Now()).bytes += int64(n)
+	r.tallyAt(r.table.now()).bytes += int64(n)
+	r.gains().Bytes += int64(n)
 }
 
 func (r *row) addEvents(sent exchange.Events) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.tallyAt(time.Now()).cost += sent.Cost
+	r.tallyAt(r.table.now()).cost += sent.Cost
+	r.gains().Cost += sent.Cost
 }
 
-func (r *row) sweep(room *room) {
+func (r *row) sweep() {
+	room := &r.table.room
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	now := time.Now()
+	now := r.table.now()
 	for client, seen := range r.clients {
 		room.questions.Add(seen.forget(now))
 		if seen.watches == 0 && now.Sub(seen.last) > clientMemory {
@@ -142,23 +145,27 @@ func (r *row) sweep(room *room) {
 func (r *row) idle() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.open == 0 && len(r.clients) == 0 && time.Since(r.last) > clientMemory
+	return r.open == 0 && len(r.clients) == 0 && !r.undrained && r.table.now().Sub(r.last) > clientMemory
 }
 
-func (r *row) report(k key) Row {
+func (r *row) storming(now time.Time) bool { return now.Sub(r.stormed) < windowSeconds*time.Second }
+
+func (r *row) report() Row {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	now := time.Now()
+	now := r.table.now()
 	report := Row{
-		Workload: k.workload, Shape: k.shape, Level: r.level, Clients: len(r.clients), Watches: r.watches,
-		Storming: now.Sub(r.stormed) < windowSeconds*time.Second,
+		Workload: r.workload, Shape: r.shape, Level: r.level, Clients: len(r.clients), Watches: r.watches,
+		Storming: r.storming(now),
 	}
 	span := windowSeconds + float64(now.Nanosecond())/float64(time.Second)
 	for _, t := range r.seconds {
 		if age := now.Unix() - t.second; 0 <= age && age <= windowSeconds {
 			report.Cost += t.cost.Seconds() / span
 			report.Requests += float64(t.requests) / span
-			report.Refusals += float64(t.refusals) / span
+			report.Refusals += float64(t.endings[exchange.WasRefused]) / span
+			report.WouldDelay += float64(t.endings[exchange.WouldDelay]) / span
+			report.WouldRefuse += float64(t.endings[exchange.WouldRefuse]) / span
 			report.Bytes += float64(t.bytes) / span
 			for result, requests := range t.byResult {
 				report.addMirrorUse(result, MirrorUse{Requests: float64(requests) / span})

@@ -1,5 +1,5 @@
-// Package usage counts what each workload asks of each shape, for "seawall top"
-// and for previews.
+// Package usage counts what each workload asks of each shape, for "seawall top",
+// previews and history.
 //
 // A request counts when it arrives, so an offender shows even while nothing is
 // answered. Past the table's bounds, rows merge and clients go uncounted.
@@ -23,7 +23,8 @@ const (
 	maxRowsPerWorkload = 256
 	// Each row has a few regardless, so that no workload is missing from a preview.
 	freeSightings = 2
-	sweepInterval = 5 * time.Second
+	// SweepInterval is how often Sweep is due.
+	SweepInterval = 5 * time.Second
 
 	otherWorkloads = "(other workloads)"
 	unidentified   = "(unidentified)"
@@ -41,8 +42,17 @@ type room struct{ sightings, questions atomic.Int64 }
 
 // A Table is the stage that counts.
 type Table struct {
+	// Assign gives a request whose caller is found late its client and level.
+	Assign func(*exchange.Request)
+
 	maxRows int
 	room    room
+	now     exchange.Clock
+	light   lightCounts
+
+	// gained has the rows to drain. Its mutex is taken last.
+	gainedMu sync.Mutex
+	gained   []*row
 
 	mu         sync.RWMutex
 	rows       map[key]*row
@@ -50,8 +60,8 @@ type Table struct {
 }
 
 // New returns an empty table.
-func New(maxSightings int) *Table {
-	t := &Table{maxRows: maxSightings / sightingsPerRow, rows: map[key]*row{}, byWorkload: map[string]int{}}
+func New(maxSightings int, now exchange.Clock) *Table {
+	t := &Table{maxRows: maxSightings / sightingsPerRow, now: now, rows: map[key]*row{}, byWorkload: map[string]int{}}
 	t.room.sightings.Store(int64(maxSightings))
 	t.room.questions.Store(int64(maxSightings / sightingsPerQuestion))
 	return t
@@ -60,27 +70,20 @@ func New(maxSightings int) *Table {
 // Wrap puts the stage before next.
 func (t *Table) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		r, seen := t.arrive(req)
-		defer r.leave(req, seen, &t.room)
-		req.Tally = r
-		if req.Kind == exchange.Watch {
-			req.OnEvents(r.addEvents)
+		if req.Belated != nil {
+			t.serveUnnamed(w, req, next)
+			return
+		}
+		call, whole := t.Begin(req), false
+		defer func() { call.End(whole) }() // an answer that breaks off ends in a panic
+		if r := call.row; req.Kind == exchange.Watch {
 			defer r.followMirror(req)()
 		} else {
 			defer func() { r.countMirror(req.Mirror, 1, 0) }()
 		}
 		next(w, req)
+		whole = true
 	}
-}
-
-// Unidentified counts a request that is being refused before its caller is known.
-func (t *Table) Unidentified(req *exchange.Request) {
-	stranger := *req
-	stranger.Caller, stranger.CallerLevel, stranger.Load = exchange.Nobody, exchange.Lowest, nil
-	stranger.Client = exchange.Client{Workload: unidentified, Name: req.Source.Addr().String(), ByAddress: true}
-	r, seen := t.arrive(&stranger)
-	stranger.Refusal, req.Tally = unidentified, r
-	r.leave(&stranger, seen, &t.room)
 }
 
 // arrive holds the table's lock until the row is in use, so no sweep takes it.
@@ -89,7 +92,7 @@ func (t *Table) arrive(req *exchange.Request) (*row, *sighting) {
 	t.mu.RLock()
 	if r := t.rows[k]; r != nil {
 		defer t.mu.RUnlock()
-		return r, r.arrive(req, &t.room)
+		return r, r.arrive(req)
 	}
 	t.mu.RUnlock()
 
@@ -105,23 +108,25 @@ func (t *Table) arrive(req *exchange.Request) (*row, *sighting) {
 	r := t.rows[k]
 	if r == nil {
 		k.shape = k.shape.Clone()
-		r = &row{clients: map[exchange.Client]*sighting{}}
+		r = &row{key: k, table: t, clients: map[exchange.Client]*sighting{}}
 		t.rows[k] = r
 		t.byWorkload[k.workload]++
 	}
-	return r, r.arrive(req, &t.room)
+	return r, r.arrive(req)
 }
 
-// Run forgets idle clients and rows until ctx ends.
+// Run sweeps until ctx ends.
 func (t *Table) Run(ctx context.Context) {
-	wait.UntilWithContext(ctx, func(context.Context) {
-		for k, r := range t.snapshot() {
-			r.sweep(&t.room)
-			if r.idle() {
-				t.remove(k, r)
-			}
+	wait.UntilWithContext(ctx, func(context.Context) { t.Sweep() }, SweepInterval)
+}
+
+// Sweep forgets idle clients and rows. It is for a clock that Run cannot follow.
+func (t *Table) Sweep() {
+	for k, r := range t.snapshot() {
+		if r.sweep(); r.idle() {
+			t.remove(k, r)
 		}
-	}, sweepInterval)
+	}
 }
 
 func (t *Table) remove(k key, r *row) {
@@ -150,6 +155,7 @@ type Row struct {
 	Clients, Watches int
 	// Each of these is per second, and Cost is in seconds.
 	Cost, Requests, Refusals, Bytes float64
+	WouldDelay, WouldRefuse         float64
 	Storming                        bool
 	// Mirror is nil unless the mirror has lately seen its requests.
 	Mirror map[exchange.Reason]MirrorUse
@@ -157,8 +163,8 @@ type Row struct {
 
 // Rows returns every row, in no order.
 func (t *Table) Rows() (rows []Row) {
-	for k, r := range t.snapshot() {
-		rows = append(rows, r.report(k))
+	for _, r := range t.snapshot() {
+		rows = append(rows, r.report())
 	}
 	return rows
 }

@@ -1,0 +1,111 @@
+package history
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+	"seawall.dev/seawall/proxy/internal/stage/usage"
+)
+
+// maxOutcomes bounds those of one tally that name a rule.
+const maxOutcomes = 64
+
+// text makes a caller's bytes fit for a protobuf string.
+func text(raw string) string { return strings.ToValidUTF8(raw, "?") }
+
+func totalsMessage(t usage.Totals, now *timestamppb.Timestamp) *policyv1.Totals {
+	tally := &policyv1.Tally{Bytes: uint64(t.Bytes), Cost: t.Cost.Seconds(), Queued: t.Queued.Seconds()}
+	for _, c := range t.Counts {
+		count := &policyv1.OutcomeCount{Outcome: policyv1.Outcome(c.Ending + 1), Reason: string(c.Reason), Rule: c.Rule, Requests: uint64(c.Requests)}
+		if c.Reason != "" {
+			count.TotalWait, count.LongestWait, count.First, count.Last = c.TotalWait.Seconds(), c.LongestWait.Seconds(), now, now
+		}
+		tally.Requests, tally.Outcomes = tally.Requests+count.Requests, append(tally.Outcomes, count)
+	}
+	shape := t.Shape
+	parts := &policyv1.ShapeParts{Verb: text(shape.Verb), ApiGroup: text(shape.Group), Resource: text(shape.Resource), HasSelector: shape.Selectors != ""}
+	if shape.Subresource != "" {
+		parts.Resource += "/" + text(shape.Subresource)
+	}
+	if shape.Verb == "list" || shape.Verb == "watch" {
+		parts.Scope = shape.Scope.String()
+	}
+	return &policyv1.Totals{Workload: text(t.Workload), Level: t.Level.String(), Shape: shape.String(), Parts: parts, Tally: tally, Clients: uint32(t.Clients)}
+}
+
+func lightMessage(light usage.Light) *policyv1.LightRequests {
+	message := &policyv1.LightRequests{Failed: light.Failed}
+	for i, count := range light.Latencies {
+		if count > 0 {
+			message.Requests, message.Latencies = message.Requests+count, light.Latencies[:i+1]
+		}
+	}
+	return message
+}
+
+// addTally leaves more as it is, and shares nothing with it that is ever changed.
+func addTally(sum, more *policyv1.Tally, withReasons bool) {
+	sum.Requests += more.GetRequests()
+	sum.Bytes += more.GetBytes()
+	sum.Cost += more.GetCost()
+	sum.Queued += more.GetQueued()
+	for _, o := range more.GetOutcomes() {
+		var reason, rule string
+		if withReasons {
+			reason, rule = o.Reason, o.Rule
+		}
+		same := func(c *policyv1.OutcomeCount) bool {
+			return c.Outcome == o.Outcome && c.Reason == reason && c.Rule == rule
+		}
+		if len(sum.Outcomes) >= maxOutcomes && !slices.ContainsFunc(sum.Outcomes, same) {
+			rule = ""
+		}
+		i := slices.IndexFunc(sum.Outcomes, same)
+		if i < 0 {
+			i, sum.Outcomes = len(sum.Outcomes), append(sum.Outcomes, &policyv1.OutcomeCount{Outcome: o.Outcome, Reason: reason, Rule: rule})
+		}
+		c := sum.Outcomes[i]
+		if c.Requests += o.Requests; reason != "" {
+			c.TotalWait, c.LongestWait = c.TotalWait+o.TotalWait, max(c.LongestWait, o.LongestWait)
+			c.First, c.Last = earlier(c.First, o.First), later(c.Last, o.Last)
+		}
+	}
+}
+
+func addLight(sum, more *policyv1.LightRequests) {
+	sum.Requests += more.GetRequests()
+	sum.Failed += more.GetFailed()
+	for i, count := range more.GetLatencies() {
+		if i == len(sum.Latencies) {
+			sum.Latencies = append(sum.Latencies, 0)
+		}
+		sum.Latencies[i] += count
+	}
+}
+
+func hindered(tally *policyv1.Tally) bool {
+	return slices.ContainsFunc(tally.GetOutcomes(), func(o *policyv1.OutcomeCount) bool { return o.Reason != "" })
+}
+
+// earlier and later take nil for no time at all.
+func earlier(a, b *timestamppb.Timestamp) *timestamppb.Timestamp {
+	if a == nil || b != nil && b.AsTime().Before(a.AsTime()) {
+		return b
+	}
+	return a
+}
+
+func later(a, b *timestamppb.Timestamp) *timestamppb.Timestamp {
+	if a == nil || b != nil && b.AsTime().After(a.AsTime()) {
+		return b
+	}
+	return a
+}
+
+func between(from, until *timestamppb.Timestamp) time.Duration {
+	return until.AsTime().Sub(from.AsTime())
+}

@@ -1,0 +1,62 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"seawall.dev/seawall/policy"
+	"seawall.dev/seawall/policy/store"
+	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+	"seawall.dev/seawall/proxy/internal/admin/auditlog"
+	"seawall.dev/seawall/proxy/internal/admin/replay"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/stage/storm"
+)
+
+// An AuditLog is one file of audit.k8s.io/v1 events.
+type AuditLog struct {
+	// Name is for messages.
+	Name    string
+	Content io.Reader
+}
+
+// ReplayOptions say what to replay, and how.
+type ReplayOptions struct {
+	Logs []AuditLog
+	// Policy may be nil.
+	Policy *policy.Policy
+	// Cores are those of the apiservers together.
+	Cores int
+}
+
+// Replay returns what a seawall with config would have recorded under --observe, had it stood before
+// the apiservers that wrote the logs. It uses only the levels, rates and timeouts of config.
+func Replay(ctx context.Context, config Config, options ReplayOptions) (*policyv1.History, error) {
+	if options.Cores < 1 || config.ClientQPS < 0 || config.ClientBurst < 1 {
+		return nil, errors.New("--apiserver-cores and --client-burst must be at least 1, and --client-qps at least 0")
+	}
+	config.MemoryLimit, config.ShareLists = 0, false
+	logged, p := replay.NewCluster(config.MaxAddedDelay), new(parts)
+	s := &Server{config: config, limits: config.limits(), now: logged.Now, parts: p, log: slog.New(slog.DiscardHandler), registry: prometheus.NewRegistry()}
+	s.addDeciders(p, cluster{
+		Upstreams: logged, Catalog: logged, sizeOf: logged.Size, lightTime: logged.LightTime,
+		replicas: func() int { return 1 }, seats: func() float64 { return float64(max(options.Cores-1, 1)) }, abreast: options.Cores,
+	}, func(storm.Storm, bool) {})
+	given := cmp.Or(options.Policy, &policy.Policy{APIVersion: policy.APIVersion, Kind: policy.Kind})
+	if _, _, err := p.decideBy(given, 0, []string{exchange.DefaultGroup}); err != nil {
+		return nil, err
+	}
+	if err := p.blocks.Set(&store.State{Policy: given}); err != nil {
+		return nil, err
+	}
+	var files []auditlog.File
+	for _, log := range options.Logs {
+		files = append(files, auditlog.File{Name: log.Name, Reader: log.Content})
+	}
+	return replay.Run(ctx, replay.Config{Cluster: logged, Chain: s.newChain(), Usage: p.usage, Storms: p.storms}, files)
+}
