@@ -32,9 +32,9 @@ var telemetry []byte
 type Site struct {
 	Nodes int
 	// Pods are never scheduled. They make a LIST as large as a real cluster's.
-	Pods            int
-	Bypass, Private bool
-	SeawallFlags    []string
+	Pods                   int
+	Bypass, Private, Audit bool
+	SeawallFlags           []string
 }
 
 // A site is a running cluster whose agents are played.
@@ -51,7 +51,7 @@ type site struct {
 func (s Site) run(ctx context.Context, out io.Writer, dir string, use func(*site) error) (err error) {
 	running := &site{progress: report.NewProgress(out)}
 	running.Cluster, err = cluster.Start(ctx, cluster.Options{
-		ControlPlane: controlplane.Options{Dir: dir, APIServers: apiservers},
+		ControlPlane: controlplane.Options{Dir: dir, APIServers: apiservers, Audit: s.Audit},
 		Nodes:        s.Nodes, Bypass: s.Bypass, Private: s.Private, SeawallFlags: s.SeawallFlags, Step: running.progress.Step,
 		Prepare: func(cp *controlplane.ControlPlane) error {
 			running.progress.Step(fmt.Sprintf("Seeding %s pods", report.Count(s.Pods)))

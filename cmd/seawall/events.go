@@ -11,21 +11,39 @@ import (
 )
 
 func newEventsCommand() *cobra.Command {
-	return new(remote).attach(&cobra.Command{
+	var since lookBack
+	var once bool
+	cmd := &cobra.Command{
 		Use:   "events",
 		Short: "Follow changes, storms and upstream health until Ctrl-C",
 		Example: `  seawall events
+  seawall events --since 2h --once
 
   # One JSON object a line
   seawall events -o json | jq 'select(.stormStarted)'`,
-	}, func(c call) error {
-		return c.api.Follow(c.Context(), func(event *policyv1.WatchEventsResponse) error {
+	}
+	cmd.Flags().Var(&since, "since", "first print the events of so long, up to 7d")
+	cmd.Flags().BoolVar(&once, "once", false, "print only past events, of 24h unless --since is given, and exit")
+	r := new(remote)
+	r.allowForHistory(cmd, "once")
+	return r.attach(cmd, func(c call) error {
+		show := func(event *policyv1.WatchEventsResponse) error {
 			record, err := formatEvent(c.output, event)
 			if err == nil {
 				_, err = io.WriteString(c.OutOrStdout(), record)
 			}
 			return err
-		})
+		}
+		if !once {
+			return c.api.Follow(c.Context(), &policyv1.WatchEventsRequest{Since: since.message()}, show)
+		}
+		past, err := c.api.GetHistory(c.Context(), &policyv1.GetHistoryRequest{Since: since.message()})
+		for _, event := range past.GetHistory().GetEvents() {
+			if err == nil {
+				err = show(event)
+			}
+		}
+		return err
 	})
 }
 

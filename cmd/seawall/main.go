@@ -31,6 +31,9 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		return 1
 	}
 	root.PrintErrln("seawall:", text.Lines(err.Error()))
+	if errors.Is(err, errFound) {
+		return 3
+	}
 	if cmd.Name() == "diff" { // where 1 is an answer
 		return 2
 	}
@@ -46,7 +49,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
-		newServeCommand(), newTopCommand(), newBlockCommand(), newUnblockCommand(), newLockdownCommand(), newExplainCommand(),
+		newServeCommand(), newTopCommand(), newReportCommand(), newReplayCommand(), newBlockCommand(), newUnblockCommand(), newLockdownCommand(), newExplainCommand(),
 		newPolicyCommand(), newCacheCommand(), newAuditCommand(), newEventsCommand(), newDoctorCommand(), newVersionCommand(),
 	)
 	// Left alone, cobra's own two commands succeed on a word that they do not know.

@@ -19,7 +19,7 @@ func newPolicyCommand() *cobra.Command {
 		Example: `  seawall policy get > policy.yaml
   seawall policy diff -f policy.yaml
   seawall policy apply -f policy.yaml --reason "pace the scraper"`,
-	}, newValidateCommand(), newApplyCommand(), newConfirmCommand(), newDiffCommand(), newGetCommand(), newHistoryCommand(), newRollbackCommand())
+	}, newValidateCommand(), newApplyCommand(), newConfirmCommand(), newDiffCommand(), newGetCommand(), newHistoryCommand(), newRollbackCommand(), newImportCommand())
 }
 
 // storedDocument gives revision 0 a text too, so that there is one to edit.

@@ -37,6 +37,11 @@ type call struct {
 // flags, which then come first in its help.
 func (r *remote) attach(cmd *cobra.Command, run func(call) error) *cobra.Command {
 	r.addFlags(cmd, 10*time.Second)
+	return r.run(cmd, run)
+}
+
+// run is attach for a command that has added its flags.
+func (r *remote) run(cmd *cobra.Command, run func(call) error) *cobra.Command {
 	if cmd.Args == nil {
 		cmd.Args, cmd.ValidArgsFunction = noArguments, cobra.NoFileCompletions
 	}
@@ -52,9 +57,13 @@ func (r *remote) attach(cmd *cobra.Command, run func(call) error) *cobra.Command
 }
 
 func (r *remote) addFlags(cmd *cobra.Command, timeout time.Duration) {
+	addOutputFlag(cmd, &r.output)
+	r.addConnectionFlags(cmd, timeout)
+}
+
+func (r *remote) addConnectionFlags(cmd *cobra.Command, timeout time.Duration) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	addOutputFlag(cmd, &r.output)
 	flags.StringVar(&r.config.Server, "server", "", "`address` of seawall: unix://PATH or HOST:PORT, or several with commas (default: $SEAWALL_SERVER, or else "+defaultServer+")")
 	flags.DurationVar(&r.config.Timeout, "timeout", timeout, "how long to wait for each answer")
 	for _, setting := range credentialSettings(&r.config.Credentials) {

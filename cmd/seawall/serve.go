@@ -43,8 +43,8 @@ func newServeCommand() *cobra.Command {
 }
 
 type serveOptions struct {
-	given                                  proxy.Config
-	logFormat, logLevel, memory, bandwidth string
+	given                                               proxy.Config
+	logFormat, logLevel, memory, bandwidth, historySize string
 }
 
 func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
@@ -56,6 +56,7 @@ func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
 	addShieldFlags(flags, &o.given)
 	o.addMirrorFlags(flags)
 	addPolicyFlags(flags, &o.given)
+	flags.StringVar(&o.historySize, "history-max-size", resource.NewQuantity(o.given.HistoryMaxSize, resource.BinarySI).String(), "`size` of the last 7 days' history in --data-dir, or 0 to write none")
 	addReplicaFlags(flags, &o.given)
 	addBalanceFlags(flags, &o.given)
 	flags.StringVar(&o.memory, "memory-limit", "", "`size` such as 512Mi from which budgets are sized, or 0 for none (default: the cgroup's limit)")
@@ -73,7 +74,11 @@ func (o *serveOptions) config(stderr io.Writer) (config proxy.Config, err error)
 	if err != nil {
 		return config, fmt.Errorf("--mirror-max-bandwidth is %q, but must be a size such as 100Mi, or 0 for no limit", o.bandwidth)
 	}
-	config.MirrorMaxBandwidth = bandwidth.Value()
+	historySize, err := resource.ParseQuantity(o.historySize)
+	if err != nil {
+		return config, fmt.Errorf("--history-max-size is %q, but must be a size such as 100Mi, or 0 to write none", o.historySize)
+	}
+	config.MirrorMaxBandwidth, config.HistoryMaxSize = bandwidth.Value(), historySize.Value()
 	config.MemoryLimit, err = memoryLimit(o.memory, memlimit.FromCgroup, config.Logger)
 	return config, err
 }
@@ -105,11 +110,7 @@ func addAdmissionFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.IntVar(&c.MaxReviewsInflight, "max-reviews-inflight", c.MaxReviewsInflight, "seats for reviews that miss the cache, per upstream")
 	flags.DurationVar(&c.QueueTimeout, "queue-timeout", c.QueueTimeout, "how long a request waits for a seat before a 429")
 	flags.DurationVar(&c.FirstLoadTimeout, "first-load-timeout", c.FirstLoadTimeout, "the same for a LIST that is no repeat and in no storm, as when an informer starts; never less than --queue-timeout")
-	flags.Float64Var(&c.ClientQPS, "client-qps", c.ClientQPS, "requests a second for each pod, node, or user at one address; 0 for no limit")
-	flags.IntVar(&c.ClientBurst, "client-burst", c.ClientBurst, "requests that one client may send at once above --client-qps")
-	flags.StringSliceVar(&c.BreakGlassUsers, "break-glass-users", nil, "`users` who pass every limit, as certificates in group seawall:break-glass do")
-	flags.StringSliceVar(&c.ControlPlaneUsers, "control-plane-users", c.ControlPlaneUsers, "`users` at the control-plane level; replaces the default list")
-	flags.Lookup("control-plane-users").DefValue = "Kubernetes' own components and controllers"
+	addClientFlags(flags, c)
 }
 
 func addShieldFlags(flags *pflag.FlagSet, c *proxy.Config) {
@@ -117,6 +118,15 @@ func addShieldFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.DurationVar(&c.MaxFirstLoadDelay, "max-first-load-delay", c.MaxFirstLoadDelay, "the same for clients' first heavy LISTs, as when informers start; never less than --max-added-delay")
 	flags.BoolVar(&c.ShareLists, "share-lists", false, "send identical waiting LISTs upstream once; followers are in seawall's log, not the audit log")
 	flags.BoolVar(&c.Observe, "observe", false, "report what seawall would do, and enforce nothing")
+}
+
+// addClientFlags adds those that a replay has too.
+func addClientFlags(flags *pflag.FlagSet, c *proxy.Config) {
+	flags.Float64Var(&c.ClientQPS, "client-qps", c.ClientQPS, "requests a second for each pod, node, or user at one address; 0 for no limit")
+	flags.IntVar(&c.ClientBurst, "client-burst", c.ClientBurst, "requests that one client may send at once above --client-qps")
+	flags.StringSliceVar(&c.BreakGlassUsers, "break-glass-users", nil, "`users` who pass every limit, as certificates in group seawall:break-glass do")
+	flags.StringSliceVar(&c.ControlPlaneUsers, "control-plane-users", c.ControlPlaneUsers, "`users` at the control-plane level; replaces the default list")
+	flags.Lookup("control-plane-users").DefValue = "Kubernetes' own components and controllers"
 }
 
 func (o *serveOptions) addMirrorFlags(flags *pflag.FlagSet) {

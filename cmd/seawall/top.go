@@ -18,6 +18,7 @@ const maxTopRows = 1000
 
 func newTopCommand() *cobra.Command {
 	var once bool
+	var since lookBack
 	request := new(policyv1.TopRequest)
 	cmd := &cobra.Command{
 		Use:   "top",
@@ -28,21 +29,27 @@ COST is seconds of apiserver time asked for per second, refused requests
 included. It, REQ/S, REFUSED and BYTES/S are averages over the last 10 s.
 A ! marks a storm. Service accounts appear as NAMESPACE/NAME, as block takes them.
 With --mirror, MIRRORED is the part answered from memory, and why the rest was not.
+Under --observe, ~DELAY and ~REFUSE are the requests a second that enforcing would hold back.
 
-With --output, or when the output is not a terminal, it prints once.`,
+With --since or --output, or when the output is not a terminal, it prints once.`,
 		Example: `  seawall top
   seawall top --once
+  seawall top --since 2h
   seawall top -o json | jq -r '.usage[0].workload'`,
 	}
 	cmd.Flags().BoolVar(&once, "once", false, "print once and exit")
 	cmd.Flags().Uint32Var(&request.Limit, "limit", 50, "most `rows` to show, up to 1000")
-	return new(remote).attach(cmd, func(c call) error {
+	cmd.Flags().Var(&since, "since", "print averages over so long, up to 7d")
+	r := new(remote)
+	r.allowForHistory(cmd, "since")
+	return r.attach(cmd, func(c call) error {
+		request.Since = since.message()
 		if request.Limit < 1 || request.Limit > maxTopRows {
 			return fmt.Errorf("--limit is %d, but must be between 1 and %d", request.Limit, maxTopRows)
 		}
 		width := view.Unbounded
 		if terminal, ok := screen.Terminal(c.OutOrStdout()); ok {
-			if !once && c.output == plainFormat && os.Getenv("TERM") != "dumb" {
+			if !once && since == 0 && c.output == plainFormat && os.Getenv("TERM") != "dumb" {
 				return showTop(c, terminal, request)
 			}
 			width, _ = screen.Size(terminal)

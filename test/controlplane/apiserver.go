@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -18,6 +19,8 @@ const Audience = "https://kubernetes.default.svc"
 type APIServer struct {
 	Endpoint
 	Meter
+	// AuditLog is a file only with Options.Audit.
+	AuditLog string
 
 	process   *process
 	adminHTTP *http.Client
@@ -71,12 +74,20 @@ func (cp *ControlPlane) newAPIServer(name, etcdURL string, opts Options) (*APISe
 		"--kubelet-client-key=" + cp.path(kubeletKeyFile),
 		"--kubelet-preferred-address-types=InternalIP",
 	}
+	auditLog, auditPolicy := cp.path(name+"-audit.log"), cp.path("audit-policy.yaml")
+	if opts.Audit {
+		if err := os.WriteFile(auditPolicy, []byte("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]\n"), 0o600); err != nil {
+			return nil, err
+		}
+		flags = append(flags, "--audit-policy-file="+auditPolicy, "--audit-log-path="+auditLog)
+	}
 	flags = overrideFlags(append(flags, cp.Tools.laterDefaults()...), opts.APIServerFlags)
 	if !cp.Tools.CertificatesHaveUIDs() {
 		flags = slices.DeleteFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--requestheader-uid-headers=") })
 	}
 	s := &APIServer{
 		Endpoint: Endpoint{URL: "https://" + address, CAPEM: cp.ServingCA.CertPEM},
+		AuditLog: auditLog,
 		process: &process{
 			name:    name,
 			program: cp.Tools.APIServer,

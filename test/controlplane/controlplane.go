@@ -52,6 +52,8 @@ type Options struct {
 	AuthorizationConfigFile string
 	// StaticTokens go into the apiservers' token file.
 	StaticTokens []StaticToken
+	// Audit has each apiserver log the metadata of every request to its AuditLog.
+	Audit bool
 }
 
 // A ControlPlane is a running etcd with its apiservers. Its methods may be

@@ -11,9 +11,11 @@ import (
 
 func clusterCommand() *cobra.Command {
 	var site outage.Site
-	return siteCommand("cluster", "Leave a whole cluster running until Ctrl-C", &site, func(cmd *cobra.Command) error {
+	cmd := siteCommand("cluster", "Leave a whole cluster running until Ctrl-C", &site, func(cmd *cobra.Command) error {
 		return scenario.InRunDirectory(func(dir string) error { return site.Leave(cmd.Context(), cmd.OutOrStdout(), dir) })
 	})
+	cmd.Flags().BoolVar(&site.Audit, "audit", false, `have the apiservers write audit logs, for "seawall replay"`)
+	return cmd
 }
 
 func outageCommand() *cobra.Command {

@@ -13,11 +13,11 @@ import (
 )
 
 // Follow passes each event to handle. It returns nil once ctx ends.
-func (c *Client) Follow(ctx context.Context, handle func(*policyv1.WatchEventsResponse) error) error {
+func (c *Client) Follow(ctx context.Context, request *policyv1.WatchEventsRequest, handle func(*policyv1.WatchEventsResponse) error) error {
 	streaming, cancel := context.WithCancel(ctx)
 	defer cancel()
 	timeout := time.AfterFunc(c.config.Timeout, cancel)
-	stream, err := c.WatchEvents(streaming, &policyv1.WatchEventsRequest{})
+	stream, err := c.WatchEvents(streaming, request)
 	if err == nil {
 		_, err = stream.Header() // arrives once subscribed
 	}

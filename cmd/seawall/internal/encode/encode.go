@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf16"
 
@@ -30,7 +31,21 @@ func JSONLine(document []byte) (string, error) {
 }
 
 // YAML converts document, and keeps the order of its fields.
-func YAML(document []byte) (string, error) {
+func YAML(document []byte) (string, error) { return toYAML(document, func(*yaml.Node) {}) }
+
+// CompactYAML puts each list of plain values on one line, as people write a policy.
+func CompactYAML(document []byte) (string, error) { return toYAML(document, foldLists) }
+
+func foldLists(node *yaml.Node) {
+	if node.Kind == yaml.SequenceNode && !slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return item.Kind != yaml.ScalarNode }) {
+		node.Style = yaml.FlowStyle
+	}
+	for _, child := range node.Content {
+		foldLists(child)
+	}
+}
+
+func toYAML(document []byte, restyle func(*yaml.Node)) (string, error) {
 	var root yaml.Node
 	// JSON is YAML, once the characters that only JSON allows raw are escaped.
 	if err := yaml.Unmarshal([]byte(escapeHidden(string(document), yamlEscape)), &root); err != nil {
@@ -39,6 +54,7 @@ func YAML(document []byte) (string, error) {
 	if err := useBlockStyle(&root); err != nil {
 		return "", err
 	}
+	restyle(&root)
 	var converted strings.Builder
 	encoder := yaml.NewEncoder(&converted)
 	encoder.SetIndent(2)

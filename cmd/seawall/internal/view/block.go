@@ -21,7 +21,7 @@ func Impact(impact *policyv1.Impact) (page text.Page) {
 		page.Addf("and %d more", unlisted)
 	}
 	page.Addf("This hits %s of %s. Open watches: %d.",
-		count(impact.GetClients(), "client"), count(impact.GetWorkloads(), "workload"), impact.GetWatches())
+		Count(impact.GetClients(), "client"), Count(impact.GetWorkloads(), "workload"), impact.GetWatches())
 	return page
 }
 

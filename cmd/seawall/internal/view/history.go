@@ -35,7 +35,7 @@ func describeTrial(revision *policyv1.Revision, now time.Time) string {
 
 // Applied gives the outcome of an apply or a rollback.
 func Applied(revision *policyv1.Revision, changed, dryRun bool) (page text.Page) {
-	number, rules := revision.GetNumber(), count(revision.GetRules(), "rule")
+	number, rules := revision.GetNumber(), Count(revision.GetRules(), "rule")
 	switch {
 	case !changed:
 		page.Addf("Nothing to change: revision %d says the same.", number)
@@ -88,7 +88,14 @@ func describeChange(change *policyv1.Change) string {
 
 // Event puts an event on one line.
 func Event(event *policyv1.WatchEventsResponse) (page text.Page) {
-	kind, detail := "unknown", "an event of a newer seawall"
+	kind, detail := DescribeEvent(event)
+	page.Addf("%s  %-13s  %s", moment(event.GetTime()), kind, detail)
+	return page
+}
+
+// DescribeEvent returns text that is not yet safe to print.
+func DescribeEvent(event *policyv1.WatchEventsResponse) (kind, detail string) {
+	kind, detail = "unknown", "an event of a newer seawall"
 	switch event := event.GetEvent().(type) {
 	case *policyv1.WatchEventsResponse_Change:
 		kind, detail = "change", describeChange(event.Change)
@@ -101,12 +108,11 @@ func Event(event *policyv1.WatchEventsResponse) (page text.Page) {
 	case *policyv1.WatchEventsResponse_UpstreamChanged:
 		kind, detail = "upstream", describeUpstream(event.UpstreamChanged)
 	}
-	page.Addf("%s  %-13s  %s", moment(event.GetTime()), kind, detail)
-	return page
+	return kind, detail
 }
 
 func describeStorm(storm *policyv1.Storm) string {
-	return fmt.Sprintf("%s  %s, cost %s, %s", Workload(storm.GetWorkload()), count(storm.GetClients(), "client"), figure(storm.GetCost()), storm.GetShape())
+	return fmt.Sprintf("%s  %s, cost %s s/s, %s", Workload(storm.GetWorkload()), Count(storm.GetClients(), "client"), Figure(storm.GetCost()), storm.GetShape())
 }
 
 func describeUpstream(upstream *policyv1.Upstream) string {
@@ -117,5 +123,5 @@ func describeUpstream(upstream *policyv1.Upstream) string {
 	if !upstream.GetReady() {
 		return withReason(name+"  NOT READY", upstream.GetProblem())
 	}
-	return fmt.Sprintf("%s  ready, %d in flight, %s", name, upstream.GetRequests(), count(upstream.GetHeavySeats(), "heavy seat"))
+	return fmt.Sprintf("%s  ready, %d in flight, %s", name, upstream.GetRequests(), Count(upstream.GetHeavySeats(), "heavy seat"))
 }

@@ -25,7 +25,7 @@ func describeMirrors(mirrors []*policyv1.Mirror) (replicas, copies []string) {
 		if mirror.GetReplica() != "" {
 			at = mirror.GetReplica() + "  "
 		}
-		replicas = append(replicas, fmt.Sprintf("%s%s of %s bytes reserved", at, figure(float64(mirror.GetReservedBytes())), figure(float64(mirror.GetLimitBytes()))))
+		replicas = append(replicas, fmt.Sprintf("%s%s of %s bytes reserved", at, Figure(float64(mirror.GetReservedBytes())), Figure(float64(mirror.GetLimitBytes()))))
 		for _, c := range mirror.GetCopies() {
 			switch line := at + describeCopy(c); c.GetState() {
 			case "open", "opening":
@@ -49,8 +49,8 @@ func describeCopy(c *policyv1.MirrorCopy) string {
 	if c.GetWatches() == 1 {
 		watches = "1 watch"
 	}
-	return fmt.Sprintf("%s  %s, %s, %s bytes, lag %s, %s", name, c.GetState(), count(c.GetObjects(), "object"),
-		figure(float64(c.GetBytes())), c.GetLag().AsDuration().Round(100*time.Millisecond), watches)
+	return fmt.Sprintf("%s  %s, %s, %s bytes, lag %s, %s", name, c.GetState(), Count(c.GetObjects(), "object"),
+		Figure(float64(c.GetBytes())), c.GetLag().AsDuration().Round(100*time.Millisecond), watches)
 }
 
 // mirroredPart goes by a row's open watches, or by its requests if it has none. other is

@@ -53,7 +53,7 @@ func RuleImpacts(preview *policyv1.Preview) (page text.Page) {
 	}
 	page.AddTable(rows)
 	if unlisted := int(preview.GetChangedRules()) - len(preview.GetRules()); unlisted > 0 {
-		page.Addf("and %s not shown", count(unlisted, "changed rule"))
+		page.Addf("and %s not shown", Count(unlisted, "changed rule"))
 	}
 	return page
 }

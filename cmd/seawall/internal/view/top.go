@@ -34,7 +34,7 @@ func (t Top) Layout(width, height int) text.Page {
 	case t.Report != nil:
 		page = append(page, t.summary(height)...)
 		page = append(page, "")
-		page = append(page, usageTable(t.Report.GetUsage(), width, height-len(page))...)
+		page = append(page, usageTable(t.Report.GetUsage(), figureColumns{foreseen: t.Report.GetObserving()}, width, height-len(page))...)
 		page = append(page, mirrorLegend(t.Report.GetUsage())...) // if there is room
 	case t.Err == nil:
 		page.Addf("Waiting for seawall. Press q to quit.")
@@ -74,8 +74,15 @@ func (t Top) summary(height int) (page text.Page) {
 	if peers := report.GetFleet(); peers != nil {
 		add("Replicas", describeReplicas(peers))
 	}
-	add("Total", fmt.Sprintf("cost %s s/s, %s requests/s, %s refused/s, %s bytes/s", figure(total.GetCost()),
-		figure(total.GetRequestsPerSecond()), figure(total.GetRefusalsPerSecond()), figure(total.GetBytesPerSecond())))
+	add("Total", fmt.Sprintf("cost %s s/s, %s requests/s, %s refused/s, %s bytes/s", Figure(total.GetCost()),
+		Figure(total.GetRequestsPerSecond()), Figure(total.GetRefusalsPerSecond()), Figure(total.GetBytesPerSecond())))
+	if delayed, refused := total.GetWouldDelayPerSecond(), total.GetWouldRefusePerSecond(); delayed+refused > 0 {
+		add("Spared", fmt.Sprintf("enforcing would delay %s and refuse %s requests/s", Figure(delayed), Figure(refused)))
+	}
+	if span := report.GetSpan(); span != nil {
+		add("Averages", fmt.Sprintf("over the %s that there is history of; open watches are not in it", span.AsDuration().Round(time.Second)))
+	}
+	addList("Missing", report.GetGaps())
 
 	var failing, ready, storms, blocks []string
 	for _, upstream := range report.GetUpstreams() {

@@ -46,8 +46,8 @@ func TestFigure(t *testing.T) {
 	for value, want := range map[float64]string{
 		0: "0", 0.001: "<0.01", 0.5: "0.50", 9.999: "10.0", 145.2: "145", 999.9: "1.00k", 20e6: "20.0M", 1e30: "999E",
 	} {
-		if got := figure(value); got != want {
-			t.Errorf("figure(%v) = %q, want %q", value, got, want)
+		if got := Figure(value); got != want {
+			t.Errorf("Figure(%v) = %q, want %q", value, got, want)
 		}
 	}
 }

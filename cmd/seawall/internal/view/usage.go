@@ -9,48 +9,69 @@ import (
 )
 
 const (
-	stormMark     = "! "
-	figuresFormat = "%6s %7s %7s %5s %7s %7s"
+	stormMark      = "! "
+	figuresFormat  = "%6s %7s %7s %5s %7s %7s"
+	foreseenFormat = "%6s %7s %7s %5s %6s %7s %7s"
 	// From this width on, a name, its figures and a shape share one line.
 	wide = 140
 )
 
-var figuresHeader = fmt.Sprintf(figuresFormat, "COST", "CLIENTS", "WATCHES", "REQ/S", "REFUSED", "BYTES/S")
+// A figureColumns is the figures that a table has.
+type figureColumns struct {
+	// foreseen puts what would be held back in the place of refusals.
+	foreseen bool
+}
+
+func (c figureColumns) header() string {
+	if c.foreseen {
+		return fmt.Sprintf(foreseenFormat, "COST", "CLIENTS", "WATCHES", "REQ/S", "~DELAY", "~REFUSE", "BYTES/S")
+	}
+	return fmt.Sprintf(figuresFormat, "COST", "CLIENTS", "WATCHES", "REQ/S", "REFUSED", "BYTES/S")
+}
+
+func (c figureColumns) of(row *policyv1.Usage) string {
+	if c.foreseen {
+		return fmt.Sprintf(foreseenFormat, Figure(row.GetCost()), whole(row.GetClients()), whole(row.GetWatches()), Figure(row.GetRequestsPerSecond()),
+			Figure(row.GetWouldDelayPerSecond()), Figure(row.GetWouldRefusePerSecond()+row.GetRefusalsPerSecond()), Figure(row.GetBytesPerSecond()))
+	}
+	return fmt.Sprintf(figuresFormat, Figure(row.GetCost()), whole(row.GetClients()), whole(row.GetWatches()),
+		Figure(row.GetRequestsPerSecond()), Figure(row.GetRefusalsPerSecond()), Figure(row.GetBytesPerSecond()))
+}
 
 // usageTable shows as many of the costliest rows as fit. It never cuts a
 // workload's name, which is what an operator copies into block.
-func usageTable(usage []*policyv1.Usage, width, height int) text.Page {
+func usageTable(usage []*policyv1.Usage, figures figureColumns, width, height int) text.Page {
 	if len(usage) == 0 {
-		return text.Page{"No requests in the last minute."}
+		return text.Page{"No requests."}
 	}
 	layout := groupedUsage
 	if width >= wide+int(mirroredColumnFor(usage)) && nameWidth(usage) <= width/2 {
 		layout = flatUsage
 	}
 	shown := min(len(usage), max(1, height))
-	page := layout(usage[:shown], width)
+	page := layout(usage[:shown], figures, width)
 	for len(page) > height && shown > 1 {
 		shown--
-		page = layout(usage[:shown], width)
+		page = layout(usage[:shown], figures, width)
 	}
 	return page
 }
 
-func flatUsage(usage []*policyv1.Usage, _ int) (page text.Page) {
+func flatUsage(usage []*policyv1.Usage, figures figureColumns, _ int) (page text.Page) {
 	mirrored := mirroredColumnFor(usage)
-	rows := [][]string{{"WORKLOAD", "LEVEL", mirrored.after(figuresHeader, mirroredHeader), "  SHAPE"}}
+	rows := [][]string{{"WORKLOAD", "LEVEL", mirrored.after(figures.header(), mirroredHeader), "  SHAPE"}}
 	for _, row := range usage {
-		rows = append(rows, []string{Workload(row.GetWorkload()), row.GetLevel(), mirrored.after(figures(row), mirroredCell(row)), markedShape(row)})
+		rows = append(rows, []string{Workload(row.GetWorkload()), row.GetLevel(), mirrored.after(figures.of(row), mirroredCell(row)), markedShape(row)})
 	}
 	page.AddTable(rows)
 	return page
 }
 
 // groupedUsage gives each workload a line of its own, above its shapes.
-func groupedUsage(usage []*policyv1.Usage, width int) text.Page {
+func groupedUsage(usage []*policyv1.Usage, figures figureColumns, width int) text.Page {
 	const leastShapeWidth = 12
 	mirrored := mirroredColumnFor(usage)
-	shapeWidth := max(leastShapeWidth, min(width, wide)-len(figuresHeader)-int(mirrored))
+	shapeWidth := max(leastShapeWidth, min(width, wide)-len(figures.header())-int(mirrored))
 	line := func(shape, figures, cell string) string {
 		return text.Pad(text.Cut(text.Line(shape), shapeWidth), shapeWidth) + strings.TrimRight(mirrored.after(figures, cell), " ")
 	}
@@ -60,9 +81,9 @@ func groupedUsage(usage []*policyv1.Usage, width int) text.Page {
 		if shapes[row.GetWorkload()] == nil {
 			workloads = append(workloads, row.GetWorkload())
 		}
-		shapes[row.GetWorkload()] = append(shapes[row.GetWorkload()], line(markedShape(row), figures(row), mirroredCell(row)))
+		shapes[row.GetWorkload()] = append(shapes[row.GetWorkload()], line(markedShape(row), figures.of(row), mirroredCell(row)))
 	}
-	page := text.Page{line("WORKLOAD, SHAPE", figuresHeader, mirroredHeader)}
+	page := text.Page{line("WORKLOAD, SHAPE", figures.header(), mirroredHeader)}
 	for _, workload := range workloads {
 		page = append(page, text.Wrap(text.Line(Workload(workload)), width)...)
 		page = append(page, shapes[workload]...)
@@ -75,11 +96,6 @@ func nameWidth(usage []*policyv1.Usage) (widest int) {
 		widest = max(widest, text.Width(text.Line(Workload(row.GetWorkload()))))
 	}
 	return widest
-}
-
-func figures(row *policyv1.Usage) string {
-	return fmt.Sprintf(figuresFormat, figure(row.GetCost()), whole(row.GetClients()), whole(row.GetWatches()),
-		figure(row.GetRequestsPerSecond()), figure(row.GetRefusalsPerSecond()), figure(row.GetBytesPerSecond()))
 }
 
 func markedShape(row *policyv1.Usage) string {

@@ -34,7 +34,8 @@ func Kind(kind policyv1.TargetKind) string {
 // Target returns a target as block takes it.
 func Target(target *policyv1.Target) string { return Kind(target.GetKind()) + " " + target.GetName() }
 
-func count[N int | uint32 | uint64](n N, noun string) string {
+// Count puts a number before its noun.
+func Count[N int | uint32 | uint64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
@@ -43,8 +44,8 @@ func count[N int | uint32 | uint64](n N, noun string) string {
 
 func whole[N uint32 | uint64](n N) string { return strconv.FormatUint(uint64(n), 10) }
 
-// figure fits a rate into five columns.
-func figure(value float64) string {
+// Figure fits a rate into five columns.
+func Figure(value float64) string {
 	switch {
 	case value == 0:
 		return "0"
@@ -61,7 +62,7 @@ func figure(value float64) string {
 	for value /= 1000; value >= 999.5 && len(prefixes) > 1; value /= 1000 {
 		prefixes = prefixes[1:]
 	}
-	return figure(min(value, 999)) + prefixes[:1]
+	return Figure(min(value, 999)) + prefixes[:1]
 }
 
 func moment(t *timestamppb.Timestamp) string {

@@ -1,0 +1,76 @@
+package report
+
+import (
+	"strings"
+
+	"seawall.dev/seawall/cmd/seawall/internal/text"
+	"seawall.dev/seawall/cmd/seawall/internal/view"
+)
+
+const (
+	textWidth = 110
+	// textRows bounds each list.
+	textRows = 30
+)
+
+// Text lays the report out for a terminal.
+func (r *Report) Text() (page text.Page) {
+	paragraph := func(indent, words string) {
+		for _, line := range text.Wrap(text.Line(words), textWidth-len(indent)) {
+			page = append(page, indent+strings.TrimRight(line, " "))
+		}
+	}
+	section := func(title string, rows int) (shown int) {
+		if rows > textRows {
+			title += " (some of them; -o json has all)"
+		}
+		if rows > 0 {
+			page = append(page, "", title)
+		}
+		return min(rows, textRows)
+	}
+	subject := func(workload, shape string, storm bool) {
+		mark := map[bool]string{false: "  ", true: "! "}[storm]
+		page.Addf("%s%s  %s", mark, view.Workload(workload), shape)
+	}
+
+	paragraph("", r.Verdict)
+	if r.Total.Requests > 0 {
+		page = append(page, "")
+		paragraph("", r.Span())
+		paragraph("", r.Total.Words())
+	}
+	for i, h := range r.Hindered[:section("HELD BACK", len(r.Hindered))] {
+		if i == 0 || r.Hindered[i-1].Workload != h.Workload || r.Hindered[i-1].Shape != h.Shape {
+			subject(h.Workload, h.Shape, h.Storm)
+		}
+		paragraph("    ", h.What()+" ("+h.Why()+")")
+		paragraph("      ", strings.TrimSuffix("from "+h.When()+"; waits "+h.Waits(), "; waits "))
+	}
+	for _, s := range r.Storms[:section("STORMS", len(r.Storms))] {
+		subject(s.Workload, s.Shape, true)
+		for _, fact := range s.Facts() {
+			page.Addf("    %-8s%s", fact.Label, fact.Value)
+		}
+	}
+	for _, m := range r.Timeline[len(r.Timeline)-section("TIMELINE", len(r.Timeline)):] {
+		page.Addf("  %s  %-13s  %s", stamp(m.Time), m.Kind, m.Detail)
+	}
+	for _, u := range r.Costliest[:section("COSTLIEST", len(r.Costliest))] {
+		subject(u.Workload, u.Shape, u.Storm)
+		paragraph("    ", u.Words())
+		if u.Remedy != "" {
+			paragraph("    ", u.Remedy)
+		}
+		if u.Rule != "" {
+			page.Addf("    Until then, this rule paces its requests of that verb, resource and scope, whatever their selectors:")
+			for line := range strings.Lines(u.Rule) {
+				page.Addf("      %s", strings.TrimSuffix(line, "\n"))
+			}
+		}
+	}
+	for _, note := range r.Notes[:section("NOTES", len(r.Notes))] {
+		paragraph("  ", note)
+	}
+	return page
+}

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"seawall.dev/seawall/cmd/seawall/internal/report"
+	"seawall.dev/seawall/proxy"
+)
+
+// maxAuditLogs bounds the files that are open at once.
+const maxAuditLogs = 1000
+
+// errFound is an answer, and so has an exit status of its own.
+var errFound = errors.New("--fail-on")
+
+// findings are the words of --fail-on, each with how to count it.
+var findings = map[string]func(*report.Report) uint64{
+	"refused": (*report.Report).Refusals,
+	"delayed": (*report.Report).Delays,
+	"storm":   func(r *report.Report) uint64 { return uint64(len(r.Storms)) },
+}
+
+type replayOptions struct {
+	logs, failOn []string
+	files        policyFiles
+	output       reportFormat
+	config       proxy.Config
+	replay       proxy.ReplayOptions
+}
+
+func newReplayCommand() *cobra.Command {
+	o := &replayOptions{config: proxy.DefaultConfig()}
+	cmd := &cobra.Command{
+		Use:   "replay --audit-log FILE...",
+		Short: "Report on an apiserver's audit log, with nothing installed",
+		Long: `Take the requests of an audit log through seawall's decisions, on the log's clock, and
+print the report that a seawall under --observe would have given. It needs no cluster.
+
+It reads audit.k8s.io/v1 events as JSON lines, as EventLists, and as EKS and AKS export them,
+gzipped or not. Rotated files, and those of several apiservers, may come in any order.
+
+It exits with 3 if it finds what --fail-on names.`,
+		Example: `  seawall replay --audit-log /var/log/kubernetes/audit*.log*
+  seawall replay --audit-log audit.log -o html > report.html
+
+  # In CI: would this policy have refused anyone?
+  seawall replay --audit-log calm-day.log.gz -f policy.yaml --fail-on refused`,
+		// What a shell makes of a pattern follows the flag as arguments.
+		RunE: func(cmd *cobra.Command, more []string) error { return o.run(cmd, slices.Concat(o.logs, more)) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringArrayVar(&o.logs, "audit-log", nil, "`file` with audit events, or - for standard input; more may follow (required)")
+	o.files.addFlags(cmd, "with a policy to try")
+	flags.StringSliceVar(&o.failOn, "fail-on", nil, "`findings` that fail the command: refused, delayed or storm")
+	o.output.addFlag(cmd)
+	flags.IntVar(&o.replay.Cores, "apiserver-cores", 4, "processors of the apiservers that wrote the logs, together")
+	addClientFlags(flags, &o.config)
+	return cmd
+}
+
+func (o *replayOptions) run(cmd *cobra.Command, paths []string) (err error) {
+	if err := o.check(paths); err != nil {
+		return usageError(cmd, err)
+	}
+	if len(o.files.paths) > 0 {
+		if o.replay.Policy, _, err = o.files.read(cmd.InOrStdin()); err != nil {
+			return err
+		}
+	}
+	for _, path := range paths {
+		log := proxy.AuditLog{Name: "standard input", Content: cmd.InOrStdin()}
+		if path != "-" {
+			file, err := os.Open(path)
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			log = proxy.AuditLog{Name: path, Content: file}
+		}
+		o.replay.Logs = append(o.replay.Logs, log)
+	}
+	history, err := proxy.Replay(cmd.Context(), o.config, o.replay)
+	if err != nil {
+		return err
+	}
+	found := report.Of(history)
+	if err := o.output.print(cmd.OutOrStdout(), found); err != nil {
+		return err
+	}
+	for _, word := range o.failOn {
+		if count := findings[word](found); count > 0 {
+			return fmt.Errorf("%w %s: found %d", errFound, word, count)
+		}
+	}
+	return nil
+}
+
+func (o *replayOptions) check(paths []string) error {
+	for _, word := range o.failOn {
+		if findings[word] == nil {
+			return fmt.Errorf("--fail-on has %q, but takes refused, delayed and storm", word)
+		}
+	}
+	inputs := slices.Concat(paths, o.files.paths)
+	switch i := slices.Index(inputs, "-"); {
+	case len(paths) == 0:
+		return errors.New("--audit-log is required")
+	case len(paths) > maxAuditLogs:
+		return fmt.Errorf("there are %d audit logs, but at most %d can be read at once", len(paths), maxAuditLogs)
+	case i >= 0 && slices.Contains(inputs[i+1:], "-"):
+		return errors.New("standard input can be read only once; give - once")
+	}
+	return nil
+}
