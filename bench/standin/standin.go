@@ -36,7 +36,8 @@ const (
 // A Server is a running stand-in.
 type Server struct {
 	controlplane.Endpoint
-	http *http.Server
+	http  *http.Server
+	feeds *feeds
 }
 
 // Start serves on loopback until Stop.
@@ -46,7 +47,8 @@ func Start(cp *controlplane.ControlPlane) (*Server, error) {
 	if err := errors.Join(servingErr, restErr); err != nil {
 		return nil, err
 	}
-	mux := http.NewServeMux()
+	mux, fed := http.NewServeMux(), new(feeds)
+	mux.Handle("GET "+feedsPath, overHTTP2(fed.serve))
 	mux.Handle("GET "+ObjectPath, overHTTP2(answer(ObjectBytes)))
 	mux.Handle("GET "+CollectionPath, answer(CollectionBytes))
 	mux.Handle("PUT "+LeasePath+"{node}", overHTTP2(answer(LeaseBytes)))
@@ -62,6 +64,7 @@ func Start(cp *controlplane.ControlPlane) (*Server, error) {
 	trusted.AppendCertsFromPEM(cp.FrontProxyCA.CertPEM)
 	s := &Server{
 		Endpoint: controlplane.Endpoint{URL: "https://" + listener.Addr().String(), CAPEM: cp.ServingCA.CertPEM},
+		feeds:    fed,
 		http: &http.Server{
 			Handler:   mux,
 			TLSConfig: &tls.Config{Certificates: []tls.Certificate{serving.TLS()}, ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: trusted},

@@ -92,7 +92,7 @@ func (r *run) cachedReviews(ctx context.Context, l *lab) (figure, error) {
 		spent, err := cpuPerRequest(func() (int, error) { return send(ctx, both[which].clients, r.Turn) }, servers...)
 		return sum(spent), err
 	})
-	return figure{"CPU for a cached review", microseconds, cpu[seawall], cpu[noProxy], "apiserver", costs(0.1)}, err
+	return figure{"CPU for a cached review", microseconds, cpu[seawall], cpu[noProxy], "apiserver", costs(0.08)}, err
 }
 
 // scrapeReviews returns what kubelets ask when a pod scrapes them: even ones about

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"seawall.dev/seawall/bench/seed"
 	"seawall.dev/seawall/bench/standin"
@@ -65,13 +66,13 @@ type contender struct {
 	stop    func()
 }
 
-func (l *lab) start(ctx context.Context, which int, upstream controlplane.Endpoint, ids []controlplane.Identity) (*contender, error) {
+func (l *lab) start(ctx context.Context, which int, upstream controlplane.Endpoint, ids []controlplane.Identity, moreFlags ...string) (*contender, error) {
 	c := &contender{Endpoint: upstream, stop: func() {}}
 	var peer *controlplane.Peer
 	var err error
 	switch which {
 	case seawall:
-		if c.seawall, err = l.cp.StartSeawall(ctx, controlplane.SeawallOptions{Upstreams: []string{upstream.URL}, Flags: seawallFlags}); err == nil {
+		if c.seawall, err = l.cp.StartSeawall(ctx, controlplane.SeawallOptions{Upstreams: []string{upstream.URL}, Flags: slices.Concat(seawallFlags, moreFlags)}); err == nil {
 			c.Endpoint, c.Meter, c.stop = c.seawall.Endpoint, c.seawall.Meter, c.seawall.Kill
 		}
 	case haproxy:

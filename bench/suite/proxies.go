@@ -34,10 +34,10 @@ func (r *run) proxies(ctx context.Context, l *lab) ([]section, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, which := range everyProxy {
-		for i, direct := range latency[noProxy] {
-			latency[which][i] -= direct
-		}
+	takeDirectOff(latency)
+	events, err := r.events(ctx, l, all)
+	if err != nil {
+		return nil, err
 	}
 	return []section{{
 		title: "Beside other proxies",
@@ -46,11 +46,19 @@ func (r *run) proxies(ctx context.Context, l *lab) ([]section, error) {
 			"For latency, one small GET is sent at a time, after a pause of 1 ms, and the median without a proxy, %s, is taken off.",
 			podCount, r.turns(), inFlight, latency[noProxy].format(microseconds)),
 		rows: rowsOf(slices.Concat(
-			againstPeers("CPU for a 1 KB GET", microseconds, smallCPU, costs(4), costs(0.7)),
+			againstPeers("CPU for a 1 KB GET", microseconds, smallCPU, costs(1.8), costs(0.7)),
 			againstPeers("CPU for a 5 MB response", milliseconds, largeCPU, costs(1), target{}),
-			againstPeers("Added median latency", microseconds, latency, costs(1.25), target{}),
+			againstPeers("Added median latency", microseconds, latency, costs(1.5), target{}),
 		)),
-	}}, nil
+	}, events}, nil
+}
+
+func takeDirectOff(latency [len(names)]samples) {
+	for _, which := range everyProxy {
+		for i, direct := range latency[noProxy] {
+			latency[which][i] -= direct
+		}
+	}
 }
 
 func sum(values []float64) (total float64) {

@@ -26,7 +26,7 @@ func TestShortRunReportsEveryContender(t *testing.T) {
 		t.Fatal(err)
 	}
 	text, err := os.ReadFile(filepath.Join(short.Out, reportFile))
-	for want, count := range map[string]int{"| haproxy: ": 5, "| ReverseProxy: ": 5, "| apiserver: ": 2, "| at most ": 7, "NaN": 0, "Inf": 0} {
+	for want, count := range map[string]int{"| haproxy: ": 7, "| ReverseProxy: ": 7, "| apiserver: ": 2, "| at most ": 8, "NaN": 0, "Inf": 0} {
 		if got := strings.Count(string(text), want); got != count {
 			t.Errorf("the report has %q %d times, want %d (%v)", want, got, count, err)
 		}
