@@ -55,14 +55,7 @@ func (s Step) Wrap(next exchange.Handler) exchange.Handler {
 	if s.wrap != nil {
 		return s.wrap(next)
 	}
-	decide := s.decide
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		if refusal := decide(req); refusal != nil {
-			refusal.Write(w, req)
-			return
-		}
-		next(w, req)
-	}
+	return Chain{s}.decideBefore(next)
 }
 
 // A Chain is steps in order, of which the last answers.
@@ -70,10 +63,29 @@ type Chain []Step
 
 // Steps returns the steps alone, for a request that is already on its way.
 func (c Chain) Steps() (handler exchange.Handler) {
-	for _, step := range slices.Backward(c) {
-		handler = step.Wrap(handler)
+	end := len(c)
+	for i, step := range slices.Backward(c) {
+		if step.wrap != nil {
+			handler, end = step.wrap(c[i+1:end].decideBefore(handler)), i
+		}
 	}
-	return handler
+	return c[:end].decideBefore(handler)
+}
+
+// decideBefore runs steps that decide in one frame, since every open watch keeps the chain's stack.
+func (c Chain) decideBefore(next exchange.Handler) exchange.Handler {
+	if len(c) == 0 {
+		return next
+	}
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		for i := range c {
+			if refusal := c[i].decide(req); refusal != nil {
+				refusal.Write(w, req)
+				return
+			}
+		}
+		next(w, req)
+	}
 }
 
 // Handler returns the way of a request that is served.
