@@ -27,6 +27,9 @@ func (l *lightCounts) add(req *exchange.Request, now time.Time) {
 	if req.Kind != exchange.Read && req.Kind != exchange.Write || req.Work() >= exchange.HeavyCost || req.InStorm() || req.Aggregated {
 		return
 	}
+	if req.Info.Verb == "deletecollection" { // it takes long, whatever its price
+		return
+	}
 	// What a policy, a block or a client's own rate refuses says nothing of the apiserver.
 	if req.Refusal != "" && req.Queued < time.Millisecond && req.Status < http.StatusInternalServerError {
 		return

@@ -56,3 +56,16 @@ func TestEachRequestHasOneFate(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlySingleSmallObjectsAreLight(t *testing.T) {
+	for line, want := range map[string]uint64{
+		"GET /api/v1/namespaces/a/pods/p": 1, "DELETE /api/v1/namespaces/a/pods/p": 1,
+		"DELETE /api/v1/namespaces/a/pods": 0, "GET /api/v1/namespaces/a/pods/p/log": 0,
+	} {
+		table := New(sightings, time.Now)
+		stagetest.Serve(table.Wrap(stagetest.Answer(http.StatusServiceUnavailable)), stagetest.Request(pod(0), line))
+		if _, light := table.Drain(); light.Failed != want {
+			t.Errorf("%s counts as %d light requests", line, light.Failed)
+		}
+	}
+}
