@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -190,13 +191,30 @@ func TestNoTokenIsLoggedOrStored(t *testing.T) {
 	if check(t, err); !slices.Contains(files, stateFile(api.Seawall)) {
 		t.Fatalf("the data directory has %v, but no store", files)
 	}
-	for _, file := range append(files, api.LogFile()) {
+	history := filepath.Join(api.Files.DataDir, "history")
+	minutes, err := filepath.Glob(filepath.Join(history, "*"))
+	if check(t, err); len(minutes) == 0 {
+		t.Fatal("there is no history")
+	}
+	files = slices.DeleteFunc(files, func(file string) bool { return file == history })
+	for _, file := range slices.Concat(files, minutes, []string{api.LogFile()}) {
 		content, err := os.ReadFile(file)
-		check(t, err)
+		if check(t, err); slices.Contains(minutes, file) {
+			content = gunzip(t, content)
+		}
 		for _, secret := range append(strings.Split(good.Token, ".")[1:], bad.Token) {
 			if bytes.Contains(content, []byte(secret)) {
 				t.Errorf("%s holds part of a token", file)
 			}
 		}
 	}
+}
+
+func gunzip(t *testing.T, packed []byte) []byte {
+	t.Helper()
+	members, err := gzip.NewReader(bytes.NewReader(packed))
+	check(t, err)
+	content, err := io.ReadAll(members)
+	check(t, err)
+	return content
 }
