@@ -86,7 +86,8 @@ func (s *countedStorm) run(t *testing.T, to controlplane.Endpoint, done func() e
 		c := connect(t, to, id)
 		fleet.Go(func() {
 			for ; storming.Err() == nil; time.Sleep(pause) {
-				got, err := c.try(patientContext(t), get("/api/v1/namespaces/"+s.offender.namespace+"/pods"))
+				// In a log, the first 110 ms of a consistent LIST pass for a wait, and these may take less.
+				got, err := c.try(patientContext(t), get("/api/v1/namespaces/"+s.offender.namespace+"/pods?resourceVersion=0"))
 				if count(got.code); err != nil {
 					t.Error(err)
 					return
@@ -158,17 +159,18 @@ func TestHistoryTellsOfAStorm(t *testing.T) {
 		direct := newCLI(newSeawall(t, cp, controlplane.SeawallOptions{}))
 		earlier, err := os.Stat(cp.APIServers[0].AuditLog)
 		check(t, err)
-		start := time.Now()
+		replay := func() report {
+			log, err := os.ReadFile(cp.APIServers[0].AuditLog)
+			check(t, err)
+			return direct.report(t, "replay --audit-log "+tempFile(t, log[earlier.Size():])+" -f "+policyFile(t, "storms: {minCostPerSecond: 10ms}"))
+		}
 		storm.run(t, cp.Direct(), func() error {
-			if time.Since(start) < 5*time.Second {
-				return fmt.Errorf("%d LISTs so far", storm.served.Load())
+			if storm.served.Load() < 3*agents || len(replay().Storms) == 0 {
+				return fmt.Errorf("%d LISTs make no storm", storm.served.Load())
 			}
 			return nil
 		})
-		log, err := os.ReadFile(cp.APIServers[0].AuditLog)
-		check(t, err)
-		r := direct.report(t, "replay --audit-log "+tempFile(t, log[earlier.Size():])+" -f "+policyFile(t, "storms: {minCostPerSecond: 10ms}"))
-		storm.expectNamedAlone(t, r)
+		storm.expectNamedAlone(t, replay())
 	})
 
 	t.Run("enforced", func(t *testing.T) {
