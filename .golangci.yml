@@ -35,8 +35,14 @@ linters:
           allow:
             - seawall.dev/seawall/proxy/internal/listener
             - seawall.dev/seawall/proxy/internal/exchange
+            - seawall.dev/seawall/proxy/internal/rawio
           deny:
-            - {pkg: seawall.dev/seawall/proxy/internal/, desc: listener imports only exchange}
+            - {pkg: seawall.dev/seawall/proxy/internal/, desc: listener imports only exchange and rawio}
+        transport:
+          list-mode: lax
+          files: ["**/proxy/internal/h2/**", "**/proxy/internal/rawio/**", "!$test"]
+          deny:
+            - {pkg: seawall.dev/seawall/, desc: h2 and rawio stand alone}
         apiserver:
           list-mode: lax
           files: ["**/proxy/internal/apiserver/**", "!$test"]
@@ -44,6 +50,8 @@ linters:
             - seawall.dev/seawall/proxy/internal/apiserver
             - seawall.dev/seawall/proxy/internal/exchange
             - seawall.dev/seawall/proxy/internal/reload
+            - seawall.dev/seawall/proxy/internal/h2
+            - seawall.dev/seawall/proxy/internal/rawio
           deny:
             - {pkg: seawall.dev/seawall/proxy/internal/, desc: apiserver imports only exchange and helpers}
         queue:

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"seawall.dev/seawall/proxy/internal/h2"
 	"seawall.dev/seawall/proxy/internal/listener"
 	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
@@ -53,7 +54,7 @@ const heldPerWatch = 256<<10 + 32<<10 + maxUnsent
 func (s *Server) frontServer(handler http.Handler) *http.Server {
 	secure := s.files.servingTLS()
 	s.listener.PaceHandshakes(secure)
-	return &http.Server{
+	front := &http.Server{
 		Handler:   handler,
 		TLSConfig: secure,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
@@ -63,13 +64,7 @@ func (s *Server) frontServer(handler http.Handler) *http.Server {
 		IdleTimeout:       90 * time.Second,
 		MaxHeaderBytes:    s.limits.headerBytes,
 		ErrorLog:          s.serverLog(),
-		HTTP2: &http.HTTP2Config{
-			MaxConcurrentStreams:          s.config.MaxStreamsPerConnection,
-			MaxReadFrameSize:              16 << 10, // each connection keeps a buffer of this size
-			MaxReceiveBufferPerStream:     256 << 10,
-			MaxReceiveBufferPerConnection: 4 << 20,
-			MaxEncoderHeaderTableSize:     1, // no table, which audit IDs would churn and every connection would keep
-			WriteByteTimeout:              time.Minute,
-		},
 	}
+	h2.Configure(front, h2.ServerConfig{MaxStreams: s.config.MaxStreamsPerConnection, WriteTimeout: time.Minute})
+	return front
 }

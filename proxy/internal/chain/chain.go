@@ -72,7 +72,7 @@ func (c Chain) Steps() (handler exchange.Handler) {
 	return c[:end].decideBefore(handler)
 }
 
-// decideBefore runs steps that decide in one frame, since every open watch keeps the chain's stack.
+// decideBefore runs steps that decide in one frame, since a watch over HTTP/1 keeps the chain's stack.
 func (c Chain) decideBefore(next exchange.Handler) exchange.Handler {
 	if len(c) == 0 {
 		return next
@@ -93,10 +93,31 @@ func (c Chain) Handler(gate exchange.Gate) exchange.Handler {
 	handler := c.Steps()
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		req.Gate = gate
-		defer req.End()
-		handler(w, req)
+		response, suspends := w.(suspender)
+		req.Unwinds = suspends
+		suspended := false
+		defer func() {
+			if !suspended {
+				req.End()
+			}
+		}()
+		if handler(w, req); req.Sequel() != nil {
+			suspended = true
+			response.Suspend(func(wake func()) (over bool) {
+				over = true // also if it panics
+				defer func() {
+					if over {
+						req.End()
+					}
+				}()
+				return req.Sequel()(wake)
+			})
+		}
 	}
 }
+
+// A suspender is a response that can outlast its handler.
+type suspender interface{ Suspend(exchange.Sequel) }
 
 // Rehearse returns what an enforcing seawall would tell a request whose caller is
 // set, or nil. It goes on after a refusal, so that the rehearsal has every reason.

@@ -14,6 +14,10 @@ type hook struct {
 	end                  func()
 }
 
+func (r *Request) keepHooks(needed func(hook) bool) {
+	r.hooks = slices.Clone(slices.DeleteFunc(r.hooks, func(h hook) bool { return !needed(h) }))
+}
+
 func (r *Request) addHook(h hook) {
 	const usual = 4
 	if r.hooks == nil {
@@ -89,6 +93,9 @@ func (r *Request) Fed(events Events) {
 
 // End records that the request is over. The latest hook hears first.
 func (r *Request) End() {
+	for _, f := range r.deferred {
+		f()
+	}
 	for _, h := range slices.Backward(r.hooks) {
 		if h.end != nil {
 			h.end()

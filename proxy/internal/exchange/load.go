@@ -122,5 +122,6 @@ func (l *Load) Delivered(d Delivery) {
 		for _, listen := range l.listeners {
 			listen(d)
 		}
+		l.listeners = nil // an open watch would keep them
 	})
 }

@@ -45,6 +45,7 @@ type Request struct {
 	// Rehearsal is nil for a request that is really served.
 	Rehearsal *Rehearsal
 
+	unwinding
 	hooks []hook
 }
 
@@ -138,7 +139,7 @@ const Mirrored Reason = "served"
 func (r *Request) WithContext(ctx context.Context) *Request {
 	clone := *r
 	clone.Request = r.Request.WithContext(ctx)
-	clone.hooks = slices.Clone(r.hooks)
+	clone.unwinding, clone.hooks = unwinding{}, slices.Clone(r.hooks)
 	return &clone
 }
 

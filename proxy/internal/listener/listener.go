@@ -21,6 +21,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/rawio"
 )
 
 // Config sets up a Listener.
@@ -67,7 +68,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := newConn(raw, l)
+		c := newConn(rawio.Wrap(raw), l)
 		if slices.ContainsFunc(l.config.Balancers, func(cidr netip.Prefix) bool { return cidr.Contains(c.peer) }) {
 			c.Conn = proxyproto.NewConn(raw, proxyproto.WithPolicy(proxyproto.REQUIRE))
 		}

@@ -149,6 +149,6 @@ func (s *Set) cutIfSilent(u *Upstream, failure error) {
 		if c.lane == probes || !shunned {
 			return time.Since(c.dialled) > handshakeTimeout // or a slow upstream could never be heard again
 		}
-		return silence >= silentWithStandIn || c.lane != Long && c.lane != Tunnel
+		return silence >= silentWithStandIn || c.lane != Long && c.lane != Streams && c.lane != Tunnel
 	})
 }

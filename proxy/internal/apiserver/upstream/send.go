@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/h2"
 )
 
 // Why a request was given to no upstream.
@@ -43,7 +44,7 @@ type Route struct {
 // NeverSent reports whether err proves that a request reached no apiserver.
 func NeverSent(err error) bool {
 	_, undialled := errors.AsType[dialError](err)
-	return undialled || errors.Is(err, ErrNoneReady) || errors.Is(err, ErrRamping)
+	return undialled || errors.Is(err, ErrNoneReady) || errors.Is(err, ErrRamping) || errors.Is(err, h2.ErrUnprocessed)
 }
 
 // Forward sends a request, whose URL it completes. What was never sent moves on
@@ -144,6 +145,15 @@ type closeHook struct {
 func (h *closeHook) Close() error {
 	h.once.Do(h.closed)
 	return h.ReadCloser.Close()
+}
+
+// StreamOf returns what the body of Forward's response to a watch is read from, or nil if that can
+// only be waited for.
+func StreamOf(response *http.Response) (stream *h2.Body) {
+	if hook, ok := response.Body.(*closeHook); ok {
+		stream, _ = hook.ReadCloser.(*h2.Body)
+	}
+	return stream
 }
 
 func onClose(response *http.Response, f func()) {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"seawall.dev/seawall/proxy/internal/rawio"
 )
 
 var (
@@ -47,7 +49,7 @@ func (s *sockets) dial(ctx context.Context, host string, lane Lane) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	tracked := &socket{conn, s, lane, time.Now()}
+	tracked := &socket{rawio.Wrap(conn), s, lane, time.Now()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open == nil {

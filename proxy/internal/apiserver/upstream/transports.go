@@ -12,6 +12,8 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+
+	"seawall.dev/seawall/proxy/internal/h2"
 )
 
 const handshakeTimeout = 10 * time.Second
@@ -19,10 +21,11 @@ const handshakeTimeout = 10 * time.Second
 // A Lane is a set of connections kept apart from the others.
 type Lane uint8
 
-// The lanes. The first two speak HTTP/2, and the next three HTTP/1.1.
+// The lanes. The first three speak HTTP/2, and the next three HTTP/1.1.
 const (
 	Short     Lane = iota
-	Long           // watches and streams, which would use up Short's streams
+	Long           // watches, which would use up Short's streams
+	Streams        // logs and proxied requests, whose answers may be anything
 	Bulk           // heavy LISTs, and large uploads
 	Tunnel         // upgrades, and bodies that could not be sent again after a GOAWAY
 	Strangers      // unverified callers, whom the apiserver sends GOAWAY
@@ -46,8 +49,13 @@ type transports struct {
 	certificate *tls.Certificate
 	onlyHTTP1   atomic.Bool
 
-	bare, frontProxy [forwarding]*http.Transport
+	bare, frontProxy [forwarding]transport
 	own, probes      http.RoundTripper
+}
+
+type transport interface {
+	http.RoundTripper
+	CloseIdleConnections()
 }
 
 // transportsOf returns those for today's credentials. The apiserver checks a
@@ -78,8 +86,8 @@ func (t *transports) roundTrip(r *http.Request, route *Route) (*http.Response, e
 	case route.FrontProxy:
 		lanes = &t.frontProxy
 	}
-	if lane <= Long && t.onlyHTTP1.Load() {
-		lane = [...]Lane{Short: Bulk, Long: Tunnel}[lane]
+	if lane <= Streams && t.onlyHTTP1.Load() {
+		lane = [...]Lane{Short: Bulk, Long: Tunnel, Streams: Tunnel}[lane]
 	}
 	response, err := lanes[lane].RoundTrip(r)
 	if errors.Is(err, errNoHTTP2) {
@@ -88,7 +96,13 @@ func (t *transports) roundTrip(r *http.Request, route *Route) (*http.Response, e
 	return response, err
 }
 
-func (u *Upstream) newTransport(config *tls.Config, lane Lane) *http.Transport {
+func (u *Upstream) newTransport(config *tls.Config, lane Lane) transport {
+	if lane <= Streams {
+		config.NextProtos = []string{"h2", "http/1.1"}
+	}
+	if lane <= Long {
+		return &h2.Transport{Dial: func() (*h2.ClientConn, error) { return u.dialHTTP2(config, lane) }}
+	}
 	t := &http.Transport{
 		DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			conn, err := u.dialTLS(ctx, config, lane)
@@ -102,13 +116,12 @@ func (u *Upstream) newTransport(config *tls.Config, lane Lane) *http.Transport {
 		// On a reused connection net/http repeats a GET by itself, and a GET can exec.
 		DisableKeepAlives: lane == Tunnel,
 	}
-	if lane > Long {
+	if lane > Streams {
 		// Before the apiserver's 90 s. HTTP/2 leaves it to that GOAWAY, since a timeout
 		// here could lose the one place of MaxConnsPerHost.
 		t.IdleConnTimeout = 80 * time.Second
 		return t
 	}
-	config.NextProtos = []string{"h2", "http/1.1"}
 	t.ForceAttemptHTTP2 = true
 	// Only a connection with free streams counts, so this makes all who wait share
 	// one dial, and does not bound the streams.
@@ -126,6 +139,20 @@ func (u *Upstream) newTransport(config *tls.Config, lane Lane) *http.Transport {
 	return t
 }
 
+func (u *Upstream) dialHTTP2(config *tls.Config, lane Lane) (*h2.ClientConn, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
+	defer cancel()
+	socket, err := u.dialTLS(ctx, config, lane)
+	if err != nil {
+		return nil, dialError{err}
+	}
+	conn, err := h2.NewClientConn(ctx, socket)
+	if err != nil {
+		return nil, dialError{err}
+	}
+	return conn, nil
+}
+
 func (u *Upstream) dialTLS(ctx context.Context, config *tls.Config, lane Lane) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
@@ -134,7 +161,7 @@ func (u *Upstream) dialTLS(ctx context.Context, config *tls.Config, lane Lane) (
 		return nil, err
 	}
 	conn := tls.Client(socket, config)
-	if err = conn.HandshakeContext(ctx); err == nil && lane <= Long && conn.ConnectionState().NegotiatedProtocol != "h2" {
+	if err = conn.HandshakeContext(ctx); err == nil && lane <= Streams && conn.ConnectionState().NegotiatedProtocol != "h2" {
 		err = errNoHTTP2
 	}
 	if err != nil {

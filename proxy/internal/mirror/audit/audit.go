@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -45,13 +46,30 @@ func (l *Log) Close() error {
 	return l.file.Close()
 }
 
-// Record writes one stage of a request, and reports whether that worked. caller is who the
-// apiserver last said that it is.
-func (l *Log) Record(stage auditv1.Stage, id string, caller *exchange.Caller, req *exchange.Request) bool {
+// A Trail is the events of one request. A nil Trail keeps nothing.
+type Trail struct {
+	log   *Log
+	event *auditv1.Event
+}
+
+// Follow takes the caller who the apiserver last said that it is.
+func (l *Log) Follow(id string, caller *exchange.Caller, req *exchange.Request) *Trail {
 	if l == nil {
+		return nil
+	}
+	return &Trail{l, eventOf(id, caller, req)}
+}
+
+// Record writes one stage, and reports whether that worked.
+func (t *Trail) Record(stage auditv1.Stage) bool {
+	if t == nil {
 		return true
 	}
-	line, err := json.Marshal(eventOf(stage, id, caller, req))
+	l, event := t.log, *t.event
+	if event.Stage, event.StageTimestamp = stage, metav1.NowMicro(); stage != auditv1.StageRequestReceived {
+		event.ResponseStatus = &metav1.Status{Code: http.StatusOK} // the mirror makes up no error
+	}
+	line, err := json.Marshal(&event)
 	if err == nil {
 		_, err = l.file.Write(append(line, '\n'))
 	}
@@ -61,24 +79,21 @@ func (l *Log) Record(stage auditv1.Stage, id string, caller *exchange.Caller, re
 	return err == nil
 }
 
-func eventOf(stage auditv1.Stage, id string, caller *exchange.Caller, req *exchange.Request) *auditv1.Event {
+func eventOf(id string, caller *exchange.Caller, req *exchange.Request) *auditv1.Event {
 	info, agent := req.Info, req.UserAgent()
 	event := &auditv1.Event{
 		TypeMeta: metav1.TypeMeta{APIVersion: auditv1.SchemeGroupVersion.String(), Kind: "Event"},
-		Level:    auditv1.LevelMetadata, AuditID: types.UID(id), Stage: stage, RequestURI: req.URL.RequestURI(), Verb: info.Verb,
+		Level:    auditv1.LevelMetadata, AuditID: types.UID(id), RequestURI: req.URL.RequestURI(), Verb: info.Verb,
 		User:      authenticationv1.UserInfo{Username: caller.User.Name, UID: caller.User.UID, Groups: caller.Groups(), Extra: map[string]authenticationv1.ExtraValue{}},
 		SourceIPs: []string{req.Source.Addr().String()}, UserAgent: agent[:min(len(agent), mostUserAgent)],
 		ObjectRef: &auditv1.ObjectReference{
 			APIGroup: info.APIGroup, APIVersion: info.APIVersion, Resource: info.Resource, Namespace: info.Namespace, Name: info.Name,
 		},
-		RequestReceivedTimestamp: metav1.NewMicroTime(req.Arrived), StageTimestamp: metav1.NowMicro(),
-		Annotations: map[string]string{"seawall.dev/mirrored": "true", "authorization.k8s.io/decision": "allow"},
+		RequestReceivedTimestamp: metav1.NewMicroTime(req.Arrived),
+		Annotations:              map[string]string{"seawall.dev/mirrored": "true", "authorization.k8s.io/decision": "allow"},
 	}
 	for key, values := range caller.User.Extra {
 		event.User.Extra[key] = values
-	}
-	if stage != auditv1.StageRequestReceived {
-		event.ResponseStatus = &metav1.Status{Code: int32(req.Status)}
 	}
 	return event
 }

@@ -24,7 +24,8 @@ type topic struct {
 	// cursors are counted by class.
 	cursors map[string]int
 	// next is nil while no cursor waits.
-	next *signal
+	next    *signal
+	waiting []*Cursor
 }
 
 // A topicKey names one value of one field. The zero key is for all changes.
@@ -32,7 +33,6 @@ type topicKey struct{ field, value string }
 
 // A signal tells of a topic's first change since it was made.
 type signal struct {
-	fired chan struct{}
 	// number is that of the change, or negative until it comes.
 	number int64
 }
@@ -63,8 +63,11 @@ func (s *Store) wake(c *change, number int64) {
 func (t *topic) fire(number int64) {
 	if t != nil && t.next != nil {
 		t.next.number = number
-		close(t.next.fired)
-		t.next = nil
+		for _, c := range t.waiting {
+			c.wake()
+		}
+		clear(t.waiting)
+		t.next, t.waiting = nil, t.waiting[:0]
 	}
 }
 
@@ -78,6 +81,9 @@ type Cursor struct {
 	// next is the number of its next change, unless it awaits a signal.
 	next    int64
 	awaited *signal
+	// While that has not come, the cursor has a place among its topic's waiting.
+	place int
+	wake  func()
 	// since may be ahead of the store.
 	since, reached int64
 }
@@ -103,6 +109,7 @@ func (s *Store) Watch(selector Selector, since int64, class string) *Cursor {
 func (c *Cursor) Close() {
 	c.store.mu.Lock()
 	defer c.store.mu.Unlock()
+	c.stopWaiting()
 	if c.topic.cursors[c.class]--; c.topic.cursors[c.class] == 0 {
 		delete(c.topic.cursors, c.class)
 	}
@@ -128,12 +135,12 @@ func (c *Cursor) Reached() int64 {
 	return c.reached
 }
 
-// Next returns the next few events. If they are the last for now, it also returns a channel
-// that is closed when there may be more.
-func (c *Cursor) Next() (events []wire.Event, more <-chan struct{}, err error) {
-	for len(events) < batchSize && more == nil && err == nil {
+// Next returns the next few events. If they are the last for now, wake is called when there may be
+// more. It must not wait, or use the store.
+func (c *Cursor) Next(wake func()) (events []wire.Event, last bool, err error) {
+	for len(events) < batchSize && !last && err == nil {
 		var changes []*change
-		changes, more, err = c.take()
+		changes, last, err = c.take(wake)
 		for _, change := range changes {
 			if event, concerned := change.seenBy(c.selector); concerned && change.after.Revision > c.since {
 				events = append(events, event)
@@ -141,10 +148,10 @@ func (c *Cursor) Next() (events []wire.Event, more <-chan struct{}, err error) {
 			c.reached = max(c.reached, change.after.Revision)
 		}
 	}
-	return events, more, err
+	return events, last, err
 }
 
-func (c *Cursor) take() ([]*change, <-chan struct{}, error) {
+func (c *Cursor) take(wake func()) (_ []*change, last bool, _ error) {
 	s := c.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -152,23 +159,34 @@ func (c *Cursor) take() ([]*change, <-chan struct{}, error) {
 		if c.next = c.awaited.number; c.next < 0 {
 			c.next = s.end()
 		}
-		c.awaited = nil
+		c.stopWaiting()
 	}
 	switch {
 	case s.closed:
-		return nil, nil, ErrClosed
+		return nil, false, ErrClosed
 	case c.next < s.first:
-		return nil, nil, ErrBehind
+		return nil, false, ErrBehind
 	case c.next < s.end():
 		changes := slices.Clone(s.ring[c.next-s.first : min(c.next+batchSize, s.end())-s.first])
 		c.next += int64(len(changes))
-		return changes, nil, nil
+		return changes, false, nil
 	}
 	if c.topic.next == nil {
-		c.topic.next = &signal{fired: make(chan struct{}), number: -1}
+		c.topic.next = &signal{number: -1}
 	}
 	c.awaited, c.reached = c.topic.next, max(c.reached, s.latest.Revision)
-	return nil, c.awaited.fired, nil
+	c.place, c.wake, c.topic.waiting = len(c.topic.waiting), wake, append(c.topic.waiting, c)
+	return nil, true, nil
+}
+
+func (c *Cursor) stopWaiting() {
+	if t := c.topic; c.awaited != nil && c.awaited.number < 0 {
+		last := len(t.waiting) - 1
+		t.waiting[c.place] = t.waiting[last]
+		t.waiting[c.place].place = c.place
+		t.waiting = slices.Delete(t.waiting, last, last+1)
+	}
+	c.awaited = nil
 }
 
 // seenBy tells a change as the apiserver does: to a watcher, an object that starts to

@@ -63,21 +63,14 @@ func selector(namespace, byField string, byLabel labels.Set) Selector {
 // A follower reads its cursor only when it is woken, as a watch does.
 type follower struct {
 	*Cursor
-	more      <-chan struct{}
+	asleep    bool
 	got, want []string
 }
 
 func (f *follower) read(t *testing.T) {
-	for {
-		if f.more != nil {
-			select {
-			case <-f.more:
-			default:
-				return
-			}
-		}
-		events, more, err := f.Next()
-		if f.more = more; err != nil {
+	for !f.asleep {
+		events, last, err := f.Next(func() { f.asleep = false })
+		if f.asleep = last; err != nil {
 			t.Fatal(err)
 		}
 		for _, e := range events {
@@ -170,16 +163,16 @@ func TestSnapshotsAndCursorsAgreeWithAMap(t *testing.T) {
 func TestOnlyAWatcherThatMissesItsOwnEventsFallsOffTheRing(t *testing.T) {
 	s := emptyStore()
 	slow, elsewhere := s.Watch(Everything, 1, ""), s.Watch(selector("", "spec.nodeName=n2", nil), 1, "")
-	_, _, _ = elsewhere.Next()
+	_, _, _ = elsewhere.Next(func() {})
 	busy := pod{"a", "p", "n1", "", 2, 100_000}
 	apply(t, s, watch.Added, busy)
 	for busy.revision = 3; busy.revision < 200; busy.revision++ {
 		apply(t, s, watch.Modified, busy)
 	}
-	if _, _, err := slow.Next(); !errors.Is(err, ErrBehind) || s.Watch(Everything, 2, "") != nil {
+	if _, _, err := slow.Next(func() {}); !errors.Is(err, ErrBehind) || s.Watch(Everything, 2, "") != nil {
 		t.Errorf("got %v, and the ring starts at %d", err, s.Oldest())
 	}
-	if _, _, err := elsewhere.Next(); err != nil || elsewhere.Reached() != 199 {
+	if _, _, err := elsewhere.Next(func() {}); err != nil || elsewhere.Reached() != 199 {
 		t.Errorf("a watcher of another node has reached %d: %v", elsewhere.Reached(), err)
 	}
 	if taken, reserved := s.Memory(); taken > reserved {
@@ -193,7 +186,7 @@ func TestAWatchFromAheadSkipsWhatItsClientHasSeen(t *testing.T) {
 	for i, name := range []string{"p", "q", "r"} {
 		apply(t, s, watch.Added, pod{namespace: "a", name: name, revision: int64(i + 2)})
 	}
-	if events, _, _ := cursor.Next(); len(events) != 1 || events[0].Object.Revision != 4 {
+	if events, _, _ := cursor.Next(func() {}); len(events) != 1 || events[0].Object.Revision != 4 {
 		t.Errorf("got %v, want only revision 4", events)
 	}
 }

@@ -21,7 +21,7 @@ func (c *Controller) serveLoad(w http.ResponseWriter, req *exchange.Request, nex
 	back := c.scouts.send(req)
 	scouting := back != nil
 	ctx, cancel := context.WithCancel(req.Context())
-	defer cancel()
+	defer req.Finally(cancel)
 	req.Request = req.Request.WithContext(ctx)
 	s := &seatedLoad{
 		controller: c, own: pool.ClaimOf(req), resource: req.Load.Shape.Resource + "." + req.Load.Shape.Group, leave: func() {}, cutOff: cancel,

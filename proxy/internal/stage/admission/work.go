@@ -32,7 +32,11 @@ func (c *Controller) serveWork(w http.ResponseWriter, req *exchange.Request, cou
 			refusal.Write(w, req)
 			return
 		}
-		defer seat.Release()
+		defer func() {
+			if req.Sequel() == nil {
+				seat.Release()
+			}
+		}()
 	}
 	counted.Serve(w, req, pool.ClaimOf(req), next)
 }

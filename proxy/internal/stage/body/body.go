@@ -62,7 +62,7 @@ func (b *Buffer) Wrap(next exchange.Handler) exchange.Handler {
 		}
 		reserved, refusal := b.read(w, req)
 		if reserved > 0 {
-			defer b.release(req.Client.Workload, reserved)
+			defer req.Finally(func() { b.release(req.Client.Workload, reserved) })
 		}
 		if refusal != nil {
 			refusal.Write(w, req)

@@ -115,8 +115,10 @@ func laneOf(req *exchange.Request) upstream.Lane {
 		// Only a heavy seat fixes the upstream. Megabytes cost both ends less without
 		// HTTP/2's frames, and the few seats need few connections.
 		return upstream.Bulk
-	case req.Kind == exchange.Watch, req.Kind == exchange.Stream:
+	case req.Kind == exchange.Watch:
 		return upstream.Long
+	case req.Kind == exchange.Stream:
+		return upstream.Streams
 	default:
 		return upstream.Short
 	}

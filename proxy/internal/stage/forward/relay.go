@@ -4,43 +4,49 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/h2"
 	"seawall.dev/seawall/proxy/internal/listener/stall"
 )
 
-const (
-	// heldBytes is the largest body that net/http holds until its handler returns.
-	heldBytes = 2 << 10
-)
+// heldBytes is the largest body that either protocol's server holds until its handler returns.
+const heldBytes = 2 << 10
 
 // relay passes a response on. One that breaks is reset, so that it cannot look whole.
 func (f *Forwarder) relay(w http.ResponseWriter, req *exchange.Request, response *http.Response) {
 	unsized := response.ContentLength < 0
 	// The apiserver's objects and LISTs come in pieces, but are of no use until whole.
 	live := unsized && (req.Kind == exchange.Watch || req.Aggregated || !req.Info.IsResourceRequest)
+	c := &copier{from: response, to: w, client: *http.NewResponseController(w), live: live}
+	if live && req.Kind == exchange.Watch && response.StatusCode == http.StatusOK {
+		c.stream = upstream.StreamOf(response)
+	}
+	replayed := c.followReplay(req.Load)
 	begin(w, req, response)
-	defer response.Body.Close()
+	defer req.Finally(c.close)
 
-	c := copier{from: response.Body, to: w, client: http.NewResponseController(w), live: live}
 	if unsized || response.ContentLength > heldBytes {
-		c.guard = stall.ForResponse(c.client)
+		c.guard = stall.ForResponse(&c.client)
 		// A watch lasts, and a client that is cut off loads its collection again. Any other
 		// response would keep the apiserver's memory, and time out there within a minute.
 		if c.patient = (req.Kind == exchange.Watch || req.Observed()) && f.Patience != nil; c.patient {
 			c.guard.Extend(req.Context(), f.Patience, req.Client.Workload)
 		}
-		defer func() { c.guard.Finish(c.patient) }()
 	}
-	if c.copy() != io.EOF { //nolint:errorlint // readers return it bare
-		c.patient = false
-		panic(http.ErrAbortHandler)
+	if live {
+		_ = c.write(nil, true) // the next write fails too
 	}
-	if len(response.Trailer) > 0 {
-		_ = c.write(nil, true) // a response that is not chunked can have no trailer
-		addAll(w.Header(), response.Trailer, http.TrailerPrefix)
+	for !replayed() {
+		if c.copyPiece() {
+			return
+		}
 	}
+	response.Header, response.Request = nil, nil // an open watch would keep them
+	req.Continue(c.copyEvents)
 }
 
 // begin shows a response to the other stages, and passes its headers on.
@@ -59,39 +65,77 @@ func begin(w http.ResponseWriter, req *exchange.Request, response *http.Response
 }
 
 type copier struct {
-	from   io.Reader
-	to     io.Writer
-	client *http.ResponseController
+	from *http.Response
+	// stream is nil unless it is a watch's, and tells when it has more.
+	stream *h2.Body
+	to     http.ResponseWriter
+	client http.ResponseController
 	guard  *stall.Guard
 	// live has each piece sent on at once.
 	live    bool
 	patient bool
 }
 
-func (c *copier) copy() (err error) {
-	if c.live {
-		err = c.write(nil, true)
+// followReplay returns what reports whether the rest may be left to a sequel. A replay may not,
+// since it is seated, and measured by how long its reads take.
+func (c *copier) followReplay(load *exchange.Load) (over func() bool) {
+	if c.stream == nil || load == nil {
+		return c.hasStream
 	}
-	for err == nil {
-		if c.live {
-			// An empty read waits for data, so that an idle watch holds no buffer.
-			if _, err := c.from.Read(nil); err != nil {
-				return err
-			}
-		}
-		err = c.copyPiece()
-	}
-	return err
+	delivered := new(atomic.Bool)
+	load.OnDelivered(func(exchange.Delivery) {
+		delivered.Store(true)
+		c.stream.StopWaiting()
+	})
+	return delivered.Load
 }
 
-func (c *copier) copyPiece() error {
+func (c *copier) hasStream() bool { return c.stream != nil }
+
+func (c *copier) copyEvents(wake func()) (over bool) {
+	for !over && c.stream.Ready(wake) {
+		over = c.copyPiece()
+	}
+	return over
+}
+
+// copyPiece reports whether the response is whole.
+func (c *copier) copyPiece() (over bool) {
+	var err error
+	if c.live {
+		_, err = c.from.Body.Read(nil) // this waits for data, so that no buffer does
+	}
+	if err == nil {
+		err = c.copyBuffer()
+	}
+	switch {
+	case err == nil:
+		return false
+	case err != io.EOF: //nolint:errorlint // readers return it bare
+		c.patient = false
+		panic(http.ErrAbortHandler)
+	case len(c.from.Trailer) > 0:
+		_ = c.write(nil, true) // a response that is not chunked can have no trailer
+		addAll(c.to.Header(), c.from.Trailer, http.TrailerPrefix)
+	}
+	return true
+}
+
+func (c *copier) copyBuffer() error {
 	buffer := buffers.Get()
 	defer buffers.Put(buffer)
-	n, err := c.from.Read(buffer)
+	n, err := c.from.Body.Read(buffer)
 	if n > 0 && c.write(buffer[:n], c.live) != nil {
 		return io.ErrClosedPipe
 	}
 	return err
+}
+
+func (c *copier) close() {
+	if c.guard != nil {
+		c.guard.Finish(c.patient)
+	}
+	c.from.Body.Close()
 }
 
 func (c *copier) write(p []byte, flush bool) error {

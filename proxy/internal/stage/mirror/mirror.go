@@ -148,7 +148,7 @@ func (m *Mirror) passOn(w http.ResponseWriter, req *exchange.Request, q *query, 
 		})
 	}
 	if q.watch && (why == noCopy || why == alone || why == noProof || why == noRevision) {
-		defer m.followForwarded(req, q)()
+		defer req.Finally(m.followForwarded(req, q))
 	}
 	next(w, req)
 }
@@ -237,7 +237,7 @@ func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) 
 	if !prove(req, q, c) {
 		return noProof
 	}
-	r := &reply{Mirror: m, w: w, req: req, query: q, entry: e, copy: c, form: c.Kind.Form(q.metadataOnly)}
+	r := &reply{Mirror: m, w: w, query: q, outlet: outlet{req: req, entry: e, copy: c, form: c.Kind.Form(q.metadataOnly)}}
 	if q.watch {
 		return r.serveWatch()
 	}

@@ -89,7 +89,7 @@ func (d *demand) recallAll() {
 func (m *Mirror) forwardRecallably(w http.ResponseWriter, req *exchange.Request, q *query, next exchange.Handler) (takenBack bool) {
 	original, outcome, placement := req.Request, req.Outcome, req.Placement
 	ctx, cancel := context.WithCancel(req.Context())
-	defer cancel()
+	defer req.Finally(cancel)
 	r := &recallable{ResponseWriter: w, cancel: cancel, staying: func() { m.record(req, noCopy) }}
 	defer m.demands.of(demandKey{copy: q.key}).track(r)()
 	req.Request = original.WithContext(ctx)

@@ -11,6 +11,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/mirror/audit"
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
 	"seawall.dev/seawall/proxy/internal/mirror/follow"
 	"seawall.dev/seawall/proxy/internal/mirror/wire"
@@ -23,38 +24,43 @@ const servedHeader = "Seawall-Mirror"
 type reply struct {
 	*Mirror
 	*query
-	w     http.ResponseWriter
+	w http.ResponseWriter
+	outlet
+}
+
+// An outlet is the part of a reply that an open watch keeps.
+type outlet struct {
 	req   *exchange.Request
 	entry *copies.Entry
 	copy  *follow.Copy
 	form  wire.Form
 
 	// These are set once it has begun.
-	caller  *exchange.Caller
-	auditID string
-	out     *pacedWriter
+	trail *audit.Trail
+	out   *pacedWriter
 }
 
 // begin makes the last checks, since the waits may have outlasted the apiserver's word or
 // met a block. If they pass it sends the headers, and end must follow.
 func (r *reply) begin(header http.Header) exchange.Reason {
 	req := r.req
-	r.caller = r.config.Allowed(req)
+	caller := r.config.Allowed(req)
 	if refusal := r.config.Recheck(req); refusal != nil {
 		return r.refuse(refusal)
 	}
-	r.auditID = cmp.Or(exchange.Clip(req.Header.Get("Audit-Id")), string(uuid.NewUUID()))
 	switch {
-	case r.caller == nil:
+	case caller == nil:
 		return unauthorized
 	case !isFreshEnough(r.copy, req):
 		return noProof
-	case !r.audit(auditv1.StageRequestReceived):
+	}
+	auditID := cmp.Or(exchange.Clip(req.Header.Get("Audit-Id")), string(uuid.NewUUID()))
+	if r.trail = r.config.Audit.Follow(auditID, caller, req); !r.trail.Record(auditv1.StageRequestReceived) {
 		return noAudit
 	}
 	header.Set("Content-Type", r.form.ContentType(r.watch))
 	header.Set("Cache-Control", "no-cache, private")
-	header.Set("Audit-Id", r.auditID)
+	header.Set("Audit-Id", auditID)
 	header.Set(servedHeader, string(exchange.Mirrored))
 	header["Warning"] = slices.Clone(r.copy.Warnings)
 	for name, values := range header {
@@ -81,18 +87,14 @@ func isFreshEnough(c *follow.Copy, req *exchange.Request) bool {
 	return c.Proved().After(req.Arrived.Add(-mostStale))
 }
 
-func (r *reply) audit(stage auditv1.Stage) bool {
-	return r.config.Audit.Record(stage, r.auditID, r.caller, r.req)
-}
-
-func (r *reply) end() {
-	r.out.guard.Finish(r.watch)
-	r.audit(auditv1.StageResponseComplete)
+func (r *outlet) end() {
+	r.out.guard.Finish(r.out.live)
+	r.trail.Record(auditv1.StageResponseComplete)
 }
 
 // send gives write a buffer, and passes all of it on. An answer that breaks off is reset, so
 // that it cannot look whole.
-func (r *reply) send(write func(*bufio.Writer) error) {
+func (r *outlet) send(write func(*bufio.Writer) error) {
 	r.out.awaitTurn() // first, or a crowd that is woken together would hold a buffer each
 	defer r.out.endTurn()
 	buffer := buffers.Get().(*bufio.Writer)

@@ -3,6 +3,7 @@ package mirror
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"net/http"
 	"time"
 
@@ -26,25 +27,46 @@ const (
 	mostStaleWatch = 2 * time.Minute
 )
 
+// An openWatch is one whose replay is over.
+type openWatch struct {
+	outlet
+	bookmarks         bool
+	cursor            *store.Cursor
+	ends, bookmarkDue time.Time
+	leave             func()
+	// These are nil until its sequel is first called.
+	timer  *time.Timer
+	unlink func() bool
+}
+
 func (r *reply) serveWatch() exchange.Reason {
-	length := cmp.Or(r.timeout, wait.Jitter(usualWatch, 1))
-	timeout := time.NewTimer(length)
-	defer timeout.Stop()
-	cursor, why := r.openWatch()
+	ends := time.Now().Add(cmp.Or(r.timeout, wait.Jitter(usualWatch, 1)))
+	cursor, why := r.beginWatch()
 	if why != "" {
 		return why
 	}
-	defer r.end()
-	defer cursor.Close()
-	defer r.entry.Watching(r.resumable())()
-	r.relay(cursor, timeout.C)
-	r.sendBookmark(cursor) // with it, a client whose selector has matched nothing for long can still resume
-	time.Sleep(min(exchange.ShortestWatch, length) - time.Since(r.req.Arrived))
+	w := &openWatch{
+		outlet: r.outlet, bookmarks: r.bookmarks, cursor: cursor, leave: r.entry.Watching(r.resumable()),
+		ends: ends, bookmarkDue: time.Now().Add(bookmarkInterval),
+	}
+	defer r.req.Finally(w.close)
+	r.req.Continue(w.sequel)
+	r.req.ForgetQuestion()
 	return exchange.Mirrored
 }
 
-// openWatch sends the headers and any replay, unless it returns a reason.
-func (r *reply) openWatch() (*store.Cursor, exchange.Reason) {
+func (w *openWatch) close() {
+	if w.timer != nil {
+		w.timer.Stop()
+		w.unlink()
+	}
+	w.leave()
+	w.cursor.Close()
+	w.end()
+}
+
+// beginWatch sends the headers and any replay, unless it returns a reason.
+func (r *reply) beginWatch() (*store.Cursor, exchange.Reason) {
 	replay := selection{revision: r.revision}
 	if r.freshness != resumed {
 		picked, seat, why := r.selectSeated()
@@ -68,7 +90,7 @@ func (r *reply) openWatch() (*store.Cursor, exchange.Reason) {
 			r.end()
 		}
 	}()
-	r.audit(auditv1.StageResponseStarted)
+	r.trail.Record(auditv1.StageResponseStarted)
 	r.sendReplay(replay)
 	sent = true
 	return cursor, ""
@@ -101,61 +123,56 @@ func (r *reply) sendReplay(replay selection) {
 	r.out.flush()
 }
 
-// relay sends events until the watch is to end.
-func (r *reply) relay(cursor *store.Cursor, timeout <-chan time.Time) {
-	bookmarks := time.NewTicker(bookmarkInterval)
-	defer bookmarks.Stop()
-	for {
-		more, err := r.sendEvents(cursor)
-		if err != nil {
-			return
+func (w *openWatch) sequel(wake func()) (over bool) {
+	if w.timer == nil {
+		w.timer, w.unlink = time.AfterFunc(w.untilDue(), wake), context.AfterFunc(w.req.Context(), wake)
+	}
+	for w.goesOn() {
+		events, last, err := w.cursor.Next(wake)
+		if w.sendAll(events...); err != nil {
+			break
 		}
-		select {
-		case <-more:
-		case <-bookmarks.C:
-			if time.Since(r.copy.Proved()) > mostStaleWatch {
-				return
+		if last {
+			if len(events) > 0 {
+				time.Sleep(w.out.egress.gathering(w.cursor.Crowd()))
 			}
-			r.sendBookmark(cursor)
-			r.entry.Used(copies.MemberOf(r.req))
-		case <-timeout:
-			return
-		case <-r.req.Context().Done():
-			return
+			return false
 		}
 	}
+	w.sendBookmark() // with it, a client whose selector has matched nothing for long can still resume
+	time.Sleep(min(exchange.ShortestWatch-time.Since(w.req.Arrived), time.Until(w.ends)))
+	return true
 }
 
-// atOnce is a closed channel.
-var atOnce = func() <-chan struct{} {
-	c := make(chan struct{})
-	close(c)
-	return c
-}()
-
-// sendEvents sends a few, and returns a channel that is closed when there may be more.
-func (r *reply) sendEvents(cursor *store.Cursor) (more <-chan struct{}, err error) {
-	if r.req.Context().Err() != nil {
-		return nil, nil // it may have been blocked
-	}
-	events, more, err := cursor.Next()
-	r.sendAll(events...)
-	if more == nil {
-		return atOnce, err
-	}
-	if len(events) > 0 {
-		time.Sleep(r.egress.gathering(cursor.Crowd()))
-	}
-	return more, nil
+func (w *openWatch) untilDue() time.Duration {
+	return min(time.Until(w.ends), time.Until(w.bookmarkDue))
 }
 
-func (r *reply) sendBookmark(cursor *store.Cursor) {
-	if r.bookmarks {
-		r.sendAll(r.form.Bookmark(cursor.Reached(), false))
+// goesOn sends a bookmark if one is due.
+func (w *openWatch) goesOn() bool {
+	switch now := time.Now(); {
+	case w.req.Context().Err() != nil, !now.Before(w.ends): // it may have been blocked
+		return false
+	case now.Before(w.bookmarkDue):
+		return true
+	case now.Sub(w.copy.Proved()) > mostStaleWatch:
+		return false
+	default:
+		w.bookmarkDue = now.Add(bookmarkInterval)
+		w.timer.Reset(w.untilDue())
+		w.sendBookmark()
+		w.entry.Used(copies.MemberOf(w.req))
+		return true
 	}
 }
 
-func (r *reply) sendAll(events ...wire.Event) {
+func (w *openWatch) sendBookmark() {
+	if w.bookmarks {
+		w.sendAll(w.form.Bookmark(w.cursor.Reached(), false))
+	}
+}
+
+func (r *outlet) sendAll(events ...wire.Event) {
 	if len(events) == 0 {
 		return
 	}

@@ -73,7 +73,7 @@ func New(log *slog.Logger, registry prometheus.Registerer) *Reporter {
 func (r *Reporter) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		r.open[req.Kind].Inc()
-		defer r.finish(req) // an aborted response ends in a panic
+		defer req.Finally(func() { r.finish(req) }) // an aborted response ends in a panic
 		next(w, req)
 		if req.Status == 0 {
 			// Returning would send an empty 200 to a client that is still listening.

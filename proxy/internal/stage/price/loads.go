@@ -49,10 +49,10 @@ func (k loadKey) collection() target {
 func (k loadKey) narrow() bool { return k.shape.Scope >= exchange.NodeScope && !k.pinned }
 
 func (p *Pricer) priceLoad(req *exchange.Request) {
-	load, k := req.Load, loadKeyOf(req)
-	load.Cost = func() time.Duration { return p.loadCost(k) }
-	load.Guess = func() (time.Duration, bool) { return p.guess(k) }
-	load.Grew = func(bytes int64) { p.learnLoad(k, exchange.Delivery{Bytes: bytes}) }
+	load, k := req.Load, new(loadKeyOf(req)) // or each closure would keep a copy
+	load.Cost = func() time.Duration { return p.loadCost(*k) }
+	load.Guess = func() (time.Duration, bool) { return p.guess(*k) }
+	load.Grew = func(bytes int64) { p.learnLoad(*k, exchange.Delivery{Bytes: bytes}) }
 	if k.shape.PageSize > 0 {
 		size := p.size(k.shape.Group, k.shape.Resource)
 		load.Whole = bytesCost(size.Objects * size.ObjectBytes)
@@ -85,7 +85,7 @@ func (p *Pricer) priceLoad(req *exchange.Request) {
 			d.Upstream -= progressWait
 		}
 		d.Upstream = time.Duration(float64(d.Upstream) / max(float64(leave())/float64(max(p.config.Abreast, 1)), 1))
-		p.learnLoad(k, d)
+		p.learnLoad(*k, d)
 	})
 }
 

@@ -69,6 +69,7 @@ type passKey struct {
 type memory struct {
 	lifetimes atomic.Pointer[Lifetimes]
 	answers   *cache.Cache[credential.Digest, *answer]
+	repeats   *cache.Cache[credential.Digest, *repeat]
 	passes    *cache.Cache[passKey, stamp]
 	subjects  *cache.Cache[credential.Digest, *exchange.Caller]
 	deletions *cache.Cache[string, struct{}]
@@ -80,6 +81,7 @@ type memory struct {
 func newMemory(entries int, registry prometheus.Registerer) *memory {
 	return &memory{
 		answers:   cache.New[credential.Digest, *answer](entries),
+		repeats:   cache.New[credential.Digest, *repeat](entries / 4),
 		passes:    cache.New[passKey, stamp](entries),
 		subjects:  cache.New[credential.Digest, *exchange.Caller](entries),
 		deletions: cache.New[string, struct{}](maxDeletions),

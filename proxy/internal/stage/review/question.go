@@ -46,28 +46,40 @@ func (k kind) path() string { return "/apis/" + k.group() + "/v1/" + k.resource(
 // A question is a review that seawall understands in full. It lives only as
 // long as its request.
 type question struct {
-	kind   kind
-	key    credential.Digest
-	token  *authenticationv1.TokenReview
-	access *authorizationv1.SubjectAccessReview
-	output runtime.SerializerInfo
+	kind kind
+	// key stands for the spec, and request for the bytes that asked it.
+	key, request credential.Digest
+	token        *authenticationv1.TokenReview
+	access       *authorizationv1.SubjectAccessReview
+	output       runtime.SerializerInfo
+}
+
+// screen returns a reason for a request whose answer might depend on more than its body.
+func screen(req *exchange.Request) bypassReason {
+	switch {
+	case req.Caller.By == exchange.Anonymous:
+		return anonymous
+	case req.Impersonates():
+		return impersonated
+	case req.Upgrades() || req.URL.Path != kindOf(req).path():
+		return otherOptions
+	case len(req.Payload) > maxQuestionSize:
+		return oversized
+	case req.Header.Get("Content-Encoding") != "" || strings.Contains(req.Header.Get("Accept"), ";"):
+		return otherEncoding
+	}
+	return understood
 }
 
 // decodeQuestion returns a reason instead for anything whose answer might depend on
 // more than the spec.
 func decodeQuestion(req *exchange.Request) (*question, bypassReason) {
 	q := &question{kind: kindOf(req)}
-	switch {
-	case req.Caller.By == exchange.Anonymous:
-		return nil, anonymous
-	case req.Impersonates():
-		return nil, impersonated
-	case req.Upgrades() || req.URL.Path != q.kind.path() || !familiarQuery(req.URL.RawQuery):
+	if why := screen(req); why != understood {
+		return nil, why
+	}
+	if !familiarQuery(req.URL.RawQuery) {
 		return nil, otherOptions
-	case len(req.Payload) > maxQuestionSize:
-		return nil, oversized
-	case req.Header.Get("Content-Encoding") != "" || strings.Contains(req.Header.Get("Accept"), ";"):
-		return nil, otherEncoding
 	}
 	var err error
 	if _, q.output, err = negotiation.NegotiateOutputMediaType(req.Request, codecs, negotiation.DefaultEndpointRestrictions); err != nil ||

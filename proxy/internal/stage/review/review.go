@@ -56,7 +56,8 @@ type Blocks interface {
 type Config struct {
 	Lifetimes
 	Blocks Blocks
-	// Entries bounds each of the answers, the passes and the tokens' subjects.
+	// Entries bounds each of the answers, the passes and the tokens' subjects. A quarter as many
+	// replies are kept for repeats.
 	Entries int
 	// Down reports whether seawall's own probes find no upstream ready. A
 	// failed review is no evidence, since a caller can make its own fail.
@@ -124,11 +125,18 @@ func (c *Cache) Wrap(next exchange.Handler) exchange.Handler {
 			next(w, req)
 			return
 		}
+		var request credential.Digest
+		if screen(req) == understood && !req.Observed() {
+			if request = repeatKey(req); c.repeat(w, req, request) {
+				return
+			}
+		}
 		q, why := decodeQuestion(req)
 		switch refusal := c.blocked(q); {
 		case refusal != nil && req.Enforce(refusal.Reason):
 			refusal.Write(w, req)
 		case q != nil && c.memory.ttl() > 0:
+			q.request = request
 			c.serve(w, req, q, next)
 		default:
 			c.countBypass(kindOf(req), cmp.Or(why, cacheOff))
@@ -168,7 +176,12 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 	reply := func(a *answer, how result) {
 		c.results[q.kind][how].Inc()
 		req.Cached = true
-		q.reply(w, req, a)
+		body := q.encodeReply(a)
+		defer body.free()
+		if how == hit {
+			c.memory.keepRepeat(q, a, req.Payload, body.Bytes())
+		}
+		writeReply(w, req, q.output.MediaType, body.Bytes())
 	}
 	if req.Observed() {
 		c.observe(w, req, q, next)

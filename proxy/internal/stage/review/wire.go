@@ -97,8 +97,8 @@ func decodeAnswer(k kind, response *recording) *answer {
 	return &answer{access: review.Status.DeepCopy()}
 }
 
-// reply answers q as the apiserver would: its own spec, with a's status.
-func (q *question) reply(w http.ResponseWriter, req *exchange.Request, a *answer) {
+// encodeReply answers q as the apiserver would: its own spec, with a's status.
+func (q *question) encodeReply(a *answer) *encoding {
 	var review runtime.Object
 	if q.kind == tokenReview {
 		q.token.Status, review = *a.token, q.token
@@ -106,18 +106,27 @@ func (q *question) reply(w http.ResponseWriter, req *exchange.Request, a *answer
 		q.access.Status, review = *a.access, q.access
 	}
 	body := encodings.Get().(*encoding)
-	defer body.free()
 	if err := body.encode(q.output.Serializer, review); err != nil {
 		panic(err) // it was decoded a moment ago
 	}
+	return body
+}
+
+func writeReply(w http.ResponseWriter, req *exchange.Request, mediaType string, parts ...[]byte) {
+	length := 0
+	for _, part := range parts {
+		length += len(part)
+	}
 	header := w.Header()
-	values := []string{q.output.MediaType, strconv.Itoa(body.Len()), "no-cache, private", "seawall; hit"}
+	values := []string{mediaType, strconv.Itoa(length), "no-cache, private", "seawall; hit"}
 	for i, name := range [...]string{"Content-Type", "Content-Length", "Cache-Control", "Cache-Status"} {
 		header[name] = values[i : i+1 : i+1]
 	}
 	req.Status = http.StatusCreated
 	w.WriteHeader(http.StatusCreated)
-	_, _ = w.Write(body.Bytes()) // fails only if the client has gone
+	for _, part := range parts {
+		_, _ = w.Write(part) // fails only if the client has gone
+	}
 }
 
 // A recording holds a response back, so that its caller's pace delays nobody

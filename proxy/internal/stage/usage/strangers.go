@@ -43,9 +43,9 @@ func (t *Table) serveUnnamed(w http.ResponseWriter, req *exchange.Request, next 
 		call.settle(req.Status != 0)
 	}
 	req.OnResponse(func(*http.Response) { begin() })
-	defer func() {
+	defer req.Finally(func() {
 		begin()
 		call.End(true)
-	}()
+	})
 	next(w, req)
 }

@@ -75,11 +75,17 @@ func (t *Table) Wrap(next exchange.Handler) exchange.Handler {
 			return
 		}
 		call, whole := t.Begin(req), false
-		defer func() { call.End(whole) }() // an answer that breaks off ends in a panic
 		if r := call.row; req.Kind == exchange.Watch {
-			defer r.followMirror(req)()
+			leaveMirror := r.followMirror(req)
+			defer req.Finally(func() {
+				leaveMirror()
+				call.End(true) // it settled when it was answered, if it was
+			})
 		} else {
-			defer func() { r.countMirror(req.Mirror, 1, 0) }()
+			defer func() { // an answer that breaks off ends in a panic
+				r.countMirror(req.Mirror, 1, 0)
+				call.End(whole)
+			}()
 		}
 		next(w, req)
 		whole = true

@@ -95,7 +95,7 @@ func (r *Registry) Wrap(next exchange.Handler) exchange.Handler {
 			Sender: req.Sender(), Connection: req.Connection, client: req.Client, end: cancel,
 			Resumable: !req.Upgrades() && req.URL.Query().Has("timeoutSeconds"),
 		}
-		defer r.remove(watch)
+		defer req.Finally(func() { r.remove(watch) })
 		if refusal := r.add(watch, req); refusal != nil {
 			refusal.Write(w, req)
 			return

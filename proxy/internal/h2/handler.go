@@ -1,0 +1,65 @@
+package h2
+
+import (
+	"net/http"
+	"runtime/debug"
+
+	"golang.org/x/net/http2"
+)
+
+// Suspend keeps the response open once the handler has returned. The sequel is then called, and
+// again after each wake, until it says that it is over. It may write, wait and panic as a handler
+// may, and never runs twice at once. wake never waits, and may be called from anywhere.
+func (r *response) Suspend(sequel func(wake func()) (over bool)) { r.sequel = sequel }
+
+// resume has the handler or its sequel called.
+func (r *response) resume() {
+	if r.wakes.Add(1) == 1 {
+		r.serverConn.server.workers.start(r)
+	}
+}
+
+// run leaves wakes above zero when the response is over, so that nothing resumes it.
+func (r *response) run() {
+	over := true
+	defer func() {
+		if cause := recover(); cause != nil && cause != http.ErrAbortHandler { //nolint:errorlint // it is panicked bare
+			r.serverConn.server.log.Printf("http2: panic serving %s: %v\n%s", r.serverConn.remote, cause, debug.Stack())
+		}
+		if over {
+			r.end()
+		}
+	}()
+	if handler, request := r.handler, r.request; handler != nil {
+		r.handler, r.request = nil, nil
+		if handler.ServeHTTP(r, request); r.sequel != nil && r.status != 0 && r.announced == nil {
+			r.header = nil
+		}
+	}
+	for r.sequel != nil {
+		acted := r.wakes.Load()
+		if r.sequel(r.resume) {
+			break
+		}
+		if r.wakes.Add(-acted) == 0 {
+			over = false
+			return
+		}
+	}
+	r.finish()
+}
+
+// end resets a response that is not whole, and otherwise stops what remains of the request.
+func (r *response) end() {
+	c := r.serverConn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r.sentEnd {
+		r.reset(http2.ErrCodeNo, errClosed)
+	} else {
+		r.reset(http2.ErrCodeInternal, errClosed)
+	}
+	r.failure, r.sequel = errClosed, nil
+	c.running--
+	c.startWaiting()
+}
