@@ -321,7 +321,7 @@ func TestANamespacesRBACEvictsOnlyNamespacedAnswers(t *testing.T) {
 }
 
 func TestAHitKeepsToItsAllocations(t *testing.T) {
-	const most = 40
+	const most = 10
 	synctest.Test(t, func(t *testing.T) {
 		r, req := newRig(t, Config{}, false), request(relay, aboutToken(expiringIn(time.Hour)))
 		handler, client := r.Wrap(r.apiserver), httptest.NewRecorder()

@@ -1,0 +1,75 @@
+package e2e
+
+import (
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/summerwind/h2spec"
+	h2config "github.com/summerwind/h2spec/config"
+	authorizationv1 "k8s.io/api/authorization/v1"
+
+	"seawall.dev/seawall/test/controlplane"
+)
+
+// signedIn returns a port on which HTTP/2 without TLS reaches seawall as a user, since a stranger's
+// connection is sent away at its first request.
+func signedIn(t *testing.T, to controlplane.Endpoint, id controlplane.Identity) int {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	check(t, err)
+	t.Cleanup(func() { listener.Close() })
+	config := tlsConfig(to, id)
+	config.NextProtos = []string{"h2"}
+	go func() {
+		for plain, err := listener.Accept(); err == nil; plain, err = listener.Accept() {
+			go func() {
+				defer plain.Close()
+				if secure, err := tls.Dial("tcp", to.Address(), config); err == nil {
+					go func() { _, _ = io.Copy(secure, plain); secure.Close() }()
+					_, _ = io.Copy(plain, secure)
+				}
+			}()
+		}
+	}()
+	return listener.Addr().(*net.TCPAddr).Port
+}
+
+func TestHTTP2ConformsToH2spec(t *testing.T) {
+	s := startSeawall(t, shared, "--client-qps=0")
+	passed, err := h2spec.Run(&h2config.Config{
+		Host: "127.0.0.1", Port: signedIn(t, s.Endpoint, shared.Admin), Path: "/version", Strict: true, Timeout: 20 * time.Second, MaxHeaderLen: 4000,
+	})
+	if check(t, err); !passed {
+		t.Error("h2spec has printed what failed")
+	}
+}
+
+func TestIdleWatchesKeepNoGoroutines(t *testing.T) {
+	const watchesOfEach = 40
+	s := startMirror(t, shared, controlplane.SeawallOptions{Flags: []string{"--mirror=configmaps"}}, 2)
+	owner, id := newReader(t, shared, authorizationv1.ResourceAttributes{Resource: "configmaps"})
+	c := connect(t, s.Endpoint, id)
+	check(t, c.do(t, get(configMapsPath(owner.namespace))).is(http.StatusOK))
+	before := metric(t, s, "go_goroutines", nil)
+	var open []openWatch
+	for range watchesOfEach {
+		open = append(open, c.watch(t, configMapsPath(owner.namespace)+"?watch=1&resourceVersion=0"))
+		// The mirror leaves a parameter that it does not know to the apiserver.
+		open = append(open, c.watch(t, configMapsPath(owner.namespace)+"?watch=1&resourceVersion=0&unknown"))
+	}
+	waitForMetric(t, s, "seawall_mirror_copy_watches", nil, watchesOfEach)
+	eventually(t, func() error {
+		if more := metric(t, s, "go_goroutines", nil) - before; more > watchesOfEach/2 {
+			return fmt.Errorf("%d watches have %d goroutines", len(open), more)
+		}
+		return nil
+	})
+	createConfigMap(t, shared, owner.namespace, "late", "")
+	for _, w := range open {
+		w.expectAdded(t, "late")
+	}
+}
