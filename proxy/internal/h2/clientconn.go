@@ -70,11 +70,16 @@ func NewClientConn(ctx context.Context, socket net.Conn) (*ClientConn, error) {
 	}
 }
 
-// reserve takes the mutex itself.
+// reserve takes the mutex itself. It leaves one stream spare, because Go's server counts a stream
+// as open for a moment after it has written its end, and fails a request that is one too many.
 func (c *ClientConn) reserve() (reserved, usable bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if reserved = !c.leaving && uint32(c.reserved) < c.peer.streams; reserved {
+	limit := c.peer.streams
+	if limit > 1 {
+		limit--
+	}
+	if reserved = !c.leaving && uint32(c.reserved) < limit; reserved {
 		c.reserved++
 	}
 	return reserved, !c.leaving

@@ -109,31 +109,40 @@ func (c *conn) init(socket net.Conn, side side, limits limits, more ...http2.Set
 func (c *conn) run(readPreface func() error) error {
 	defer c.socket.Close()
 	err := readPreface()
+	if err != nil {
+		err = c.dispatch(nil, err)
+	}
 	for err == nil {
 		err = c.dispatch(c.reader.ReadFrame())
 	}
-	if errors.Is(err, http2.ErrFrameTooLarge) {
-		err = http2.ConnectionError(http2.ErrCodeFrameSize)
-	}
-	code, violation := errors.AsType[http2.ConnectionError](err)
-	c.mu.Lock()
-	if violation {
-		c.control(func(f *http2.Framer) error { return f.WriteGoAway(c.processed, http2.ErrCode(code), nil) })
-	}
-	c.fail(err)
-	c.mu.Unlock()
+	_, violation := errors.AsType[http2.ConnectionError](err)
 	if violation && c.socket.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
 		_, _ = io.CopyN(io.Discard, c.socket, lingerBytes) // it is closed either way
 	}
 	return err
 }
 
-// dispatch takes the mutex itself.
+// dispatch takes the mutex itself. An error ends the connection before any stream can see what a
+// faulty frame has left behind.
 func (c *conn) dispatch(frame http2.Frame, err error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err != nil {
 		return c.err
+	}
+	if err = c.take(frame, err); err == nil {
+		return nil
+	}
+	if code, violation := errors.AsType[http2.ConnectionError](err); violation {
+		c.control(func(f *http2.Framer) error { return f.WriteGoAway(c.processed, http2.ErrCode(code), nil) })
+	}
+	c.fail(err)
+	return err
+}
+
+func (c *conn) take(frame http2.Frame, err error) error {
+	if errors.Is(err, http2.ErrFrameTooLarge) {
+		return http2.ConnectionError(http2.ErrCodeFrameSize)
 	}
 	if _, isSettings := frame.(*http2.SettingsFrame); err == nil && !isSettings && !c.peer.known {
 		return errProtocol
@@ -193,9 +202,12 @@ func (c *conn) handleSettings(f *http2.SettingsFrame) error {
 	if f.NumSettings() > maxSettings {
 		return errProtocol
 	}
+	if err := f.ForeachSetting(http2.Setting.Valid); err != nil {
+		return err
+	}
 	window := c.peer.window
-	err := f.ForeachSetting(func(s http2.Setting) error {
-		switch s.ID {
+	for i := range f.NumSettings() {
+		switch s := f.Setting(i); s.ID {
 		case http2.SettingInitialWindowSize:
 			window = int(s.Val)
 		case http2.SettingMaxFrameSize:
@@ -205,10 +217,6 @@ func (c *conn) handleSettings(f *http2.SettingsFrame) error {
 		case http2.SettingMaxHeaderListSize:
 			c.peer.headerBytes = s.Val
 		}
-		return s.Valid()
-	})
-	if err != nil {
-		return err
 	}
 	if growth := window - c.peer.window; growth != 0 {
 		for _, s := range c.streams {
@@ -284,7 +292,7 @@ func (c *conn) sever(cause error) {
 
 // endIfDone stops the reader once a connection that is leaving has nothing left to do.
 func (c *conn) endIfDone() {
-	if c.leaving && !c.lingering && c.err == nil && len(c.streams) == 0 && !c.flushing {
+	if c.leaving && !c.lingering && c.err == nil && len(c.streams) == 0 && !c.flushing && c.pending == nil {
 		c.lingering = true
 		_ = c.socket.SetReadDeadline(time.Now().Add(c.linger)) // fails only if it is closed
 	}

@@ -41,7 +41,9 @@ func play(p *peer, script []byte, opening func(choice byte) []string) {
 			err = p.WriteRSTStream(id, http2.ErrCode(choice%14))
 		case 22:
 			err = p.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: amount})
-		case 23, 24, 25, 26:
+		case 23:
+			err = p.WriteSettings(http2.Setting{ID: http2.SettingID(choice % 8), Val: amount &^ 7})
+		case 24, 25, 26:
 			time.Sleep(time.Duration(amount%5000) * time.Millisecond)
 		case 27, 28:
 			synctest.Wait()

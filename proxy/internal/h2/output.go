@@ -87,7 +87,8 @@ func (c *conn) room() int {
 	return batchBytes - frameHeaderBytes - c.pending.Len()
 }
 
-// flush writes what is pending, without the mutex, unless another goroutine is at it.
+// flush writes what is pending, without the mutex, unless another goroutine is at it. So a peer
+// whose socket is full can hold up one caller, past its context and deadline, until the connection ends.
 func (c *conn) flush() {
 	if c.flushing || c.pending == nil {
 		return

@@ -280,6 +280,36 @@ func TestGoAwayLetsOpenStreamsFinishAndTakesNoMore(t *testing.T) {
 	})
 }
 
+func TestTheLastAnswerWaitsForAClientThatPauses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, s := clientOf(t, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second) })
+		check(t, client.get(1, "/"))
+		synctest.Wait()
+		client.deaf.Store(true)
+		s.shutdown()
+		time.Sleep(writeTimeout / 2)
+		if frame, err := http2.NewFramer(nil, client.socket).ReadFrame(); err != nil || frame.Header().Type != http2.FrameHeaders {
+			t.Errorf("got %v and %v", frame, err)
+		}
+	})
+}
+
+func TestInvalidSettingsNeverApply(t *testing.T) {
+	for _, setting := range []http2.Setting{
+		{ID: http2.SettingMaxFrameSize}, {ID: http2.SettingMaxFrameSize, Val: 1 << 24}, {ID: http2.SettingEnablePush, Val: 2},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client, s := clientOf(t, nil)
+			c := s.onlyConn()
+			before := c.peer
+			check(t, client.WriteSettings(http2.Setting{ID: http2.SettingMaxConcurrentStreams}, setting))
+			if client.expect("goaway 0 PROTOCOL_ERROR"); c.peer != before {
+				t.Errorf("after %v, it has %+v", setting, c.peer)
+			}
+		})
+	}
+}
+
 func TestAnAnswerThatIsNotWholeIsReset(t *testing.T) {
 	for name, spoil := range map[string]func(http.ResponseWriter){
 		"aborted":  func(http.ResponseWriter) { panic(http.ErrAbortHandler) },

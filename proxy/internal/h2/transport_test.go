@@ -113,7 +113,7 @@ func TestAServerThatTurnsAllAwayIsNotAskedForEver(t *testing.T) {
 
 func TestConnectionsAreAsFewAsHoldTheStreams(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRemote(t, http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: 2})
+		r := newRemote(t, http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: 3}) // of which one stays spare
 		r.start("GET", 0, nil).cancel()
 		first := <-r.servers
 		first.expect("1 GET end", "1 CANCEL")

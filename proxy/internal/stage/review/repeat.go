@@ -3,6 +3,7 @@ package review
 import (
 	"bytes"
 	"net/http"
+	"strconv"
 	"unsafe"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
@@ -26,7 +27,8 @@ type repeat struct {
 // repeatKey digests all that decodeQuestion reads.
 func repeatKey(req *exchange.Request) credential.Digest {
 	payload := unsafe.String(unsafe.SliceData(req.Payload), len(req.Payload)) // only read, so a token is never copied
-	return credential.Sum("review request", req.URL.Path, req.URL.RawQuery, req.Header.Get("Content-Type"), req.Header.Get("Accept"), payload)
+	return credential.Sum("review request", req.URL.Path, req.URL.RawQuery, req.Header.Get("Content-Type"), req.Header.Get("Accept"),
+		strconv.FormatBool(req.WantsIndentation()), payload)
 }
 
 // repeat reports whether it has answered a request that passed screen.

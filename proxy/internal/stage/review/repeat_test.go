@@ -45,6 +45,19 @@ func TestARepeatGetsTheSameBytesAndKeepsNoToken(t *testing.T) {
 	}
 }
 
+func TestARepeatIsIndentedOnlyForAPerson(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Config{}, false)
+		for i, agent := range []string{"kubelet", "kubelet", "curl/8", "curl/8", "kubelet"} {
+			req := request(relay, aboutNode("s", "n"))
+			req.Header.Set("User-Agent", agent)
+			if got := r.send(req).Body.String(); strings.Contains(got, "\n  ") != (agent == "curl/8") {
+				t.Errorf("request %d, of %s, got %s", i, agent, got)
+			}
+		}
+	})
+}
+
 func TestARepeatNeedsAllThatAHitDoes(t *testing.T) {
 	for name, change := range map[string]func(*rig, *exchange.Request){
 		"the TTL passes":         func(*rig, *exchange.Request) { time.Sleep(ttl - latency) },
