@@ -12,6 +12,8 @@ import (
 	"github.com/summerwind/h2spec"
 	h2config "github.com/summerwind/h2spec/config"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"seawall.dev/seawall/test/controlplane"
 )
@@ -41,7 +43,7 @@ func signedIn(t *testing.T, to controlplane.Endpoint, id controlplane.Identity) 
 func TestHTTP2ConformsToH2spec(t *testing.T) {
 	s := startSeawall(t, shared, "--client-qps=0")
 	passed, err := h2spec.Run(&h2config.Config{
-		Host: "127.0.0.1", Port: signedIn(t, s.Endpoint, shared.Admin), Path: "/version", Strict: true, Timeout: 20 * time.Second, MaxHeaderLen: 4000,
+		Host: "127.0.0.1", Port: signedIn(t, s.Endpoint, shared.Admin), Path: "/version", Strict: true, Timeout: 10 * time.Second, MaxHeaderLen: 4000,
 	})
 	if check(t, err); !passed {
 		t.Error("h2spec has printed what failed")
@@ -50,16 +52,16 @@ func TestHTTP2ConformsToH2spec(t *testing.T) {
 
 func TestIdleWatchesKeepNoGoroutines(t *testing.T) {
 	const watchesOfEach = 40
-	s := startMirror(t, shared, controlplane.SeawallOptions{Flags: []string{"--mirror=configmaps"}}, 2)
-	owner, id := newReader(t, shared, authorizationv1.ResourceAttributes{Resource: "configmaps"})
-	c := connect(t, s.Endpoint, id)
-	check(t, c.do(t, get(configMapsPath(owner.namespace))).is(http.StatusOK))
+	s := startMirror(t, shared, controlplane.SeawallOptions{Flags: []string{"--mirror=services"}}, 2)
+	owner, id := newReader(t, shared, authorizationv1.ResourceAttributes{Resource: "services"})
+	c, services := connect(t, s.Endpoint, id), "/api/v1/namespaces/"+owner.namespace+"/services"
+	check(t, c.do(t, get(services)).is(http.StatusOK))
 	before := metric(t, s, "go_goroutines", nil)
 	var open []openWatch
 	for range watchesOfEach {
-		open = append(open, c.watch(t, configMapsPath(owner.namespace)+"?watch=1&resourceVersion=0"))
+		open = append(open, c.watch(t, services+"?watch=1&resourceVersion=0"))
 		// The mirror leaves a parameter that it does not know to the apiserver.
-		open = append(open, c.watch(t, configMapsPath(owner.namespace)+"?watch=1&resourceVersion=0&unknown"))
+		open = append(open, c.watch(t, services+"?watch=1&resourceVersion=0&unknown"))
 	}
 	waitForMetric(t, s, "seawall_mirror_copy_watches", nil, watchesOfEach)
 	eventually(t, func() error {
@@ -68,7 +70,9 @@ func TestIdleWatchesKeepNoGoroutines(t *testing.T) {
 		}
 		return nil
 	})
-	createConfigMap(t, shared, owner.namespace, "late", "")
+	late := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "late"}, Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}
+	_, err := shared.Client.CoreV1().Services(owner.namespace).Create(t.Context(), late, metav1.CreateOptions{})
+	check(t, err)
 	for _, w := range open {
 		w.expectAdded(t, "late")
 	}

@@ -19,12 +19,9 @@ func (c *serverConn) newResponse(f *http2.MetaHeadersFrame) (*response, error) {
 	length, oneLength := lengthOf(req.Header)
 	switch {
 	case f.Truncated:
-		r.handler = refusal(http.StatusRequestHeaderFieldsTooLarge, "the request's headers are too large")
-		req.URL = new(url.URL)
-	case !setTarget(&req, f), !oneLength, f.StreamEnded() && length > 0:
+		r.handler, req.URL = http.HandlerFunc(refuseLongHeader), new(url.URL)
+	case !setTarget(&req, f), hasForbiddenField(req.Header), !oneLength, f.StreamEnded() && length > 0:
 		return nil, streamError(f.StreamID, http2.ErrCodeProtocol)
-	case hasForbiddenField(req.Header):
-		r.handler = refusal(http.StatusBadRequest, "the request has a header that HTTP/2 forbids, such as Connection")
 	}
 	if r.receivedEnd = f.StreamEnded(); !r.receivedEnd {
 		req.Body, req.ContentLength, r.expected = requestBody{r}, length, length
@@ -71,8 +68,8 @@ func hasForbiddenField(header http.Header) bool {
 	return false
 }
 
-func refusal(code int, message string) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, message, code) })
+func refuseLongHeader(w http.ResponseWriter, _ *http.Request) {
+	http.Error(w, "the request's headers are too large", http.StatusRequestHeaderFieldsTooLarge)
 }
 
 type requestBody struct{ r *response }

@@ -39,8 +39,8 @@ func TestMalformedRequestsReachNoHandler(t *testing.T) {
 		"a signed length":       {target("GET", "/", "content-length", "+0"), reset},
 		"a length and no body":  {target("POST", "/", "content-length", "5"), reset},
 		"an extended CONNECT":   {target("CONNECT", "/", ":protocol", "websocket"), reset},
-		"chunks":                {target("POST", "/", "transfer-encoding", "chunked"), "1 400"},
-		"an upgrade":            {target("GET", "/", "upgrade", "SPDY/3.1"), "1 400"},
+		"chunks":                {target("POST", "/", "transfer-encoding", "chunked"), reset},
+		"an upgrade":            {target("GET", "/", "upgrade", "SPDY/3.1"), reset},
 		"too many fields":       {target("GET", "/", slices.Repeat([]string{"a", "b"}, testHeader/fieldOverhead+10)...), "1 431"},
 	} {
 		inBubble(t, name, func(t *testing.T) {
