@@ -23,13 +23,10 @@ const (
 	peerHistoryWait = 45 * time.Second
 )
 
-func (s *Server) historySources(p *parts) history.Sources {
-	return history.Sources{Usage: p.usage, Storms: p.storms.Storms, Observing: s.gate.Observing}
-}
-
 func (s *Server) addHistory(p *parts) {
 	p.history = history.New(history.Config{
-		Sources: s.historySources(p), Dir: filepath.Join(s.config.DataDir, historyDir), MaxSize: s.config.HistoryMaxSize, Log: s.log,
+		Sources: history.Sources{Usage: p.usage, Storms: p.storms.Storms, Observing: s.gate.Observing},
+		Dir:     filepath.Join(s.config.DataDir, historyDir), MaxSize: s.config.HistoryMaxSize, Log: s.log,
 	}, s.registry)
 	p.inspector.Events.OnPublish = p.history.Note
 	s.background = append(s.background, p.history.Run)

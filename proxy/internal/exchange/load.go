@@ -32,7 +32,7 @@ func (s Shape) String() string {
 	if s.PageSize > 0 {
 		text += ", paged"
 	}
-	return strings.ToValidUTF8(text, "?")
+	return Text(text)
 }
 
 // Clone returns a copy that shares no memory with a request.

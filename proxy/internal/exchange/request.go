@@ -223,6 +223,9 @@ func (r *Request) Repeatable() bool {
 // request line is not kept.
 func Clip(text string) string { return strings.Clone(bound(text)) }
 
+// Text makes a caller's bytes fit for a protobuf string.
+func Text(raw string) string { return strings.ToValidUTF8(raw, "?") }
+
 func bound(text string) string {
 	const most = 256
 	return text[:min(len(text), most)]

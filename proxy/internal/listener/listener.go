@@ -30,7 +30,7 @@ type Config struct {
 	// AwaitTurn returns once an address may have a handshake computed.
 	AwaitTurn func(ctx context.Context, address string) (end func(), _ error)
 	// MaxUnknownBytes bounds what all unknown connections have sent beyond a usual
-	// request, since net/http holds unfinished headers in memory.
+	// request, since the server holds unfinished headers in memory.
 	MaxUnknownBytes int64
 	// Balancers must begin each connection with a PROXY header. Nobody else may.
 	Balancers []netip.Prefix
@@ -125,7 +125,7 @@ func ConnContext(ctx context.Context, secured net.Conn) context.Context {
 	return exchange.WithConnection(ctx, &secured.(*tls.Conn).NetConn().(*conn).Connection)
 }
 
-// Dismiss has net/http send GOAWAY with this response. Open streams finish.
+// Dismiss has the server send GOAWAY with this response. Open streams finish.
 func Dismiss(w http.ResponseWriter) { w.Header().Set("Connection", "close") }
 
 // Admit reports whether there is a place for the connection of an identified request.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
 const (
@@ -180,7 +181,7 @@ func (a *Archive) inMemory(summary *Summary, since time.Time) (records []*policy
 		summary.Miss(fmt.Sprintf("Some minutes before %s could not be written.", a.lastLost.Format(time.RFC3339)))
 	}
 	if a.failure != nil {
-		summary.Miss("History is not being written: " + text(a.failure.Error()))
+		summary.Miss("History is not being written: " + exchange.Text(a.failure.Error()))
 	}
 	records, boundary = slices.Clone(a.unwritten), a.recorder.ticked.AsTime()
 	if present := a.recorder.soFar(); present != nil {

@@ -52,7 +52,7 @@ func (r *Recorder) followStorms(storms []storm.Storm, latest second) {
 		f := ended[key]
 		if delete(ended, key); f == nil {
 			f, fresh = &followed{lull: new(policyv1.LightRequests), PastStorm: &policyv1.PastStorm{
-				Workload: text(s.Workload), Shape: s.Shape.String(), Named: latest.until, Ongoing: true, Tally: new(policyv1.Tally), Light: new(policyv1.LightRequests),
+				Workload: exchange.Text(s.Workload), Shape: s.Shape.String(), Named: latest.until, Ongoing: true, Tally: new(policyv1.Tally), Light: new(policyv1.LightRequests),
 			}}, true
 		}
 		f.PeakCost, f.Clients = max(f.PeakCost, s.Cost), max(f.Clients, uint32(s.Clients))
@@ -119,7 +119,7 @@ func withSamples(samples []string, more ...string) []string {
 		if len(samples) == maxSamples {
 			break
 		}
-		if name = text(exchange.Clip(name)); name != "" && !slices.Contains(samples, name) {
+		if name = exchange.Text(exchange.Clip(name)); name != "" && !slices.Contains(samples, name) {
 			samples = append(samples, name)
 		}
 	}

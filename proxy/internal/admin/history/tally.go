@@ -2,20 +2,17 @@ package history
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stage/usage"
 )
 
 // maxOutcomes bounds those of one tally that name a rule.
 const maxOutcomes = 64
-
-// text makes a caller's bytes fit for a protobuf string.
-func text(raw string) string { return strings.ToValidUTF8(raw, "?") }
 
 func totalsMessage(t usage.Totals, now *timestamppb.Timestamp) *policyv1.Totals {
 	tally := &policyv1.Tally{Bytes: uint64(t.Bytes), Cost: t.Cost.Seconds(), Queued: t.Queued.Seconds()}
@@ -27,14 +24,14 @@ func totalsMessage(t usage.Totals, now *timestamppb.Timestamp) *policyv1.Totals 
 		tally.Requests, tally.Outcomes = tally.Requests+count.Requests, append(tally.Outcomes, count)
 	}
 	shape := t.Shape
-	parts := &policyv1.ShapeParts{Verb: text(shape.Verb), ApiGroup: text(shape.Group), Resource: text(shape.Resource), HasSelector: shape.Selectors != ""}
+	parts := &policyv1.ShapeParts{Verb: exchange.Text(shape.Verb), ApiGroup: exchange.Text(shape.Group), Resource: exchange.Text(shape.Resource), HasSelector: shape.Selectors != ""}
 	if shape.Subresource != "" {
-		parts.Resource += "/" + text(shape.Subresource)
+		parts.Resource += "/" + exchange.Text(shape.Subresource)
 	}
 	if shape.Verb == "list" || shape.Verb == "watch" {
 		parts.Scope = shape.Scope.String()
 	}
-	return &policyv1.Totals{Workload: text(t.Workload), Level: t.Level.String(), Shape: shape.String(), Parts: parts, Tally: tally, Clients: uint32(t.Clients)}
+	return &policyv1.Totals{Workload: exchange.Text(t.Workload), Level: t.Level.String(), Shape: shape.String(), Parts: parts, Tally: tally, Clients: uint32(t.Clients)}
 }
 
 func lightMessage(light usage.Light) *policyv1.LightRequests {

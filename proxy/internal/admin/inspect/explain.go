@@ -68,7 +68,7 @@ func (i *Inspector) authorizes(req *exchange.Request) bool {
 func (i *Inspector) explanationOf(req *exchange.Request, refusal *status.Refusal) *policyv1.ExplainResponse {
 	reasons := req.Rehearsal
 	x := &policyv1.ExplainResponse{
-		User: text(req.Caller.User.Name), Shape: req.Shape().String(), Storm: req.Storming, Observing: i.Gate.Observing,
+		User: exchange.Text(req.Caller.User.Name), Shape: req.Shape().String(), Storm: req.Storming, Observing: i.Gate.Observing,
 		Level: req.Level.String(), LevelReason: reasons.LevelReason, CostReason: reasons.CostReason,
 		UpstreamGroup: req.Group, Revision: reasons.Revision, Candidate: reasons.Candidate != nil,
 	}

@@ -82,7 +82,7 @@ func (t *tally) add(seen usage.Sighting, levels *identity.Levels) {
 	hit := t.workloads[seen.Client.Workload]
 	if hit == nil {
 		level, _ := levels.OfCaller(seen.Caller)
-		hit = &policyv1.Hit{Workload: text(seen.Client.Workload), Level: level.String()}
+		hit = &policyv1.Hit{Workload: exchange.Text(seen.Client.Workload), Level: level.String()}
 		t.workloads[seen.Client.Workload] = hit
 	}
 	if !t.counted[seen.Client] {

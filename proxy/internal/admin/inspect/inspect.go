@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -78,7 +77,7 @@ func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
 		results := resultMessages(row.Mirror)
 		if addResults(top.Total, results); n < limit {
 			top.Usage = append(top.Usage, &policyv1.Usage{
-				Workload: text(row.Workload), Level: row.Level.String(), Shape: row.Shape.String(),
+				Workload: exchange.Text(row.Workload), Level: row.Level.String(), Shape: row.Shape.String(),
 				Clients: uint32(row.Clients), Watches: uint32(row.Watches), Cost: row.Cost,
 				RequestsPerSecond: row.Requests, RefusalsPerSecond: row.Refusals, BytesPerSecond: row.Bytes,
 				WouldDelayPerSecond: row.WouldDelay, WouldRefusePerSecond: row.WouldRefuse, MirrorResults: results,
@@ -107,17 +106,14 @@ func PriceStorms(storms []storm.Storm, rows []usage.Row) {
 	}
 }
 
-// text makes a caller's bytes fit for a protobuf string.
-func text(raw string) string { return strings.ToValidUTF8(raw, "?") }
-
 func stormMessage(s storm.Storm) *policyv1.Storm {
-	return &policyv1.Storm{Workload: text(s.Workload), Shape: s.Shape.String(), Clients: uint32(s.Clients), Cost: s.Cost}
+	return &policyv1.Storm{Workload: exchange.Text(s.Workload), Shape: s.Shape.String(), Clients: uint32(s.Clients), Cost: s.Cost}
 }
 
 func (i *Inspector) upstreamMessage(u *upstream.Upstream) *policyv1.Upstream {
 	problem := u.Problem()
 	return &policyv1.Upstream{
-		Host: u.Host, Group: u.Group, Ready: problem == "", Problem: text(problem),
+		Host: u.Host, Group: u.Group, Ready: problem == "", Problem: exchange.Text(problem),
 		Requests: uint32(u.Outstanding()), HeavySeats: uint32(i.HeavySeats(u)),
 	}
 }

@@ -26,7 +26,7 @@ func (i *Inspector) ownMirror() []*policyv1.Mirror {
 		return nil
 	}
 	reserved, share := i.Copies.Memory()
-	own := &policyv1.Mirror{Replica: text(i.Replica), ReservedBytes: uint64(reserved), LimitBytes: uint64(share)}
+	own := &policyv1.Mirror{Replica: exchange.Text(i.Replica), ReservedBytes: uint64(reserved), LimitBytes: uint64(share)}
 	for _, status := range statuses {
 		own.Copies = append(own.Copies, copyMessage(status))
 	}
@@ -35,8 +35,8 @@ func (i *Inspector) ownMirror() []*policyv1.Mirror {
 
 func copyMessage(s copies.Status) *policyv1.MirrorCopy {
 	message := &policyv1.MirrorCopy{
-		Resource: text(s.Resource.GroupResource().String()), Version: text(s.Resource.Version), State: string(s.State),
-		Problem: text(exchange.Clip(s.Problem)), Objects: uint64(s.Objects), Bytes: uint64(s.Bytes), Watches: uint32(s.Watches),
+		Resource: exchange.Text(s.Resource.GroupResource().String()), Version: exchange.Text(s.Resource.Version), State: string(s.State),
+		Problem: exchange.Text(exchange.Clip(s.Problem)), Objects: uint64(s.Objects), Bytes: uint64(s.Bytes), Watches: uint32(s.Watches),
 	}
 	if s.Resource.Version != "" {
 		message.Encoding = s.Encoding.String()

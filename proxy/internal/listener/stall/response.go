@@ -13,7 +13,7 @@ func ForResponse(client *http.ResponseController) *Guard {
 	return NewGuard(WriteLimit, client.SetWriteDeadline)
 }
 
-// Finish covers what net/http sends once the handler has returned. That is little, and so needs
+// Finish covers what the server sends once the handler has returned. That is little, and so needs
 // no place among those who get patience.
 func (g *Guard) Finish(patient bool) {
 	limit := g.limit

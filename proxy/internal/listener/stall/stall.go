@@ -1,7 +1,7 @@
 // Package stall cuts off a client that holds up a read or a write.
 //
-// A deadline would do, but over HTTP/2 each change of one is a message to the
-// connection's goroutine. So a deadline is set only once it has passed.
+// A deadline that has passed cannot be taken back, and whether a call gets patience is known only
+// then. So a deadline is set only once it has passed.
 package stall
 
 import (
