@@ -41,7 +41,7 @@ func (b basis) sizing() section {
 		method: fmt.Sprintf("This is arithmetic on the figures above, not a measurement. It assumes %d connections, %d watches and %g requests a second for each node; "+
 			"`seawall_connections_open` and `seawall_proxy_open_requests` show your own. A request takes the CPU of a steady GET; watch events, LISTs and handshakes come on top. "+
 			"The memory is %s, and that of each connection and watch, divided by the %g%% of its limit at which seawall starts to shed. "+
-			"Both are totals, to be divided among the replicas that remain when one fails.",
+			"Both are totals, to be divided among the replicas that remain when one fails. A watch over HTTP/1.1 takes more, since it has a connection and goroutines of its own.",
 			connectionsPerNode, watchesPerNode, requestsPerNode, samples{b.empty}.format(mebibytes), 100*sheddingBegins),
 		rows: rows,
 	}

@@ -12,7 +12,7 @@ import (
 
 // What a replica holds, as the benchmarks measure it.
 const (
-	idleBytes, connectionBytes, watchBytes = 54 << 20, 46 << 10, 29 << 10
+	idleBytes, connectionBytes, watchBytes = 53 << 20, 37 << 10, 7 << 10
 	// An apiserver does not count its connections.
 	connectionsPerNode = 4
 )
