@@ -127,9 +127,10 @@ func target(method, path string, more ...string) []string {
 
 func (p *peer) get(id uint32, path string) error { return p.headers(id, true, target("GET", path)...) }
 
-func (p *peer) sendBytes(id uint32, bytes int) {
+// sendBytes uses the first stream.
+func (p *peer) sendBytes(bytes int) {
 	for piece := range slices.Chunk(make([]byte, bytes), initialFrameSize) {
-		check(p.t, p.WriteData(id, false, piece))
+		check(p.t, p.WriteData(1, false, piece))
 	}
 }
 

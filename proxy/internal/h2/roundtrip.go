@@ -157,7 +157,7 @@ func (b *Body) Read(p []byte) (int, error) {
 	b.conn.mu.Lock()
 	defer b.conn.mu.Unlock()
 	n, err := (*stream)(b).read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		b.response.Trailer = b.trailer
 	}
 	return n, err

@@ -147,9 +147,9 @@ func TestASenderPastItsWindowsIsStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, _ := clientOf(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 		check(t, client.headers(1, false, target("POST", "/")...))
-		client.sendBytes(1, streamWindow)
+		client.sendBytes(streamWindow)
 		client.expect()
-		client.sendBytes(1, 1)
+		client.sendBytes(1)
 		client.expect("1 FLOW_CONTROL_ERROR")
 	})
 }
@@ -158,11 +158,11 @@ func TestBodiesThatNobodyReadsGiveTheirWindowBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, s := clientOf(t, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second) })
 		check(t, client.headers(1, false, target("POST", "/")...))
-		client.sendBytes(1, streamWindow/2)
+		client.sendBytes(streamWindow/2)
 		check(t, client.WriteDataPadded(1, false, []byte("x"), make([]byte, 100)))
 		time.Sleep(time.Second)
 		client.expect("1 200 end", "1 NO_ERROR")
-		client.sendBytes(1, 100)
+		client.sendBytes(100)
 		expectWholeWindow(t, &s.onlyConn().conn, serverWindow)
 	})
 }
