@@ -62,6 +62,7 @@ func TestIdleWatchesKeepNoGoroutines(t *testing.T) {
 		open = append(open, c.watch(t, services+"?watch=1&resourceVersion=0"))
 		// The mirror leaves a parameter that it does not know to the apiserver.
 		open = append(open, c.watch(t, services+"?watch=1&resourceVersion=0&unknown"))
+		time.Sleep(50 * time.Millisecond) // replays that overlap each take a goroutine, which is kept for later requests
 	}
 	waitForMetric(t, s, "seawall_mirror_copy_watches", nil, watchesOfEach)
 	eventually(t, func() error {

@@ -158,7 +158,7 @@ func TestBodiesThatNobodyReadsGiveTheirWindowBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, s := clientOf(t, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second) })
 		check(t, client.headers(1, false, target("POST", "/")...))
-		client.sendBytes(streamWindow/2)
+		client.sendBytes(streamWindow / 2)
 		check(t, client.WriteDataPadded(1, false, []byte("x"), make([]byte, 100)))
 		time.Sleep(time.Second)
 		client.expect("1 200 end", "1 NO_ERROR")
