@@ -47,7 +47,7 @@ func (k kind) path() string { return "/apis/" + k.group() + "/v1/" + k.resource(
 // long as its request.
 type question struct {
 	kind kind
-	// key stands for the spec, and request for the bytes that asked it.
+	// key stands for the spec, and request for the bytes that asked it, if a repeat was looked for.
 	key, request credential.Digest
 	token        *authenticationv1.TokenReview
 	access       *authorizationv1.SubjectAccessReview

@@ -31,12 +31,11 @@ func repeatKey(req *exchange.Request) credential.Digest {
 		strconv.FormatBool(req.WantsIndentation()), payload)
 }
 
-// repeat reports whether it has answered a request that passed screen.
+// repeat reports whether it has answered a request that passed screen, while there is no block.
 func (c *Cache) repeat(w http.ResponseWriter, req *exchange.Request, key credential.Digest) bool {
 	r, known := c.memory.repeats.Get(key)
 	kind, ttl := kindOf(req), c.memory.ttl()
-	// Blocks need the question's subject.
-	if !known || c.config.Blocks.Any() || !c.mayAsk(req.Caller, kind, ttl) || c.memory.answer(r.question, ttl) != r.answer {
+	if !known || !c.mayAsk(req.Caller, kind, ttl) || c.memory.answer(r.question, ttl) != r.answer {
 		return false
 	}
 	c.results[kind][hit].Inc()

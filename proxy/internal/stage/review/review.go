@@ -126,7 +126,8 @@ func (c *Cache) Wrap(next exchange.Handler) exchange.Handler {
 			return
 		}
 		var request credential.Digest
-		if screen(req) == understood && !req.Observed() {
+		// Blocks need the question's subject, which a repeat does not have.
+		if !req.Observed() && !c.config.Blocks.Any() && screen(req) == understood {
 			if request = repeatKey(req); c.repeat(w, req, request) {
 				return
 			}
@@ -178,7 +179,7 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 		req.Cached = true
 		body := q.encodeReply(a)
 		defer body.free()
-		if how == hit {
+		if how == hit && q.request != (credential.Digest{}) {
 			c.memory.keepRepeat(q, a, req.Payload, body.Bytes())
 		}
 		writeReply(w, req, q.output.MediaType, body.Bytes())
