@@ -2,7 +2,6 @@ package storm
 
 import (
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -99,7 +98,7 @@ func (r *reporter) update(storms []Storm) {
 func (r *reporter) label(storms []Storm) {
 	labelled := map[[2]string]bool{}
 	for _, s := range storms[:min(len(storms), maxLabelled)] {
-		labels := [2]string{strings.ToValidUTF8(s.Workload, "?"), s.Shape.String()}
+		labels := [2]string{exchange.Text(s.Workload), s.Shape.String()}
 		labelled[labels] = true
 		r.clients.WithLabelValues(labels[:]...).Set(float64(s.Clients))
 		r.costShare.WithLabelValues(labels[:]...).Set(s.CostShare)
