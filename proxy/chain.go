@@ -55,6 +55,7 @@ func (s *Server) newChain() chain.Chain {
 		chain.Check("clientrate", clientrate.New(s.config.ClientQPS, s.config.ClientBurst, s.limits.tracked, s.now).Check),
 		// Before anything is decided by the query.
 		chain.Check("parse", parse.CheckQuery),
+		chain.Check("pressure", p.memory.CheckBeforeBody),
 		// Before any seat is taken, so that a slow sender holds none.
 		chain.Serve("body", body.New(s.limits.bodyBytes).Wrap),
 		chain.Note("price", p.pricer.PriceBody),

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/stage/pressure"
 )
 
 const agent = "system:serviceaccount:telemetry:agent"
@@ -84,6 +85,17 @@ func TestTopCountsTheBytesOfASharedListsFollowers(t *testing.T) {
 		// Rates are averaged over 10 to 11 s.
 		if row.Workload != "other" && (row.Bytes < listBytes/11.0 || row.Bytes > listBytes/10.0) {
 			t.Errorf("%s has %.0f bytes a second, for one LIST of %d", row.Workload, row.Bytes, listBytes)
+		}
+	}
+}
+
+func TestNoBodyIsAwaitedOnceMemoryIsCritical(t *testing.T) {
+	r := newRig(t, func(_ *rig, c *Config) { c.MemoryLimit = 1 << 10 })
+	r.await("shedding", func() bool { return r.parts.memory.Severity() == pressure.Critical })
+	for user, want := range map[string]exchange.Reason{"": "memory", agent: "memory", "a-person": ""} {
+		req, _ := r.send(call{user: user, line: "PUT /api/v1/namespaces/a/configmaps/c", body: "{}"})
+		if req.Refusal != want || req.Unbuffered() != (want != "") {
+			t.Errorf("%q was refused for %q, with %q read", user, req.Refusal, req.Payload)
 		}
 	}
 }

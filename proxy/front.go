@@ -64,7 +64,9 @@ func (s *Server) frontServer(handler http.Handler) *http.Server {
 		IdleTimeout:       90 * time.Second,
 		MaxHeaderBytes:    s.limits.headerBytes,
 		ErrorLog:          s.serverLog(),
+		// net/http would answer "OPTIONS *" past the chain, and wait for its body for ever.
+		DisableGeneralOptionsHandler: true,
 	}
-	h2.Configure(front, h2.ServerConfig{MaxStreams: s.config.MaxStreamsPerConnection, WriteTimeout: time.Minute})
+	h2.Configure(front, h2.ServerConfig{MaxStreams: s.config.MaxStreamsPerConnection, WriteTimeout: time.Minute, Hold: listener.Hold})
 	return front
 }

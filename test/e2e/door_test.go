@@ -80,3 +80,19 @@ func TestSIGTERMFailsReadinessBeforeAnyRequest(t *testing.T) {
 	}
 	check(t, <-stopped)
 }
+
+func TestOptionsForTheWholeServerGoThroughTheChain(t *testing.T) {
+	t.Parallel()
+	s := startSeawall(t, shared, "--log-level=debug")
+	for name, p := range protocols {
+		ask, err := http.NewRequestWithContext(t.Context(), http.MethodOptions, s.URL, nil)
+		check(t, err)
+		ask.URL.Path = "*"
+		answer, err := connectOver(t, p, s.Endpoint, shared.Admin).transport.RoundTrip(ask)
+		check(t, err)
+		if answer.Body.Close(); answer.StatusCode != http.StatusOK {
+			t.Errorf("over %s, got %s", name, answer.Status)
+		}
+	}
+	waitForLog(t, s, "the request", func(e logEntry) bool { return e.Path == "*" })
+}

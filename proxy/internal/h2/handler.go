@@ -60,6 +60,7 @@ func (r *response) end() {
 		r.reset(http2.ErrCodeInternal, errClosed)
 	}
 	r.failure, r.sequel = errClosed, nil
+	c.hold(-r.weight)
 	c.running--
 	c.startWaiting()
 }

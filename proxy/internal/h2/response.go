@@ -33,6 +33,8 @@ type response struct {
 	sequel  func(wake func()) (over bool)
 	// wakes counts the calls of resume that have not been acted on.
 	wakes atomic.Int32
+	// weight is what the server's Hold was told.
+	weight int32
 
 	method string
 	header http.Header
@@ -145,8 +147,11 @@ func (r *response) pass(block, data []byte, end bool) {
 	if r.begun {
 		r.owesContinue = false
 	}
-	if end && r.writeDeadline.IsZero() {
-		r.writeDeadline = time.Now().Add(r.serverConn.server.WriteTimeout)
+	if end {
+		r.drop() // nobody reads the request any more, and the client may hold up the end
+		if r.writeDeadline.IsZero() {
+			r.writeDeadline = time.Now().Add(r.serverConn.server.WriteTimeout)
+		}
 	}
 	r.failure = r.send(block, data, end)
 }

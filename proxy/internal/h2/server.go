@@ -34,6 +34,9 @@ type ServerConfig struct {
 	// WriteTimeout is how long a client may take to accept a batch of frames, and the end of a
 	// response that has no deadline.
 	WriteTimeout time.Duration
+	// Hold, if set, is told what a request keeps in memory, which a few compressed bytes can make
+	// large. Once the response is over it is told the negative. False ends the connection.
+	Hold func(socket net.Conn, bytes int) bool
 }
 
 type server struct {

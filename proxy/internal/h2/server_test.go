@@ -1,9 +1,11 @@
 package h2
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"runtime"
@@ -15,6 +17,7 @@ import (
 	"time"
 
 	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
 )
 
 var noWindow = http2.Setting{ID: http2.SettingInitialWindowSize}
@@ -190,6 +193,57 @@ func TestAShortAnswerHoldsUpNoHandlerAndIsGivenUpInTime(t *testing.T) {
 		}
 		time.Sleep(writeTimeout)
 		client.expect("1 INTERNAL_ERROR")
+	})
+}
+
+func TestAnAnswerThatIsHeldUpKeepsNoUnreadBody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, s := clientOf(t, answerWith(1), noWindow)
+		check(t, client.headers(1, false, target("POST", "/")...))
+		client.expect("1 200")
+		client.sendBytes(streamWindow)
+		client.expect()
+		c := s.onlyConn()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if !c.streams[1].received.empty() {
+			t.Error("it keeps the body")
+		}
+	})
+}
+
+func TestRequestsAreHeldByTheirDecodedSizeUntilTheyAreOver(t *testing.T) {
+	const cookieBytes, budget = 2000, 100 << 10
+	synctest.Test(t, func(t *testing.T) {
+		var held atomic.Int64
+		client, s := clientOf(t, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second) })
+		s.onlyConn().mu.Lock()
+		s.Hold = func(_ net.Conn, bytes int) bool { return held.Add(int64(bytes)) <= budget }
+		s.onlyConn().mu.Unlock()
+		var block bytes.Buffer
+		table, id := hpack.NewEncoder(&block), uint32(1)
+		sendAndReset := func() {
+			block.Reset()
+			for pair := range slices.Chunk(target("GET", "/", slices.Repeat([]string{"cookie", strings.Repeat("x", cookieBytes)}, 3)...), 2) {
+				check(t, table.WriteField(hpack.HeaderField{Name: pair[0], Value: pair[1]}))
+			}
+			check(t, client.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndStream: true, EndHeaders: true}))
+			check(t, client.WriteRSTStream(id, http2.ErrCodeCancel))
+			id += 2
+		}
+		for range testStreams + 1 { // the last one waits
+			sendAndReset()
+		}
+		if client.expect(); held.Load() < (testStreams+1)*3*cookieBytes {
+			t.Errorf("only %d bytes are held", held.Load())
+		}
+		time.Sleep(time.Second)
+		if client.expect(); held.Load() != 0 {
+			t.Errorf("%d bytes are still held", held.Load())
+		}
+		held.Store(budget)
+		sendAndReset()
+		client.expect("goaway 9 ENHANCE_YOUR_CALM")
 	})
 }
 

@@ -60,6 +60,10 @@ func (c *serverConn) handleHeaders(f *http2.MetaHeadersFrame) error {
 	if err != nil {
 		return err
 	}
+	if r.weight = c.weigh(f); !c.hold(r.weight) {
+		r.release()
+		return errFlood
+	}
 	r.open(id)
 	c.processed = id
 	c.idle.stop()
@@ -68,10 +72,32 @@ func (c *serverConn) handleHeaders(f *http2.MetaHeadersFrame) error {
 	return nil
 }
 
+// weigh estimates what a request keeps. The first one's goroutine counts as the connection's own.
+func (c *serverConn) weigh(f *http2.MetaHeadersFrame) (bytes int32) {
+	const goroutineBytes, copiesOfFields = 8 << 10, 2
+	if c.running > 0 {
+		bytes = goroutineBytes
+	}
+	for _, field := range f.Fields {
+		bytes += copiesOfFields * int32(field.Size())
+	}
+	return bytes
+}
+
+func (c *serverConn) hold(bytes int32) bool {
+	return c.server.Hold == nil || c.server.Hold(c.socket, int(bytes))
+}
+
 // ignores reports whether a stream came after the GOAWAY, so that its client will send it again.
 func (c *serverConn) ignores(id uint32) bool { return c.leaving && id > c.processed }
 
 func (c *serverConn) startWaiting() {
+	for _, r := range c.waiting {
+		if r.err != nil && r.request != nil { // it only counts towards a flood now
+			r.request = nil
+			c.hold(-r.weight)
+		}
+	}
 	started := 0
 	for ; started < len(c.waiting) && c.running < c.server.MaxStreams; started++ {
 		if r := c.waiting[started]; r.err == nil {

@@ -8,7 +8,6 @@ package listener
 
 import (
 	"context"
-	"crypto/tls"
 	"net"
 	"net/http"
 	"net/netip"
@@ -30,7 +29,7 @@ type Config struct {
 	// AwaitTurn returns once an address may have a handshake computed.
 	AwaitTurn func(ctx context.Context, address string) (end func(), _ error)
 	// MaxUnknownBytes bounds what all unknown connections have sent beyond a usual
-	// request, since the server holds unfinished headers in memory.
+	// request, since the server holds unfinished headers and unread bodies in memory.
 	MaxUnknownBytes int64
 	// Balancers must begin each connection with a PROXY header. Nobody else may.
 	Balancers []netip.Prefix
@@ -122,7 +121,7 @@ func (l *Listener) Crowded() bool {
 
 // ConnContext suits an http.Server that serves TLS on a Listener.
 func ConnContext(ctx context.Context, secured net.Conn) context.Context {
-	return exchange.WithConnection(ctx, &secured.(*tls.Conn).NetConn().(*conn).Connection)
+	return exchange.WithConnection(ctx, &beneath(secured).Connection)
 }
 
 // Dismiss has the server send GOAWAY with this response. Open streams finish.
@@ -139,8 +138,12 @@ func (l *Listener) Admit(req *exchange.Request) bool {
 	if c == nil || c.Admitted.Load() {
 		return true
 	}
-	admitted := req.Caller.By == exchange.Anonymous || l.places.admit(c, req)
-	c.settle()
+	anonymous := req.Caller.By == exchange.Anonymous
+	admitted := anonymous || l.places.admit(c, req)
+	// A stranger's HTTP/2 connection is sent away, and until then its other streams hold what they sent.
+	if stranger := anonymous && req.Belated == nil; !stranger || req.ProtoMajor == 1 {
+		c.settle()
+	}
 	return admitted
 }
 

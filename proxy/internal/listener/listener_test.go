@@ -160,3 +160,31 @@ func TestUnknownConnectionsShareABudgetOfBytes(t *testing.T) {
 		t.Errorf("%d bytes are still counted", l.unknownBytes.Load())
 	}
 }
+
+func TestWhatIsHeldForAStrangerCountsUntilItIsGivenBack(t *testing.T) {
+	l := newListener(Config{MaxConnections: 10, MaxUnknownBytes: 1000})
+	for _, tt := range []struct {
+		name     string
+		caller   *exchange.Caller
+		protocol int
+		counted  int64
+	}{
+		{"a user", stagetest.User("u"), 2, 0},
+		{"a stranger with one request at a time", exchange.Nobody, 1, 0},
+		{"a stranger with streams", exchange.Nobody, 2, 1000},
+	} {
+		c, _ := l.connect("192.0.2.1")
+		secured := tls.Server(c, nil)
+		if !Hold(secured, usualBytes+1000) || Hold(secured, 1) || !Hold(secured, -1) {
+			t.Errorf("%s: the budget does not end at 1000", tt.name)
+		}
+		req := stagetest.Request(tt.caller, "GET /api")
+		req.Connection, req.ProtoMajor = &c.Connection, tt.protocol
+		if l.Admit(req); l.unknownBytes.Load() != tt.counted {
+			t.Errorf("%s: %d bytes are counted, want %d", tt.name, l.unknownBytes.Load(), tt.counted)
+		}
+		if Hold(secured, -usualBytes-1000); l.unknownBytes.Load() != 0 {
+			t.Errorf("%s: %d bytes are left", tt.name, l.unknownBytes.Load())
+		}
+	}
+}

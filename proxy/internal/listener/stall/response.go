@@ -13,6 +13,11 @@ func ForResponse(client *http.ResponseController) *Guard {
 	return NewGuard(WriteLimit, client.SetWriteDeadline)
 }
 
+// Bound gives a client WriteLimit to accept the whole of a short answer.
+func Bound(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(WriteLimit)) // fails only for a response held in memory
+}
+
 // Finish covers what the server sends once the handler has returned. That is little, and so needs
 // no place among those who get patience.
 func (g *Guard) Finish(patient bool) {

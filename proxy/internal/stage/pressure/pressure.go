@@ -128,6 +128,15 @@ func (g *Gauge) Check(req *exchange.Request) *status.Refusal {
 	return nil
 }
 
+// CheckBeforeBody keeps slow senders from gathering while their bodies are awaited. A rule may yet
+// raise their level, so it acts only as a last resort.
+func (g *Gauge) CheckBeforeBody(req *exchange.Request) *status.Refusal {
+	if req.ContentLength == 0 || g.Severity() < Critical {
+		return nil
+	}
+	return g.Check(req)
+}
+
 func (s Severity) sheds(req *exchange.Request) bool {
 	holdsMemory := req.Kind == exchange.Watch || req.Kind == exchange.List
 	switch {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/listener/stall"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
@@ -329,5 +330,30 @@ func TestAHitKeepsToItsAllocations(t *testing.T) {
 			t.Errorf("a hit makes %v allocations, want at most %d", allocations, most)
 		}
 		r.wantCalls(t, 1)
+	})
+}
+
+// A stalledClient notes how long a write could wait for it, which is for ever if zero.
+type stalledClient struct {
+	*httptest.ResponseRecorder
+	patience time.Duration
+}
+
+func (c *stalledClient) SetWriteDeadline(deadline time.Time) error {
+	if c.Body.Len() == 0 {
+		c.patience = time.Until(deadline)
+	}
+	return nil
+}
+
+func TestAClientThatReadsNoReplyIsCutOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Config{}, false)
+		for _, step := range []struct{ name, user string }{{"a miss", "kubelet"}, {"a hit", "kubelet"}, {"a repeat", "kubelet"}, {"a refusal", "outsider"}} {
+			client := &stalledClient{ResponseRecorder: httptest.NewRecorder()}
+			if r.Wrap(r.apiserver)(client, request(stagetest.User(step.user), aboutToken("t"))); client.patience != stall.WriteLimit {
+				t.Errorf("%s may be held up for %v", step.name, client.patience)
+			}
+		}
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/listener/stall"
 )
 
 var scheme, codecs = func() (*runtime.Scheme, serializer.CodecFactory) {
@@ -123,6 +124,7 @@ func writeReply(w http.ResponseWriter, req *exchange.Request, mediaType string, 
 		header[name] = values[i : i+1 : i+1]
 	}
 	req.Status = http.StatusCreated
+	stall.Bound(w)
 	w.WriteHeader(http.StatusCreated)
 	for _, part := range parts {
 		_, _ = w.Write(part) // fails only if the client has gone
@@ -157,6 +159,7 @@ func (r *recording) retriable() bool {
 func (r *recording) replay(w http.ResponseWriter, req *exchange.Request) {
 	maps.Copy(w.Header(), r.header)
 	req.Status, req.Refusal = r.code, r.refusal
+	stall.Bound(w)
 	w.WriteHeader(r.code)
 	_, _ = w.Write(r.body.Bytes()) // fails only if the client has gone
 }
