@@ -33,7 +33,7 @@ func (r *reply) serveList() exchange.Reason {
 	}
 	defer r.end()
 	deadline := time.Now().Add(listTimeout)
-	r.out.abandon = func() bool { return time.Now().After(deadline) }
+	r.out().abandon = func() bool { return time.Now().After(deadline) }
 
 	head, tail := r.form.Around(r.listMeta(page), page.bytes)
 	r.send(func(w *bufio.Writer) error {

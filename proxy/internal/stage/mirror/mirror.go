@@ -237,7 +237,7 @@ func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) 
 	if !prove(req, q, c) {
 		return noProof
 	}
-	r := &reply{Mirror: m, w: w, query: q, outlet: outlet{req: req, entry: e, copy: c, form: c.Kind.Form(q.metadataOnly)}}
+	r := &reply{Mirror: m, query: q, outlet: outlet{w: w, req: req, entry: e, copy: c, form: c.Kind.Form(q.metadataOnly), pacer: m.egress}}
 	if q.watch {
 		return r.serveWatch()
 	}

@@ -24,20 +24,29 @@ const servedHeader = "Seawall-Mirror"
 type reply struct {
 	*Mirror
 	*query
-	w http.ResponseWriter
 	outlet
 }
 
 // An outlet is the part of a reply that an open watch keeps.
 type outlet struct {
+	w     http.ResponseWriter
 	req   *exchange.Request
 	entry *copies.Entry
 	copy  *follow.Copy
 	form  wire.Form
+	pacer *egress
 
-	// These are set once it has begun.
+	// trail is set once it has begun.
 	trail *audit.Trail
-	out   *pacedWriter
+	// paced is nil while a watch is idle.
+	paced *pacedWriter
+}
+
+func (r *outlet) out() *pacedWriter {
+	if r.paced == nil {
+		r.paced = r.pacer.writerFor(r.w, r.req)
+	}
+	return r.paced
 }
 
 // begin makes the last checks, since the waits may have outlasted the apiserver's word or
@@ -73,7 +82,6 @@ func (r *reply) begin(header http.Header) exchange.Reason {
 	r.entry.Used(copies.MemberOf(req))
 	req.Mirroring()
 	r.w.WriteHeader(http.StatusOK)
-	r.out = r.egress.writerFor(r.w, req)
 	return ""
 }
 
@@ -88,17 +96,19 @@ func isFreshEnough(c *follow.Copy, req *exchange.Request) bool {
 }
 
 func (r *outlet) end() {
-	r.out.guard.Finish(r.out.live)
+	out := r.out()
+	out.guard.Finish(out.live)
 	r.trail.Record(auditv1.StageResponseComplete)
 }
 
 // send gives write a buffer, and passes all of it on. An answer that breaks off is reset, so
 // that it cannot look whole.
 func (r *outlet) send(write func(*bufio.Writer) error) {
-	r.out.awaitTurn() // first, or a crowd that is woken together would hold a buffer each
-	defer r.out.endTurn()
+	out := r.out()
+	out.awaitTurn() // first, or a crowd that is woken together would hold a buffer each
+	defer out.endTurn()
 	buffer := buffers.Get().(*bufio.Writer)
-	buffer.Reset(r.out)
+	buffer.Reset(out)
 	defer func() {
 		buffer.Reset(nil)
 		buffers.Put(buffer)

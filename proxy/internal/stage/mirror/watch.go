@@ -107,7 +107,7 @@ func (r *reply) class() string {
 // sendReplay gives up on a client that is so slow that it alone keeps old objects alive.
 func (r *reply) sendReplay(replay selection) {
 	deadline, revision := time.Now().Add(listTimeout), replay.revision
-	r.out.abandon = func() bool {
+	r.out().abandon = func() bool {
 		return r.req.Context().Err() != nil || time.Now().After(deadline) && (revision < r.copy.Store.Oldest() || r.copy.Proved().IsZero())
 	}
 	r.send(func(w *bufio.Writer) error {
@@ -119,8 +119,8 @@ func (r *reply) sendReplay(replay selection) {
 		}
 		return nil
 	})
-	r.out.abandon = nil
-	r.out.flush()
+	r.out().abandon = nil
+	r.out().flush()
 }
 
 func (w *openWatch) sequel(wake func()) (over bool) {
@@ -134,8 +134,9 @@ func (w *openWatch) sequel(wake func()) (over bool) {
 		}
 		if last {
 			if len(events) > 0 {
-				time.Sleep(w.out.egress.gathering(w.cursor.Crowd()))
+				time.Sleep(w.pacer.gathering(w.cursor.Crowd()))
 			}
+			w.paced = nil
 			return false
 		}
 	}

@@ -69,13 +69,28 @@ func (p *Pricer) priceWatch(req *exchange.Request) {
 	if e, ok := p.feeds.Get(k); ok && req.Load == nil {
 		req.Price.Events = e.value()
 	}
-	w := &watcher{pricer: p, key: k, parts: partsOf(req)}
+	followed := false
+	req.OnResponse(func(response *http.Response) {
+		if response.StatusCode/100 <= 2 && !followed {
+			followed = true
+			p.followWatch(req, k)
+		}
+	})
+}
+
+// followWatch is only for one that the apiserver answers, since the mirror's cost it nothing.
+func (p *Pricer) followWatch(req *exchange.Request, k feedKey) {
+	w := &watcher{pricer: p, key: k}
+	req.OnEvents(w.learn)
+	parts := partsOf(req)
+	if parts == 0 {
+		return
+	}
 	if req.Scope == exchange.ObjectScope {
 		w.name = exchange.Clip(cmp.Or(req.Info.Name, req.SelectedName))
 	}
-	req.OnResponse(w.open)
-	req.OnEvents(w.learn)
-	req.OnEnd(w.close)
+	w.count(parts)
+	req.OnEnd(func() { w.count(-parts) })
 }
 
 func partsOf(req *exchange.Request) int {
@@ -94,22 +109,7 @@ type watcher struct {
 	pricer  *Pricer
 	key     feedKey
 	name    string
-	parts   int
-	counted bool
 	learned time.Time
-}
-
-func (w *watcher) open(response *http.Response) {
-	if response.StatusCode/100 <= 2 && w.parts > 0 && !w.counted {
-		w.counted = true
-		w.count(w.parts)
-	}
-}
-
-func (w *watcher) close() {
-	if w.counted {
-		w.count(-w.parts)
-	}
 }
 
 func (w *watcher) count(parts int) {
