@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/exec"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,7 +35,10 @@ type phase struct {
 	ups []time.Duration
 }
 
-type removal struct{ delete, quiet time.Duration }
+type removal struct {
+	delete kubectlTime
+	quiet  time.Duration
+}
 
 // Run fails if a node goes NotReady, a leader changes, the Deployment does not scale, or the delete is slow.
 func (d Drill) Run(ctx context.Context, out io.Writer) error {
@@ -63,7 +63,7 @@ func (d Drill) Run(ctx context.Context, out io.Writer) error {
 			}
 		}
 		s.print(out, phases, removed)
-		if removed.delete > deleteWithin {
+		if removed.delete.whole > deleteWithin {
 			problems = errors.Join(problems, fmt.Errorf("the delete took over %s", deleteWithin))
 		}
 		return problems
@@ -108,22 +108,6 @@ func (d Drill) storm(ctx context.Context, s *site, removed *removal) (err error)
 	return err
 }
 
-// kubectl has no cache of discovery, like that of an operator who was just woken.
-func (s *site) kubectl(ctx context.Context, args ...string) (time.Duration, error) {
-	home, err := os.MkdirTemp(s.Dir, "home-")
-	if err != nil {
-		return 0, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	cmd, start := exec.CommandContext(ctx, s.Tools.Kubectl, args...), time.Now()
-	cmd.Env = []string{"HOME=" + home, "KUBECONFIG=" + s.Kubeconfig}
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return time.Since(start), fmt.Errorf("kubectl %s: %w\n%s", strings.Join(args, " "), err, output)
-	}
-	return time.Since(start), nil
-}
-
 func (s *site) restarts() (phases []*phase) {
 	add := func(name string, restart func(context.Context) error) {
 		phases = append(phases, &phase{name: name + " restarts", act: func(ctx context.Context) error {
@@ -156,7 +140,8 @@ func (s *site) print(out io.Writer, phases []*phase, removed removal) {
 	table.Print(out)
 	served := int(s.agents.served.Load())
 	totals := report.NewTable("the storm")
-	totals.Row("kubectl delete daemonset", report.Duration(removed.delete))
+	totals.Row("kubectl delete daemonset", report.Duration(removed.delete.whole))
+	totals.Row("Of that, until kubectl had started", report.Duration(removed.delete.starting))
 	totals.Row("Then until every agent had stopped", report.Duration(removed.quiet))
 	totals.Row("LISTs served", report.Share(served, served+int(s.agents.failed.Load())))
 	totals.Row("Of those, from memory", report.Share(int(s.agents.mirrored.Load()), served))
