@@ -81,18 +81,22 @@ func TestSIGTERMFailsReadinessBeforeAnyRequest(t *testing.T) {
 	check(t, <-stopped)
 }
 
-func TestOptionsForTheWholeServerGoThroughTheChain(t *testing.T) {
+func TestOptionsForTheWholeServerAwaitNoBody(t *testing.T) {
 	t.Parallel()
-	s := startSeawall(t, shared, "--log-level=debug")
+	s := startSeawall(t, shared)
 	for name, p := range protocols {
-		ask, err := http.NewRequestWithContext(t.Context(), http.MethodOptions, s.URL, nil)
-		check(t, err)
-		ask.URL.Path = "*"
-		answer, err := connectOver(t, p, s.Endpoint, shared.Admin).transport.RoundTrip(ask)
-		check(t, err)
-		if answer.Body.Close(); answer.StatusCode != http.StatusOK {
-			t.Errorf("over %s, got %s", name, answer.Status)
+		endless, sender := io.Pipe()
+		defer sender.Close()
+		go func() { _, _ = io.WriteString(sender, "the start") }()
+		for body, want := range map[io.Reader]int{http.NoBody: http.StatusOK, endless: http.StatusBadRequest} {
+			ask, err := http.NewRequestWithContext(t.Context(), http.MethodOptions, s.URL, body)
+			check(t, err)
+			ask.URL.Path = "*"
+			answer, err := connectOver(t, p, s.Endpoint, anonymous).transport.RoundTrip(ask)
+			check(t, err)
+			if answer.Body.Close(); answer.StatusCode != want {
+				t.Errorf("over %s, got %s, want %d", name, answer.Status, want)
+			}
 		}
 	}
-	waitForLog(t, s, "the request", func(e logEntry) bool { return e.Path == "*" })
 }

@@ -35,7 +35,7 @@ type ServerConfig struct {
 	// response that has no deadline.
 	WriteTimeout time.Duration
 	// Hold, if set, is told what a request keeps in memory, which a few compressed bytes can make
-	// large. Once the response is over it is told the negative. False ends the connection.
+	// large. Once the response is over it is told the negative. False refuses the stream.
 	Hold func(socket net.Conn, bytes int) bool
 }
 

@@ -213,7 +213,7 @@ func TestAnAnswerThatIsHeldUpKeepsNoUnreadBody(t *testing.T) {
 }
 
 func TestRequestsAreHeldByTheirDecodedSizeUntilTheyAreOver(t *testing.T) {
-	const cookieBytes, budget = 2000, 100 << 10
+	const cookieBytes, budget = 2000, 200 << 10
 	synctest.Test(t, func(t *testing.T) {
 		var held atomic.Int64
 		client, s := clientOf(t, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second) })
@@ -234,7 +234,7 @@ func TestRequestsAreHeldByTheirDecodedSizeUntilTheyAreOver(t *testing.T) {
 		for range testStreams + 1 { // the last one waits
 			sendAndReset()
 		}
-		if client.expect(); held.Load() < (testStreams+1)*3*cookieBytes {
+		if client.expect(); held.Load() < (testStreams+1)*(8<<10+3*cookieBytes) {
 			t.Errorf("only %d bytes are held", held.Load())
 		}
 		time.Sleep(time.Second)
@@ -242,8 +242,8 @@ func TestRequestsAreHeldByTheirDecodedSizeUntilTheyAreOver(t *testing.T) {
 			t.Errorf("%d bytes are still held", held.Load())
 		}
 		held.Store(budget)
-		sendAndReset()
-		client.expect("goaway 9 ENHANCE_YOUR_CALM")
+		check(t, client.get(id, "/"))
+		client.expect("11 REFUSED_STREAM")
 	})
 }
 

@@ -60,9 +60,9 @@ func (c *serverConn) handleHeaders(f *http2.MetaHeadersFrame) error {
 	if err != nil {
 		return err
 	}
-	if r.weight = c.weigh(f); !c.hold(r.weight) {
+	if r.weight = weigh(f); !c.hold(r.weight) {
 		r.release()
-		return errFlood
+		return streamError(id, http2.ErrCodeRefusedStream)
 	}
 	r.open(id)
 	c.processed = id
@@ -72,12 +72,10 @@ func (c *serverConn) handleHeaders(f *http2.MetaHeadersFrame) error {
 	return nil
 }
 
-// weigh estimates what a request keeps. The first one's goroutine counts as the connection's own.
-func (c *serverConn) weigh(f *http2.MetaHeadersFrame) (bytes int32) {
+// weigh estimates what a request keeps.
+func weigh(f *http2.MetaHeadersFrame) int32 {
 	const goroutineBytes, copiesOfFields = 8 << 10, 2
-	if c.running > 0 {
-		bytes = goroutineBytes
-	}
+	bytes := int32(goroutineBytes)
 	for _, field := range f.Fields {
 		bytes += copiesOfFields * int32(field.Size())
 	}

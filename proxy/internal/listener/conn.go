@@ -28,7 +28,8 @@ type conn struct {
 	end      context.CancelFunc
 
 	turn      atomic.Pointer[func()] // ends it
-	unsettled atomic.Int64           // bytes read or held since its last request
+	unsettled atomic.Int64           // bytes read since its last request
+	held      holding
 
 	// Guarded by the listener's mutex.
 	amongAll, amongPeers *list.Element
@@ -40,6 +41,8 @@ func newConn(raw net.Conn, listener *Listener) *conn {
 	c.open, c.end = context.WithCancel(context.Background())
 	return c
 }
+
+func beneath(secured net.Conn) *conn { return secured.(*tls.Conn).NetConn().(*conn) }
 
 func addressOf(c net.Conn) netip.Addr {
 	from, _ := c.RemoteAddr().(*net.TCPAddr)
@@ -83,37 +86,22 @@ func (c *conn) endTurn() {
 func (c *conn) Read(p []byte) (int, error) {
 	c.endTurn()
 	n, err := c.Conn.Read(p)
-	if !c.count(int64(n)) {
+	if c.Admitted.Load() {
+		return n, err
+	}
+	total := c.unsettled.Add(int64(n))
+	held := c.listener.unknownBytes.Add(min(max(total-usualBytes, 0), int64(n)))
+	if c.Admitted.Load() || c.open.Err() != nil { // meanwhile
+		c.settle()
+	} else if total > usualBytes && held > c.listener.config.MaxUnknownBytes {
+		c.listener.closed.WithLabelValues("unknown-bytes").Inc()
 		return 0, errUnknownBytes
 	}
 	return n, err
 }
 
-// Hold counts memory that the server keeps for a connection as if it had been sent, or gives it
-// back if negative. It returns false if the connection must be closed.
-func Hold(secured net.Conn, bytes int) bool { return beneath(secured).count(int64(bytes)) }
-
-func beneath(secured net.Conn) *conn { return secured.(*tls.Conn).NetConn().(*conn) }
-
-func (c *conn) count(bytes int64) (fits bool) {
-	if c.Admitted.Load() {
-		return true
-	}
-	total := c.unsettled.Add(bytes)
-	held := c.listener.unknownBytes.Add(beyondUsual(total) - beyondUsual(total-bytes))
-	if c.Admitted.Load() || c.open.Err() != nil { // meanwhile
-		c.settle()
-	} else if bytes > 0 && total > usualBytes && held > c.listener.config.MaxUnknownBytes {
-		c.listener.closed.WithLabelValues("unknown-bytes").Inc()
-		return false
-	}
-	return true
-}
-
-func beyondUsual(bytes int64) int64 { return max(bytes-usualBytes, 0) }
-
 // settle stops counting what it has sent so far.
-func (c *conn) settle() { c.listener.unknownBytes.Add(-beyondUsual(c.unsettled.Swap(0))) }
+func (c *conn) settle() { c.listener.unknownBytes.Add(-max(c.unsettled.Swap(0)-usualBytes, 0)) }
 
 func (c *conn) Write(p []byte) (int, error) {
 	c.endTurn()

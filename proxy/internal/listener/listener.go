@@ -29,7 +29,8 @@ type Config struct {
 	// AwaitTurn returns once an address may have a handshake computed.
 	AwaitTurn func(ctx context.Context, address string) (end func(), _ error)
 	// MaxUnknownBytes bounds what all unknown connections have sent beyond a usual
-	// request, since the server holds unfinished headers and unread bodies in memory.
+	// request, since the server holds unfinished headers and unread bodies in memory. It bounds what
+	// they Hold too, apart from that.
 	MaxUnknownBytes int64
 	// Balancers must begin each connection with a PROXY header. Nobody else may.
 	Balancers []netip.Prefix
@@ -40,6 +41,7 @@ type Listener struct {
 	net.Listener
 	config       Config
 	unknownBytes atomic.Int64
+	heldBytes    atomic.Int64
 	closed       *prometheus.CounterVec
 
 	mu     sync.Mutex
@@ -139,6 +141,9 @@ func (l *Listener) Admit(req *exchange.Request) bool {
 		return true
 	}
 	anonymous := req.Caller.By == exchange.Anonymous
+	if !anonymous {
+		c.forgive()
+	}
 	admitted := anonymous || l.places.admit(c, req)
 	// A stranger's HTTP/2 connection is sent away, and until then its other streams hold what they sent.
 	if stranger := anonymous && req.Belated == nil; !stranger || req.ProtoMajor == 1 {

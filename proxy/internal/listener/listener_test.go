@@ -161,30 +161,49 @@ func TestUnknownConnectionsShareABudgetOfBytes(t *testing.T) {
 	}
 }
 
-func TestWhatIsHeldForAStrangerCountsUntilItIsGivenBack(t *testing.T) {
+func TestWhatAStrangerHoldsCountsUntilItIsGivenBack(t *testing.T) {
 	l := newListener(Config{MaxConnections: 10, MaxUnknownBytes: 1000})
-	for _, tt := range []struct {
-		name     string
-		caller   *exchange.Caller
-		protocol int
-		counted  int64
+	ask := func(caller *exchange.Caller, belated func(*exchange.Request) *exchange.Caller) func(*conn) {
+		return func(c *conn) {
+			req := stagetest.Request(caller, "GET /api")
+			req.Connection, req.Belated = &c.Connection, belated
+			l.Admit(req)
+		}
+	}
+	for name, tt := range map[string]struct {
+		then    func(*conn)
+		counted int64
 	}{
-		{"a user", stagetest.User("u"), 2, 0},
-		{"a stranger with one request at a time", exchange.Nobody, 1, 0},
-		{"a stranger with streams", exchange.Nobody, 2, 1000},
+		"a user asks":           {ask(stagetest.User("u"), nil), 0},
+		"a stranger asks":       {ask(exchange.Nobody, nil), 1000},
+		"a token is let by":     {ask(exchange.Nobody, func(*exchange.Request) *exchange.Caller { return nil }), 1000},
+		"the connection closes": {func(c *conn) { c.Close() }, 1000},
 	} {
 		c, _ := l.connect("192.0.2.1")
+		newcomer, _ := l.connect("192.0.2.2")
 		secured := tls.Server(c, nil)
-		if !Hold(secured, usualBytes+1000) || Hold(secured, 1) || !Hold(secured, -1) {
-			t.Errorf("%s: the budget does not end at 1000", tt.name)
+		if !Hold(secured, usualHeld+1000) || Hold(secured, 1) || !Hold(tls.Server(newcomer, nil), usualHeld) {
+			t.Errorf("%s: the budget is not of 1000 beyond the usual", name)
 		}
-		req := stagetest.Request(tt.caller, "GET /api")
-		req.Connection, req.ProtoMajor = &c.Connection, tt.protocol
-		if l.Admit(req); l.unknownBytes.Load() != tt.counted {
-			t.Errorf("%s: %d bytes are counted, want %d", tt.name, l.unknownBytes.Load(), tt.counted)
+		if tt.then(c); l.heldBytes.Load() != tt.counted {
+			t.Errorf("%s: %d bytes are counted, want %d", name, l.heldBytes.Load(), tt.counted)
 		}
-		if Hold(secured, -usualBytes-1000); l.unknownBytes.Load() != 0 {
-			t.Errorf("%s: %d bytes are left", tt.name, l.unknownBytes.Load())
+		if Hold(secured, -usualHeld-1000); l.heldBytes.Load() != 0 {
+			t.Errorf("%s: %d bytes are left", name, l.heldBytes.Load())
+		}
+	}
+}
+
+func TestOneAnonymousStreamDoesNotSettleForTheOthers(t *testing.T) {
+	for protocol, counted := range map[int]int64{1: 0, 2: 1000} {
+		l := newListener(Config{MaxConnections: 10, MaxUnknownBytes: 1000})
+		c, client := l.connect("192.0.2.1")
+		go func() { _, _ = client.Write(make([]byte, usualBytes+1000)); client.Close() }()
+		_, err := io.ReadAll(c)
+		req := stagetest.Request(exchange.Nobody, "GET /api")
+		req.Connection, req.ProtoMajor = &c.Connection, protocol
+		if l.Admit(req); err != nil || l.unknownBytes.Load() != counted {
+			t.Errorf("HTTP/%d: %d bytes are counted, want %d (%v)", protocol, l.unknownBytes.Load(), counted, err)
 		}
 	}
 }

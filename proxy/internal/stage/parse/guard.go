@@ -21,7 +21,11 @@ func (Guard) Wrap(next exchange.Handler) exchange.Handler {
 		Message: "seawall: this request came from a seawall, whose upstreams must be the apiservers' own addresses"}
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		switch {
-		case req.URL.Opaque != "":
+		// Any Go server answers this before it asks who calls, which must not pass for permission.
+		case req.URL.Path == "*" && req.Method == http.MethodOptions && req.ContentLength == 0:
+			req.Status = http.StatusOK
+			w.WriteHeader(req.Status)
+		case req.URL.Opaque != "", req.URL.Path == "*":
 			refusal.Write(w, req)
 		case req.Header[exchange.HopHeader] != nil:
 			loop.Write(w, req)

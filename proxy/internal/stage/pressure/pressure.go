@@ -131,7 +131,7 @@ func (g *Gauge) Check(req *exchange.Request) *status.Refusal {
 // CheckBeforeBody keeps slow senders from gathering while their bodies are awaited. A rule may yet
 // raise their level, so it acts only as a last resort.
 func (g *Gauge) CheckBeforeBody(req *exchange.Request) *status.Refusal {
-	if req.ContentLength == 0 || g.Severity() < Critical {
+	if req.ContentLength == 0 && len(req.Payload) == 0 || g.Severity() < Critical {
 		return nil
 	}
 	return g.Check(req)
