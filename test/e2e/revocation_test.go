@@ -22,6 +22,9 @@ func TestRBACChangesEvictEarly(t *testing.T) {
 	s := startSeawall(t, shared, longTTL)
 	admin := connect(t, s.Endpoint, shared.Admin)
 	rbac := shared.Client.RbacV1()
+	// Seawall serves before it has loaded these, and a load would take in a deletion unseen.
+	const followedResources = 5
+	waitForMetric(t, s, evictions, labels{"cause": "relist"}, followedResources)
 
 	for name, remove := range map[string]func(context.Context, string, metav1.DeleteOptions) error{
 		"binding": rbac.ClusterRoleBindings().Delete,
