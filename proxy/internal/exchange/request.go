@@ -64,6 +64,8 @@ type Question struct {
 	NegatedFieldKeys, NegatedLabelKeys []string
 	// SelectedName is the one name that a field selector leaves, if any.
 	SelectedName string
+	// TooManyKeys says that the keys were left out, for which the request is to be refused.
+	TooManyKeys bool
 	// Replays says that it is a watch that first returns the collection.
 	Replays bool
 	// Creates says that RBAC asks for the verb create too. The stage upsert finds out

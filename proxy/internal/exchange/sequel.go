@@ -39,7 +39,7 @@ func (r *Request) Continue(sequel Sequel) {
 // an upstream answers still needs. It does nothing unless there is a sequel.
 func (r *Request) ForgetQuestion() {
 	if r.sequel != nil {
-		r.Header, r.Load, r.Info.Parts, r.FieldKeys, r.LabelKeys = nil, nil, nil, nil, nil
+		r.Header, r.Load, r.FieldKeys, r.LabelKeys = nil, nil, nil, nil
 		r.keepHooks(func(h hook) bool { return h.end != nil })
 	}
 }

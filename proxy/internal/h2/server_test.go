@@ -237,13 +237,21 @@ func TestRequestsAreHeldByTheirDecodedSizeUntilTheyAreOver(t *testing.T) {
 		if client.expect(); held.Load() < (testStreams+1)*(8<<10+3*cookieBytes) {
 			t.Errorf("only %d bytes are held", held.Load())
 		}
+		sendAndReset()
+		client.expect()
+		c := s.onlyConn()
+		c.mu.Lock()
+		if reset := c.waiting[0]; reset.request != nil || reset.method != "" {
+			t.Error("a stream that was reset while it waited keeps what is no longer counted")
+		}
+		c.mu.Unlock()
 		time.Sleep(time.Second)
 		if client.expect(); held.Load() != 0 {
 			t.Errorf("%d bytes are still held", held.Load())
 		}
 		held.Store(budget)
 		check(t, client.get(id, "/"))
-		client.expect("11 REFUSED_STREAM")
+		client.expect("13 REFUSED_STREAM")
 	})
 }
 

@@ -92,7 +92,7 @@ func (c *serverConn) ignores(id uint32) bool { return c.leaving && id > c.proces
 func (c *serverConn) startWaiting() {
 	for _, r := range c.waiting {
 		if r.err != nil && r.request != nil { // it only counts towards a flood now
-			r.request = nil
+			r.request, r.method = nil, ""
 			c.hold(-r.weight)
 		}
 	}

@@ -83,10 +83,12 @@ func (b *Buffer) read(w http.ResponseWriter, req *exchange.Request) (reserved in
 		return b.readStart(req)
 	}
 
-	// Each round reads one byte more than is paid for, to learn if there is more.
 	var payload bytes.Buffer
-	payload.Grow(int(min(max(req.ContentLength, 0), freeSize)) + bytes.MinRead)
+	if req.Caller.By != exchange.Anonymous { // a stranger gets room only for what it sends
+		payload.Grow(int(min(max(req.ContentLength, 0), freeSize)) + bytes.MinRead)
+	}
 	var err error
+	// Each round reads one byte more than is paid for, to learn if there is more.
 	for paid := int64(freeSize); ; paid = min(2*paid, maxSize) {
 		if paid > freeSize && !req.Exempt() {
 			if !b.reserve(req, paid-reserved) {

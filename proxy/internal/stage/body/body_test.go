@@ -116,3 +116,20 @@ func expectRoomForNodes(t *testing.T, gate exchange.Gate) {
 		t.Errorf("%+v: with workloads holding all they can, a node got %d", gate, got)
 	}
 }
+
+// A silentSender notes how much room awaits its first byte.
+type silentSender struct{ room int }
+
+func (s *silentSender) Read(p []byte) (int, error) {
+	s.room = cap(p)
+	return 0, io.ErrUnexpectedEOF
+}
+
+func TestAStrangerGetsNoRoomForWhatItOnlyAnnounces(t *testing.T) {
+	sender := new(silentSender)
+	req := post("u", sender, freeSize)
+	req.Caller = exchange.Nobody
+	if stagetest.Serve(New(maxSize).Wrap(nil), req); sender.room == 0 || sender.room > 2*bytes.MinRead {
+		t.Errorf("%d bytes awaited it", sender.room)
+	}
+}

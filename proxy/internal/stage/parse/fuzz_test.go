@@ -42,6 +42,7 @@ func FuzzClassificationAgreesWithTheLibrary(f *testing.F) {
 		}
 		r := &http.Request{Method: methods[int(method)%len(methods)], URL: parsed, Header: http.Header{}}
 		info, _ := library.NewRequestInfo(r)
+		info.Parts = nil
 		req := Request(r)
 		Describer{emptyCatalog{}}.Describe(req)
 

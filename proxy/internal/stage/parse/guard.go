@@ -35,17 +35,28 @@ func (Guard) Wrap(next exchange.Handler) exchange.Handler {
 	}
 }
 
-// maxParameters is well short of the 10,000 past which some releases of Go read a
-// query as empty and others do not.
-const maxParameters = 5000
+const (
+	// maxParameters is well short of the 10,000 past which some releases of Go read a
+	// query as empty and others do not.
+	maxParameters = 5000
+	// A short key takes many times its length in memory, even while its sender is unknown.
+	maxKeys = 256
+)
 
-var longQuery = &status.Refusal{Code: http.StatusBadRequest, Reason: "bad-query", Message: fmt.Sprintf(
-	"seawall: the query has more than %d parameters, so seawall cannot be sure to read it as the apiserver will", maxParameters)}
+var (
+	longQuery = &status.Refusal{Code: http.StatusBadRequest, Reason: "bad-query", Message: fmt.Sprintf(
+		"seawall: the query has more than %d parameters, so seawall cannot be sure to read it as the apiserver will", maxParameters)}
+	manyKeys = &status.Refusal{Code: http.StatusBadRequest, Reason: "bad-query", Message: fmt.Sprintf(
+		"seawall: the selectors name more than %d different labels and fields", maxKeys)}
+)
 
-// CheckQuery refuses a query that the apiserver might read otherwise.
+// CheckQuery refuses a query that the apiserver might read otherwise, or that was not described in full.
 func CheckQuery(req *exchange.Request) *status.Refusal {
-	if strings.Count(req.URL.RawQuery, "&") >= maxParameters {
+	switch {
+	case strings.Count(req.URL.RawQuery, "&") >= maxParameters:
 		return longQuery
+	case req.TooManyKeys:
+		return manyKeys
 	}
 	return nil
 }

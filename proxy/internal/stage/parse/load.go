@@ -52,8 +52,10 @@ func (d Describer) Describe(req *exchange.Request) {
 		byLabel.add(term.Key(), term.Operator())
 		terms = append(terms, "label "+term.Key()+" "+string(term.Operator()))
 	}
-	req.FieldKeys, req.NegatedFieldKeys = byField.split()
-	req.LabelKeys, req.NegatedLabelKeys = byLabel.split()
+	if req.TooManyKeys = len(byField)+len(byLabel) > maxKeys; !req.TooManyKeys {
+		req.FieldKeys, req.NegatedFieldKeys = byField.split()
+		req.LabelKeys, req.NegatedLabelKeys = byLabel.split()
+	}
 	if options.ShardSelector != "" {
 		terms = append(terms, "shard")
 	}

@@ -1,9 +1,12 @@
 package parse_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/stage/parse"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
@@ -54,5 +57,19 @@ func TestContinuationKeepsItsShapeAndGoesFirst(t *testing.T) {
 	next := stagetest.Request(stagetest.User("u"), "GET /api/v1/pods?limit=500&continue=x").Load
 	if first.Shape != next.Shape || first.Shape.PageSize != 512 || first.Rank != exchange.FirstLoad || next.Rank != exchange.Continuation {
 		t.Errorf("first page %+v, next %+v", first, next)
+	}
+}
+
+func TestTooManyKeysAreRefusedAndNotKept(t *testing.T) {
+	for labels, wantKept := range map[int]int{255: 256, 256: 0} {
+		var selector strings.Builder
+		for i := range labels {
+			fmt.Fprintf(&selector, "!k%d,", i)
+		}
+		req := stagetest.Request(exchange.Nobody, "GET /api/v1/pods?fieldSelector=spec.nodeName=n&labelSelector="+selector.String()+"!k0")
+		kept, refusal := len(req.FieldKeys)+len(req.NegatedLabelKeys), parse.CheckQuery(req)
+		if kept != wantKept || (refusal != nil) != (wantKept == 0) {
+			t.Errorf("of %d labels and a field, %d are kept, and the refusal is %v", labels, kept, refusal)
+		}
 	}
 }

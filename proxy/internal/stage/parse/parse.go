@@ -24,6 +24,7 @@ func Request(r *http.Request) *exchange.Request {
 	// A path such as /api/v1/watch fails yet yields a result. It is forwarded
 	// all the same, so that the client gets the apiserver's own error.
 	info, _ := resolver.NewRequestInfo(r)
+	info.Parts = nil // nothing reads it, and it takes 16 bytes for each slash
 	source, _ := netip.ParseAddrPort(r.RemoteAddr)
 	return &exchange.Request{
 		Request: r,

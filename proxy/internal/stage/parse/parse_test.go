@@ -42,3 +42,10 @@ func TestOpaqueTargetIsRefused(t *testing.T) {
 		t.Errorf("got %d, want 400", req.Status)
 	}
 }
+
+func TestAPathsSegmentsAreNotKept(t *testing.T) {
+	info := Request(httptest.NewRequest("POST", "/api/v1/pods/p"+strings.Repeat("/", 1000)+"x", nil)).Info
+	if info.Name != "p" || cap(info.Parts) > 0 {
+		t.Errorf("the name is %q, and %d segments are kept", info.Name, cap(info.Parts))
+	}
+}
