@@ -90,7 +90,11 @@ func (f *fakeUpstream) answer(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusInternalServerError)
 	case r.URL.Path == "/metrics":
 		_, _ = fmt.Fprintf(w, "apiserver_storage_objects{resource=\"pods\"} %d\n", listBytes/4000)
-	case strings.Contains(r.URL.Path, "/namespaces/"+hang+"/"), r.URL.Query().Get("labelSelector") == hang:
+		_, _ = io.WriteString(w, "go_sched_gomaxprocs_threads 2\n") // so its one heavy seat never becomes two
+	case r.URL.Query().Get("labelSelector") == hang:
+		_ = http.NewResponseController(w).Flush() // an unanswered load would give up its seat in time
+		fallthrough
+	case strings.Contains(r.URL.Path, "/namespaces/"+hang+"/"):
 		f.hanging <- struct{}{}
 		<-r.Context().Done()
 	case strings.HasSuffix(r.URL.Path, "/apiservices") && r.URL.Query().Has("watch"):
