@@ -2,12 +2,14 @@ package proxy
 
 import (
 	"crypto/tls"
+	"io"
 	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"seawall.dev/seawall/policy/store"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/listener"
 	"seawall.dev/seawall/proxy/internal/stage/pressure"
@@ -18,7 +20,7 @@ type provocation struct {
 	configure func(*rig, *Config)
 	// provoke returns a request of user that the stage would hinder.
 	provoke func(r *rig, user string) *exchange.Request
-	// measure is what --observe must record, if anything.
+	// measure is what --observe must record, if anything, unless an operator ordered it.
 	measure exchange.Reason
 }
 
@@ -111,7 +113,7 @@ var provocations = map[string]provocation{
 	}, ""},
 }
 
-func TestEveryStageIsInertUnderObserveAndBreakGlass(t *testing.T) {
+func TestOnlyOrdersAndMemoryHinderUnderObserveAndNothingHindersBreakGlass(t *testing.T) {
 	for _, stage := range newRig(t, defaults).stages() {
 		p, listed := provocations[stage]
 		if !listed {
@@ -123,7 +125,11 @@ func TestEveryStageIsInertUnderObserveAndBreakGlass(t *testing.T) {
 		for _, mode := range []struct {
 			name, user string
 			observe    bool
-		}{{"enforced", agent, false}, {"observed", agent, true}, {"break-glass", breakGlassUser, false}} {
+		}{{"enforced", agent, false}, {"observed", agent, true}, {"break-glass", breakGlassUser, false}, {"observed break-glass", breakGlassUser, true}} {
+			ordered := stage == "blocks" || stage == "review"
+			if mode.observe && mode.user == breakGlassUser && !ordered {
+				continue
+			}
 			t.Run(stage+"/"+mode.name, func(t *testing.T) {
 				t.Parallel()
 				r := newRig(t, func(r *rig, c *Config) { p.configure(r, c); c.Observe = mode.observe })
@@ -131,13 +137,68 @@ func TestEveryStageIsInertUnderObserveAndBreakGlass(t *testing.T) {
 				r.serve(response, req)
 				hindered := response.Code/100 != 2 || req.Level != req.CallerLevel || req.Storming
 				// Running out of memory would hinder everyone.
-				if hindered != (mode.name == "enforced" || mode.observe && stage == "pressure") {
+				if hindered != (mode.user == agent && (!mode.observe || ordered || stage == "pressure")) {
 					t.Errorf("got %d, refused for %q, placed as %+v", response.Code, req.Refusal, req.Placement)
 				}
-				if mode.observe && p.measure != "" && !slices.Contains(req.Spared, p.measure) || !mode.observe && len(req.Spared) > 0 {
+				if spares := mode.observe && !ordered; spares && p.measure != "" && !slices.Contains(req.Spared, p.measure) || !spares && len(req.Spared) > 0 {
 					t.Errorf("it was spared %v; the stage's measure is %q", req.Spared, p.measure)
 				}
 			})
 		}
+	}
+}
+
+var orders = map[exchange.Reason]func(*rig){
+	exchange.Blocked:    func(r *rig) { r.block(agent, time.Hour) },
+	exchange.LockedDown: func(r *rig) { check(r.t, r.state.StartLockdown(store.Lockdown{Reason: "testing"})) },
+}
+
+func observing(_ *rig, c *Config) { c.Observe = true }
+
+// An onRead is an empty body that calls its function when it is read.
+type onRead func()
+
+func (f onRead) Read([]byte) (int, error) {
+	f()
+	return 0, io.EOF
+}
+
+func TestAnOrderStopsAnObservedRequestOnItsWay(t *testing.T) {
+	for reason, give := range orders {
+		r := newRig(t, observing)
+		put := call{user: agent, line: "PUT /api/v1/namespaces/a/configmaps/c", body: "{}"}
+		req := put.request(t.Context())
+		req.Body = io.NopCloser(io.MultiReader(onRead(func() { give(r) }), req.Body))
+		if r.serve(httptest.NewRecorder(), req); req.Refusal != reason {
+			t.Errorf("it was refused for %q, want %q", req.Refusal, reason)
+		}
+		if x := r.explain(put); x.GetMessage() == "" || x.GetObserving() {
+			t.Errorf("under a %s, explain says %v", reason, x)
+		}
+		if x := r.explain(call{user: "a-person", line: lightGet}); !x.GetObserving() {
+			t.Errorf("of a bystander, explain says %v", x)
+		}
+	}
+}
+
+func TestAnObservedTokenThatIsNotLookedUpEscapesNoOrder(t *testing.T) {
+	for reason, give := range orders {
+		r := newRig(t, observing)
+		r.upstream.refusesTokens.Store(true)
+		r.leaveOpen(call{user: agent, line: "GET /api/v1/namespaces/" + hang + "/pods?watch=1&resourceVersion=5"})
+		if give(r); reason == exchange.Blocked {
+			r.await("the watch's end", func() bool { return r.parts.watches.Open() == 0 })
+		}
+		expect := func(user string, want exchange.Reason) {
+			t.Helper()
+			if req, _ := r.send(call{user: user, line: lightGet}); req.Refusal != want {
+				t.Errorf("under a %s, %q was refused for %q, want %q", reason, user, req.Refusal, want)
+			}
+		}
+		expect(agent, exchange.PossiblyBlocked)
+		expect("", "")
+		r.upstream.refusesTokens.Store(false)
+		expect(agent, reason)
+		expect("a-person", "")
 	}
 }

@@ -70,7 +70,7 @@ func (s *Server) enforce(state *store.State, _ []store.Change) {
 		panic(err)
 	}
 	// After Set, so that a watch that arrives meanwhile meets one or the other.
-	if !s.gate.Observing && p.blocks.Any() {
+	if p.blocks.Any() {
 		p.watches.End("block", watches.All, func(w *watches.Watch) bool { return p.blocks.Hits(w.Sender) })
 	}
 }

@@ -17,7 +17,7 @@ frontProxySecret: ""
 # policy API on port 8444.
 adminCASecret: ""
 
-# Report what seawall would do, and enforce nothing.
+# Report what seawall would do, and enforce only blocks and lockdown.
 observe: true
 
 # Answers LISTs and watches from memory; see docs/concepts/mirror.md. Those reads leave

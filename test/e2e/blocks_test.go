@@ -16,8 +16,17 @@ import (
 
 var watchConfigMaps = authorizationv1.ResourceAttributes{Verb: "watch", Resource: "configmaps"}
 
-func TestBlockEndsOnlyItsTargetsWatches(t *testing.T) {
-	s := startSeawall(t, shared)
+// inEveryMode runs a test of what --observe must not change.
+func inEveryMode(t *testing.T, test func(t *testing.T, mode string)) {
+	for _, mode := range []string{"--observe=false", "--observe"} {
+		t.Run(mode, func(t *testing.T) { test(t, mode) })
+	}
+}
+
+func TestBlockEndsOnlyItsTargetsWatches(t *testing.T) { inEveryMode(t, testBlockEndsWatches) }
+
+func testBlockEndsWatches(t *testing.T, mode string) {
+	s := startSeawall(t, shared, mode)
 	operator, offender := newCLI(s), newAccount(t, shared)
 	grant(t, shared, offender.user, watchConfigMaps)
 	path, id := configMapsPath(offender.namespace)+"?watch=true", offender.newPodToken(t)
@@ -27,7 +36,7 @@ func TestBlockEndsOnlyItsTargetsWatches(t *testing.T) {
 	}
 	block := "block serviceaccount " + offender.target() + " --reason too-many-watches"
 
-	if impact := query(t, operator, block+" --dry-run", new(policyv1.AddBlockResponse)).GetImpact(); impact.GetClients() != 1 || impact.GetWatches() != 2 {
+	if impact := query(t, operator, block+" --dry-run", new(policyv1.AddBlockResponse)).GetImpact(); impact.GetClients() != 1 || impact.GetWatches() != 2 || impact.GetObserving() {
 		t.Errorf("the preview is %v, want one client with two watches", impact)
 	}
 	createConfigMap(t, shared, offender.namespace, "before", "")

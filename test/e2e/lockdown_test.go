@@ -10,8 +10,10 @@ import (
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
 
-func TestLockdownRefusesOnlyInessentialWorkloads(t *testing.T) {
-	s := startSeawall(t, shared)
+func TestLockdownRefusesOnlyInessentialWorkloads(t *testing.T) { inEveryMode(t, testLockdown) }
+
+func testLockdown(t *testing.T, mode string) {
+	s := startSeawall(t, shared, mode)
 	operator, ordinary, essential := newCLI(s), newAccount(t, shared), newAccount(t, shared)
 	grant(t, shared, ordinary.user, watchConfigMaps)
 	grant(t, shared, ordinary.user, authorizationv1.ResourceAttributes{Verb: "create", Group: authorizationv1.GroupName, Resource: "subjectaccessreviews"})

@@ -30,7 +30,8 @@ func Note(stage string, note func(*exchange.Request)) Step {
 }
 
 // Check is a step that may hinder a request. It need not mind the gate: it never
-// sees break-glass, and under --observe its refusal is only recorded, unless it is vital.
+// sees break-glass, and under --observe its refusal is only recorded, unless it is vital
+// or ordered.
 func Check(stage string, check func(*exchange.Request) *status.Refusal) Step {
 	return Step{Stage: stage, decide: func(req *exchange.Request) *status.Refusal {
 		if req.Exempt() {

@@ -103,6 +103,8 @@ type Sender struct {
 	Level     Level // before any rule or storm
 	UserAgent string
 	Source    netip.Addr
+	// Unidentified says that Caller is Nobody only because its token was not looked up in time.
+	Unidentified bool
 }
 
 // A Client is one copy of a workload.

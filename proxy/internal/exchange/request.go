@@ -157,7 +157,7 @@ func (r *Request) DropTimeout() {
 
 // Sender returns who sent it, in a form that may outlast the request.
 func (r *Request) Sender() Sender {
-	return Sender{Caller: r.Caller, Level: r.CallerLevel, UserAgent: r.UserAgent(), Source: r.Source.Addr()}
+	return Sender{Caller: r.Caller, Level: r.CallerLevel, UserAgent: r.UserAgent(), Source: r.Source.Addr(), Unidentified: r.Belated != nil}
 }
 
 // Shape returns what it asks. The text is bounded, but may share the request's

@@ -25,14 +25,10 @@ func Impact(impact *policyv1.Impact) (page text.Page) {
 	return page
 }
 
-// Warnings gives the reasons why a measure may do nothing. The hint follows the
-// one that it hits nobody.
+// Warnings says that a measure hits nobody, if so, and adds the hint.
 func Warnings(impact *policyv1.Impact, hint string) (page text.Page) {
 	if len(impact.GetHits()) == 0 {
 		page.Addf("Warning: this hits nobody seen in the last minute. %s", hint)
-	}
-	if impact.GetObserving() {
-		page.Addf("Warning: %s", observingNote)
 	}
 	return page
 }

@@ -65,7 +65,7 @@ func (t Top) summary(height int) (page text.Page) {
 		state = "STALE since " + state
 	}
 	if report.GetObserving() {
-		state += ", OBSERVING: nothing is enforced"
+		state += ", OBSERVING: only blocks and lockdown are enforced"
 	}
 	add("Seawall", state)
 	if unconfirmed := report.GetUnconfirmed(); unconfirmed != nil {

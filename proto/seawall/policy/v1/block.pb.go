@@ -272,7 +272,8 @@ type Impact struct {
 	Workloads uint32 `protobuf:"varint,2,opt,name=workloads,proto3" json:"workloads,omitempty"`
 	Clients   uint32 `protobuf:"varint,3,opt,name=clients,proto3" json:"clients,omitempty"`
 	Watches   uint32 `protobuf:"varint,4,opt,name=watches,proto3" json:"watches,omitempty"`
-	// Seawall runs with --observe, so the measure is counted but not enforced.
+	// Seawall runs with --observe, so the rule is counted but not enforced. Never set for a
+	// block or a lockdown.
 	Observing     bool `protobuf:"varint,5,opt,name=observing,proto3" json:"observing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -74,7 +74,7 @@ func (s *Service) spend(r *ratelimitv3.RateLimitRequest, sender exchange.Sender,
 		orders = append(orders, order)
 	}
 	// An error would not do, since Envoy lets a request pass on one.
-	if refusal := s.Blocks.Of(sender); refusal != nil && !administrator && !s.Gate.Observing {
+	if refusal := s.Blocks.Of(sender); refusal != nil && !administrator {
 		return responseOf(slices.Repeat([]rules.Receipt{{Wait: refusal.RetryAfter}}, len(orders))), nil
 	}
 	receipts, err := s.Rules.Spend(spender, orders, s.Gate)

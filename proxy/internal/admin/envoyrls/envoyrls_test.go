@@ -86,13 +86,20 @@ func TestACallPaysForAllItsDescriptorsOrForNone(t *testing.T) {
 	}
 }
 
-func TestObservingRefusesNothing(t *testing.T) {
+func TestObservingRefusesOnlyWhoIsBlocked(t *testing.T) {
 	s := newService(t)
 	s.Gate.Observing = true
 	for range 10 {
 		if response, err := s.ask("collector", asking("rule=all")); response.GetOverallCode() != ratelimitv3.RateLimitResponse_OK {
 			t.Fatalf("got %v, %v", response, err)
 		}
+	}
+	block := store.Block{Target: store.Target{Kind: store.User, Name: "collector"}, Expires: time.Now().Add(time.Hour)}
+	if err := s.Blocks.Set(&store.State{Policy: new(policy.Policy), Blocks: []store.Block{block}}); err != nil {
+		t.Fatal(err)
+	}
+	if response, err := s.ask("collector", asking("rule=each")); response.GetOverallCode() != ratelimitv3.RateLimitResponse_OVER_LIMIT {
+		t.Errorf("blocked, it got %v, %v", response, err)
 	}
 }
 

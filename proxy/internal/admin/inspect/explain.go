@@ -19,7 +19,6 @@ import (
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
-	"seawall.dev/seawall/proxy/internal/stage/blocks"
 	"seawall.dev/seawall/proxy/internal/stage/parse"
 )
 
@@ -44,7 +43,7 @@ func (i *Inspector) Explain(ctx context.Context, r *policyv1.ExplainRequest, wor
 	req, refusal := rehearse(workload != nil)
 	switch {
 	case workload == nil:
-	case refusal != nil && (refusal.Reason == blocks.Blocked || refusal.Reason == blocks.LockedDown):
+	case refusal != nil && refusal.Reason.Ordered():
 		req.Rehearsal.CostReason = "not shown to a caller who is refused"
 	case !i.authorizes(req):
 		req.Rehearsal.CostReason = "not shown, because the apiserver did not say that the caller may make this request; rules saw the cost of a GET"
@@ -68,11 +67,12 @@ func (i *Inspector) authorizes(req *exchange.Request) bool {
 func (i *Inspector) explanationOf(req *exchange.Request, refusal *status.Refusal) *policyv1.ExplainResponse {
 	reasons := req.Rehearsal
 	x := &policyv1.ExplainResponse{
-		User: exchange.Text(req.Caller.User.Name), Shape: req.Shape().String(), Storm: req.Storming, Observing: i.Gate.Observing,
+		User: exchange.Text(req.Caller.User.Name), Shape: req.Shape().String(), Storm: req.Storming,
 		Level: req.Level.String(), LevelReason: reasons.LevelReason, CostReason: reasons.CostReason,
 		UpstreamGroup: req.Group, Revision: reasons.Revision, Candidate: reasons.Candidate != nil,
 	}
 	x.Verdict, x.Message = verdictOf(refusal)
+	x.Observing = i.Gate.Observing && (refusal == nil || !refusal.Reason.Ordered())
 	if cost := req.Cost(); !reasons.HideCost {
 		x.Cost, x.Heavy = durationpb.New(cost), cost >= exchange.HeavyCost
 	}
@@ -126,9 +126,9 @@ func verdictOf(refusal *status.Refusal) (_ policyv1.Verdict, message string) {
 	switch {
 	case refusal == nil:
 		return policyv1.Verdict_VERDICT_ADMITTED, ""
-	case refusal.Reason == blocks.Blocked:
+	case refusal.Reason == exchange.Blocked:
 		return policyv1.Verdict_VERDICT_BLOCKED, refusal.Message
-	case refusal.Reason == blocks.LockedDown:
+	case refusal.Reason == exchange.LockedDown:
 		return policyv1.Verdict_VERDICT_LOCKED_DOWN, refusal.Message
 	case refusal.Code != http.StatusTooManyRequests:
 		return policyv1.Verdict_VERDICT_DENIED, refusal.Message

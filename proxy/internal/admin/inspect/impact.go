@@ -58,7 +58,7 @@ func (i *Inspector) impact(hits func(exchange.Sender) bool) *policyv1.Impact {
 			t.add(seen, i.Levels)
 		}
 	}
-	return t.impact(i.Gate)
+	return t.impact(exchange.Gate{}) // blocks and the lockdown hold in every mode
 }
 
 // A tally sums sightings by workload, and counts each client once.

@@ -1,12 +1,13 @@
 // Package blocks enforces the emergency measures: blocks and the lockdown.
 //
-// Neither touches a health probe. A block without force spares
-// nodes and control-plane identities, even those that it comes to match later.
+// Both hold under --observe, and neither touches a health probe. A block without force
+// spares nodes and control-plane identities, even those that it comes to match later.
 package blocks
 
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,13 +19,6 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/policyinput"
-)
-
-// The reasons of this stage's refusals.
-const (
-	Blocked    exchange.Reason = "block"
-	LockedDown exchange.Reason = "lockdown"
-	aboutBlock exchange.Reason = "block-review"
 )
 
 // longestWait keeps a client from sleeping long past an unblock.
@@ -95,8 +89,17 @@ func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 	}
 	if refusal != nil {
 		refusal.Prompt = e.prompts.grant(req)
+	} else if req.Belated != nil && m.inForce() {
+		// The lookup goes on, so the next try is judged by its name.
+		return status.TooManyRequests(exchange.PossiblyBlocked,
+			"seawall: a block or a lockdown is in force, and this token could not be looked up yet. Try again shortly.")
 	}
 	return refusal
+}
+
+func (m *measures) inForce() bool {
+	now := m.now()
+	return m.shutOut(now) > 0 || slices.ContainsFunc(m.blocks, func(b store.Block) bool { return now.Before(b.Expires) })
 }
 
 // Of returns the refusal for a sender who is blocked, or nil.
@@ -105,13 +108,14 @@ func (e *Enforcer) Of(sender exchange.Sender) *status.Refusal {
 	if block == nil {
 		return nil
 	}
-	return e.waitFor(block, status.TooManyRequests(Blocked, fmt.Sprintf("seawall: %s is blocked until %s. The reason given: %s",
+	return e.waitFor(block, status.TooManyRequests(exchange.Blocked, fmt.Sprintf("seawall: %s is blocked until %s. The reason given: %s",
 		block.Target, block.Expires.Format(time.RFC3339), block.Change.Reason)))
 }
 
-// Hits reports whether a sender is blocked.
+// Hits reports whether a sender is blocked, or might be if its name were known.
 func (e *Enforcer) Hits(sender exchange.Sender) bool {
-	return e.current.Load().blockOf(sender, true) != nil
+	m := e.current.Load()
+	return m.blockOf(sender, true) != nil || sender.Unidentified && m.inForce()
 }
 
 // Any reports whether there may be a block in force.
@@ -128,7 +132,7 @@ func (e *Enforcer) About(subject *exchange.Caller) *status.Refusal {
 		return nil
 	}
 	// The asker is not the target, so it is told no more than this.
-	return e.waitFor(block, status.TooManyRequests(aboutBlock, "seawall: the subject of this review is blocked, so reviews about it are not answered."))
+	return e.waitFor(block, status.TooManyRequests(exchange.BlockedSubject, "seawall: the subject of this review is blocked, so reviews about it are not answered."))
 }
 
 func (e *Enforcer) waitFor(block *store.Block, refusal *status.Refusal) *status.Refusal {
@@ -158,9 +162,4 @@ func Protected(sender exchange.Sender) bool {
 }
 
 // Recheck refuses what was queued before a measure began.
-func (e *Enforcer) Recheck(req *exchange.Request) *status.Refusal {
-	if req.Observed() {
-		return nil // it did not wait, and was counted the first time
-	}
-	return e.Check(req)
-}
+func (e *Enforcer) Recheck(req *exchange.Request) *status.Refusal { return e.Check(req) }

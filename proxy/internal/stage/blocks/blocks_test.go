@@ -66,12 +66,12 @@ func TestWhomABlockHits(t *testing.T) {
 	}
 }
 
-func TestABlockSparesBreakGlassProbesAndObservedRequestsAndExpires(t *testing.T) {
+func TestABlockSparesBreakGlassAndProbesAndExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := blocking(t, store.User, "*", true)
-		breakGlass, observed := stagetest.Request(agent, list), stagetest.Request(agent, list)
-		breakGlass.CallerLevel, observed.Gate.Observing = exchange.BreakGlass, true
-		if e.refuses(breakGlass) || e.refuses(observed) || len(observed.Spared) != 1 || e.refuses(stagetest.Request(agent, "GET /readyz")) {
+		breakGlass := stagetest.Request(agent, list)
+		breakGlass.CallerLevel = exchange.BreakGlass
+		if e.refuses(breakGlass) || e.refuses(stagetest.Request(agent, "GET /readyz")) {
 			t.Error("one of them was refused")
 		}
 		if time.Sleep(time.Hour - 1); !e.refuses(stagetest.Request(agent, list)) {

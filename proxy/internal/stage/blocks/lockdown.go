@@ -67,7 +67,7 @@ func (l *lockdown) refusal(req *exchange.Request, now time.Time) *status.Refusal
 	if shutOut < 1 {
 		message = "seawall: a lockdown has ended, and clients are being let in gradually. This one's turn is near."
 	}
-	refusal := status.TooManyRequests(LockedDown, message)
+	refusal := status.TooManyRequests(exchange.LockedDown, message)
 	refusal.RetryAfter = longestWait
 	return refusal
 }

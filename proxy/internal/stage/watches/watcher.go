@@ -15,7 +15,7 @@ func (r *Registry) serveWatcher(w http.ResponseWriter, req *exchange.Request, wa
 	req.Unwinds = false
 	next(stream, req)
 	plain := w.Header().Get("Content-Type") == runtime.ContentTypeJSON && w.Header().Get("Content-Encoding") == ""
-	if req.Status != http.StatusOK || !plain || stream.midLine || req.WantsIndentation() || !req.Enforced() {
+	if req.Status != http.StatusOK || !plain || stream.midLine || req.WantsIndentation() {
 		return
 	}
 	if refusal := r.Blocked(watch.Sender); refusal != nil {
