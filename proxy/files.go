@@ -5,9 +5,11 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"reflect"
 
 	certutil "k8s.io/client-go/util/cert"
 
+	"seawall.dev/seawall/internal/policyfile"
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/reload"
@@ -47,14 +49,29 @@ func loadFiles(config *Config, watcher *reload.Watcher) (*files, error) {
 		f.adminCAs, adminCAErr = reload.Add(watcher, "admin-ca-file", parsed("--admin-ca-file", config.AdminCAFile, certutil.NewPoolFromBytes))
 	}
 	if config.PolicyFile != "" { // the store takes it from here
-		_, policyErr = parsed("--policy", config.PolicyFile, readPolicy)(reload.Files{})
+		_, _, policyErr = readPolicy(reload.Files{}, config.PolicyFile)
 	}
 	return f, errors.Join(kubeconfigErr, servingErr, frontProxyErr, clientCAErr, adminCAErr, policyErr)
 }
 
-func readPolicy(text []byte) (*policy.Policy, error) {
-	p, _, err := policy.Join(policy.Source{Text: text})
-	return p, err
+// readPolicy reads a file, or a folder with all that is in it.
+func readPolicy(files reload.Files, path string) (_ *policy.Policy, document string, _ error) {
+	reader := policyfile.Reader{Recursive: true}
+	sources, err := reader.Read(path)
+	if err != nil {
+		return nil, "", blame("--policy", err)
+	}
+	changed := func() bool {
+		again, err := reader.Read(path)
+		return err != nil || !reflect.DeepEqual(again, sources)
+	}
+	// The kubelet may swap a ConfigMap's volume between two files, and half of each is nobody's policy.
+	if changed() {
+		return nil, "", fmt.Errorf("--policy: %s changed while it was read", path)
+	}
+	files[path] = changed
+	p, document, err := policy.Join(sources...)
+	return p, document, blame("--policy", err)
 }
 
 func keyPair(certFlag, certPath, keyFlag, keyPath string) func(reload.Files) (*tls.Certificate, error) {

@@ -13,7 +13,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/watches"
 )
 
-// openStore also makes the --policy file a revision, now and when it changes.
+// openStore also makes the --policy file or folder a revision, now and when it changes.
 func (s *Server) openStore(etcd *clientv3.Client) (*store.Store, error) {
 	config := store.Config{Dir: s.config.DataDir, Groups: s.upstreams.Groups()}
 	if etcd != nil {
@@ -28,16 +28,16 @@ func (s *Server) openStore(etcd *clientv3.Client) (*store.Store, error) {
 		return state, nil
 	}
 	author := store.Author{Who: "--policy " + s.config.PolicyFile, Reason: "the file is new or changed"}
-	if _, err := reload.Add(s.watcher, "policy", parsed("--policy", s.config.PolicyFile, func(text []byte) (*store.Store, error) {
-		p, err := readPolicy(text)
+	if _, err := reload.Add(s.watcher, "policy", func(files reload.Files) (*store.Store, error) {
+		p, document, err := readPolicy(files, s.config.PolicyFile)
 		if err == nil {
-			err = state.ApplyFile(string(text), author)
+			err = blame("--policy "+s.config.PolicyFile, state.ApplyFile(document, author))
 		}
 		if err == nil {
 			s.warnOfPolicyFile(p)
 		}
 		return state, err
-	})); err != nil {
+	}); err != nil {
 		state.Close()
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"seawall.dev/seawall/cmd/seawall/internal/apf"
 	"seawall.dev/seawall/cmd/seawall/internal/encode"
 	"seawall.dev/seawall/cmd/seawall/internal/text"
+	"seawall.dev/seawall/internal/policyfile"
 )
 
 func newImportCommand() *cobra.Command {
@@ -33,7 +34,7 @@ which level each priority level became, and what has no equivalent. It applies n
 func importPolicy(cmd *cobra.Command, files []string) error {
 	var objects apf.Objects
 	for _, file := range files {
-		content, err := readAtMost(file, cmd.InOrStdin(), apf.MaxSize+1)
+		content, err := policyfile.Reader{Stdin: cmd.InOrStdin()}.ReadAtMost(file, apf.MaxSize+1)
 		if err != nil {
 			return err
 		}

@@ -102,9 +102,10 @@ func TestPolicyFilesAndFolders(t *testing.T) {
 	rule := func(name string) string { return policyWith(name, "users: ["+name+"]") }
 	writeFiles(t, map[string]string{
 		"d/b.YML": rule("b"), "d/a,1.yaml": rule("a"), "d/sub/c.json": rule("c"), "d/..data/a.yaml": rule("a"), "d/notes.txt": "?", "e/f/g.yaml": "",
+		"flat/a.yaml": rule("a"), "flat/docs/README.md": "?", "none/notes.txt": "?",
 	})
 	for args, want := range map[string]string{
-		"-f d": "ab", "-f d -R": "abc", "-f d/b.YML -f - -f d/a,1.yaml": "bza",
+		"-f flat": "a", "-f d -R": "abc", "-f d/b.YML -f - -f d/a,1.yaml": "bza",
 	} {
 		got := ""
 		for _, name := range regexp.MustCompile(`name: (\w)`).FindAllStringSubmatch(seawall(t, "policy validate --offline -o yaml "+args, rule("z")).stdout, -1) {
@@ -115,10 +116,24 @@ func TestPolicyFilesAndFolders(t *testing.T) {
 		}
 	}
 	for args, want := range map[string]string{
-		"-f d -f d/b.YML": `rule "b" is in both`, "-f e": "add -R", "-f e -R": "e/f/g.yaml: the policy is empty", "-f - -f -": "only once", "-f d -f lost": "no such file",
+		"-f none": "has no .yaml", "-f d -R -f d/b.YML": `rule "b" is in both`, "-f e": "add -R", "-f e -R": "e/f/g.yaml: the policy is empty", "-f - -f -": "only once", "-f flat -f lost": "no such file",
 	} {
 		seawall(t, "policy validate "+args, "").want(t, 1, want)
 	}
+}
+
+func TestNoCommandSkipsAFolderOfRules(t *testing.T) {
+	server := answering(new(emptypb.Empty)).onSocket(t)
+	writeFiles(t, map[string]string{
+		"policy/settings.yaml": "apiVersion: seawall.dev/v1alpha1\nkind: Policy\nstorms: {minClients: 5}\n",
+		"policy/teams/a.yaml":  policyWith("a", "users: [a]"), "audit.log": "",
+	})
+	for command, code := range map[string]int{
+		"policy apply": 1, "policy validate --strict": 1, "policy diff": 2, "explain /api": 1, "replay --audit-log audit.log": 1,
+	} {
+		seawall(t, command+" -f policy", "").want(t, code, "policy/teams would be skipped", "add -R")
+	}
+	server.wantRequests(t)
 }
 
 func TestWarningsFailOnlyStrictValidation(t *testing.T) {
@@ -159,10 +174,14 @@ func TestLinkedFoldersAreRead(t *testing.T) {
 	if err := errors.Join(os.Symlink("..data/a.yaml", "d/a.yaml"), os.Symlink("..data/sub", "d/sub")); err != nil {
 		t.Fatal(err)
 	}
-	seawall(t, "policy validate --offline -f d", "").want(t, 0, "Rules: 1")
+	seawall(t, "policy validate --offline -f d", "").want(t, 1, "d/sub would be skipped")
 	seawall(t, "policy validate --offline -f d -R", "").want(t, 0, "Rules: 2")
 	if err := os.Symlink("../..", "d/sub/up"); err != nil {
 		t.Fatal(err)
 	}
 	seawall(t, "policy validate --offline -f d -R", "").want(t, 1, "d/sub/up leads back")
+	if err := os.RemoveAll("d/..data/sub"); err != nil {
+		t.Fatal(err)
+	}
+	seawall(t, "policy validate --offline -f d -R", "").want(t, 1, "d/sub: no such file")
 }

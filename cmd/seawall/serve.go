@@ -136,7 +136,7 @@ func (o *serveOptions) addMirrorFlags(flags *pflag.FlagSet) {
 }
 
 func addPolicyFlags(flags *pflag.FlagSet, c *proxy.Config) {
-	flags.StringVar(&c.PolicyFile, "policy", "", "`file` with a policy; it becomes a new revision whenever its content changes")
+	flags.StringVar(&c.PolicyFile, "policy", "", "`file` or folder with a policy, read with its subfolders; it becomes a new revision whenever its content changes")
 	flags.StringVar(&c.GRPCListen, "grpc-listen", "", "`address` for the policy API over mutual TLS (default: only the admin socket)")
 	flags.StringVar(&c.AdminCAFile, "admin-ca-file", "", "`file` with the CAs of administrators' certificates, for --grpc-listen")
 	flags.StringSliceVar(&c.AdminGroups, "admin-groups", c.AdminGroups, "`groups`, one of which an administrator's certificate must name")

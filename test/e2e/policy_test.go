@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"errors"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -31,6 +33,44 @@ func TestPolicyFileIsReloadedAndABadOneChangesNothing(t *testing.T) {
 	}
 	admin.expect(t, http.StatusOK, get("/api/v1/namespaces/default"))
 	connect(t, s.Endpoint, newUser(t, shared, "on-call", "system:masters", "seawall:break-glass")).expect(t, http.StatusOK, list)
+}
+
+// The folder is laid out and updated as the kubelet does a ConfigMap's volume.
+func TestPolicyFolderIsReloaded(t *testing.T) {
+	t.Parallel()
+	volume := t.TempDir()
+	publish := func(files map[string]string) {
+		version, err := os.MkdirTemp(volume, "..version")
+		check(t, err)
+		for name, body := range files {
+			path := filepath.Join(version, name)
+			check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(policyHeader+body), 0o600)))
+		}
+		link := filepath.Join(volume, "..data_tmp")
+		check(t, errors.Join(os.Symlink(filepath.Base(version), link), os.Rename(link, filepath.Join(volume, "..data"))))
+	}
+	show := func(name string) { check(t, os.Symlink(filepath.Join("..data", name), filepath.Join(volume, name))) }
+	denying := func(name string) string {
+		return "rules: [{name: " + name + ", match: {nonResourcePaths: [/api]}, deny: {}}]"
+	}
+	files := map[string]string{"settings.yaml": "storms: {minClients: 5}", "teams/b.yaml": denying("in-a-subfolder")}
+	publish(files)
+	show("settings.yaml")
+	show("teams")
+	s := startSeawall(t, shared, "--policy="+volume)
+	check(t, isDeniedBy(t, s, "in-a-subfolder"))
+
+	files["a.yaml"] = denying("in-a-new-file")
+	publish(files)
+	show("a.yaml")
+	eventually(t, func() error { return isDeniedBy(t, s, "in-a-new-file") })
+
+	delete(files, "a.yaml")
+	files["teams/b.yaml"] = denying("edited")
+	publish(files)
+	check(t, os.Remove(filepath.Join(volume, "a.yaml")))
+	eventually(t, func() error { return isDeniedBy(t, s, "edited") })
+	newCLI(s).expectRevisions(t, 3)
 }
 
 // Each request is also sent directly, to show that the fence stops exactly those

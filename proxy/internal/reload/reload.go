@@ -22,8 +22,8 @@ import (
 // Interval is how often files are compared.
 const Interval = time.Second
 
-// Files records what a value was built from.
-type Files map[string][sha256.Size]byte
+// Files records what a value was built from: for each path, a way to tell that it has changed.
+type Files map[string]func() (changed bool)
 
 // ReadText returns a file's text without any byte order mark, and has the value
 // rebuilt when the file changes.
@@ -32,14 +32,18 @@ func (f Files) ReadText(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	f[path] = sha256.Sum256(content)
+	sum := sha256.Sum256(content)
+	f[path] = func() bool {
+		content, err := os.ReadFile(path)
+		return err != nil || sha256.Sum256(content) != sum
+	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	return text, err
 }
 
 func (f Files) changed() bool {
-	for path, sum := range f {
-		if content, err := os.ReadFile(path); err != nil || sha256.Sum256(content) != sum {
+	for _, changed := range f {
+		if changed() {
 			return true
 		}
 	}
