@@ -15,7 +15,7 @@ import (
 
 // openStore also makes the --policy file or folder a revision, now and when it changes.
 func (s *Server) openStore(etcd *clientv3.Client) (*store.Store, error) {
-	config := store.Config{Dir: s.config.DataDir, Groups: s.upstreams.Groups()}
+	config := store.Config{Dir: s.config.DataDir, Groups: s.upstreams.Groups(), Log: s.log}
 	if etcd != nil {
 		config.Etcd = &store.Etcd{Client: etcd, Prefix: s.config.EtcdPrefix, Log: s.log}
 	}

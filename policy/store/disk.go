@@ -167,6 +167,4 @@ func (d *disk) write(steps ...func(view) (records, error)) error {
 
 // seal commits nothing. bbolt silently falls back to the commit before the last if
 // that one's header is damaged, and then the one before has every change too.
-func (d *disk) seal() {
-	_ = d.db.Update(func(*bbolt.Tx) error { return nil }) // the changes are on disk regardless
-}
+func (d *disk) seal() error { return d.db.Update(func(*bbolt.Tx) error { return nil }) }

@@ -13,6 +13,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -98,6 +99,8 @@ type Config struct {
 	Groups []string
 	// Etcd is nil for a seawall with no replicas.
 	Etcd *Etcd
+	// Log is told of faults that fail no call. The default is [slog.Default].
+	Log *slog.Logger
 }
 
 // A Store is safe for concurrent use.
@@ -134,7 +137,7 @@ func Open(config Config) (*Store, error) {
 	}); err != nil {
 		return nil, errors.Join(damaged(path, err), s.Close())
 	}
-	disk.seal() // the last writer may not have
+	s.seal() // the last writer may not have
 	return s, nil
 }
 
@@ -208,8 +211,16 @@ func (s *Store) commitRecords(changed records) error {
 		return fmt.Errorf("nothing was changed, because %s cannot be written: %w", s.disk.db.Path(), err)
 	}
 	s.announce(state, changes)
-	s.disk.seal() // only now, so that no block waits for it
+	s.seal() // only now, so that no block waits for it
 	return nil
+}
+
+// seal fails no call, because the change is on disk and in force regardless.
+func (s *Store) seal() {
+	if err := s.disk.seal(); err != nil {
+		cmp.Or(s.config.Log, slog.Default()).Error("cannot seal the store, so damage to it could undo the last change unnoticed; check the disk",
+			"file", filepath.Join(s.config.Dir, FileName), "error", err)
+	}
 }
 
 // announce puts state in force. The caller holds the mutex.

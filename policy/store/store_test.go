@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -228,5 +229,25 @@ func TestDamageIsReportedOrHarmlessAndNeverOverwritten(t *testing.T) {
 		if after, _ := os.ReadFile(path); !strings.Contains(err.Error(), "damaged") || !bytes.Equal(after, file) {
 			t.Errorf("file %d: %v; unchanged: %v", i, err, bytes.Equal(after, file))
 		}
+	}
+}
+
+func TestAFailedSealIsLoggedAndTheChangeStands(t *testing.T) {
+	var log strings.Builder
+	s, err := Open(Config{Dir: t.TempDir(), Log: slog.New(slog.NewTextHandler(&log, nil))})
+	check(t, err)
+	s.Follow(func(_ *State, changes []Change) {
+		if len(changes) > 0 { // between the write and its seal
+			check(t, s.Close())
+		}
+	})
+	block(t, s, agent, time.Hour)
+	for _, want := range []string{"level=ERROR", "cannot seal", FileName, "database not open"} {
+		if !strings.Contains(log.String(), want) {
+			t.Errorf("the log lacks %q: %s", want, &log)
+		}
+	}
+	if blocks := reopen(t, s).State().Blocks; len(blocks) != 1 {
+		t.Errorf("the blocks are %v", blocks)
 	}
 }
