@@ -19,8 +19,9 @@ func newImportCommand() *cobra.Command {
 		Use:   "import -f FLOWSCHEMAS",
 		Short: "Turn FlowSchemas and their priority levels into a policy",
 		Long: `Print a policy that gives callers the priorities that your FlowSchemas give them.
-Kubernetes' own are skipped, since seawall's levels stand for them. Comments at the top say
-which level each priority level became, and what has no equivalent. It applies nothing.`,
+Kubernetes' own are skipped, since seawall's levels stand for them. A limited priority level
+of your own moves nobody up or down, whatever its shares. Comments at the top say what each
+priority level became, and what has no equivalent. It applies nothing.`,
 		Example: `  kubectl get flowschemas,prioritylevelconfigurations -o yaml > apf.yaml
   seawall policy import -f apf.yaml > policy.yaml`,
 		Args: noArguments,

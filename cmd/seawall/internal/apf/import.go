@@ -10,18 +10,15 @@ import (
 
 	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/apis/flowcontrol/bootstrap"
 
 	"seawall.dev/seawall/cmd/seawall/internal/rulename"
 	"seawall.dev/seawall/policy"
 )
 
-const (
-	// The API's defaults for a field that is left out.
-	defaultPrecedence, defaultShares = 1000, 30
-	// A level with fewer shares than global-default holds its callers back.
-	ordinaryShares = 20
-)
+// The API's defaults for a field that is left out.
+const defaultPrecedence, defaultShares = 1000, 30
 
 // builtinLevels are the nearest to each of Kubernetes' own.
 var builtinLevels = map[string]string{
@@ -41,7 +38,15 @@ type Import struct {
 	Defaults int
 
 	names rulename.Taken
+	// unmoved is what the schemas so far send to the operator's own levels. No later schema gets it.
+	unmoved []policy.Match
 }
+
+// A rule's level would override the two that seawall gives by itself: a leader lease's, and a storm's.
+var (
+	leaderLeases = policy.Match{Verbs: []string{"get", "create", "update", "patch"}, APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}}
+	storms       = policy.Match{Storm: new(true)}
+)
 
 func (i *Import) lose(format string, args ...any) {
 	if lost := fmt.Sprintf(format, args...); !slices.Contains(i.Lost, lost) {
@@ -74,7 +79,7 @@ func (o *Objects) Import() (*Import, error) {
 		case precedence(schema) > bootstrap.SuggestedFlowSchemaGlobalDefault.Spec.MatchingPrecedence && o.schemas["global-default"] != nil:
 			i.lose("%s: left out, since global-default takes every request before it.", schema.Name)
 		default:
-			if level := o.levelOf(schema, i); level != "" {
+			if level, found := o.levelOf(schema, i); found {
 				i.addRules(schema, level, o.takenBefore(precedence(schema)))
 			}
 		}
@@ -93,34 +98,32 @@ func isDefault(schema *flowcontrolv1.FlowSchema) bool {
 	return kept && slices.Contains(retiredSchemas, schema.Name)
 }
 
-// levelOf returns no level if there is nothing to go by.
-func (o *Objects) levelOf(schema *flowcontrolv1.FlowSchema, i *Import) (level string) {
+// levelOf returns no level for a limited one of the operator's own: its shares are a size, and say
+// nothing of who comes first.
+func (o *Objects) levelOf(schema *flowcontrolv1.FlowSchema, i *Import) (level string, found bool) {
 	name := schema.Spec.PriorityLevelConfiguration.Name
-	given, why := o.levels[name], "it is Kubernetes' own"
-	exempt := name == "exempt" || given != nil && given.Spec.Type == flowcontrolv1.PriorityLevelEnablementExempt
+	given, became := o.levels[name], ""
 	switch {
-	case exempt:
-		level, why = "control-plane", "it is exempt"
+	case name == "exempt" || given != nil && given.Spec.Type == flowcontrolv1.PriorityLevelEnablementExempt:
+		level, became = "control-plane", "control-plane: it is exempt"
 		i.lose("%s: being exempt. Only --break-glass-users pass every limit.", schema.Name)
 	case builtinLevels[name] != "":
-		level = builtinLevels[name]
+		level, became = builtinLevels[name], builtinLevels[name]+": it is Kubernetes' own"
 	case given == nil || given.Spec.Limited == nil:
 		i.lose("%s: left out, since its priority level %s was not given.", schema.Name, name)
-		return ""
+		return "", false
 	default:
-		shares := *cmp.Or(given.Spec.Limited.NominalConcurrencyShares, new(int32(defaultShares)))
-		if level, why = "people", fmt.Sprintf("it has %d shares, and global-default has %d", shares, ordinaryShares); shares < ordinaryShares {
-			level = "lowest"
-		}
-		i.lose("%s: seats, queues, lending and borrowing of its own. Its callers share a level with others, fairly by workload.", name)
+		became = "no rule: shares are a size, so its callers keep their levels"
+		i.lose("%s: its %d shares, and its own queues, lending and borrowing. To confine its callers, write a rule with a limit.",
+			name, *cmp.Or(given.Spec.Limited.NominalConcurrencyShares, new(int32(defaultShares))))
 	}
-	if line := fmt.Sprintf("%s became %s: %s.", name, level, why); !slices.Contains(i.Levels, line) {
+	if line := fmt.Sprintf("%s became %s.", name, became); !slices.Contains(i.Levels, line) {
 		i.Levels = append(i.Levels, line)
 	}
 	if method := schema.Spec.DistinguisherMethod; method != nil && method.Type == flowcontrolv1.FlowDistinguisherMethodByNamespaceType {
 		i.lose("%s: fairness by namespace. Seawall is fair by workload.", schema.Name)
 	}
-	return level
+	return level, true
 }
 
 // takenBefore returns the callers whom Kubernetes' own schemas take first. Those are skipped, so
@@ -141,17 +144,33 @@ func (o *Objects) takenBefore(precedence int32) []policy.Match {
 func (i *Import) addRules(schema *flowcontrolv1.FlowSchema, level string, taken []policy.Match) {
 	for _, rules := range schema.Spec.Rules {
 		for _, match := range matchesOf(rules, func(lost string) { i.lose("%s: %s", schema.Name, lost) }) {
-			rule := policy.Rule{Name: i.names.Next(schema.Name), Match: &match, Except: taken, Level: level}
-			if err := (&policy.Policy{APIVersion: policy.APIVersion, Kind: policy.Kind, Rules: []policy.Rule{rule}}).Validate(); err != nil {
+			switch err := validate(match); {
+			case err != nil:
 				i.lose("%s: one of its rules, since %s", schema.Name, strings.ReplaceAll(err.Error(), "rules[0].", ""))
-				continue
+			case level == "":
+				i.unmoved = append(i.unmoved, match)
+			case onlyLeaderLeases(match):
+				i.lose("%s: its rule for leases. Seawall serves leader leases first by itself.", schema.Name)
+			default:
+				if level != "control-plane" && namesControlPlane(match) {
+					i.lose("%s: any lowering of nodes and the control plane, which the rules except.", schema.Name)
+				}
+				i.Policy.Rules = append(i.Policy.Rules, policy.Rule{
+					Name: i.names.Next(schema.Name), Match: &match, Level: level,
+					Except: slices.Concat(taken, []policy.Match{leaderLeases, storms}, i.unmoved),
+				})
 			}
-			if level != "control-plane" && namesControlPlane(match) {
-				i.lose("%s: any lowering of nodes and the control plane, which the rules except.", schema.Name)
-			}
-			i.Policy.Rules = append(i.Policy.Rules, rule)
 		}
 	}
+}
+
+func validate(match policy.Match) error {
+	rule := policy.Rule{Name: "any", Match: &match, Deny: new(policy.Deny)}
+	return (&policy.Policy{APIVersion: policy.APIVersion, Kind: policy.Kind, Rules: []policy.Rule{rule}}).Validate()
+}
+
+func onlyLeaderLeases(match policy.Match) bool {
+	return slices.Equal(match.Resources, leaderLeases.Resources) && match.Verbs != nil && sets.New(leaderLeases.Verbs...).HasAll(match.Verbs...)
 }
 
 func namesControlPlane(match policy.Match) bool {

@@ -3,6 +3,7 @@ package apf
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
+	flowcontrolv1beta2 "k8s.io/api/flowcontrol/v1beta2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
@@ -82,8 +84,7 @@ func (o *Objects) addObject(object json.RawMessage, listed string) error {
 		o.schemas[head.Name] = new(flowcontrolv1.FlowSchema)
 		err = json.Unmarshal(object, o.schemas[head.Name])
 	case head.Kind == "PriorityLevelConfiguration":
-		o.levels[head.Name] = new(flowcontrolv1.PriorityLevelConfiguration)
-		err = json.Unmarshal(object, o.levels[head.Name])
+		o.levels[head.Name], err = decodeLevel(object)
 	default:
 		return fmt.Errorf("an object has the kind %.60q; %s", head.Kind, wanted)
 	}
@@ -91,4 +92,16 @@ func (o *Objects) addObject(object json.RawMessage, listed string) error {
 		return fmt.Errorf("%s %.60q: %w", head.Kind, head.Name, err)
 	}
 	return nil
+}
+
+// decodeLevel also reads assuredConcurrencyShares, the shares' name up to v1beta2.
+func decodeLevel(object json.RawMessage) (*flowcontrolv1.PriorityLevelConfiguration, error) {
+	level, beta := new(flowcontrolv1.PriorityLevelConfiguration), new(flowcontrolv1beta2.PriorityLevelConfiguration)
+	if err := cmp.Or(json.Unmarshal(object, level), json.Unmarshal(object, beta)); err != nil {
+		return nil, err
+	}
+	if limited := beta.Spec.Limited; limited != nil && limited.AssuredConcurrencyShares != 0 {
+		level.Spec.Limited.NominalConcurrencyShares = &limited.AssuredConcurrencyShares
+	}
+	return level, nil
 }
