@@ -2,4 +2,4 @@ apiVersion: v2
 name: seawall
 description: A proxy that keeps kube-apiserver usable when its clients turn on it
 type: application
-version: 0.1.0
+version: 0.2.0

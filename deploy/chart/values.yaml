@@ -66,12 +66,11 @@ resources:
   requests: {cpu: 250m, memory: 512Mi}
   limits: {memory: 512Mi}
 
-# Where each replica keeps blocks and applied policies. By default that is an emptyDir, which
-# goes with its pod, since not every cluster can provision a volume.
+# Where each replica keeps blocks, applied policies and history.
 storage:
-  # Claim a volume, so that they outlive the pod. So does a className, and a release that has
-  # a claim keeps it. To change this later, first delete the StatefulSet with --cascade=orphan.
-  persistent: false
+  # Claim a volume, so that they outlive the pod. With false and no className they are in an
+  # emptyDir, for a cluster that cannot provision one. An upgrade keeps what the release has.
+  persistent: true
   size: 1Gi
   className: "" # the cluster's default
 

@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"path"
 	"reflect"
@@ -208,9 +209,9 @@ func TestChartHasTheFlowSchemaOfRBACFile(t *testing.T) {
 	}
 }
 
-func TestChartsDefaultsNeedNoStorageClassOrQuota(t *testing.T) {
+func TestChartClaimsAVolumeByDefaultAndNeedsNoQuota(t *testing.T) {
 	t.Parallel()
-	for values, claims := range map[string]int{"observe=true": 0, "storage.persistent=true": 1, "storage.className=fast": 1} {
+	for values, claims := range map[string]int{"observe=true": 1, "storage.persistent=false": 0, "storage.persistent=false,storage.className=fast": 1} {
 		chart, err := render(t, "seawall", "--set", values)
 		check(t, err)
 		set := only[appsv1.StatefulSet](t, chart, "StatefulSet").Spec
@@ -220,18 +221,39 @@ func TestChartsDefaultsNeedNoStorageClassOrQuota(t *testing.T) {
 	}
 }
 
-// Earlier releases always claimed a volume, and their values do not say so.
-func TestChartUpgradeKeepsAClaim(t *testing.T) {
+func TestChartUpgradesWhateverStorageTheReleaseHas(t *testing.T) {
 	t.Parallel()
-	namespace := newNamespace(t)
-	for _, storage := range []string{"storage.persistent=true", "storage.persistent=null"} {
-		run(t, command(t, tool("helm"), "upgrade", "--install", "seawall", "deploy/chart", "--namespace", namespace,
-			"--set", "image=seawall:test,tlsSecret=serving,upstreams={"+cluster.Direct().URL+"},"+storage))
-	}
-	set, err := cluster.Client.AppsV1().StatefulSets(namespace).Get(t.Context(), "seawall", metav1.GetOptions{})
-	check(t, err)
-	if len(set.Spec.VolumeClaimTemplates) != 1 || slices.ContainsFunc(set.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == "data" }) {
-		t.Errorf("after the upgrade: %+v", set.Spec)
+	const earlier, current = "test/deploy/testdata/chart-0.1.0", "deploy/chart"
+	for name, tt := range map[string]struct {
+		chart, values string
+		claims        bool
+	}{
+		"0.1.0 with defaults": {earlier, "observe=true", false},
+		"0.1.0 with a volume": {earlier, "storage.persistent=true", true},
+		"defaults":            {current, "observe=true", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			namespace := newNamespace(t)
+			helm := func(verb, chart string, claims bool, args ...string) {
+				t.Helper()
+				notes := run(t, command(t, tool("helm"), append([]string{verb, "seawall", chart, "--namespace", namespace}, args...)...))
+				set, err := cluster.Client.AppsV1().StatefulSets(namespace).Get(t.Context(), "seawall", metav1.GetOptions{})
+				check(t, err)
+				emptyDir := slices.ContainsFunc(set.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == "data" })
+				if len(set.Spec.VolumeClaimTemplates) > 0 != claims || emptyDir == claims || chart == current && strings.Contains(notes, "has no volume") == claims {
+					t.Fatalf("after helm %s %v: %+v\n%s", verb, args, set.Spec, notes)
+				}
+			}
+			required := "image=seawall:test,tlsSecret=serving,upstreams={" + cluster.Direct().URL + "}"
+			helm("install", tt.chart, tt.claims, "--set", required+","+tt.values)
+			helm("upgrade", current, tt.claims)
+			helm("upgrade", current, tt.claims, "--set", fmt.Sprintf("%s,storage.persistent=%v", required, !tt.claims))
+			if !tt.claims {
+				check(t, cluster.Client.AppsV1().StatefulSets(namespace).Delete(t.Context(), "seawall", metav1.DeleteOptions{}))
+				helm("upgrade", current, true, "--reuse-values", "--set", "storage.persistent=true")
+			}
+		})
 	}
 }
 

@@ -24,8 +24,9 @@ labels: {{- include "seawall.labels" . | nindent 2 }}
 {{ include "seawall.clusterName" . | replace ":" "." }}
 {{- end }}
 
-{{/* Empty unless the data is on a claim. A StatefulSet cannot lose one, and its state must not be left behind. */}}
+{{/* Empty unless the data is on a claim. A StatefulSet can neither gain nor lose one, so an installed one decides. */}}
 {{- define "seawall.persistent" -}}
-{{- $installed := lookup "apps/v1" "StatefulSet" .Release.Namespace .Release.Name -}}
-{{- if or .Values.storage.persistent .Values.storage.className ($installed.spec).volumeClaimTemplates }}true{{ end }}
+{{- $claims := .Values.storage.persistent -}}
+{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace .Release.Name }}{{ $claims = .spec.volumeClaimTemplates }}{{ end -}}
+{{- if or $claims .Values.storage.className }}true{{ end }}
 {{- end }}
