@@ -18,7 +18,7 @@ for platform; do
 	echo "Building dist/$name.tar.gz"
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath \
 		-ldflags "-s -w -X main.releaseVersion=$version" -o "dist/$name/seawall" ./cmd/seawall
-	cp -R README.md deploy docs "dist/$name"
+	cp -R README.md CHANGELOG.md deploy docs "dist/$name"
 	rm "dist/$name/deploy/dist.sh"
 	tar -C dist -czf "dist/$name.tar.gz" "$name"
 	rm -r "dist/$name"

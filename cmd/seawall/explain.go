@@ -78,9 +78,6 @@ func (o *explainOptions) run(c call) error {
 	if err != nil {
 		return err
 	}
-	if o.files.paths != nil && !explanation.GetCandidate() {
-		return fmt.Errorf("%s is too old to try another policy; upgrade it, or leave out -f", c.api.Server())
-	}
 	if err := c.print(explanation, view.Explanation(explanation)); err != nil {
 		return err
 	}

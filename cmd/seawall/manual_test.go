@@ -19,7 +19,7 @@ var (
 
 func TestManualLinksResolve(t *testing.T) {
 	root := filepath.Join("..", "..")
-	for _, pattern := range []string{"README.md", "docs/*.md", "docs/*/*.md"} {
+	for _, pattern := range []string{"README.md", "CHANGELOG.md", "docs/*.md", "docs/*/*.md"} {
 		pages, err := filepath.Glob(filepath.Join(root, pattern))
 		if len(pages) == 0 {
 			t.Fatalf("found no %s: %v", pattern, err)

@@ -55,10 +55,6 @@ func (o *applyOptions) run(c call) error {
 	}
 	if c.Flags().Changed("confirm-within") {
 		request.ConfirmWithin = durationpb.New(o.confirmWithin)
-		// An older seawall would ignore the field, and apply the policy for good.
-		if _, err := c.api.PreviewPolicy(c.Context(), &policyv1.PreviewPolicyRequest{Document: document}); err != nil {
-			return err
-		}
 	}
 	applied, err := c.api.ApplyPolicy(c.Context(), request)
 	if err != nil {

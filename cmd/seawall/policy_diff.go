@@ -57,12 +57,10 @@ The exit code is 0 if the policies are the same, 1 if they differ, and 2 on an e
 	})
 }
 
-// printDifference does without a preview if there is none, as from an older seawall.
 func (c call) printDifference(result difference, document string) error {
 	response, err := c.api.PreviewPolicy(c.Context(), &policyv1.PreviewPolicyRequest{Document: document})
 	if err != nil {
-		c.PrintErrln("Warning: cannot show whom this hits:", text.Lines(err.Error()))
-		return printAs(c.OutOrStdout(), c.output, result, result.Diff)
+		return err
 	}
 	preview, plain := response.GetPreview(), result.Diff
 	if result.Preview, err = messageEncoding.Marshal(preview); err != nil {

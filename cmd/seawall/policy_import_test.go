@@ -101,7 +101,7 @@ func importFlows(t *testing.T, flows string) (printed string, levelOf func(accou
 	if _, stderr, status := runOffline(t, printed, "policy", "validate", "--offline", "--strict", "-f", "-"); status != 0 {
 		t.Errorf("%s\n%s", stderr, printed)
 	}
-	matcher, err := policy.NewMatcher(imported.Rules)
+	matcher, err := policy.NewMatcher(imported)
 	if err != nil {
 		t.Fatal(err)
 	}

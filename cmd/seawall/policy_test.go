@@ -13,8 +13,6 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -69,7 +67,12 @@ func TestPolicyGet(t *testing.T) {
 }
 
 func TestPolicyDiff(t *testing.T) {
-	answering(&policyv1.GetPolicyResponse{Revision: &policyv1.Revision{Number: 3, Document: goodPolicy}}).onSocket(t)
+	(&fakeSeawall{answer: func(_ context.Context, request proto.Message) (proto.Message, error) {
+		if _, previews := request.(*policyv1.PreviewPolicyRequest); previews {
+			return new(policyv1.PreviewPolicyResponse), nil
+		}
+		return &policyv1.GetPolicyResponse{Revision: &policyv1.Revision{Number: 3, Document: goodPolicy}}, nil
+	}}).onSocket(t)
 	for _, output := range []string{"json", "yaml"} {
 		same := seawall(t, "policy get -o "+output, "").stdout
 		if got := seawall(t, "policy diff -f -", same); got != (outcome{}) {
@@ -150,21 +153,6 @@ func TestValidateDoesWithoutAServerThatIsSilent(t *testing.T) {
 	t.Chdir(t.TempDir())
 	listen(t, "unix", "silent.sock")
 	seawall(t, "policy validate --strict --timeout 50ms --server unix://silent.sock -f -", policyWith("r", "users: [a]")).want(t, 0, "built-in", "is valid")
-}
-
-func TestAnOlderSeawallIsNotLeftToIgnoreWhatIsNew(t *testing.T) {
-	server := (&fakeSeawall{answer: func(_ context.Context, request proto.Message) (proto.Message, error) {
-		switch request.(type) {
-		case *policyv1.PreviewPolicyRequest:
-			return nil, status.Error(codes.Unimplemented, "unknown method")
-		default:
-			return new(emptypb.Empty), nil
-		}
-	}}).onSocket(t)
-	seawall(t, "policy apply -f - --confirm-within 1m", goodPolicy).want(t, 1, "of this version")
-	server.wantRequests(t, fmt.Sprintf("document: %q", goodPolicy))
-	seawall(t, "explain /api -f -", goodPolicy).want(t, 1, "too old")
-	seawall(t, "policy diff -f -", goodPolicy).want(t, 1, "+ - name: r", "cannot show whom")
 }
 
 func TestLinkedFoldersAreRead(t *testing.T) {

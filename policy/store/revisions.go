@@ -47,7 +47,7 @@ func (o ApplyOptions) expect(current *State) error {
 }
 
 // Apply makes document the policy, unless it says the same as the current one.
-// Several documents are stored as one, which replicas of any version can read.
+// Several documents are stored as one.
 func (s *Store) Apply(ctx context.Context, document string, by Author, options ApplyOptions) (_ Revision, changed bool, _ error) {
 	return s.ApplyIf(ctx, document, by, options, func(_, _ *policy.Policy) error { return nil })
 }

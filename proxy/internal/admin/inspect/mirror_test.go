@@ -67,7 +67,7 @@ func TestReplicasResultsAreSummedAndTheirCopiesAreNot(t *testing.T) {
 	}
 	got := top("a", &policyv1.MirrorResult{Result: "served", RequestsPerSecond: 1, Watches: 1})
 	merge(got, top("b", &policyv1.MirrorResult{Result: "served", RequestsPerSecond: 2, Watches: 2}, &policyv1.MirrorResult{Result: "no-copy", Watches: 4}))
-	merge(got, &policyv1.TopResponse{Usage: []*policyv1.Usage{{}}}) // from an older release
+	merge(got, &policyv1.TopResponse{Usage: []*policyv1.Usage{{}}}) // from a replica whose mirror is off
 	presentResults(got.Usage[0])
 
 	want := top("a", &policyv1.MirrorResult{Result: "no-copy", Meaning: mirror.Meaning("no-copy"), Watches: 4},
