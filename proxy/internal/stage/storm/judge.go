@@ -22,7 +22,7 @@ var Defaults = Thresholds{Clients: 10, Demand: 500 * time.Millisecond, ReviewDem
 const (
 	// fewPollers is how many served clients must be seen not to watch.
 	fewPollers = 3
-	// A client served this often in a row is polling, even if it also watches.
+	// A client whose loads an apiserver works on this often in a row is polling, even if it also watches.
 	relentless = 3
 	// A fleet whose clients each come once is a storm if it keeps coming.
 	sustainedLoads   = 30 * time.Second
@@ -48,13 +48,15 @@ type tally struct {
 	insisters int
 }
 
-func (t *tally) count(m *member, now time.Time, quietTime time.Duration, watching bool) {
+func (t *tally) count(m *member, now time.Time, quietTime time.Duration, watching, trusted bool) {
 	t.demand += m.demand.at(now)
 	t.own = t.demand
 	if m.demand.updated.After(t.lastAsk) {
 		t.lastAsk = m.demand.updated
 	}
 	switch {
+	case m.unfinished >= relentless && trusted:
+		t.pollers++
 	case m.served == 0 || m.served == 1 && now.Sub(m.servedAt) < watchWithin:
 	case watching && m.served < relentless:
 		t.watchers++
@@ -97,13 +99,14 @@ func (c *crowd) judge(j *judgement, watching func(*member) bool) {
 	for _, m := range c.members {
 		f := c.fleetOf(m)
 		// Strangers who hang up before they are forbidden must not make a storm for others to join.
-		if f.tier != oneWorkload && m.served == 0 && c.kind != loads && c.kind != reviews {
+		trusted := f.tier == oneWorkload || m.served > 0 || m.timedOut
+		if !trusted && c.kind != loads && c.kind != reviews {
 			continue
 		}
 		if tallies[f] == nil {
 			tallies[f] = &tally{addresses: map[exchange.Client]bool{}}
 		}
-		tallies[f].count(m, j.now, c.thresholds.QuietTime, watching(m))
+		tallies[f].count(m, j.now, c.thresholds.QuietTime, watching(m), trusted)
 	}
 	c.pool(tallies, j.now)
 

@@ -53,7 +53,15 @@ func (g *Guard) admitLoad(req *exchange.Request) bool {
 	load.Fleet, load.Stays = fleet.name, func(waiting *exchange.Request) bool { return g.stays(c, m, waiting) }
 	replays, continues := req.Replays, load.Rank == exchange.Continuation
 	var queued time.Duration
-	req.OnSend(func() { queued = g.now().Sub(now) })
+	var unfinished bool
+	req.OnSend(func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if queued = g.now().Sub(now); !unfinished && !continues {
+			unfinished = true
+			m.unfinished++
+		}
+	})
 	load.OnDelivered(func(d exchange.Delivery) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
@@ -62,7 +70,19 @@ func (g *Guard) admitLoad(req *exchange.Request) bool {
 		m.demand.add(max(d.Upstream-cost, 0)+min(queued, cost), g.now())
 		m.serve(replays, continues, g.now())
 	})
-	req.OnEnd(func() { g.loadEnded(m, req) })
+	req.OnEnd(func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		// Informers retry what an apiserver turns away, as while it starts, without being a storm.
+		switch failed := req.Status >= http.StatusInternalServerError; {
+		case !unfinished:
+		case req.Status/100 == 4, failed && g.now().Sub(now)-queued < slowFailure:
+			m.unfinished = max(m.unfinished-1, 0)
+		case failed:
+			m.timedOut = true
+		}
+		g.loadEnded(m, req)
+	})
 	return c.includes(fleet, m)
 }
 
@@ -83,9 +103,8 @@ func (g *Guard) stays(c *crowd, m *member, req *exchange.Request) bool {
 	return m.asks == 1 && !c.insistent[fleet]
 }
 
+// loadEnded is called with the mutex held.
 func (g *Guard) loadEnded(m *member, req *exchange.Request) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
 	if forbidden(req) {
 		m.forbidden = true
 	}

@@ -16,6 +16,8 @@ const (
 	watchWithin = 2 * time.Second
 	// A client that has watched for settleTime may load afresh, as after a 410.
 	settleTime = 30 * time.Second
+	// A load that fails after slowFailure was worked on, and not just turned away.
+	slowFailure = time.Second
 )
 
 // Clients behind one address and user can be told apart only by connection.
@@ -33,13 +35,16 @@ type member struct {
 	cost   func() time.Duration // nil but for loads
 	demand demand
 
-	asks      int // refused ones included
-	served    int
-	servedAt  time.Time
-	held      bool // it has waited for longer than one that is refused and asks again
-	streaming bool // its replay went on as a watch
-	forbidden bool
-	joined    bool // its crowd counts it, as it does all but those of a rehearsal
+	asks     int // refused ones included
+	served   int
+	servedAt time.Time
+	// unfinished counts its loads that an apiserver has, or failed to finish, since it was last served.
+	unfinished int
+	timedOut   bool // one of those failed slowly, so it had been authorized
+	held       bool // it has waited for longer than one that is refused and asks again
+	streaming  bool // its replay went on as a watch
+	forbidden  bool
+	joined     bool // its crowd counts it, as it does all but those of a rehearsal
 }
 
 func newMember(id memberID, level exchange.Level, namespace string, k kind) *member {
@@ -86,7 +91,7 @@ func (m *member) serve(streaming, continuation bool, now time.Time) {
 	if !continuation {
 		m.served++
 	}
-	m.servedAt, m.streaming, m.forbidden = now, streaming, false
+	m.servedAt, m.streaming, m.forbidden, m.unfinished = now, streaming, false, 0
 }
 
 // forgettable also drops a member that the apiserver forbade, or whose load was
