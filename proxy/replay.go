@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -37,26 +38,55 @@ type ReplayOptions struct {
 // Replay returns what a seawall with config would have recorded under --observe, had it stood before
 // the apiservers that wrote the logs. It uses only the levels, rates and timeouts of config.
 func Replay(ctx context.Context, config Config, options ReplayOptions) (*policyv1.History, error) {
+	histories, err := replayWith(ctx, config, options, options.Policy)
+	if err != nil {
+		return nil, err
+	}
+	return histories[0], nil
+}
+
+// ReplayWithBaseline is Replay, and also returns what would have been recorded with no policy.
+func ReplayWithBaseline(ctx context.Context, config Config, options ReplayOptions) (history, baseline *policyv1.History, _ error) {
+	histories, err := replayWith(ctx, config, options, options.Policy, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	return histories[0], histories[1], nil
+}
+
+func replayWith(ctx context.Context, config Config, options ReplayOptions, policies ...*policy.Policy) ([]*policyv1.History, error) {
 	if options.Cores < 1 || config.ClientQPS < 0 || config.ClientBurst < 1 {
 		return nil, errors.New("--apiserver-cores and --client-burst must be at least 1, and --client-qps at least 0")
 	}
-	config.MemoryLimit, config.ShareLists = 0, false
-	logged, p := replay.NewCluster(config.MaxAddedDelay), new(parts)
-	s := &Server{config: config, limits: config.limits(), now: logged.Now, parts: p, log: slog.New(slog.DiscardHandler), registry: prometheus.NewRegistry()}
-	s.addDeciders(p, cluster{
-		Upstreams: logged, Catalog: logged, sizeOf: logged.Size, lightTime: logged.LightTime,
-		replicas: func() int { return 1 }, seats: func() float64 { return float64(max(options.Cores-1, 1)) }, abreast: options.Cores,
-	}, func(storm.Storm, bool) {})
-	given := cmp.Or(options.Policy, &policy.Policy{APIVersion: policy.APIVersion, Kind: policy.Kind})
-	if _, _, err := p.decideBy(given, 0, []string{exchange.DefaultGroup}); err != nil {
-		return nil, err
-	}
-	if err := p.blocks.Set(&store.State{Policy: given}); err != nil {
-		return nil, err
+	var seawalls []replay.Config
+	for _, given := range policies {
+		seawall, err := newReplayed(config, options.Cores, cmp.Or(given, &policy.Policy{APIVersion: policy.APIVersion, Kind: policy.Kind}))
+		if err != nil {
+			return nil, err
+		}
+		seawalls = append(seawalls, seawall)
 	}
 	var files []auditlog.File
 	for _, log := range options.Logs {
 		files = append(files, auditlog.File{Name: log.Name, Reader: log.Content})
 	}
-	return replay.Run(ctx, replay.Config{Cluster: logged, Chain: s.newChain(), Usage: p.usage, Storms: p.storms}, files)
+	return replay.Run(ctx, files, seawalls)
+}
+
+// newReplayed makes the parts of a seawall that decide, on a log's clock.
+func newReplayed(config Config, cores int, given *policy.Policy) (replay.Config, error) {
+	config.MemoryLimit, config.ShareLists = 0, false
+	logged, p := replay.NewCluster(config.MaxAddedDelay), new(parts)
+	s := &Server{config: config, limits: config.limits(), now: logged.Now, parts: p, log: slog.New(slog.DiscardHandler), registry: prometheus.NewRegistry()}
+	s.addDeciders(p, cluster{
+		Upstreams: logged, Catalog: logged, sizeOf: logged.Size, lightTime: func() time.Duration { return 0 },
+		replicas: func() int { return 1 }, seats: func() float64 { return float64(max(cores-1, 1)) },
+	}, func(storm.Storm, bool) {})
+	if _, _, err := p.decideBy(given, 0, []string{exchange.DefaultGroup}); err != nil {
+		return replay.Config{}, err
+	}
+	if err := p.blocks.Set(&store.State{Policy: given}); err != nil {
+		return replay.Config{}, err
+	}
+	return replay.Config{Cluster: logged, Cores: cores, Chain: s.newChain(), Pricer: p.pricer, Usage: p.usage, Storms: p.storms}, nil
 }

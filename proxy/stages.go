@@ -82,7 +82,6 @@ type cluster struct {
 	lightTime func() time.Duration
 	replicas  func() int
 	seats     func() float64
-	abreast   int
 }
 
 // addDeciders makes the parts that decide, which need neither a connection nor a file.
@@ -96,7 +95,7 @@ func (s *Server) addDeciders(p *parts, c cluster, listen func(_ storm.Storm, sta
 	p.usage.Assign = p.levels.Assign
 	p.memory = pressure.New(s.config.MemoryLimit, s.log, s.registry)
 	p.pricer = price.New(price.Config{
-		SizeOf: c.sizeOf, LightTime: c.lightTime, Replicas: c.replicas, Abreast: c.abreast, MaxEstimates: s.limits.tracked / 2, Now: s.now,
+		SizeOf: c.sizeOf, LightTime: c.lightTime, Replicas: c.replicas, MaxEstimates: s.limits.tracked / 2, Now: s.now,
 	})
 	p.blocks = blocks.New(p.levels.OfCaller, s.now, s.registry)
 	p.storms = storm.New(storm.Config{

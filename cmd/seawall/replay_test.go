@@ -97,7 +97,7 @@ func replayed(t *testing.T, log string, args ...string) (found report.Report) {
 }
 
 func TestReplayNamesTheStormAndNobodyElse(t *testing.T) {
-	if calm := replayed(t, new(auditLog).calm().String()); len(calm.Storms)+len(calm.Hindered) > 0 || calm.Total.Requests != 132 || !strings.HasPrefix(calm.Verdict, "You may enforce") {
+	if calm := replayed(t, new(auditLog).calm().String()); len(calm.Storms)+len(calm.Hindered) > 0 || calm.Total.Requests != 132 {
 		t.Errorf("a calm log gave %+v", calm)
 	}
 	found := replayed(t, new(auditLog).calm().storm(agents, "agent/1").String())
@@ -165,7 +165,7 @@ func TestReplayNamesWhatIsWrong(t *testing.T) {
 		"":                                  "--audit-log is required",
 		"--audit-log missing.log":           "missing.log: no such file",
 		"--audit-log .":                     "is a directory",
-		"--audit-log -":                     "standard input: this is not JSON",
+		"--audit-log -":                     "standard input: this is a component's own log",
 		"--audit-log - -f -":                "only once",
 		"--audit-log - --fail-on slow":      "takes refused, delayed and storm",
 		"--audit-log - --apiserver-cores 0": "at least 1",

@@ -37,7 +37,7 @@ const (
 	Outcome_OUTCOME_REFUSED Outcome = 5
 	// The client left, or the answer broke off. It has a reason if that was in a queue.
 	Outcome_OUTCOME_ABANDONED Outcome = 6
-	// These were forwarded, under --observe or by a rule that only observes.
+	// These were forwarded, under --observe.
 	Outcome_OUTCOME_WOULD_CACHE  Outcome = 7
 	Outcome_OUTCOME_WOULD_MIRROR Outcome = 8
 	Outcome_OUTCOME_WOULD_DELAY  Outcome = 9
@@ -218,7 +218,9 @@ type History struct {
 	// How many replicas it sums up.
 	Replicas uint32 `protobuf:"varint,11,opt,name=replicas,proto3" json:"replicas,omitempty"`
 	// What is missing from it, in words.
-	Gaps          []string `protobuf:"bytes,12,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	Gaps []string `protobuf:"bytes,12,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	// Why it cannot show that enforcing is safe, each as a clause.
+	BlindSpots    []string `protobuf:"bytes,13,rep,name=blind_spots,json=blindSpots,proto3" json:"blind_spots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -333,6 +335,13 @@ func (x *History) GetReplicas() uint32 {
 func (x *History) GetGaps() []string {
 	if x != nil {
 		return x.Gaps
+	}
+	return nil
+}
+
+func (x *History) GetBlindSpots() []string {
+	if x != nil {
+		return x.BlindSpots
 	}
 	return nil
 }
@@ -520,8 +529,11 @@ type Tally struct {
 	Bytes uint64  `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	Cost  float64 `protobuf:"fixed64,3,opt,name=cost,proto3" json:"cost,omitempty"`
 	// Seconds that they waited for seats.
-	Queued        float64         `protobuf:"fixed64,4,opt,name=queued,proto3" json:"queued,omitempty"`
-	Outcomes      []*OutcomeCount `protobuf:"bytes,5,rep,name=outcomes,proto3" json:"outcomes,omitempty"`
+	Queued   float64         `protobuf:"fixed64,4,opt,name=queued,proto3" json:"queued,omitempty"`
+	Outcomes []*OutcomeCount `protobuf:"bytes,5,rep,name=outcomes,proto3" json:"outcomes,omitempty"`
+	// What rules that only observe would have refused. Those requests are among the outcomes too, as
+	// they really ended.
+	ObservedRules []*OutcomeCount `protobuf:"bytes,6,rep,name=observed_rules,json=observedRules,proto3" json:"observed_rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -587,6 +599,13 @@ func (x *Tally) GetQueued() float64 {
 func (x *Tally) GetOutcomes() []*OutcomeCount {
 	if x != nil {
 		return x.Outcomes
+	}
+	return nil
+}
+
+func (x *Tally) GetObservedRules() []*OutcomeCount {
+	if x != nil {
+		return x.ObservedRules
 	}
 	return nil
 }
@@ -975,7 +994,7 @@ const file_seawall_policy_v1_history_proto_rawDesc = "" +
 	"\x11GetHistoryRequest\x12/\n" +
 	"\x05since\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05since\"J\n" +
 	"\x12GetHistoryResponse\x124\n" +
-	"\ahistory\x18\x01 \x01(\v2\x1a.seawall.policy.v1.HistoryR\ahistory\"\xfc\x03\n" +
+	"\ahistory\x18\x01 \x01(\v2\x1a.seawall.policy.v1.HistoryR\ahistory\"\x9d\x04\n" +
 	"\aHistory\x12.\n" +
 	"\x04from\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04from\x120\n" +
 	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x121\n" +
@@ -989,7 +1008,9 @@ const file_seawall_policy_v1_history_proto_rawDesc = "" +
 	"\breplayed\x18\n" +
 	" \x01(\bR\breplayed\x12\x1a\n" +
 	"\breplicas\x18\v \x01(\rR\breplicas\x12\x12\n" +
-	"\x04gaps\x18\f \x03(\tR\x04gaps\"\xfa\x01\n" +
+	"\x04gaps\x18\f \x03(\tR\x04gaps\x12\x1f\n" +
+	"\vblind_spots\x18\r \x03(\tR\n" +
+	"blindSpots\"\xfa\x01\n" +
 	"\x06Totals\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\tR\x05level\x12\x14\n" +
@@ -1004,13 +1025,14 @@ const file_seawall_policy_v1_history_proto_rawDesc = "" +
 	"\tapi_group\x18\x02 \x01(\tR\bapiGroup\x12\x1a\n" +
 	"\bresource\x18\x03 \x01(\tR\bresource\x12\x14\n" +
 	"\x05scope\x18\x04 \x01(\tR\x05scope\x12!\n" +
-	"\fhas_selector\x18\x05 \x01(\bR\vhasSelector\"\xa2\x01\n" +
+	"\fhas_selector\x18\x05 \x01(\bR\vhasSelector\"\xea\x01\n" +
 	"\x05Tally\x12\x1a\n" +
 	"\brequests\x18\x01 \x01(\x04R\brequests\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x12\n" +
 	"\x04cost\x18\x03 \x01(\x01R\x04cost\x12\x16\n" +
 	"\x06queued\x18\x04 \x01(\x01R\x06queued\x12;\n" +
-	"\boutcomes\x18\x05 \x03(\v2\x1f.seawall.policy.v1.OutcomeCountR\boutcomes\"\xb0\x02\n" +
+	"\boutcomes\x18\x05 \x03(\v2\x1f.seawall.policy.v1.OutcomeCountR\boutcomes\x12F\n" +
+	"\x0eobserved_rules\x18\x06 \x03(\v2\x1f.seawall.policy.v1.OutcomeCountR\robservedRules\"\xb0\x02\n" +
 	"\fOutcomeCount\x124\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x1a.seawall.policy.v1.OutcomeR\aoutcome\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x12\n" +
@@ -1102,22 +1124,23 @@ var file_seawall_policy_v1_history_proto_depIdxs = []int32{
 	5,  // 9: seawall.policy.v1.Totals.parts:type_name -> seawall.policy.v1.ShapeParts
 	6,  // 10: seawall.policy.v1.Totals.tally:type_name -> seawall.policy.v1.Tally
 	7,  // 11: seawall.policy.v1.Tally.outcomes:type_name -> seawall.policy.v1.OutcomeCount
-	0,  // 12: seawall.policy.v1.OutcomeCount.outcome:type_name -> seawall.policy.v1.Outcome
-	12, // 13: seawall.policy.v1.OutcomeCount.first:type_name -> google.protobuf.Timestamp
-	12, // 14: seawall.policy.v1.OutcomeCount.last:type_name -> google.protobuf.Timestamp
-	12, // 15: seawall.policy.v1.Period.start:type_name -> google.protobuf.Timestamp
-	6,  // 16: seawall.policy.v1.Period.tally:type_name -> seawall.policy.v1.Tally
-	9,  // 17: seawall.policy.v1.Period.light:type_name -> seawall.policy.v1.LightRequests
-	12, // 18: seawall.policy.v1.PastStorm.start:type_name -> google.protobuf.Timestamp
-	12, // 19: seawall.policy.v1.PastStorm.end:type_name -> google.protobuf.Timestamp
-	12, // 20: seawall.policy.v1.PastStorm.named:type_name -> google.protobuf.Timestamp
-	6,  // 21: seawall.policy.v1.PastStorm.tally:type_name -> seawall.policy.v1.Tally
-	9,  // 22: seawall.policy.v1.PastStorm.light:type_name -> seawall.policy.v1.LightRequests
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	7,  // 12: seawall.policy.v1.Tally.observed_rules:type_name -> seawall.policy.v1.OutcomeCount
+	0,  // 13: seawall.policy.v1.OutcomeCount.outcome:type_name -> seawall.policy.v1.Outcome
+	12, // 14: seawall.policy.v1.OutcomeCount.first:type_name -> google.protobuf.Timestamp
+	12, // 15: seawall.policy.v1.OutcomeCount.last:type_name -> google.protobuf.Timestamp
+	12, // 16: seawall.policy.v1.Period.start:type_name -> google.protobuf.Timestamp
+	6,  // 17: seawall.policy.v1.Period.tally:type_name -> seawall.policy.v1.Tally
+	9,  // 18: seawall.policy.v1.Period.light:type_name -> seawall.policy.v1.LightRequests
+	12, // 19: seawall.policy.v1.PastStorm.start:type_name -> google.protobuf.Timestamp
+	12, // 20: seawall.policy.v1.PastStorm.end:type_name -> google.protobuf.Timestamp
+	12, // 21: seawall.policy.v1.PastStorm.named:type_name -> google.protobuf.Timestamp
+	6,  // 22: seawall.policy.v1.PastStorm.tally:type_name -> seawall.policy.v1.Tally
+	9,  // 23: seawall.policy.v1.PastStorm.light:type_name -> seawall.policy.v1.LightRequests
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_history_proto_init() }

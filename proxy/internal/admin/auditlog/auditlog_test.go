@@ -6,6 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -31,19 +34,23 @@ func whole(id string, arrived, took time.Duration) string {
 	return line(id, "ResponseComplete", "list", arrived, arrived+took)
 }
 
-func read(t *testing.T, contents ...string) (told, gaps []string, _ error) {
+// tell reads with batches so small that every few events go through files.
+func tell(t *testing.T, contents ...string) (told, gaps []string, _ error) {
 	var files []File
 	for i, content := range contents {
 		files = append(files, File{fmt.Sprint("log-", i), strings.NewReader(content)})
 	}
-	gaps, err := Read(t.Context(), files, func(r *Request) {
+	found, err := read(t.Context(), files, &sorter{batchSize: 200 + len(strings.Join(contents, ""))/200, fanIn: 3}, func(r *Request) {
 		if r.User == nil || r.User.Name != "ann" || r.Source.String() != "192.0.2.1" || r.UserAgent != "agent/1" {
 			t.Errorf("got %+v", r)
 		}
 		id := strings.TrimSuffix(strings.TrimPrefix(r.URI, "/api/v1/pods?id="), "&limit=5")
-		told = append(told, fmt.Sprint(id, " ", r.Arrived.Sub(epoch), " ", r.Took, " ", r.Code, map[bool]string{true: " lost"}[r.Lost]))
+		told = append(told, fmt.Sprint(id, " ", r.Arrived.Sub(epoch), " ", r.Took, " ", r.Code, map[bool]string{false: " open"}[r.Ended]))
 	})
-	return told, gaps, err
+	if err != nil {
+		return nil, nil, err
+	}
+	return told, found.Gaps, nil
 }
 
 func gzipped(text string) string {
@@ -63,12 +70,42 @@ func wrapped(format, between string, events []string) string {
 	return strings.Join(parts, between)
 }
 
+func prefixed(prefix string, events []string) string {
+	return prefix + strings.Join(events, "\n"+prefix) + "\n"
+}
+
+// inContainer splits long lines as a runtime does, with the apiserver's own messages between the parts.
+func inContainer(events []string, wrap func(stream, part string, last bool) string) (log string) {
+	for _, event := range events {
+		for rest := strings.Replace(event, `"x"`, `"`+strings.Repeat("x ", 20_000)+`"`, 1); rest != ""; {
+			part := rest[:min(len(rest), 16<<10)]
+			rest = rest[len(part):]
+			if log += wrap("stdout", part, rest == ""); rest != "" {
+				log += wrap("stderr", `I0301 12:00:00.000000 1 trace.go:236] "List"`, true)
+			}
+		}
+	}
+	return log
+}
+
+func criLine(stream, part string, last bool) string {
+	return fmt.Sprintf("2026-03-01T12:00:00.000000001Z %s %s %s\n", stream, map[bool]string{false: "P", true: "F"}[last], part)
+}
+
+func dockerLine(stream, part string, last bool) string {
+	return wrapped(`{"log":%s,"stream":"`+stream+`","time":"2026-03-01T12:00:00Z"}`+"\n", "", []string{part + map[bool]string{true: "\n"}[last]})
+}
+
+func indented(text string) string {
+	var out bytes.Buffer
+	_ = json.Indent(&out, []byte(text), "", "  ")
+	return out.String() + "\n"
+}
+
 func TestEveryFormGivesTheSameRequests(t *testing.T) {
 	events := []string{whole("b", time.Second, time.Second), whole("a", 0, 3*time.Second), whole("c", 4*time.Second, 0)}
 	want := []string{"a 0s 3s 200", "b 1s 1s 200", "c 4s 0s 200"}
 	lines, list := strings.Join(events, "\n")+"\n", `{"kind":"EventList","items":[`+strings.Join(events, ",")+`]}`
-	var indented bytes.Buffer
-	_ = json.Indent(&indented, []byte(list), "", "  ")
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(lines)
 	columns := strings.NewReplacer(`"auditID"`, `"AuditId"`, `"stage"`, `"Stage"`, `"requestURI"`, `"RequestUri"`, `"verb"`, `"Verb"`, `"userAgent"`, `"UserAgent"`,
 		`"user":{"username":"ann","groups":["g"]}`, `"User":"{\"username\":\"ann\"}"`, `"sourceIPs"`, `"SourceIps"`, `"responseStatus"`, `"ResponseStatus"`,
@@ -81,10 +118,20 @@ func TestEveryFormGivesTheSameRequests(t *testing.T) {
 		"rotated":             {events[2], "", gzipped(events[0] + "\n" + events[1])},
 		"given twice":         {lines, lines},
 		"webhook":             {list},
-		"webhook, indented":   {indented.String()},
+		"webhook, indented":   {indented(list)},
 		"aws logs":            {`{"events":[` + wrapped(`{"logStreamName":"kube-apiserver-audit","timestamp":1,"message":%s}`, ",", events) + `],"searchedLogStreams":[]}`},
 		"subscription":        {gzipped(`{"messageType":"DATA_MESSAGE","logEvents":[` + wrapped(`{"id":"1","message":%s}`, ",", events) + `]}`)},
 		"Logs Insights":       {`[` + wrapped(`{"@timestamp":"2026-03-01 12:00:00.000","@message":%s}`, ",", events) + `]`},
+		"get-query-results":   {indented(`{"results":[` + wrapped(`[{"field":"@timestamp","value":"2026-03-01 12:00:00.000"},{"field":"@message","value":%s},{"field":"@ptr","value":"Cm"}]`, ",", events) + `],"status":"Complete"}`)},
+		"aws logs tail":       {prefixed("2026-03-01T12:00:00.000000+00:00 kube-apiserver-audit-0a1b ", events)},
+		"oc adm node-logs":    {prefixed("ip-10-0-1-2.ec2.internal ", events)},
+		"kubectl logs":        {prefixed("[pod/kube-apiserver-a/kube-apiserver] ", events)},
+		"syslog":              {prefixed("Mar  1 12:00:00 host {k8s} audit[12]: ", events)},
+		"CRI":                 {inContainer(events, criLine)},
+		"Docker":              {inContainer(events, dockerLine)},
+		"jq":                  {indented(events[0]) + indented(events[1]) + indented(events[2])},
+		"jq --slurp":          {indented("[" + strings.Join(events, ",") + "]")},
+		"on one line":         {strings.Join(events, "")},
 		"export to S3":        {gzipped("2026-03-01T12:00:00.000Z " + strings.Join(events, "\n2026-03-01T12:00:00.000Z "))},
 		"Azure storage":       {wrapped(`{"category":"kube-audit","properties":{"log":%s,"stream":"stdout"}}`, "\r\n", events)},
 		"Azure event hub":     {`{"records":[` + wrapped(`{"category":"kube-audit","properties":{"log":%s}}`, ",", events) + `]}`},
@@ -92,7 +139,7 @@ func TestEveryFormGivesTheSameRequests(t *testing.T) {
 		"Azure's own columns": {`[` + columns.Replace(strings.Join(events, ",")) + `]`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got, gaps, err := read(t, contents...); err != nil || len(gaps) > 0 || !slices.Equal(got, want) {
+			if got, gaps, err := tell(t, contents...); err != nil || len(gaps) > 0 || !slices.Equal(got, want) {
 				t.Errorf("got %q, gaps %q and %v; want %q", got, gaps, err, want)
 			}
 		})
@@ -101,21 +148,77 @@ func TestEveryFormGivesTheSameRequests(t *testing.T) {
 
 func TestStagesMakeOneRequest(t *testing.T) {
 	const s = time.Second
-	got, gaps, err := read(t, strings.Join([]string{
+	got, gaps, err := tell(t, strings.Join([]string{
 		line("list", "RequestReceived", "list", 0, 0), line("old", "ResponseComplete", "watch", -time.Hour, 0),
 		line("watch", "RequestReceived", "watch", s, s), line("watch", "ResponseStarted", "watch", s, s),
-		line("hung", "RequestReceived", "list", 2*s, 2*s), line("list", "ResponseComplete", "list", 0, 30*s),
+		line("hung", "RequestReceived", "list", 2*s, 2*s), line("list", "ResponseComplete", "list", 0, 70*s),
 		line("last", "RequestReceived", "list", 301*s, 301*s), line("watch", "ResponseComplete", "watch", s, 302*s),
 	}, "\n"))
-	if want := []string{"list 0s 30s 200", "watch 1s 0s 200", "hung 2s 0s 0 lost", "last 5m1s 0s 0"}; err != nil || len(gaps) > 0 || !slices.Equal(got, want) {
+	if want := []string{"list 0s 1m10s 200", "watch 1s 5m1s 200", "hung 2s 5m0s 0 open", "last 5m1s 1s 0 open"}; err != nil || len(gaps) > 0 || !slices.Equal(got, want) {
 		t.Errorf("got %q, gaps %q and %v; want %q", got, gaps, err, want)
 	}
 }
 
-func TestALongWatchWithNoStartCounts(t *testing.T) {
-	got, gaps, err := read(t, whole("a", 200*time.Second, 0)+"\n"+line("watch", "ResponseComplete", "watch", 0, 300*time.Second))
-	if err != nil || len(got) != 2 || len(gaps) != 1 {
+func TestAnyOrderGivesTheSameRequestsAndLeavesNoFile(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir())
+	var events, want []string
+	for i := range 500 {
+		at, took := time.Duration(i)*time.Minute, time.Duration(i%7)*time.Minute
+		events = append(events, line(fmt.Sprint(i), "RequestReceived", "list", at, at), whole(fmt.Sprint(i), at, took))
+		want = append(want, fmt.Sprint(i, " ", at, " ", took, " 200"))
+	}
+	rand.New(rand.NewPCG(1, 2)).Shuffle(len(events), func(i, j int) { events[i], events[j] = events[j], events[i] })
+	if got, gaps, err := tell(t, prefixed("", events[:300]), prefixed("", events[300:])); err != nil || len(gaps) > 0 || !slices.Equal(got, want) {
 		t.Errorf("got %q, gaps %q and %v", got, gaps, err)
+	}
+	if left, err := os.ReadDir(os.TempDir()); err != nil || len(left) > 0 {
+		t.Errorf("left %v, %v", left, err)
+	}
+	t.Setenv("TMPDIR", filepath.Join(os.TempDir(), "missing"))
+	if _, _, err := tell(t, prefixed("", events)); err == nil || !strings.Contains(err.Error(), "TMPDIR") {
+		t.Errorf("with nowhere to sort, got %v", err)
+	}
+}
+
+func TestATemporaryFileHasNoNameAndNoPlainText(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir())
+	const record = "/proxy?access_token=0a1b2c3d4e5f"
+	s, err := newSpill(func(add func([]byte) error) error { return add([]byte(record)) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.file.Close()
+	stored, _ := io.ReadAll(io.NewSectionReader(s.file, 0, 1<<20))
+	if named, _ := os.ReadDir(os.TempDir()); len(named) > 0 || len(stored) == 0 || bytes.Contains(stored, []byte("0a1b2c")) {
+		t.Errorf("there is %v, with %q", named, stored)
+	}
+	if got, err := s.source()(); err != nil || string(got) != record {
+		t.Errorf("got %q and %v", got, err)
+	}
+}
+
+func TestALineCutAnywhereCostsOnlyItself(t *testing.T) {
+	var events []string
+	cut := whole("cut", 0, 0)
+	for size := 1; size < len(cut); size++ {
+		events = append(events, cut[:size], whole(fmt.Sprint(size), time.Duration(size), 0))
+	}
+	for name, content := range map[string]string{
+		"lines":    prefixed("", events),
+		"prefixed": prefixed("2026-03-01T12:00:00Z ", events),
+		"wrapped":  indented(`{"events":[` + wrapped(`{"message":%s}`, ",", events) + `]}`),
+	} {
+		want := []string{fmt.Sprintf("Events skipped in log-0, for being cut short or damaged: %d.", len(cut)-1)}
+		if got, gaps, err := tell(t, content); err != nil || len(got) != len(cut)-1 || !slices.Equal(gaps, want) {
+			t.Errorf("%s: got %d requests, gaps %q and %v; want %q", name, len(got), gaps, err, want)
+		}
+	}
+}
+
+func TestAnObjectWithinAnEventIsNoEvent(t *testing.T) {
+	forged := strings.Replace(whole("a", 0, 0), `{"message":"x"}`, whole("forged", 0, 0), 1)
+	if got, _, err := tell(t, forged+"\n"+forged[:len(forged)-5]+"\n"); err != nil || !slices.Equal(got, []string{"a 0s 0s 200"}) {
+		t.Errorf("got %q and %v", got, err)
 	}
 }
 
@@ -123,15 +226,16 @@ func TestWhatIsSkippedIsTold(t *testing.T) {
 	a, b, c := whole("a", 0, 0), whole("b", time.Second, 0), whole("c", 2*time.Second, 0)
 	packed := gzipped(a + "\n" + b + "\n")
 	for name, tc := range map[string]struct{ content, gap string }{
-		"cut last line":   {a + "\n" + b + "\n" + c[:100], "log-0 is cut short"},
-		"cut, then ended": {a + "\n" + b + "\n" + c[:100] + "\n", "Damaged lines skipped in log-0: 1."},
+		"cut last line":   {a + "\n" + b + "\n" + c[:100], "cut short or damaged: 1."},
+		"cut, then ended": {a + "\n" + b + "\n" + c[:100] + "\n", "cut short or damaged: 1."},
 		"cut gzip":        {packed[:len(packed)-4], "log-0 is cut short"},
 		"cut first line":  {c[100:] + "\n" + a + "\n" + b, "skipped in log-0"},
-		"torn line":       {a + "\n" + c[:100] + c + "\n" + b + "\n", "Damaged lines skipped in log-0: 1."},
+		"torn line":       {a + "\n" + c[:100] + c + "\n" + b + "\n", "cut short or damaged: 1."},
+		"a title":         {"Audit log of prod\n\n" + a + "\n" + b, "no audit events: 1."},
 		"another log's":   {wrapped(`{"message":%s}`, "\n", []string{a, "I0301 starting", "{torn", b}), "no audit events: 2."},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got, gaps, err := read(t, tc.content); err != nil || len(got) != 2 || !strings.Contains(strings.Join(gaps, " "), tc.gap) {
+			if got, gaps, err := tell(t, tc.content); err != nil || len(got) != 2 || !strings.Contains(strings.Join(gaps, " "), tc.gap) {
 				t.Errorf("got %q, gaps %q and %v", got, gaps, err)
 			}
 		})
@@ -139,23 +243,23 @@ func TestWhatIsSkippedIsTold(t *testing.T) {
 }
 
 func TestAnotherFormatIsAnError(t *testing.T) {
-	var backwards []string
-	for i := range 100 {
-		backwards = append(backwards, whole(fmt.Sprint(i), -time.Duration(i)*time.Minute, 0))
-	}
 	for name, tc := range map[string]struct{ content, complaint string }{
 		"empty":       {"", "there is no audit event"},
-		"legacy":      {`2017-03-21T03:57:09.106841886-04:00 AUDIT: id="c939" ip="127.0.0.1"` + "\n", "want audit.k8s.io/v1 events in JSON"},
-		"YAML":        {"apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: []\n", "this is not JSON"},
-		"GKE":         {`{"protoPayload":{"methodName":"io.k8s.core.v1.pods.list"}}`, "there is no audit event"},
-		"core events": {`{"kind":"EventList","items":[{"kind":"Event","message":"Pulled"}]}`, "there is no audit event"},
+		"legacy":      {`2017-03-21T03:57:09.106841886-04:00 AUDIT: id="c939" ip="127.0.0.1"` + "\n", "the legacy format"},
+		"YAML":        {"apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: []\n", "a policy in YAML"},
+		"GKE":         {`{"protoPayload":{"methodName":"io.k8s.core.v1.pods.list"}}`, "GKE"},
+		"core events": {`{"kind":"EventList","items":[{"kind":"Event","involvedObject":{},"message":"Pulled"}]}`, "kubectl get events"},
 		"nested":      {strings.Repeat(`{"items":`, 5000) + "1" + strings.Repeat("}", 5000), "there is no audit event"},
 		"endless":     {`{"requestURI":"` + strings.Repeat("x", 2*maxValueSize+bufferSize), "larger than 16 MiB"},
 		"local times": {strings.ReplaceAll(whole("a", 0, 0), "T12:", " 12:"), `has the time "2026-03-01 12:00:00Z"`},
-		"backwards":   {strings.Join(backwards, "\n"), "not in order of time"},
+		"CSV":         {"@timestamp,@message\n2026-03-01," + `"` + strings.ReplaceAll(whole("a", 0, 0), `"`, `""`) + `"`, "this is CSV"},
+		"no @message": {`{"results":[[{"field":"verb","value":"list"}]],"status":"Complete"}`, "Logs Insights result"},
+		"zip":         {"PK\x03\x04\x14\x00", "zip archive"},
+		"zstd":        {"\x28\xb5\x2f\xfd\x04", "zstd"},
+		"klog":        {"I0301 12:00:00.000000 1 server.go:1] starting a, b, c\n", "a component's own log"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if _, _, err := read(t, tc.content); err == nil || !strings.Contains(err.Error(), tc.complaint) {
+			if _, _, err := tell(t, tc.content); err == nil || !strings.Contains(err.Error(), tc.complaint) {
 				t.Errorf("got %v, want %q", err, tc.complaint)
 			}
 		})

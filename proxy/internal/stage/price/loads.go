@@ -48,6 +48,15 @@ func (k loadKey) collection() target {
 // narrow reports whether an index confines it to a few objects.
 func (k loadKey) narrow() bool { return k.shape.Scope >= exchange.NodeScope && !k.pinned }
 
+func (k loadKey) fromEtcd(size catalog.Size) bool {
+	return size.Uncached || k.pinned && (!k.laterPage || !size.PagesCached) || k.consistent && size.ConsistentUncached
+}
+
+// readsWhatItReturns reports whether the size of the response is known to show all the work.
+func (k loadKey) readsWhatItReturns(size catalog.Size) bool {
+	return size.Counted && !k.fromEtcd(size) && !k.converted && (k.narrow() || k.shape.Selectors == "")
+}
+
 func (p *Pricer) priceLoad(req *exchange.Request) {
 	load, k := req.Load, new(loadKeyOf(req)) // or each closure would keep a copy
 	load.Cost = func() time.Duration { return p.loadCost(*k) }
@@ -84,9 +93,17 @@ func (p *Pricer) priceLoad(req *exchange.Request) {
 		if k.consistent {
 			d.Upstream -= progressWait
 		}
-		d.Upstream = time.Duration(float64(d.Upstream) / max(float64(leave())/float64(max(p.config.Abreast, 1)), 1))
+		d.Upstream /= time.Duration(leave())
+		if bytesCost(d.Bytes) < exchange.HeavyCost && k.readsWhatItReturns(p.size(k.shape.Group, k.shape.Resource)) {
+			d.Upstream = 0 // it only waited, as in the apiserver's queue
+		}
 		p.learnLoad(*k, d)
 	})
+}
+
+// Learn takes the cost of a load whose size is not known, as in an audit log.
+func (p *Pricer) Learn(req *exchange.Request, cost time.Duration) {
+	p.learnLoad(loadKeyOf(req), exchange.Delivery{Complete: true, Upstream: cost})
 }
 
 func (p *Pricer) loadReason(k loadKey) string {
@@ -152,7 +169,6 @@ func (p *Pricer) assume(k loadKey, size catalog.Size) (cautious, likely time.Dur
 // scanCost prices a load that looks at every object however few it returns.
 // How large one namespace is shows only in the time it takes.
 func scanCost(k loadKey, size catalog.Size) time.Duration {
-	fromEtcd := size.Uncached || k.pinned && (!k.laterPage || !size.PagesCached) || k.consistent && size.ConsistentUncached
 	fromCache := time.Duration(size.Objects) * costPerCachedScan
 	switch {
 	case k.shape.Scope == exchange.ObjectScope && !k.pinned:
@@ -161,7 +177,7 @@ func scanCost(k loadKey, size catalog.Size) time.Duration {
 		return fromCache // a replay uses no index, not even that of namespaces
 	case k.shape.Selectors == "", k.namespace != "":
 		return 0
-	case fromEtcd:
+	case k.fromEtcd(size):
 		return time.Duration(size.Objects) * costPerEtcdScan
 	case k.narrow():
 		return 0

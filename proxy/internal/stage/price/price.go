@@ -25,9 +25,6 @@ type Config struct {
 	LightTime func() time.Duration
 	// Replicas returns how many there are, this one included.
 	Replicas func() int
-	// Abreast is how many loads can run without slowing each other. Where sizes are known, zero
-	// will do, since the time that a load takes then only has to show what its size does not.
-	Abreast int
 	// MaxEstimates bounds each table.
 	MaxEstimates int
 	Now          exchange.Clock

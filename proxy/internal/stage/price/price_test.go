@@ -84,6 +84,9 @@ func TestWhatIsHeavy(t *testing.T) {
 		{"a node's pods, from the cache of that server", fromEtcd, ownPods + "&resourceVersion=0", returning(tiny), false},
 		{"a node's pods at a past version", many, ownPods + "&resourceVersion=7&resourceVersionMatch=Exact", returning(tiny), true},
 		{"small but always slow", catalog.Size{}, allPods, after(50*time.Millisecond, tiny), true},
+		{"small, and kept in the apiserver's queue", catalog.Size{Counted: true}, allPods, after(3*time.Second, tiny), false},
+		{"a node's pods, kept in that queue", catalog.Size{Counted: true}, ownPods, after(3*time.Second, tiny), false},
+		{"a selector that is always slow", catalog.Size{Counted: true}, byLabel, after(3*time.Second, tiny), true},
 		{"waiting for the watch cache", catalog.Size{}, "GET /api/v1/pods", after(100*time.Millisecond, tiny), false},
 		{"refused", catalog.Size{}, allPods, stagetest.Answer(http.StatusForbidden), true},
 		{"small when gzipped", catalog.Size{}, allPods, func(w http.ResponseWriter, req *exchange.Request) {
