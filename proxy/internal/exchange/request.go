@@ -117,6 +117,8 @@ type Outcome struct {
 	Spared []Reason
 	// Rule names the one that refused it, or would have.
 	Rule string
+	// ObservedRule is the first refusal of a rule that only observes. It has no part in the request's fate.
+	ObservedRule Fate
 	// Forecast is set only while observing.
 	Forecast Forecast
 	// Cached says that another request's answer served it.

@@ -15,13 +15,12 @@ import (
 const maxOutcomes = 64
 
 func totalsMessage(t usage.Totals, now *timestamppb.Timestamp) *policyv1.Totals {
-	tally := &policyv1.Tally{Bytes: uint64(t.Bytes), Cost: t.Cost.Seconds(), Queued: t.Queued.Seconds()}
-	for _, c := range t.Counts {
-		count := &policyv1.OutcomeCount{Outcome: policyv1.Outcome(c.Ending + 1), Reason: string(c.Reason), Rule: c.Rule, Requests: uint64(c.Requests)}
-		if c.Reason != "" {
-			count.TotalWait, count.LongestWait, count.First, count.Last = c.TotalWait.Seconds(), c.LongestWait.Seconds(), now, now
-		}
-		tally.Requests, tally.Outcomes = tally.Requests+count.Requests, append(tally.Outcomes, count)
+	tally := &policyv1.Tally{
+		Bytes: uint64(t.Bytes), Cost: t.Cost.Seconds(), Queued: t.Queued.Seconds(),
+		Outcomes: countMessages(t.Counts, now), ObservedRules: countMessages(t.ObservedRules, now),
+	}
+	for _, count := range tally.Outcomes {
+		tally.Requests += count.Requests
 	}
 	shape := t.Shape
 	parts := &policyv1.ShapeParts{Verb: exchange.Text(shape.Verb), ApiGroup: exchange.Text(shape.Group), Resource: exchange.Text(shape.Resource), HasSelector: shape.Selectors != ""}
@@ -32,6 +31,17 @@ func totalsMessage(t usage.Totals, now *timestamppb.Timestamp) *policyv1.Totals 
 		parts.Scope = shape.Scope.String()
 	}
 	return &policyv1.Totals{Workload: exchange.Text(t.Workload), Level: t.Level.String(), Shape: shape.String(), Parts: parts, Tally: tally, Clients: uint32(t.Clients)}
+}
+
+func countMessages(counts []usage.Count, now *timestamppb.Timestamp) (messages []*policyv1.OutcomeCount) {
+	for _, c := range counts {
+		count := &policyv1.OutcomeCount{Outcome: policyv1.Outcome(c.Ending + 1), Reason: string(c.Reason), Rule: c.Rule, Requests: uint64(c.Requests)}
+		if c.Reason != "" {
+			count.TotalWait, count.LongestWait, count.First, count.Last = c.TotalWait.Seconds(), c.LongestWait.Seconds(), now, now
+		}
+		messages = append(messages, count)
+	}
+	return messages
 }
 
 func lightMessage(light usage.Light) *policyv1.LightRequests {
@@ -50,7 +60,14 @@ func addTally(sum, more *policyv1.Tally, withReasons bool) {
 	sum.Bytes += more.GetBytes()
 	sum.Cost += more.GetCost()
 	sum.Queued += more.GetQueued()
-	for _, o := range more.GetOutcomes() {
+	sum.Outcomes = addCounts(sum.Outcomes, more.GetOutcomes(), withReasons)
+	if withReasons {
+		sum.ObservedRules = addCounts(sum.ObservedRules, more.GetObservedRules(), true)
+	}
+}
+
+func addCounts(sum, more []*policyv1.OutcomeCount, withReasons bool) []*policyv1.OutcomeCount {
+	for _, o := range more {
 		var reason, rule string
 		if withReasons {
 			reason, rule = o.Reason, o.Rule
@@ -58,19 +75,20 @@ func addTally(sum, more *policyv1.Tally, withReasons bool) {
 		same := func(c *policyv1.OutcomeCount) bool {
 			return c.Outcome == o.Outcome && c.Reason == reason && c.Rule == rule
 		}
-		if len(sum.Outcomes) >= maxOutcomes && !slices.ContainsFunc(sum.Outcomes, same) {
+		if len(sum) >= maxOutcomes && !slices.ContainsFunc(sum, same) {
 			rule = ""
 		}
-		i := slices.IndexFunc(sum.Outcomes, same)
+		i := slices.IndexFunc(sum, same)
 		if i < 0 {
-			i, sum.Outcomes = len(sum.Outcomes), append(sum.Outcomes, &policyv1.OutcomeCount{Outcome: o.Outcome, Reason: reason, Rule: rule})
+			i, sum = len(sum), append(sum, &policyv1.OutcomeCount{Outcome: o.Outcome, Reason: reason, Rule: rule})
 		}
-		c := sum.Outcomes[i]
+		c := sum[i]
 		if c.Requests += o.Requests; reason != "" {
 			c.TotalWait, c.LongestWait = c.TotalWait+o.TotalWait, max(c.LongestWait, o.LongestWait)
 			c.First, c.Last = earlier(c.First, o.First), later(c.Last, o.Last)
 		}
 	}
+	return sum
 }
 
 func addLight(sum, more *policyv1.LightRequests) {
@@ -85,7 +103,7 @@ func addLight(sum, more *policyv1.LightRequests) {
 }
 
 func hindered(tally *policyv1.Tally) bool {
-	return slices.ContainsFunc(tally.GetOutcomes(), func(o *policyv1.OutcomeCount) bool { return o.Reason != "" })
+	return len(tally.GetObservedRules()) > 0 || slices.ContainsFunc(tally.GetOutcomes(), func(o *policyv1.OutcomeCount) bool { return o.Reason != "" })
 }
 
 // earlier and later take nil for no time at all.

@@ -106,7 +106,11 @@ func (r *Reporter) finish(req *exchange.Request) {
 	}
 
 	severity, message, reason := slog.LevelDebug, "request", req.Refusal
-	for _, measure := range req.Spared {
+	spared := req.Spared
+	if measure := req.ObservedRule.Reason; measure != "" {
+		spared = append([]exchange.Reason{measure}, spared...)
+	}
+	for _, measure := range spared {
 		r.spared.WithLabelValues(level, string(measure)).Inc()
 		message, reason = "request spared", measure
 	}

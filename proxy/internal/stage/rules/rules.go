@@ -129,11 +129,16 @@ func (e *Enforcer) acts(req *exchange.Request, rule *policy.Rule, action exchang
 		return !rule.Observe
 	}
 	enforced := e.count(rule, action, req.Gate)
-	if (action == "deny" || action == "limit") && (enforced || req.Rule == "") {
+	measure, refuses := "rule-"+action, action == "deny" || action == "limit"
+	if refuses && rule.Observe {
+		req.ObservedRule = cmp.Or(req.ObservedRule, exchange.Fate{Ending: exchange.WouldRefuse, Reason: measure, Rule: rule.Name})
+		return false
+	}
+	if refuses && (enforced || req.Rule == "") {
 		req.Rule = rule.Name
 	}
 	if !enforced {
-		req.Spared = append(req.Spared, "rule-"+action)
+		req.Spared = append(req.Spared, measure)
 	}
 	return enforced
 }

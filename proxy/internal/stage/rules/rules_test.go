@@ -101,7 +101,7 @@ func TestFirstDenyAndFirstLevelWinAndObservedRulesStandAside(t *testing.T) {
 		`{name: second, match: {storm: true}, deny: {}}`,
 	)
 	req := stagetest.Request(person, "GET /api")
-	if got := r.send(req); got != http.StatusOK || req.Level != exchange.ControlPlane || fmt.Sprint(req.Spared) != "[rule-deny rule-level]" {
+	if got := r.send(req); got != http.StatusOK || req.Level != exchange.ControlPlane || fmt.Sprint(req.Spared) != "[rule-level]" || req.ObservedRule.Rule != "watched" {
 		t.Errorf("got %d at %v, spared %v", got, req.Level, req.Spared)
 	}
 	for name, tt := range map[string]struct {

@@ -118,10 +118,10 @@ func TestAnObservedLimitAsksNothingAndCountsOnlyWhatWasServed(t *testing.T) {
 	r := newRig(t).rules(`{name: r, observe: true, match: {}, limit: {per: rule, requests: 1, every: 720h}}`)
 	r.authorized = nil
 	r.admitted(agent, deleteNode, 0, http.StatusInternalServerError)
-	for i, want := range []string{"[]", "[rule-limit]"} {
+	for i, want := range []exchange.Reason{"", "rule-limit"} {
 		req := stagetest.Request(agent, deleteNode)
-		if code := r.send(req); code != http.StatusOK || fmt.Sprint(req.Spared) != want {
-			t.Errorf("request %d got %d, and was spared %v", i, code, req.Spared)
+		if code := r.send(req); code != http.StatusOK || req.ObservedRule.Reason != want {
+			t.Errorf("request %d got %d, and the rule said %v", i, code, req.ObservedRule)
 		}
 	}
 }

@@ -52,8 +52,11 @@ func (c *Call) settle(received bool) {
 	defer r.mu.Unlock()
 	now, gains := r.table.now(), r.gains()
 	gains.Queued += c.req.Queued
-	gains.count(fate, wait)
+	gains.Counts = counted(gains.Counts, fate, wait)
 	r.tallyAt(now).endings[fate.Ending]++
+	if observed := c.req.ObservedRule; observed.Rule != "" {
+		gains.ObservedRules = counted(gains.ObservedRules, observed, 0)
+	}
 	if c.req.InStorm() {
 		if r.stormed = now; c.seen != nil {
 			c.seen.stormed = now

@@ -36,7 +36,7 @@ func (t *Table) serveUnnamed(w http.ResponseWriter, req *exchange.Request, next 
 			named.Caller = caller
 			t.Assign(named)
 		}
-		named.Spared, named.Forecast = nil, exchange.Forecast{}
+		named.Spared, named.Forecast, named.ObservedRule = nil, exchange.Forecast{}, exchange.Fate{}
 		call = t.Begin(named)
 		req.Tally = call.row
 		req.OnEvents(call.row.addEvents)

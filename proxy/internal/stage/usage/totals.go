@@ -24,16 +24,18 @@ type Totals struct {
 
 	Bytes        int64
 	Cost, Queued time.Duration
-	Counts       []Count
+	// Counts has each request once. ObservedRules has what rules that only observe would have refused.
+	Counts, ObservedRules []Count
 }
 
-func (t *Totals) count(fate exchange.Fate, wait time.Duration) {
-	i := slices.IndexFunc(t.Counts, func(c Count) bool { return c.Fate == fate })
+func counted(counts []Count, fate exchange.Fate, wait time.Duration) []Count {
+	i := slices.IndexFunc(counts, func(c Count) bool { return c.Fate == fate })
 	if i < 0 {
-		i, t.Counts = len(t.Counts), append(t.Counts, Count{Fate: fate})
+		i, counts = len(counts), append(counts, Count{Fate: fate})
 	}
-	c := &t.Counts[i]
+	c := &counts[i]
 	c.Requests, c.TotalWait, c.LongestWait = c.Requests+1, c.TotalWait+wait, max(c.LongestWait, wait)
+	return counts
 }
 
 // gains returns the totals to add to. The caller holds the row's mutex.
