@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -19,10 +20,10 @@ const maxAuditLogs = 1000
 var errFound = errors.New("--fail-on")
 
 // findings are the words of --fail-on, each with how to count it.
-var findings = map[string]func(*report.Report) uint64{
+var findings = map[string]func(found, baseline *report.Report) uint64{
 	"refused": (*report.Report).Refusals,
 	"delayed": (*report.Report).Delays,
-	"storm":   func(r *report.Report) uint64 { return uint64(len(r.Storms)) },
+	"storm":   func(found, _ *report.Report) uint64 { return uint64(len(found.Storms)) },
 }
 
 type replayOptions struct {
@@ -41,10 +42,12 @@ func newReplayCommand() *cobra.Command {
 		Long: `Take the requests of an audit log through seawall's decisions, on the log's clock, and
 print the report that a seawall under --observe would have given. It needs no cluster.
 
-It reads audit.k8s.io/v1 events as JSON lines, as EventLists, and as EKS and AKS export them,
-gzipped or not. Rotated files, and those of several apiservers, may come in any order.
+It reads audit.k8s.io/v1 events as JSON lines, with or without a prefix on each, as EventLists,
+and as EKS and AKS export them, gzipped or not. Files and events may come in any order; a large
+log is sorted in TMPDIR.
 
-It exits with 3 if it finds what --fail-on names.`,
+It exits with 3 if it finds what --fail-on names. With -f, only the refusals and delays that the
+policy causes count.`,
 		Example: `  seawall replay --audit-log /var/log/kubernetes/audit*.log*
   seawall replay --audit-log audit.log -o html > report.html
 
@@ -85,20 +88,38 @@ func (o *replayOptions) run(cmd *cobra.Command, paths []string) (err error) {
 		}
 		o.replay.Logs = append(o.replay.Logs, log)
 	}
-	history, err := proxy.Replay(cmd.Context(), o.config, o.replay)
+	found, baseline, err := o.play(cmd.Context())
 	if err != nil {
 		return err
 	}
-	found := report.Of(history)
 	if err := o.output.print(cmd.OutOrStdout(), found); err != nil {
 		return err
 	}
 	for _, word := range o.failOn {
-		if count := findings[word](found); count > 0 {
+		if count := findings[word](found, baseline); count > 0 {
 			return fmt.Errorf("%w %s: found %d", errFound, word, count)
 		}
 	}
 	return nil
+}
+
+// play also replays without the policy if that is on trial, so that it is blamed only for what it changes.
+func (o *replayOptions) play(ctx context.Context) (found, baseline *report.Report, _ error) {
+	if o.replay.Policy == nil || !slices.Contains(o.failOn, "refused") && !slices.Contains(o.failOn, "delayed") {
+		history, err := proxy.Replay(ctx, o.config, o.replay)
+		if err != nil {
+			return nil, nil, err
+		}
+		return report.Of(history), nil, nil
+	}
+	with, without, err := proxy.ReplayWithBaseline(ctx, o.config, o.replay)
+	if err != nil {
+		return nil, nil, err
+	}
+	found, baseline = report.Of(with), report.Of(without)
+	found.Notes = append(found.Notes, fmt.Sprintf("--fail-on counts only what the policy causes: %d of the refusals, and %d of the delays.",
+		found.Refusals(baseline), found.Delays(baseline)))
+	return found, baseline, nil
 }
 
 func (o *replayOptions) check(paths []string) error {

@@ -26,7 +26,12 @@ type reportTally struct {
 
 // A report has the parts of "seawall report -o json" that programs may rely on.
 type report struct {
-	Replicas  int
+	Replicas      int
+	Verdict       string
+	ObservedRules []struct {
+		Workload, Rule string
+		Requests       int64
+	}
 	Notes     []string
 	Hindered  []struct{ Workload, Outcome, Reason string }
 	Timeline  []struct{ Kind, Detail string }
@@ -146,6 +151,9 @@ func TestHistoryTellsOfAStorm(t *testing.T) {
 		storm.run(t, s.Endpoint, topRow(operator, "top", func(row *policyv1.Usage) bool { return row.WouldRefusePerSecond > 0 && row.RefusalsPerSecond == 0 }))
 		r := storm.reportOnAll(t, operator)
 		storm.expectNamedAlone(t, r)
+		if !strings.HasPrefix(r.Verdict, "There was 1 storm. No verdict on enforcing") {
+			t.Errorf("after seconds, the verdict is %q", r.Verdict)
+		}
 		for _, h := range r.Hindered {
 			if h.Workload != storm.offender.user || !strings.HasPrefix(h.Outcome, "would-") {
 				t.Errorf("held back: %+v", h)
@@ -171,6 +179,22 @@ func TestHistoryTellsOfAStorm(t *testing.T) {
 			return nil
 		})
 		storm.expectNamedAlone(t, replay())
+	})
+
+	t.Run("mirrored, with a rule that only observes", func(t *testing.T) {
+		const rules = "rules: [{name: tried, observe: true, match: {verbs: [list]}, deny: {}}]"
+		s := startMirror(t, cp, controlplane.SeawallOptions{Flags: []string{"--mirror=pods", "--policy=" + policyFile(t, "storms: {minCostPerSecond: 10ms}\n"+rules)}}, 2)
+		operator := newCLI(s)
+		// Only a LIST that is forwarded shows what its like cost.
+		connect(t, s.Endpoint, storm.bystander.newToken(t)).expect(t, http.StatusOK, get("/api/v1/namespaces/"+storm.offender.namespace+"/pods?resourceVersion=0&pretty=false"))
+		storm.run(t, s.Endpoint, topRow(operator, "top", func(row *policyv1.Usage) bool { return row.WouldRefusePerSecond+row.RefusalsPerSecond == 0 }))
+		r, served := storm.reportOnAll(t, operator), storm.served.Load()
+		if got := r.tallyOf(storm.offender.user, "list").Outcomes; got["mirrored"] != served || r.Verdict != "Seawall held nobody back, and there was 1 storm." {
+			t.Errorf("%d LISTs gave %v, and the verdict %q", served, got, r.Verdict)
+		}
+		if tried := r.ObservedRules; len(tried) == 0 || tried[0].Workload != storm.offender.user || tried[0].Rule != "tried" || tried[0].Requests != served {
+			t.Errorf("of %d LISTs, the rule has %+v", served, tried)
+		}
 	})
 
 	t.Run("enforced", func(t *testing.T) {

@@ -25,13 +25,17 @@ type Report struct {
 	Until    time.Time `json:"until,omitzero"`
 	Replicas uint32    `json:"replicas"`
 	Verdict  string    `json:"verdict"`
+	// BlindSpots say why it cannot show that enforcing is safe.
+	BlindSpots []string `json:"blindSpots"`
 	// Notes say what is estimated, and what is missing.
-	Notes     []string    `json:"notes"`
-	Total     Tally       `json:"total"`
-	Hindered  []Hindrance `json:"hindered"`
-	Storms    []Storm     `json:"storms"`
-	Timeline  []Moment    `json:"timeline"`
-	Costliest []Use       `json:"costliest"`
+	Notes    []string    `json:"notes"`
+	Total    Tally       `json:"total"`
+	Hindered []Hindrance `json:"hindered"`
+	// ObservedRules has what rules with "observe: true" would have refused. No verdict counts it.
+	ObservedRules []Hindrance `json:"observedRules"`
+	Storms        []Storm     `json:"storms"`
+	Timeline      []Moment    `json:"timeline"`
+	Costliest     []Use       `json:"costliest"`
 
 	history *policyv1.History
 }
@@ -64,6 +68,8 @@ type Hindrance struct {
 	LongestWait float64   `json:"longestWait"`
 	First       time.Time `json:"first"`
 	Last        time.Time `json:"last"`
+
+	storms []*policyv1.PastStorm
 }
 
 // A Storm is one from start to end.
@@ -120,11 +126,13 @@ type Use struct {
 func Of(h *policyv1.History) *Report {
 	r := &Report{
 		Source: sourceOf(h), From: timeOf(h.GetFrom()), Until: timeOf(h.GetUntil()), Replicas: h.GetReplicas(), Notes: notesOf(h), Total: tallyOf(nil),
-		Hindered: []Hindrance{}, Storms: []Storm{}, Timeline: []Moment{}, Costliest: []Use{}, history: h,
+		BlindSpots: blindSpotsOf(h), Hindered: []Hindrance{}, ObservedRules: []Hindrance{},
+		Storms: []Storm{}, Timeline: []Moment{}, Costliest: []Use{}, history: h,
 	}
 	for _, row := range h.GetTotals() {
 		r.Total.add(row.GetTally())
-		r.Hindered = append(r.Hindered, hindrancesOf(h, row)...)
+		r.Hindered = append(r.Hindered, hindrancesOf(h, row, row.GetTally().GetOutcomes())...)
+		r.ObservedRules = append(r.ObservedRules, hindrancesOf(h, row, row.GetTally().GetObservedRules())...)
 	}
 	// Whom no storm explains comes first, since that is what to look into.
 	rank := map[bool]int{true: 1}
@@ -202,16 +210,6 @@ func (t *Tally) add(more *policyv1.Tally) {
 	for _, o := range more.GetOutcomes() {
 		t.Outcomes[outcomeName(o.GetOutcome())] += o.GetRequests()
 	}
-}
-
-// Refusals counts the requests that were refused, or would have been.
-func (r *Report) Refusals() uint64 {
-	return r.Total.Outcomes["refused"] + r.Total.Outcomes["would-refuse"]
-}
-
-// Delays counts the requests that waited noticeably, or would have.
-func (r *Report) Delays() uint64 {
-	return r.Total.Outcomes["delayed"] + r.Total.Outcomes["would-delay"]
 }
 
 func stormOf(s *policyv1.PastStorm) Storm {

@@ -40,13 +40,17 @@ func (r *Report) Text() (page text.Page) {
 		paragraph("", r.Span())
 		paragraph("", r.Total.Words())
 	}
-	for i, h := range r.Hindered[:section("HELD BACK", len(r.Hindered))] {
-		if i == 0 || r.Hindered[i-1].Workload != h.Workload || r.Hindered[i-1].Shape != h.Shape {
-			subject(h.Workload, h.Shape, h.Storm)
+	hindrances := func(title string, all []Hindrance) {
+		for i, h := range all[:section(title, len(all))] {
+			if i == 0 || all[i-1].Workload != h.Workload || all[i-1].Shape != h.Shape {
+				subject(h.Workload, h.Shape, h.Storm)
+			}
+			paragraph("    ", h.What()+" ("+h.Why()+")")
+			paragraph("      ", strings.TrimSuffix("from "+h.When()+"; waits "+h.Waits(), "; waits "))
 		}
-		paragraph("    ", h.What()+" ("+h.Why()+")")
-		paragraph("      ", strings.TrimSuffix("from "+h.When()+"; waits "+h.Waits(), "; waits "))
 	}
+	hindrances("HELD BACK", r.Hindered)
+	hindrances("RULES THAT ONLY OBSERVE", r.ObservedRules)
 	for _, s := range r.Storms[:section("STORMS", len(r.Storms))] {
 		subject(s.Workload, s.Shape, true)
 		for _, fact := range s.Facts() {

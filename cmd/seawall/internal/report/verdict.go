@@ -10,8 +10,12 @@ import (
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
 
-// stormMargin allows for the requests before a storm was named, and the waits after it.
-const stormMargin = time.Minute
+const (
+	// stormMargin allows for the requests before a storm was named, and the waits after it.
+	stormMargin = time.Minute
+	// leastRecorded has room for hourly jobs, and for every informer to renew its watch.
+	leastRecorded = time.Hour
+)
 
 // faults are the reasons that say nothing of enforcing: the request or the apiserver was at fault.
 var faults = []string{
@@ -30,76 +34,125 @@ func stormsOf(h *policyv1.History, row *policyv1.Totals) (storms []*policyv1.Pas
 	return storms
 }
 
-func hindrancesOf(h *policyv1.History, row *policyv1.Totals) (all []Hindrance) {
-	storms := stormsOf(h, row)
-	inStorm := func(t time.Time) bool {
-		return slices.ContainsFunc(storms, func(s *policyv1.PastStorm) bool {
-			return timeOf(s.GetStart()).Sub(t) <= stormMargin && t.Sub(timeOf(s.GetEnd())) <= stormMargin
-		})
-	}
-	for _, o := range row.GetTally().GetOutcomes() {
+func hindrancesOf(h *policyv1.History, row *policyv1.Totals, counts []*policyv1.OutcomeCount) (all []Hindrance) {
+	for _, o := range counts {
 		if o.GetReason() == "" || o.GetRequests() == 0 {
 			continue
 		}
 		first, last := timeOf(o.GetFirst()), timeOf(o.GetLast())
+		storms := slices.DeleteFunc(stormsOf(h, row), func(s *policyv1.PastStorm) bool { return !overlaps(s, first, last) })
+		inStorm := func(t time.Time) bool {
+			return slices.ContainsFunc(storms, func(s *policyv1.PastStorm) bool { return overlaps(s, t, t) })
+		}
 		// A block ends the storm that it was made for, and outlasts it.
 		lasts := o.GetReason() == "block" || o.GetReason() == "lockdown"
 		all = append(all, Hindrance{
 			Workload: row.GetWorkload(), Shape: row.GetShape(), Storm: o.GetReason() == "storm" || inStorm(first) && (lasts || inStorm(last)),
 			Regardless: !strings.HasPrefix(outcomeName(o.GetOutcome()), "would-") && (!h.GetEnforced() || slices.Contains(faults, o.GetReason())),
 			Outcome:    outcomeName(o.GetOutcome()), Reason: o.GetReason(), Rule: o.GetRule(), Requests: o.GetRequests(), Of: row.GetTally().GetRequests(),
-			MeanWait: o.GetTotalWait() / float64(o.GetRequests()), LongestWait: o.GetLongestWait(), First: first, Last: last,
+			MeanWait: o.GetTotalWait() / float64(o.GetRequests()), LongestWait: o.GetLongestWait(), First: first, Last: last, storms: storms,
 		})
 	}
 	return all
 }
 
-// rank is zero for what nothing explains.
-func (h Hindrance) rank() int {
-	switch {
-	case h.Regardless:
-		return 2
-	case h.Storm:
-		return 1
-	}
-	return 0
+func overlaps(s *policyv1.PastStorm, first, last time.Time) bool {
+	return timeOf(s.GetStart()).Sub(last) <= stormMargin && first.Sub(timeOf(s.GetEnd())) <= stormMargin
 }
 
-func (r *Report) verdict() string {
-	if r.Total.Requests == 0 {
-		return "No request was recorded in that time."
+// blindSpotsOf says why a history that shows no harm may still hide some.
+func blindSpotsOf(h *policyv1.History) []string {
+	spots := []string{}
+	if h.GetEnforced() {
+		return spots
 	}
-	var bystanders []string
-	for _, h := range r.Hindered {
-		if h.rank() == 0 && !slices.Contains(bystanders, h.Workload) {
-			bystanders = append(bystanders, h.Workload)
+	if !slices.ContainsFunc(h.GetTotals(), func(row *policyv1.Totals) bool { return row.GetParts().GetScope() != "" }) {
+		if h.GetReplayed() {
+			spots = append(spots, "the log has no LIST and no watch, so its audit policy must leave reads out")
+		} else {
+			spots = append(spots, "no LIST and no watch has come through seawall")
 		}
 	}
-	nobody := !slices.ContainsFunc(r.Hindered, func(h Hindrance) bool { return !h.Regardless })
-	storms, others := view.Count(len(r.Storms), "storm"), view.Count(len(bystanders), "workload")
-	switch {
-	case r.history.GetEnforced() && nobody:
-		return fmt.Sprintf("Seawall held nobody back, and there %s.", wasOrWere(len(r.Storms), storms))
-	case r.history.GetEnforced() && len(bystanders) == 0:
-		return fmt.Sprintf("Seawall held back %s, and nobody else.", storms)
-	case r.history.GetEnforced() && r.Total.Outcomes["would-delay"]+r.Total.Outcomes["would-refuse"] == 0:
-		return fmt.Sprintf("There %s. Outside any storm, seawall held back %s.", wasOrWere(len(r.Storms), storms), others)
-	case r.history.GetEnforced():
-		return fmt.Sprintf("There %s. Outside any storm, seawall held back %s, or would have.", wasOrWere(len(r.Storms), storms), others)
-	case nobody:
-		return fmt.Sprintf("You may enforce: nobody would have been delayed or refused, and there %s.", wasOrWere(len(r.Storms), storms))
-	case len(bystanders) == 0:
-		return fmt.Sprintf("You may enforce: that would have held back %s, and nobody else.", storms)
+	// Only the periods with requests are there, so a gap does not count.
+	if recorded := time.Duration(len(h.GetPeriods())) * h.GetStep().AsDuration(); recorded < leastRecorded {
+		recorded = min(recorded, timeOf(h.GetUntil()).Sub(timeOf(h.GetFrom())))
+		spots = append(spots, fmt.Sprintf("there are requests from only %s, and a verdict takes an hour", recorded.Round(time.Second)))
 	}
-	return fmt.Sprintf("Look before you enforce: outside any storm, that would have held back %s. There %s.", others, wasOrWere(len(r.Storms), storms))
+	return append(spots, h.GetBlindSpots()...)
 }
 
-func wasOrWere(n int, storms string) string {
-	switch n {
+// held returns whom the hindrances that count were for: storms, and workloads outside any.
+func (r *Report) held(counts func(Hindrance) bool) (storms, bystanders int) {
+	stormsHeld, workloads := map[*policyv1.PastStorm]bool{}, map[string]bool{}
+	for _, h := range r.Hindered {
+		switch {
+		case h.Regardless || !counts(h):
+		case h.Storm:
+			storms = 1 // even if its record was dropped
+			for _, s := range h.storms {
+				stormsHeld[s] = true
+			}
+		default:
+			workloads[h.Workload] = true
+		}
+	}
+	return max(storms, len(stormsHeld)), len(workloads)
+}
+
+func (h Hindrance) foreseen() bool { return strings.HasPrefix(h.Outcome, "would-") }
+
+func (r *Report) verdict() string {
+	switch {
+	case r.Total.Requests == 0:
+		return "No request was recorded in that time."
+	case r.history.GetEnforced():
+		return r.whatHappened()
+	}
+	return r.whetherToEnforce()
+}
+
+func (r *Report) whatHappened() string {
+	storms, bystanders := r.held(func(h Hindrance) bool { return !h.foreseen() })
+	var words string
+	switch {
+	case bystanders > 0:
+		words = fmt.Sprintf("There %s. Outside any storm, seawall held back %s.", r.wereStorms(), view.Count(bystanders, "workload"))
+	case storms == 0:
+		words = fmt.Sprintf("Seawall held nobody back, and there %s.", r.wereStorms())
+	case storms < len(r.Storms):
+		words = fmt.Sprintf("Seawall held back %d of %d storms, and nobody else.", storms, len(r.Storms))
+	default:
+		words = fmt.Sprintf("Seawall held back %s, and nobody else.", view.Count(storms, "storm"))
+	}
+	if _, spared := r.held(Hindrance.foreseen); spared > 0 {
+		words += fmt.Sprintf(" While it only observed, it would have held back %s outside any storm.", view.Count(spared, "workload"))
+	}
+	return words
+}
+
+func (r *Report) whetherToEnforce() string {
+	storms, bystanders := r.held(Hindrance.foreseen)
+	var found string
+	if len(r.Storms) > 0 || len(r.BlindSpots) == 0 {
+		found = fmt.Sprintf(" There %s.", r.wereStorms())
+	}
+	switch {
+	case bystanders > 0:
+		return fmt.Sprintf("Look before you enforce: outside any storm, that would have held back %s.%s", view.Count(bystanders, "workload"), found)
+	case len(r.BlindSpots) > 0:
+		return strings.TrimSpace(fmt.Sprintf("%s No verdict on enforcing: %s.", found, strings.Join(r.BlindSpots, "; ")))
+	case storms == 0:
+		return fmt.Sprintf("You may enforce: nobody would have been delayed or refused, and there %s.", r.wereStorms())
+	}
+	return fmt.Sprintf("You may enforce: that would have held back %s, and nobody else.", view.Count(storms, "storm"))
+}
+
+func (r *Report) wereStorms() string {
+	switch len(r.Storms) {
 	case 0:
 		return "was no storm"
 	case 1:
-		return "was " + storms
+		return "was 1 storm"
 	}
-	return "were " + storms
+	return "were " + view.Count(len(r.Storms), "storm")
 }

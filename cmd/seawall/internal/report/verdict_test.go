@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
@@ -27,6 +28,8 @@ func TestOnlyAStormOrAFaultExcusesAHindrance(t *testing.T) {
 		{"bystander", "client-rate", wouldRefuse, 12, false, "Look before you enforce"},
 		{"(unidentified)", "bad-token", refused, 17, false, "You may enforce: nobody"},
 		{"bystander", "upstream-down", refused, 17, true, "Seawall held nobody back"},
+		{"agent", "rule-deny", wouldRefuse, 12, true, "Seawall held nobody back, and there was 1 storm."},
+		{"bystander", "client-rate", wouldRefuse, 12, true, "While it only observed, it would have held back 1 workload"},
 		{"agent", "block", refused, 12, true, "Seawall held back 1 storm, and nobody else"},
 		{"bystander", "block", refused, 12, true, "Outside any storm, seawall held back 1 workload"},
 	} {
@@ -35,8 +38,9 @@ func TestOnlyAStormOrAFaultExcusesAHindrance(t *testing.T) {
 			count.Last = hour(23)
 		}
 		got := Of(&policyv1.History{
+			Periods: make([]*policyv1.Period, 60), Step: durationpb.New(time.Minute),
 			Observed: !c.enforced, Enforced: c.enforced, Storms: []*policyv1.PastStorm{{Workload: "agent", Shape: "list pods", Start: hour(11), End: hour(13)}},
-			Totals: []*policyv1.Totals{{Workload: c.workload, Shape: "list pods", Tally: &policyv1.Tally{Requests: 1, Outcomes: []*policyv1.OutcomeCount{count}}}},
+			Totals: []*policyv1.Totals{{Workload: c.workload, Shape: "list pods", Parts: &policyv1.ShapeParts{Scope: "cluster"}, Tally: &policyv1.Tally{Requests: 1, Outcomes: []*policyv1.OutcomeCount{count}}}},
 		})
 		if !strings.Contains(got.Verdict, c.verdict) {
 			t.Errorf("%+v gave %q", c, got.Verdict)
