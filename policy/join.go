@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	yamltree "go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -56,6 +57,7 @@ func Join(sources ...Source) (_ *Policy, document string, _ error) {
 	case 0:
 		return nil, "", errEmpty
 	case 1:
+		text = withoutSurrogates(text)
 		p, err := Decode(text)
 		return p, string(text), sources[0].blame(err)
 	}
@@ -120,8 +122,25 @@ func jsonValuesOf(text []byte) (values [][]byte) {
 		case err != nil:
 			return [][]byte{text}
 		}
-		values = append(values, value)
+		values = append(values, withoutSurrogates(value))
 	}
+}
+
+var jsonEscape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\.`)
+
+// withoutSurrogates spells out what JSON escapes as a pair, as Python does an emoji. YAML has
+// no such escape. Other text stays as it is.
+func withoutSurrogates(text []byte) []byte {
+	if !json.Valid(text) {
+		return text
+	}
+	return jsonEscape.ReplaceAllFunc(text, func(escape []byte) []byte {
+		var character string
+		if len(escape) == len(`\n`) || json.Unmarshal([]byte(`"`+string(escape)+`"`), &character) != nil {
+			return escape
+		}
+		return []byte(character)
+	})
 }
 
 // isBlank fails if more follows the document, which a parser would drop in silence.

@@ -127,3 +127,18 @@ func FuzzJoinedPoliciesAreStoredAsTheyAre(f *testing.F) {
 		}
 	})
 }
+
+func TestJoinReadsAnEmojiAsJSONEscapesIt(t *testing.T) {
+	const settings = `{"apiVersion": "seawall.dev/v1alpha1", "kind": "Policy"}`
+	const rules = `{"apiVersion": "seawall.dev/v1alpha1", "kind": "Policy",
+		"rules": [{"name": "r", "match": {}, "deny": {"message": "\ud83d\uDE00 \\ud83d\\ude00"}}]}`
+	for _, text := range []string{rules, settings + rules} {
+		_, document, err := Join(sources(text)...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if stored, err := Decode([]byte(document)); err != nil || stored.Rules[0].Deny.Message != `😀 \ud83d\ude00` {
+			t.Errorf("%v, for %s", err, document)
+		}
+	}
+}
