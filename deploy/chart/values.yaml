@@ -57,7 +57,8 @@ replicas: 1
 etcd:
   servers: []
   prefix: /seawall
-  # A Secret with etcd's CA (ca.crt) and a client pair (tls.crt, tls.key).
+  # A Secret with etcd's CA (ca.crt) and a client pair (tls.crt, tls.key). A pair for the
+  # cluster's own etcd can read every Secret, unless that etcd has authentication on.
   secret: ""
 
 # Seawall sizes its budgets from the memory limit, and "seawall doctor" says what the cluster

@@ -125,7 +125,7 @@ func TestDocumentedFlagsExist(t *testing.T) {
 	const flag = `(--[a-z][a-z0-9-]*)`
 	known := captures(flag, run(t, command(t, seawallBinary(t), "serve", "--help")))
 	// The prose also names these of doctor, the apiserver, etcd, kubeadm and Helm.
-	known = append(known, "--user-kubeconfig", "--endpoint-reconciler-type", "--requestheader-", "--auto-compaction-retention", "--reuse-values", "--patches", "--set")
+	known = append(known, "--user-kubeconfig", "--peer-ca-file", "--endpoint-reconciler-type", "--requestheader-", "--auto-compaction-retention", "--reuse-values", "--patches", "--set")
 	for _, page := range []string{installPage, managedPage, besidePage, alertsPage, replicasPage} {
 		names := captures(flag, strings.Join(captures("(?m)(`--[^`]+`|^    --.*)", shipped(t, page)), " "))
 		if len(names) == 0 {

@@ -27,7 +27,8 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
 localAPIEndpoint: {advertiseAddress: %s}
 `
-	doctor = "sudo -u seawall seawall doctor"
+	doctor          = "sudo -u seawall seawall doctor"
+	rewriteManifest = "sudo kubeadm init phase control-plane apiserver --config node.yaml"
 )
 
 func TestSeawallTakesTheApiserversPlaceAndGivesItBack(t *testing.T) {
@@ -47,12 +48,13 @@ func TestSeawallTakesTheApiserversPlaceAndGivesItBack(t *testing.T) {
 	apiserver := n.startPod("kube-apiserver")
 	n.await("kubectl get --raw /readyz", "ok")
 	n.run("kubeadm init phase upload-config kubeadm --config stock.yaml")
+	n.expectEtcdToHaveNoRoles()
 
 	follow("kubectl apply", "kubectl -n kube-system get configmap", `sed "s|NODE_ADDRESS`, "sudo kubeadm kubeconfig user", "sudo deploy/kubeadm/issue-certs.sh", "echo https")
 	asRoot := manual.Command(t, page, doctor) + " --user-kubeconfig /etc/kubernetes/admin.conf"
 	n.await(asRoot, "is not a seawall, so pods bypass it")
 
-	follow("sudo cp -R", "sudo kubeadm init phase control-plane apiserver --config node.yaml")
+	follow("sudo cp -R", rewriteManifest)
 	apiserver.kill()
 	apiserver = n.startPod("kube-apiserver")
 	// With seawall down, the kubelet must find the apiserver well, and so must break-glass.
@@ -77,6 +79,8 @@ func TestSeawallTakesTheApiserversPlaceAndGivesItBack(t *testing.T) {
 	}
 	n.await("kubectl --kubeconfig /etc/kubernetes/kubelet.conf auth whoami && seawall top --once -o json", "system:nodes")
 
+	apiserver = n.expectPatchToStopPeerRequests(apiserver, seawall)
+
 	// Seawall can also listen on a virtual address that another node holds at present.
 	seawall.kill()
 	check(t, os.WriteFile("/proc/sys/net/ipv4/ip_nonlocal_bind", []byte("1"), 0o600))
@@ -95,7 +99,8 @@ func TestSeawallTakesTheApiserversPlaceAndGivesItBack(t *testing.T) {
 		t.Fatal("an apiserver without the patch runs beside seawall")
 	}
 	seawall.kill()
-	n.startPod("kube-apiserver")
+	apiserver = n.startPod("kube-apiserver")
 	n.await("kubectl get namespaces", "kube-system")
+	n.expectPeerRequestsToPassBeside(apiserver)
 	follow("kubectl delete")
 }

@@ -146,11 +146,19 @@ func (n node) startPod(name string) staticPod {
 	check(n.t, err)
 	var pod corev1.Pod
 	check(n.t, yaml.UnmarshalStrict(manifest, &pod))
+	container := pod.Spec.Containers[0]
+	p := n.start(name, filepath.Join(n.bin, name), slices.Concat(container.Command[min(1, len(container.Command)):], container.Args))
+	p.Container = container
+	return p
+}
+
+func (n node) start(name, program string, args []string) staticPod {
+	n.t.Helper()
 	log, err := os.CreateTemp(n.home, name)
 	check(n.t, err)
 	defer log.Close()
-	p := staticPod{Container: pod.Spec.Containers[0], log: log.Name(), ended: make(chan struct{})}
-	cmd := exec.Command(filepath.Join(n.bin, name), slices.Concat(p.Command[min(1, len(p.Command)):], p.Args)...)
+	p := staticPod{log: log.Name(), ended: make(chan struct{})}
+	cmd := exec.Command(program, args...)
 	cmd.Stdout, cmd.Stderr = log, log
 	check(n.t, cmd.Start())
 	go func() {
