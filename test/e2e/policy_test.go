@@ -40,8 +40,7 @@ func TestPolicyFolderIsReloaded(t *testing.T) {
 	t.Parallel()
 	volume := t.TempDir()
 	publish := func(files map[string]string) {
-		version, err := os.MkdirTemp(volume, "..version")
-		check(t, err)
+		version := filepath.Join(volume, unique("..version"))
 		for name, body := range files {
 			path := filepath.Join(version, name)
 			check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(policyHeader+body), 0o600)))
