@@ -146,6 +146,14 @@ func TestReplayLeapsOverYears(t *testing.T) {
 	}
 }
 
+func TestReplayTellsOfRequestsWithNoUser(t *testing.T) {
+	log := new(auditLog).calm()
+	log.add("", "", "kubectl", "get", "/version", 0, 0)
+	if found := replayed(t, log.String()); !slices.Contains(found.Notes, "Requests left out, for having no user: 1.") {
+		t.Errorf("got %q", found.Notes)
+	}
+}
+
 func TestNamesStayTextInAReport(t *testing.T) {
 	const hostile = `</title></svg><script src="https://example.com/x.js"></script>` + "\x1b[2J\u202e\n- name: x"
 	log := new(auditLog).calm().storm(hostile, hostile).String()

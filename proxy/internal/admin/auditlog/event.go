@@ -44,7 +44,12 @@ func (d *decoder) record(in *jsontext.Decoder, depth int) (err error) {
 	case kind == '{':
 		return d.object(in, depth)
 	case kind == '"':
-		return d.quoted(in, depth)
+		text, err := d.text(in)
+		if err != nil {
+			return err
+		}
+		d.depths[depth].text = append(d.depths[depth].text[:0], text...)
+		return d.quoted(depth)
 	case kind == '[':
 		for _, err = in.ReadToken(); err == nil && in.PeekKind() != ']'; {
 			err = d.record(in, depth+1)
@@ -60,14 +65,9 @@ func (d *decoder) record(in *jsontext.Decoder, depth int) (err error) {
 	return err
 }
 
-// quoted reads JSON within a string. Any other text there is another log's line.
-func (d *decoder) quoted(in *jsontext.Decoder, depth int) error {
-	raw, err := in.ReadValue()
-	if err != nil {
-		return err
-	}
+// quoted reads the JSON in the text of a depth. Any other text there is another log's line.
+func (d *decoder) quoted(depth int) error {
 	inner := &d.depths[depth]
-	inner.text, _ = jsontext.AppendUnquote(inner.text[:0], raw) // it mends invalid UTF-8
 	start := objectIn(inner.text)
 	if start < 0 {
 		d.others++
@@ -86,6 +86,7 @@ func (d *decoder) quoted(in *jsontext.Decoder, depth int) error {
 func (d *decoder) object(in *jsontext.Decoder, depth int) error {
 	e := &d.depths[depth].event
 	e.reset()
+	d.depths[depth].text = d.depths[depth].text[:0]
 	var wraps, isMessage bool
 	_, err := in.ReadToken()
 	for err == nil && in.PeekKind() != '}' {
@@ -101,11 +102,9 @@ func (d *decoder) object(in *jsontext.Decoder, depth int) error {
 			column, err = d.text(in)
 			wraps, isMessage = true, string(column) == "@message"
 		case "value":
-			if isMessage {
-				err = d.record(in, depth+1)
-			} else {
-				err = in.SkipValue()
-			}
+			var text []byte
+			text, err = d.text(in)
+			d.depths[depth].text = append(d.depths[depth].text[:0], text...)
 		default:
 			err = d.member(in, name, e)
 		}
@@ -115,6 +114,8 @@ func (d *decoder) object(in *jsontext.Decoder, depth int) error {
 	}
 	switch {
 	case err != nil:
+	case isMessage:
+		return d.quoted(depth)
 	case e.stage != noStage && !e.arrived.IsZero() && !e.written.IsZero() && len(e.texts[uriText]) > 0:
 		d.events++
 		return d.each(e)

@@ -44,6 +44,8 @@ func (p *player) add(logged *auditlog.Request) {
 	if req := requestOf(logged); req != nil {
 		p.describing.Observe(req)
 		p.estimator.add(newRun(req, logged))
+	} else if !hasUser(logged) && logged.Code != http.StatusUnauthorized {
+		p.nameless++
 	}
 }
 

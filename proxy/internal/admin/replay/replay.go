@@ -54,7 +54,7 @@ func Run(ctx context.Context, files []auditlog.File, seawalls []Config) (histori
 }
 
 // counts are of what a history has no place for.
-type counts struct{ loads, unexplained, queued int }
+type counts struct{ loads, unexplained, queued, nameless int }
 
 func (c *counts) count(r *run) {
 	if r.logged.Waited >= exchange.NoticeableWait {
@@ -71,6 +71,9 @@ func (c *counts) count(r *run) {
 func (c *counts) tell(h *policyv1.History, contents *auditlog.Contents) {
 	if c.queued > 0 {
 		h.Gaps = append(h.Gaps, fmt.Sprintf("Requests that the apiserver kept waiting in its queue, or to be authenticated and authorized: %d. That time is no cost of theirs.", c.queued))
+	}
+	if c.nameless > 0 {
+		h.Gaps = append(h.Gaps, fmt.Sprintf("Requests left out, for having no user: %d.", c.nameless))
 	}
 	if all := contents.Events + contents.Damaged; float64(contents.Damaged) > negligible*float64(all) {
 		h.BlindSpots = append(h.BlindSpots, fmt.Sprintf("%d of %d events cannot be read", contents.Damaged, all))

@@ -18,7 +18,7 @@ import (
 // requestOf returns nil for what seawall would not have judged: the apiserver's own requests, and
 // those of callers whom it did not know.
 func requestOf(logged *auditlog.Request) *exchange.Request {
-	if logged.User == nil || logged.User.Name == "" || logged.User.Name == user.APIServerUser || logged.Code == http.StatusUnauthorized {
+	if !hasUser(logged) || logged.User.Name == user.APIServerUser || logged.Code == http.StatusUnauthorized {
 		return nil
 	}
 	target, err := url.ParseRequestURI(logged.URI)
@@ -36,6 +36,8 @@ func requestOf(logged *auditlog.Request) *exchange.Request {
 	req.Arrived, req.Source, req.Caller = logged.Arrived, netip.AddrPortFrom(logged.Source.Unmap(), 0), callerOf(logged.User)
 	return req
 }
+
+func hasUser(logged *auditlog.Request) bool { return logged.User != nil && logged.User.Name != "" }
 
 func methodOf(verb string) string {
 	switch verb {
