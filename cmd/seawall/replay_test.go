@@ -204,31 +204,32 @@ func BenchmarkReplay(b *testing.B) {
 					b.Fatal(err)
 				}
 			}
-			log := &heapWatcher{}
+			peak := watchHeap()
 			for b.Loop() {
-				log.Reader = io.NewSectionReader(file, 0, 1<<62)
-				if _, err := proxy.Replay(b.Context(), proxy.DefaultConfig(), proxy.ReplayOptions{Logs: []proxy.AuditLog{{Content: log}}, Cores: 4}); err != nil {
+				log := proxy.AuditLog{Content: io.NewSectionReader(file, 0, 1<<62)}
+				if _, err := proxy.Replay(b.Context(), proxy.DefaultConfig(), proxy.ReplayOptions{Logs: []proxy.AuditLog{log}, Cores: 4}); err != nil {
 					b.Fatal(err)
 				}
 			}
 			b.ReportMetric(float64(events*b.N)/b.Elapsed().Seconds(), "events/s")
-			b.ReportMetric(float64(log.peak)/(1<<20), "peak-heap-MiB")
+			b.ReportMetric(float64(peak())/(1<<20), "peak-heap-MiB")
 		})
 	}
 }
 
-// A heapWatcher looks at the heap now and then as it is read.
-type heapWatcher struct {
-	io.Reader
-	reads int
-	peak  uint64
-}
-
-func (w *heapWatcher) Read(p []byte) (int, error) {
-	if w.reads++; w.reads%32 == 0 {
+// watchHeap looks at the heap now and then, until it is asked for the most that it saw.
+func watchHeap() (peak func() uint64) {
+	result := make(chan uint64)
+	go func() {
 		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		w.peak = max(w.peak, stats.HeapAlloc)
-	}
-	return w.Reader.Read(p)
+		for most := uint64(0); ; most = max(most, stats.HeapAlloc) {
+			select {
+			case result <- most:
+				return
+			case <-time.After(20 * time.Millisecond):
+				runtime.ReadMemStats(&stats)
+			}
+		}
+	}()
+	return func() uint64 { return <-result }
 }
