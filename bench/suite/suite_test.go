@@ -13,14 +13,10 @@ import (
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/scenario"
-	"seawall.dev/seawall/test/controlplane"
 )
 
 // The parts left out take minutes at any size.
 func TestShortRunReportsEveryContender(t *testing.T) {
-	if _, err := controlplane.HAProxyBinary(); err != nil {
-		t.Skip(err)
-	}
 	short := Suite{Parts: []string{"proxies", "apiserver", "watches"}, Out: t.TempDir(), Rounds: 1, Turn: 10 * time.Millisecond, Watches: 100, SteadyRate: 100}
 	if err := short.Run(t.Context(), t.Output()); err != nil {
 		t.Fatal(err)
