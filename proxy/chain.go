@@ -12,6 +12,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/body"
 	"seawall.dev/seawall/proxy/internal/stage/clientrate"
 	"seawall.dev/seawall/proxy/internal/stage/connection"
+	"seawall.dev/seawall/proxy/internal/stage/headers"
 	"seawall.dev/seawall/proxy/internal/stage/leader"
 	"seawall.dev/seawall/proxy/internal/stage/meter"
 	"seawall.dev/seawall/proxy/internal/stage/outcome"
@@ -34,6 +35,10 @@ func (s *Server) newChain() chain.Chain {
 	return slices.Concat(chain.Chain{
 		// First, so that it sees every outcome.
 		chain.Serve("outcome", outcome.New(s.log, s.registry).Wrap),
+		// Before anything refuses.
+		chain.Serve("headers", func(next exchange.Handler) exchange.Handler {
+			return headers.New(s.upstreams.Own(), s.upstreams.TransportSecurity).Wrap(next)
+		}),
 		chain.Serve("parse", parse.Guard{}.Wrap),
 		chain.Note("parse", p.describer.Describe),
 		// Before anything answers.

@@ -40,7 +40,7 @@ func behindAHeavyLoad(r *rig, user string) *exchange.Request {
 
 // harmless are the stages that take no measure. Every provocation passes through them.
 // The mirror takes none without a real apiserver, so its end-to-end tests stand in.
-var harmless = []string{"forecast", "leader", "meter", "mirror", "outcome", "price", "usage"}
+var harmless = []string{"forecast", "headers", "leader", "meter", "mirror", "outcome", "price", "usage"}
 
 var provocations = map[string]provocation{
 	"identity": {defaults, func(r *rig, user string) *exchange.Request {

@@ -194,6 +194,9 @@ func (r *Request) Upgrades() bool {
 	return len(r.Header["Upgrade"]) > 0
 }
 
+// HasOrigin reports whether the answer depends on the apiserver's --cors-allowed-origins.
+func (r *Request) HasOrigin() bool { return len(r.Header["Origin"]) > 0 }
+
 // WantsIndentation reports whether the apiserver takes the client for a person, and so indents JSON.
 func (r *Request) WantsIndentation() bool {
 	agent := r.UserAgent()

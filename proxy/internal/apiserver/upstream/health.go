@@ -73,6 +73,7 @@ func (s *Set) probe(ctx context.Context, u *Upstream) error {
 	_, _ = io.CopyN(io.Discard, response.Body, mostOfProbeReply) // lets the connection be reused
 	switch {
 	case response.StatusCode == http.StatusOK:
+		s.transportSecurity.Store(new(response.Header.Get("Strict-Transport-Security")))
 		return nil
 	case response.StatusCode == http.StatusLoopDetected:
 		return errLoop
@@ -83,6 +84,14 @@ func (s *Set) probe(ctx context.Context, u *Upstream) error {
 	default:
 		return fmt.Errorf("%w with %d", errFailing, response.StatusCode)
 	}
+}
+
+// TransportSecurity returns the header Strict-Transport-Security of the last upstream that was ready.
+func (s *Set) TransportSecurity() string {
+	if value := s.transportSecurity.Load(); value != nil {
+		return *value
+	}
+	return ""
 }
 
 // after returns the state that follows a probe or a dial.

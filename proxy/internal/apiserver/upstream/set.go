@@ -49,6 +49,8 @@ type Set struct {
 	picks   atomic.Int64
 	retries retryBudget
 	metrics metrics
+	// transportSecurity is nil until an upstream has been ready.
+	transportSecurity atomic.Pointer[string]
 
 	// Only Run's goroutine uses it, once that has begun.
 	resolved map[string]resolution

@@ -61,7 +61,7 @@ func screen(req *exchange.Request) bypassReason {
 		return anonymous
 	case req.Impersonates():
 		return impersonated
-	case req.Upgrades() || req.URL.Path != kindOf(req).path():
+	case req.Upgrades() || req.HasOrigin() || req.URL.Path != kindOf(req).path():
 		return otherOptions
 	case len(req.Payload) > maxQuestionSize:
 		return oversized

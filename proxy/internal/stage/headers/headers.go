@@ -1,0 +1,115 @@
+// Package headers gives seawall's own answers the headers that the apiserver puts on all of its:
+// Strict-Transport-Security, the client's Audit-Id, and those of CORS.
+//
+// Which origins are allowed is known only to the apiserver, so no request with an Origin is
+// answered from memory. A refusal cannot be left to the apiserver, and takes its word instead.
+package headers
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/client-go/rest"
+
+	"seawall.dev/seawall/cache"
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/queue/flight"
+)
+
+const (
+	transportSecurity, auditID = "Strict-Transport-Security", "Audit-Id"
+
+	// Anyone can name an origin, so few are asked about, and a refusal does not wait long for that.
+	mostOrigins, mostOriginBytes, asksPerSecond = 1024, 512, 20
+	askTimeout, originLifetime                  = time.Second, time.Minute
+)
+
+// An Adder is the stage.
+type Adder struct {
+	apiserver         *rest.Config
+	transportSecurity func() string
+	origins           *cache.Cache[string, http.Header]
+	flights           flight.Group[string, http.Header]
+	asks              *rate.Limiter
+}
+
+// New takes the configuration for seawall's own requests, and the apiserver's value of
+// Strict-Transport-Security, which may be empty.
+func New(apiserver *rest.Config, transportSecurity func() string) *Adder {
+	return &Adder{
+		apiserver: apiserver, transportSecurity: transportSecurity,
+		origins: cache.New[string, http.Header](mostOrigins), asks: rate.NewLimiter(asksPerSecond, asksPerSecond),
+	}
+}
+
+// Wrap puts the stage before next.
+func (a *Adder) Wrap(next exchange.Handler) exchange.Handler {
+	return func(w http.ResponseWriter, req *exchange.Request) {
+		if req.HasOrigin() || req.Header[auditID] != nil || a.transportSecurity() != "" {
+			w = &answer{ResponseWriter: w, adder: a, req: req}
+		}
+		next(w, req)
+	}
+}
+
+type answer struct {
+	http.ResponseWriter
+	adder *Adder
+	req   *exchange.Request
+}
+
+func (a *answer) WriteHeader(code int) {
+	if req := a.req; req.Refusal != "" || req.Cached || req.Mirror == exchange.Mirrored {
+		header := a.Header()
+		for name, value := range map[string]string{transportSecurity: a.adder.transportSecurity(), auditID: exchange.Clip(req.Header.Get(auditID))} {
+			if value != "" {
+				header.Set(name, value)
+			}
+		}
+		maps.Copy(header, a.adder.corsFor(req).Clone())
+	}
+	a.ResponseWriter.WriteHeader(code)
+}
+
+// Unwrap gives later stages the client's other controls.
+func (a *answer) Unwrap() http.ResponseWriter { return a.ResponseWriter }
+
+// corsFor returns no headers if the apiserver allows none, or cannot be asked.
+func (a *Adder) corsFor(req *exchange.Request) http.Header {
+	origin := req.Header.Get("Origin")
+	if origin == "" || len(origin) > mostOriginBytes {
+		return nil
+	}
+	if cors, known := a.origins.Get(origin); known {
+		return cors
+	}
+	cors, _ := a.flights.Do(req.Context(), origin, func() http.Header { return a.ask(strings.Clone(origin)) })
+	return cors
+}
+
+func (a *Adder) ask(origin string) http.Header {
+	if !a.asks.Allow() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
+	defer cancel()
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, a.apiserver.Host+"/version", nil) // the URL is seawall's own
+	request.Header = http.Header{"Origin": {origin}, "User-Agent": {a.apiserver.UserAgent}}
+	response, err := a.apiserver.Transport.RoundTrip(request)
+	if err != nil {
+		return nil
+	}
+	defer response.Body.Close()
+	cors := http.Header{}
+	for name, values := range response.Header {
+		if strings.HasPrefix(name, "Access-Control-") {
+			cors[name] = values
+		}
+	}
+	a.origins.Set(origin, cors, originLifetime)
+	return cors
+}
