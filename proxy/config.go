@@ -79,8 +79,9 @@ type Config struct {
 	Observe           bool          // --observe
 
 	// Mirror is empty or "off", or has "auto" and resources such as "deployments.apps".
-	Mirror         []string // --mirror
-	MirrorAuditLog string   // --mirror-audit-log
+	Mirror []string // --mirror
+	// MirrorAuditLog is a file, or "off". Standard output is "-" or empty.
+	MirrorAuditLog string // --mirror-audit-log
 	// MirrorMaxBandwidth is in bytes a second, or zero for no limit.
 	MirrorMaxBandwidth int64 // --mirror-max-bandwidth
 
@@ -119,6 +120,7 @@ func DefaultConfig() Config {
 		ClientBurst:                 400,
 		MaxAddedDelay:               25 * time.Millisecond,
 		MaxFirstLoadDelay:           250 * time.Millisecond,
+		MirrorAuditLog:              "-",
 		MirrorMaxBandwidth:          512 << 20,
 		HistoryMaxSize:              256 << 20,
 		ControlPlaneUsers:           defaultControlPlaneUsers(),

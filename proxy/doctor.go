@@ -50,7 +50,7 @@ func doctorSetup(config Config, userKubeconfigs []string) doctor.Setup {
 		TokensOnly: config.ProxyClientCertFile == "", ShareNodeReviews: config.ShareNodeReviews,
 		ClientCAFile: config.ClientCAFile, AdminCAFile: config.AdminCAFile, UserKubeconfigs: userKubeconfigs,
 		Memory: doctor.Memory{Limit: config.MemoryLimit, PerPlace: bytesPerConnection, Private: config.PrivateUpstreams},
-		Mirror: doctor.Mirror{Choice: config.mirrorChoice(), AuditLog: config.MirrorAuditLog, Share: config.limits().copiedBytes, Limited: config.MemoryLimit != 0},
+		Mirror: doctor.Mirror{Choice: config.mirrorChoice(), AuditLog: config.mirrorAuditLog(), Share: config.limits().copiedBytes, Limited: config.MemoryLimit != 0},
 	}
 	s.files, setup.LoadErr = loadFiles(&config, s.watcher)
 	setup.Kubeconfig, setup.ClientCAs = loaded(s.files.kubeconfig), loaded(s.files.clientCAs)

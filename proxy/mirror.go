@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"runtime"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -10,6 +11,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
 	"seawall.dev/seawall/proxy/internal/mirror/follow"
 	"seawall.dev/seawall/proxy/internal/stage/mirror"
+	"seawall.dev/seawall/proxy/internal/stage/pressure"
 )
 
 func (c *Config) validateMirror() error {
@@ -18,7 +20,7 @@ func (c *Config) validateMirror() error {
 	case err != nil:
 		return blame("--mirror", err)
 	case choice.Off():
-		return require(c.MirrorAuditLog == "", "--mirror-audit-log needs --mirror")
+		return require(c.mirrorAuditLog() == audit.Stdout || c.MirrorAuditLog == audit.Off, "--mirror-audit-log needs --mirror")
 	default:
 		return require(c.ReviewCacheTTL != 0, "--mirror needs the cache that --review-cache-ttl=0 turns off")
 	}
@@ -29,11 +31,13 @@ func (c *Config) mirrorChoice() copies.Choice {
 	return choice
 }
 
+func (c *Config) mirrorAuditLog() string { return cmp.Or(c.MirrorAuditLog, audit.Stdout) }
+
 func (s *Server) openAuditLog() (*audit.Log, error) {
-	if s.config.MirrorAuditLog == "" {
+	if s.config.mirrorChoice().Off() {
 		return nil, nil
 	}
-	log, err := audit.Open(s.config.MirrorAuditLog, s.log)
+	log, err := audit.Open(s.config.mirrorAuditLog(), s.log)
 	return log, blame("--mirror-audit-log", err)
 }
 
@@ -47,10 +51,10 @@ func (s *Server) addMirror(p *parts) {
 	}, s.registry)
 	p.mirror = mirror.New(mirror.Config{
 		Copies: p.copies, Local: p.apis.Local, Allowed: p.vouchedFor, Recheck: p.blocks.Recheck,
-		Provable:       func(resource schema.GroupResource) bool { return !p.apis.Size(resource).Uncached },
-		HeavyLoadsWait: p.queues[exchange.DefaultGroup].HeavyLoadsWait, LightLoadsWait: p.queues[exchange.DefaultGroup].LightLoadsWait,
+		Provable: func(resource schema.GroupResource) bool { return !p.apis.Size(resource).Uncached },
+		Delay:    p.queues[exchange.DefaultGroup].Delay, MemoryShort: func() bool { return p.memory.Severity() > pressure.Calm },
 		PackedBytes: s.limits.packedBytes, Bandwidth: s.config.MirrorMaxBandwidth, Processors: runtime.GOMAXPROCS(0),
-		Queue: s.queue(), Patience: p.patience, Audit: s.auditLog, Now: s.now,
+		Queue: s.queue(), Patience: p.patience, Audit: s.auditLog,
 	}, s.registry)
 	if !s.gate.Observing && !p.copies.Choice().Off() {
 		s.background = append(s.background, p.copies.Run, p.mirror.Run)

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"io"
+	"os/signal"
+	"syscall"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
@@ -30,6 +32,7 @@ func newServeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			signal.Ignore(syscall.SIGPIPE) // or a log collector that goes away would end the process
 			tuneCollector(cmd.Context(), config.MemoryLimit)
 			server, err := proxy.New(config)
 			if err != nil {
@@ -131,7 +134,7 @@ func addClientFlags(flags *pflag.FlagSet, c *proxy.Config) {
 
 func (o *serveOptions) addMirrorFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.given.Mirror, "mirror", nil, "`auto|off|RESOURCE,...` whose LISTs and watches are answered from memory, and so leave the apiserver's audit log (default: off)")
-	flags.StringVar(&o.given.MirrorAuditLog, "mirror-audit-log", "", "`file` that gets mirrored reads as audit.k8s.io/v1 events")
+	flags.StringVar(&o.given.MirrorAuditLog, "mirror-audit-log", o.given.MirrorAuditLog, "`file` that gets mirrored reads as audit.k8s.io/v1 events, - for standard output, or off")
 	flags.StringVar(&o.bandwidth, "mirror-max-bandwidth", resource.NewQuantity(o.given.MirrorMaxBandwidth, resource.BinarySI).String(), "`size` that mirrored answers may send each second, or 0 for no limit")
 }
 

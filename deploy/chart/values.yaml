@@ -40,7 +40,8 @@ mirror:
     - cronjobs.batch
     - jobs.batch
     - endpointslices.discovery.k8s.io
-  # Log mirrored reads to POD.log in auditVolume, where each replica keeps up to 1.1 GiB.
+  # Mirrored reads are recorded on standard output. This records them in POD.log in auditVolume
+  # instead, where each replica keeps up to 1.1 GiB. For neither, add --mirror-audit-log=off to extraArgs.
   auditLog: false
   # A volume's source, as in {persistentVolumeClaim: {claimName: audit}}. The default is
   # an emptyDir, which goes with its pod.

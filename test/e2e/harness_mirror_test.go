@@ -25,8 +25,8 @@ import (
 	"seawall.dev/seawall/test/controlplane"
 )
 
-// eagerMirror has the mirror take even a few clients' consistent reads.
-const eagerMirror = "storms: {minCostPerSecond: 1ms, minClients: 1000}"
+// eagerMirror has consistent reads wait for a proof, as a storm's do.
+const eagerMirror = "rules: [{name: from-memory, match: {levels: [people, workloads], verbs: [list, watch]}, level: lowest}]"
 
 func startMirror(t *testing.T, cp *controlplane.ControlPlane, opts controlplane.SeawallOptions, openCopies int) *controlplane.Seawall {
 	t.Helper()
@@ -103,6 +103,9 @@ type frame struct {
 	sent   []byte
 }
 
+// expired reports whether it is a 410.
+func (f frame) expired() bool { return f.kind == "ERROR" && bytes.Contains(f.sent, []byte("Expired")) }
+
 func (f frame) String() string { return f.kind + " " + versionOf(f.object) }
 
 func versionOf(o metav1.PartialObjectMetadata) string {
@@ -135,7 +138,9 @@ func readFrame(from *bufio.Reader, protobuf bool) (f frame, err error) {
 		return f, err
 	}
 	message, err := withoutEnvelope(event.Object.Raw)
-	f.kind = event.Type
+	if f.kind = event.Type; f.kind == "ERROR" {
+		return f, err
+	}
 	return f, errors.Join(err, f.object.Unmarshal(message))
 }
 
@@ -237,11 +242,16 @@ func (r *recording) awaitCleanEnd(t *testing.T) {
 	})
 }
 
+var errExpired = errors.New("the watch ended with a 410")
+
 // changes leaves out bookmarks, and fails if one lies about the events around it.
 func (r *recording) changes() (changes []frame, _ error) {
 	frames, ended := r.soFar()
 	var reached int64
 	for _, f := range frames {
+		if f.expired() {
+			return changes, errExpired
+		}
 		revision, _ := strconv.ParseInt(f.object.ResourceVersion, 10, 64)
 		if revision < reached || revision == reached && f.kind != "BOOKMARK" {
 			return nil, fmt.Errorf("%s came after revision %d", f, reached)

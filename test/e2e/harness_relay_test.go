@@ -16,6 +16,8 @@ type relay struct {
 	controlplane.Endpoint
 	target      string
 	connections atomic.Int64
+	// hangsUp closes new connections, as a balancer does that has no backend.
+	hangsUp atomic.Bool
 }
 
 // newRelay returns one that refuses connections until it is started.
@@ -55,6 +57,9 @@ func (r *relay) start(t *testing.T) (stop context.CancelFunc) {
 
 func (r *relay) pass(running context.Context, in net.Conn) {
 	defer in.Close()
+	if r.hangsUp.Load() {
+		return
+	}
 	out, err := net.Dial("tcp", r.target)
 	if err != nil {
 		return

@@ -116,7 +116,7 @@ func (s mirrorSite) testNeverServed(t *testing.T) {
 	}
 	newCLI(s.seawall).apply(t, "storms: {minCostPerSecond: 1ms, minClients: 2}")
 	for range 10 {
-		admin := connect(t, s.seawall.Endpoint, s.cp.Admin)
+		admin := connect(t, s.seawall.Endpoint, newUser(t, s.cp, unique("admin"), "system:masters"))
 		for _, resource := range []string{"secrets", "configmaps", "services"} {
 			admin.expect(t, http.StatusOK, get("/api/v1/"+resource+"?resourceVersion=0"))
 		}
@@ -157,8 +157,13 @@ func (s mirrorSite) testAudit(t *testing.T) {
 	path := "/api/v1/namespaces/" + s.namespace + "/pods?resourceVersion=0&watch=1&timeoutSeconds=1"
 	got := connect(t, s.seawall.Endpoint, token).do(t, get(path).with("User-Agent", `agent "quoted"`))
 	check(t, got.isMirrored())
-	log, err := os.ReadFile(s.auditLog)
-	check(t, err)
+	var log []byte
+	eventually(t, func() (err error) {
+		if log, err = os.ReadFile(s.auditLog); strings.Count(string(log), got.header.Get("Audit-Id")) < 3 || !strings.HasSuffix(string(log), "\n") {
+			return fmt.Errorf("the log lacks a stage: %w", err)
+		}
+		return nil
+	})
 	var stages []auditv1.Stage
 	for line := range strings.Lines(string(log)) {
 		var event auditv1.Event

@@ -71,10 +71,8 @@ func pickChurned(random *rand.Rand) churned {
 type churn struct {
 	random *rand.Rand
 	writer *client
-	// present has the objects' paths, and whether each may be deleted.
+	// present has the objects' paths.
 	present map[string]bool
-	// sparesNew keeps new objects from being deleted.
-	sparesNew bool
 	// acknowledged is the revision of the last write that has returned.
 	acknowledged atomic.Int64
 	writes       int
@@ -104,13 +102,6 @@ func (c *churn) run(ctx context.Context, writes int) error {
 	return nil
 }
 
-func (c *churn) spareNew(spare bool) {
-	c.sparesNew = spare
-	for path := range maps.Keys(c.present) {
-		c.present[path] = true
-	}
-}
-
 func (c *churn) next() request {
 	r, what, namespace := c.random, pickChurned(c.random), ""
 	if what.namespaced {
@@ -121,12 +112,12 @@ func (c *churn) next() request {
 	patch := func(subresource, body string) request {
 		return request{method: http.MethodPatch, path: path + subresource, body: []byte(body)}.with("Content-Type", "application/merge-patch+json")
 	}
-	deletable, exists := c.present[path]
+	exists := c.present[path]
 	switch n := r.IntN(10); {
 	case !exists:
-		c.present[path] = !c.sparesNew
+		c.present[path] = true
 		return post(what.path(namespace), runtime.ContentTypeJSON, c.newObject(what, name))
-	case n < 2 && deletable:
+	case n < 2:
 		delete(c.present, path)
 		return request{method: http.MethodDelete, path: path + "?gracePeriodSeconds=0"}
 	case n < 6:
@@ -201,6 +192,10 @@ func (q read) request(parameters ...string) request {
 		r = r.with("Accept-Encoding", "gzip")
 	}
 	return r
+}
+
+func (q read) watchFrom(revision string, parameters ...string) request {
+	return q.request(append(parameters, "watch", "true", "allowWatchBookmarks", "true", "resourceVersion", revision)...)
 }
 
 func (q read) same(got, want []byte) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"reflect"
@@ -17,22 +18,25 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"seawall.dev/seawall/test/controlplane"
 )
 
 var mirrorSeed = flag.Uint64("mirror-seed", 1, "the seed of the mirror's differential test")
 
-// A differential asks seawall, which knows only the first apiserver, and the second apiserver,
-// through which all writes go.
+// A differential asks seawall, which knows only a balancer before the first apiserver, and the
+// second apiserver, through which all writes go.
 type differential struct {
 	cp              *controlplane.ControlPlane
 	seawall         *controlplane.Seawall
+	balancer        *relay
 	proxied, direct *client
 	random          *rand.Rand
 	churn           *churn
 	watches         []watchPair
+	// first is the revision before the first write.
+	first                             int64
+	events, pastMirrored, pastExpired int
 
 	lists, mirroredLists, provedLists, gzippedLists atomic.Int64
 }
@@ -40,6 +44,9 @@ type differential struct {
 type watchPair struct {
 	read
 	proxied, direct *recording
+	// earlier has the changes of the watches that proxied resumes, from the revision since.
+	earlier []frame
+	since   string
 }
 
 func TestTheMirrorGivesTheApiserversAnswers(t *testing.T) {
@@ -50,6 +57,8 @@ func TestTheMirrorGivesTheApiserversAnswers(t *testing.T) {
 	cp := startControlPlane(t, controlplane.Options{APIServers: 2})
 	d := &differential{cp: cp, direct: connect(t, cp.APIServers[1].Endpoint, cp.Admin), random: rand.New(rand.NewPCG(*mirrorSeed, 2))}
 	d.churn = newChurn(t, cp, *mirrorSeed, d.direct)
+	check(t, d.churn.run(t.Context(), 1))
+	d.first, d.balancer = d.churn.acknowledged.Load(), startRelay(t, cp.APIServers[0].Endpoint)
 	check(t, d.churn.run(t.Context(), 120))
 	widgets := authorizationv1.ResourceAttributes{Group: "mirror.example.com", Resource: "widgets"}
 	for _, widgets.Verb = range []string{"list", "watch"} {
@@ -57,50 +66,38 @@ func TestTheMirrorGivesTheApiserversAnswers(t *testing.T) {
 	}
 	_, reader := newReader(t, cp, widgets, authorizationv1.ResourceAttributes{Resource: "pods"}, authorizationv1.ResourceAttributes{Resource: "nodes"})
 	d.seawall = startMirror(t, cp, controlplane.SeawallOptions{
-		Upstreams: []string{cp.APIServers[0].URL},
+		Upstreams: []string{d.balancer.URL},
 		Flags:     []string{"--mirror=pods,nodes," + widgetsName, "--policy=" + policyFile(t, eagerMirror), "--upstream-ramp=0"},
 	}, 5)
 	d.proxied = connect(t, d.seawall.Endpoint, reader)
 	play := func(stage string) {
+		d.awaitCopies(t)
 		for range rounds {
 			d.openWatches(t, max(1, 12/rounds))
 			d.readWhileWriting(t, stage)
+			d.askAboutThePast(t, stage)
 		}
 		d.compareWatches(t, stage)
 	}
 
 	play("at first")
-	for _, restart := range []func(){cp.APIServers[0].Kill, func() { check(t, cp.APIServers[0].Stop()) }} {
-		restart()
-		d.churn.spareNew(true) // what comes and goes while no apiserver can be watched is missed
-		check(t, d.churn.run(t.Context(), 60))
-		check(t, cp.APIServers[0].Start(t.Context()))
-		for _, what := range []churned{churnedPods, churnedNodes, churnedWidgets} {
-			for _, accept := range []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON} {
-				eventually(t, func() error { return d.proxied.do(t, get(what.path("")).with("Accept", accept)).isMirrored() })
-			}
-		}
-		d.compareWatches(t, "after a restart")
-		d.churn.spareNew(false)
-	}
-	check(t, cp.CompactEtcd(t.Context(), d.churn.acknowledged.Load()))
+	d.missADeletion(t)
+	play("after a crash")
+	check(t, cp.APIServers[0].Stop())
+	check(t, d.churn.run(t.Context(), 60))
+	check(t, cp.APIServers[0].Start(t.Context()))
+	play("after a restart")
+	check(t, cp.CompactEtcd(t.Context(), d.churn.acknowledged.Load()-20))
 	play("after a compaction")
-	for line := range strings.Lines(d.seawall.Log()) {
-		if strings.Contains(line, "dropped a copy") {
-			t.Error(line)
-		}
-	}
+	d.restoreEtcd(t)
+	play("after a restore")
 	d.redefineWidgets(t)
 	play("after a change of the CRD")
 
-	lists, events := d.lists.Load(), 0
-	for _, pair := range d.watches {
-		changes, _ := pair.proxied.changes()
-		events += len(changes)
-	}
-	t.Logf("%d writes; %d LISTs, of which %d mirrored, %d with a proof and %d gzipped; %d watches with %d events",
-		d.churn.writes, lists, d.mirroredLists.Load(), d.provedLists.Load(), d.gzippedLists.Load(), len(d.watches), events)
-	if 2*d.mirroredLists.Load() < lists || d.provedLists.Load() == 0 || d.gzippedLists.Load() == 0 || events == 0 {
+	lists := d.lists.Load()
+	t.Logf("%d writes; %d LISTs, of which %d mirrored, %d with a proof and %d gzipped; %d events compared; of the reads of the past, %d mirrored and %d got a 410",
+		d.churn.writes, lists, d.mirroredLists.Load(), d.provedLists.Load(), d.gzippedLists.Load(), d.events, d.pastMirrored, d.pastExpired)
+	if 2*d.mirroredLists.Load() < lists || d.provedLists.Load() == 0 || d.gzippedLists.Load() == 0 || d.events == 0 || d.pastMirrored == 0 || d.pastExpired == 0 {
 		t.Error("too little went through the mirror for the comparison to mean anything")
 	}
 }
@@ -152,12 +149,6 @@ func (d *differential) compareLists(ctx context.Context, random *rand.Rand) erro
 	asked := pick(random, []string{}, []string{}, []string{"resourceVersion", "0"}, []string{"resourceVersion", written},
 		[]string{"resourceVersion", written, "resourceVersionMatch", "NotOlderThan"}, []string{"resourceVersion", written, "resourceVersionMatch", "Exact"})
 	r := q.request(append(asked, "limit", limit)...)
-	if len(asked) == 0 { // so that it is not alone
-		for range 3 {
-			_, _ = d.proxied.try(ctx, r)
-		}
-		acknowledged = d.churn.acknowledged.Load()
-	}
 	body, list, err := d.list(ctx, d.proxied, r)
 	if err != nil {
 		return err
@@ -200,18 +191,16 @@ func (d *differential) openWatches(t *testing.T, n int) {
 	for range n {
 		pair := watchPair{read: newRead(d.random)}
 		revision := strconv.FormatInt(d.churn.acknowledged.Load(), 10)
-		watch := []string{"watch", "true", "allowWatchBookmarks", "true"}
 		if d.random.IntN(2) == 0 {
-			pair.proxied = d.proxied.record(t, pair.request(append(watch, "resourceVersion", revision)...))
+			pair.proxied = d.proxied.record(t, pair.watchFrom(revision))
 		} else {
-			pair.proxied = d.proxied.record(t, pair.request(append(watch, "sendInitialEvents", "true", "resourceVersionMatch", "NotOlderThan",
-				"resourceVersion", pick(d.random, "", "0", revision))...))
+			pair.proxied = d.proxied.record(t, pick(d.random,
+				pair.watchFrom(pick(d.random, "", "0", revision), "sendInitialEvents", "true", "resourceVersionMatch", "NotOlderThan"),
+				pair.watchFrom(pick(d.random, "", "0"))))
 			revision = d.checkReplay(t, pair)
 		}
-		if pair.proxied.mirrored { // any other would end with its apiserver
-			pair.direct = d.direct.record(t, pair.request(append(watch, "resourceVersion", revision)...))
-			d.watches = append(d.watches, pair)
-		}
+		pair.since, pair.direct = revision, d.direct.record(t, pair.watchFrom(revision))
+		d.watches = append(d.watches, pair)
 	}
 }
 
@@ -226,26 +215,44 @@ func (d *differential) checkReplay(t *testing.T, pair watchPair) (revision strin
 	return revision
 }
 
+// compareWatches resumes those that have ended, as an informer does, and forgets those that get a 410.
 func (d *differential) compareWatches(t *testing.T, stage string) {
 	t.Helper()
+	var open []watchPair
 	for _, pair := range d.watches {
 		eventually(t, func() error {
 			got, ended := pair.proxied.changes()
 			want, directEnded := pair.direct.changes()
-			if err := errors.Join(ended, directEnded); err != nil {
-				t.Fatalf("%s: %s: %v", stage, pair.request().path, err)
+			if got = slices.Concat(pair.earlier, got); errors.Is(directEnded, errExpired) && !pair.proxied.mirrored {
+				return nil // the two apiservers keep different histories
+			} else if directEnded != nil {
+				t.Fatalf("%s: directly, %s from %s: %v", stage, pair.request().path, pair.since, directEnded)
 			}
 			for i := range min(len(got), len(want)) {
 				if err := pair.same(got[i].sent, want[i].sent); err != nil {
 					t.Fatalf("%s: %s has %s where the apiserver has %s: %v", stage, pair.request().path, got[i], want[i], err)
 				}
 			}
-			if len(got) != len(want) {
+			switch {
+			case errors.Is(ended, errExpired):
+				d.pastExpired++
+				return nil
+			case ended == io.EOF: //nolint:errorlint // readers return it bare
+				if frames, _ := pair.proxied.soFar(); len(frames) > 0 {
+					pair.since = frames[len(frames)-1].object.ResourceVersion
+				}
+				pair.earlier, pair.proxied = got, d.proxied.record(t, pair.watchFrom(pair.since))
+				return fmt.Errorf("%s: %s keeps ending", stage, pair.request().path)
+			case ended != nil:
+				t.Fatalf("%s: %s: %v", stage, pair.request().path, ended)
+			case len(got) != len(want):
 				return fmt.Errorf("%s: %s has %d events, and the apiserver's %d", stage, pair.request().path, len(got), len(want))
 			}
+			d.events, open = d.events+len(got), append(open, pair)
 			return nil
 		})
 	}
+	d.watches = open
 }
 
 // redefineWidgets adds a default, which changes every widget with no event.

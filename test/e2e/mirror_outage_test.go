@@ -1,86 +1,104 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
-	"k8s.io/client-go/informers"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
 	"seawall.dev/seawall/test/controlplane"
 )
 
-type countingLoads struct {
-	http.RoundTripper
-	loads *atomic.Int32
-}
+// listsFirst makes a reflector load as those before client-go 1.35 do.
+type listsFirst struct{ *cache.ListWatch }
 
-func (c countingLoads) RoundTrip(r *http.Request) (*http.Response, error) {
-	if query := r.URL.Query(); !query.Has("watch") || query.Has("sendInitialEvents") {
-		c.loads.Add(1)
+func (listsFirst) IsWatchListSemanticsUnSupported() bool { return true }
+
+// loadsOf counts the LISTs and replays of all services in a part of an audit log, but the apiserver's own.
+func loadsOf(t *testing.T, auditLog []byte) (loads int) {
+	for line := range strings.Lines(string(auditLog)) {
+		if !strings.Contains(line, `"requestURI":"/api/v1/services`) || !strings.HasSuffix(line, "\n") {
+			continue
+		}
+		var event auditv1.Event
+		check(t, json.Unmarshal([]byte(line), &event))
+		if event.Stage == auditv1.StageRequestReceived && event.User.Username != "system:apiserver" &&
+			(event.Verb == "list" || strings.Contains(event.RequestURI, "sendInitialEvents=true")) {
+			loads++
+		}
 	}
-	return c.RoundTripper.RoundTrip(r)
+	return loads
 }
 
-func TestAnInformerOnTheMirrorOutlivesTheApiserver(t *testing.T) {
-	cp := startControlPlane(t, controlplane.Options{})
-	apiserver, namespace := cp.APIServers[0], newNamespace(t, cp)
+func TestInformersOutliveTheOnlyApiserverAtTheCostOfAFewLISTs(t *testing.T) {
+	t.Parallel()
+	const informers, mostLoads = 500, 5
+	cp := startControlPlane(t, controlplane.Options{Audit: true})
+	apiserver := cp.APIServers[0]
+	agents, _ := newReader(t, cp, authorizationv1.ResourceAttributes{Resource: "services"})
+	services := cp.Client.CoreV1().Services(agents.namespace)
 	create := func(name string) {
-		_, err := cp.CreatePod(t.Context(), controlplane.Pod{Namespace: namespace, Name: name})
+		_, err := services.Create(t.Context(), &corev1.Service{
+			ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "example.com"},
+		}, metav1.CreateOptions{})
 		check(t, err)
 	}
-	create("first")
-	_, token := newReader(t, cp, anyPod)
-	s := startMirror(t, cp, controlplane.SeawallOptions{Flags: []string{"--mirror=pods", "--policy=" + policyFile(t, eagerMirror), "--upstream-ramp=0"}}, 2)
-	reader, latestPods := connect(t, s.Endpoint, token), get("/api/v1/pods")
-	proved := func() response {
-		var got response
-		eventually(t, func() error { got = reader.do(t, latestPods); return got.isMirrored() })
-		return got
-	}
-	_ = reader.do(t, get("/api/v1/pods?watch=1&timeoutSeconds=1").with("Accept", "application/vnd.kubernetes.protobuf")) // so that the informer is not alone
+	create("kept")
+	create("lost")
+	s := startMirror(t, cp, controlplane.SeawallOptions{Flags: []string{"--mirror=auto"}}, 0)
 
-	var loads atomic.Int32
-	config := s.Config(token)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return countingLoads{next, &loads} })
-	pods := informers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(config), 0).Core().V1().Pods().Informer()
-	go pods.RunWithContext(t.Context())
-	sees := func(names ...string) {
+	stores := make([]cache.Store, informers)
+	for i := range stores {
+		core := kubernetes.NewForConfigOrDie(s.Config(agents.newPodToken(t))).CoreV1()
+		source := cache.NewListWatchFromClient(core.RESTClient(), "services", metav1.NamespaceAll, fields.Everything())
+		stores[i] = cache.NewStore(cache.MetaNamespaceKeyFunc)
+		reflector := cache.NewReflector([]cache.ListerWatcher{source, listsFirst{source}}[i%2], &corev1.Service{}, stores[i], 0)
+		go reflector.RunWithContext(klog.NewContext(t.Context(), klog.Logger{}))
+	}
+	allHave := func(names ...string) {
 		t.Helper()
 		eventually(t, func() error {
-			keys := strings.ReplaceAll(strings.Join(slices.Sorted(slices.Values(pods.GetStore().ListKeys())), " "), namespace+"/", "")
-			if keys != strings.Join(names, " ") {
-				return fmt.Errorf("the informer has %q, want %q", keys, names)
+			for i, store := range stores {
+				keys := slices.DeleteFunc(store.ListKeys(), func(key string) bool { return key == "default/kubernetes" })
+				if slices.Sort(keys); strings.ReplaceAll(strings.Join(keys, " "), agents.namespace+"/", "") != strings.Join(names, " ") {
+					return fmt.Errorf("informer %d has %q, want %q", i, keys, names)
+				}
 			}
 			return nil
 		})
 	}
-	sees("first")
-	waitForMetric(t, s, "seawall_mirror_copy_watches", nil, 1)
+	allHave("kept", "lost")
+	waitForCopies(t, s, "open", 1)
 
-	proved()
 	newNamespace(t, cp) // the copy's revision is now older than the next apiserver's
 	apiserver.Kill()
-	if got := reader.do(t, latestPods); got.code == http.StatusOK {
+	if got := connect(t, s.Endpoint, cp.Admin).do(t, get("/api/v1/services")); got.code == http.StatusOK {
 		t.Errorf("with no apiserver, a consistent LIST got %s", got)
 	}
-	restore, err := cp.BackUpEtcd(t.Context())
+	before, err := os.Stat(apiserver.AuditLog)
 	check(t, err)
 	check(t, apiserver.Start(t.Context()))
-	create("second")
-	sees("first", "second")
-	if loads.Load() != 1 {
-		t.Errorf("the informer loaded %d times", loads.Load())
-	}
+	check(t, services.Delete(t.Context(), "lost", metav1.DeleteOptions{}))
+	create("new")
+	allHave("kept", "new")
+	waitForMetric(t, s, "seawall_mirror_copy_watches", nil, informers)
 
-	apiserver.Kill()
-	check(t, restore(t.Context()))
-	check(t, apiserver.Start(t.Context()))
-	if got := proved(); strings.Contains(string(got.body), `"second"`) {
-		t.Errorf("after a restore of etcd the mirror still has the lost pod: %s", got)
+	auditLog, err := os.ReadFile(apiserver.AuditLog)
+	check(t, err)
+	loads := loadsOf(t, auditLog[before.Size():])
+	if t.Logf("the restart cost %d LISTs", loads); loads < 1 || loads > mostLoads {
+		t.Errorf("want 1 to %d", mostLoads)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
 	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
+	"seawall.dev/seawall/proxy/internal/mirror/audit"
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
 	"seawall.dev/seawall/proxy/internal/mirror/follow"
 )
@@ -219,8 +220,10 @@ func (m Mirror) audit() []Finding {
 	switch {
 	case m.Choice.Off():
 		return nil
-	case m.AuditLog == "":
-		return []Finding{f.ok("mirrored reads leave the apiserver's audit log, and are logged nowhere unless --mirror-audit-log is set")}
+	case m.AuditLog == audit.Off:
+		return []Finding{f.ok("mirrored reads leave the apiserver's audit log, and --mirror-audit-log=off has them recorded nowhere")}
+	case m.AuditLog == audit.Stdout:
+		return []Finding{f.ok("mirrored reads leave the apiserver's audit log, and go to seawall's standard output")}
 	}
 	return []Finding{f.ok("mirrored reads leave the apiserver's audit log, and go to %s, which doctor does not open", m.AuditLog)}
 }

@@ -3,13 +3,8 @@ package audit
 
 import (
 	"encoding/json"
-	"io"
-	"log/slog"
 	"net/http"
-	"time"
 
-	"golang.org/x/time/rate"
-	"gopkg.in/natefinch/lumberjack.v2"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,33 +13,8 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
-const (
-	fileMegabytes, oldFiles = 100, 10
-	// mostUserAgent is the apiserver's own limit.
-	mostUserAgent = 1024
-)
-
-// A Log is a file of events, one to a line. A nil Log keeps nothing.
-type Log struct {
-	file    io.WriteCloser
-	log     *slog.Logger
-	logRate rate.Sometimes
-}
-
-// Open appends to a file, which it rotates.
-func Open(path string, log *slog.Logger) (*Log, error) {
-	file := &lumberjack.Logger{Filename: path, MaxSize: fileMegabytes, MaxBackups: oldFiles}
-	_, err := file.Write(nil) // it opens the file only then
-	return &Log{file: file, log: log, logRate: rate.Sometimes{Interval: time.Minute}}, err
-}
-
-// Close closes the file.
-func (l *Log) Close() error {
-	if l == nil {
-		return nil
-	}
-	return l.file.Close()
-}
+// mostUserAgent is the apiserver's own limit.
+const mostUserAgent = 1024
 
 // A Trail is the events of one request. A nil Trail keeps nothing.
 type Trail struct {
@@ -60,23 +30,17 @@ func (l *Log) Follow(id string, caller *exchange.Caller, req *exchange.Request) 
 	return &Trail{l, eventOf(id, caller, req)}
 }
 
-// Record writes one stage, and reports whether that worked.
+// Record reports whether the log has taken one stage.
 func (t *Trail) Record(stage auditv1.Stage) bool {
 	if t == nil {
 		return true
 	}
-	l, event := t.log, *t.event
+	event := *t.event
 	if event.Stage, event.StageTimestamp = stage, metav1.NowMicro(); stage != auditv1.StageRequestReceived {
 		event.ResponseStatus = &metav1.Status{Code: http.StatusOK} // the mirror makes up no error
 	}
 	line, err := json.Marshal(&event)
-	if err == nil {
-		_, err = l.file.Write(append(line, '\n'))
-	}
-	if err != nil {
-		l.logRate.Do(func() { l.log.Error("cannot write the mirror's audit log; its reads are forwarded", "error", err) })
-	}
-	return err == nil
+	return err == nil && t.log.add(append(line, '\n'), stage == auditv1.StageRequestReceived)
 }
 
 func eventOf(id string, caller *exchange.Caller, req *exchange.Request) *auditv1.Event {

@@ -2,7 +2,6 @@
 package copies
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -15,15 +14,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"seawall.dev/seawall/cache"
 	"seawall.dev/seawall/proxy/internal/mirror/follow"
 	"seawall.dev/seawall/proxy/internal/mirror/wire"
 )
 
 const (
-	// mostEntries counts those that are not open too. A listed resource can take two.
-	mostEntries, mostListed = 128, 32
-	idleAfter               = 2 * time.Minute
-	tendInterval            = time.Second
+	// mostEnded bounds the copies that are remembered. Memory bounds those that are open.
+	mostEnded, mostListed = 128, 32
+	idleAfter             = 2 * time.Minute
+	tendInterval          = time.Second
 	// rememberFor is how long a copy that has ended is still shown.
 	rememberFor = 10 * time.Minute
 )
@@ -49,12 +49,13 @@ type Config struct {
 
 // A Set is all the copies.
 type Set struct {
-	config    Config
-	fleetSize atomic.Int64
-	reserved  atomic.Int64
-	loading   chan struct{}
-	wake      chan struct{}
-	endings   *prometheus.CounterVec
+	config     Config
+	thresholds atomic.Pointer[thresholds]
+	demands    *cache.Cache[Key, *demand]
+	reserved   atomic.Int64
+	loading    chan struct{}
+	wake       chan struct{}
+	endings    *prometheus.CounterVec
 
 	mu      sync.RWMutex
 	entries map[Key]*Entry
@@ -64,20 +65,17 @@ type Set struct {
 
 // New returns a set that opens nothing until Run.
 func New(config Config, registry prometheus.Registerer) *Set {
-	s := &Set{config: config, entries: map[Key]*Entry{}, loading: make(chan struct{}, 1), wake: make(chan struct{}, 1)}
-	s.fleetSize.Store(1)
+	s := &Set{
+		config: config, entries: map[Key]*Entry{}, demands: cache.New[Key, *demand](mostDemands),
+		loading: make(chan struct{}, 1), wake: make(chan struct{}, 1),
+	}
+	s.SetThresholds(1, 0)
 	s.register(registry)
 	return s
 }
 
 // Choice returns what is copied.
 func (s *Set) Choice() Choice { return s.config.Choice }
-
-// FleetSize is how many clients are many. A copy is idle with fewer than half as many.
-func (s *Set) FleetSize() int { return int(s.fleetSize.Load()) }
-
-// SetFleetSize changes FleetSize.
-func (s *Set) SetFleetSize(clients int) { s.fleetSize.Store(int64(clients)) }
 
 // Find returns the copy that is opening or open, or that may not be tried again yet.
 func (s *Set) Find(key Key) *Entry {
@@ -98,25 +96,16 @@ func (e *Entry) overFor(d time.Duration) bool {
 	return !retryAt.IsZero() && time.Since(retryAt) >= d
 }
 
-// Open is Find, but starts a copy if there is none: from since, unless that is zero. It
-// returns nil if there are too many.
-func (s *Set) Open(key Key, since int64) *Entry {
+// Open is Find, but starts a copy if there is none.
+func (s *Set) Open(key Key) *Entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e := s.current(key); e != nil || Barred(key.Resource.GroupResource()) {
 		return e
 	}
-	last := s.entries[key]
-	if last == nil && len(s.entries) >= mostEntries {
-		if maps.DeleteFunc(s.entries, func(_ Key, e *Entry) bool { return e.overFor(0) }); len(s.entries) >= mostEntries {
-			return nil
-		}
-	}
-	if last != nil && last.since != 0 && last.State() != Idle {
-		since = 0 // a client named that revision, and it may be why the last try ended
-	}
-	e := &Entry{key: key, set: s, since: since, settled: make(chan struct{})}
-	e.stand.Store(&standing{state: Opening, began: time.Now()})
+	e := &Entry{key: key, set: s, demand: s.demandOf(key), created: time.Now()}
+	e.since = e.demand.takeSince()
+	e.become(standing{state: Opening})
 	s.entries[key] = e
 	select {
 	case s.wake <- struct{}{}:
@@ -132,7 +121,7 @@ func (s *Set) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		kept := s.listedKeys()
 		for _, key := range kept {
-			s.Open(key, 0)
+			s.Open(key)
 		}
 		s.mu.Lock()
 		for key, e := range s.entries {
@@ -144,13 +133,14 @@ func (s *Set) Run(ctx context.Context) {
 					defer e.stop(nil)
 					e.run(life)
 				})
-			case e.overFor(rememberFor):
+			case e.overFor(rememberFor), s.nowFits(e):
 				delete(s.entries, key)
 			case e.idle() && !slices.Contains(kept, key):
 				e.stop(errIdle)
 			}
 		}
-		s.makeRoom()
+		s.shrink()
+		s.forgetEnded()
 		s.mu.Unlock()
 		select {
 		case <-ctx.Done():
@@ -160,23 +150,13 @@ func (s *Set) Run(ctx context.Context) {
 	}
 }
 
-// makeRoom drops the largest copy if the open ones have outgrown the memory, and a listed one last.
-func (s *Set) makeRoom() {
-	var open []*Entry
-	var reserved int64
-	for _, e := range s.entries {
-		if e.State() == Open {
-			open, reserved = append(open, e), reserved+e.reserved.Load()
-		}
+// forgetEnded keeps the ended copies that may be tried again last.
+func (s *Set) forgetEnded() {
+	ended := slices.DeleteFunc(slices.Collect(maps.Values(s.entries)), (*Entry).Live)
+	slices.SortFunc(ended, func(a, b *Entry) int { return b.stand.Load().retryAt.Compare(a.stand.Load().retryAt) })
+	for _, e := range ended[min(len(ended), mostEnded):] {
+		delete(s.entries, e.key)
 	}
-	if reserved <= s.config.Memory {
-		return
-	}
-	onDemand := slices.DeleteFunc(slices.Clone(open), func(e *Entry) bool { return s.config.Choice.Lists(e.key.Resource.GroupResource()) })
-	if len(onDemand) > 0 {
-		open = onDemand
-	}
-	slices.MaxFunc(open, func(a, b *Entry) int { return cmp.Compare(a.reserved.Load(), b.reserved.Load()) }).stop(follow.ErrTooLarge)
 }
 
 // listedKeys has the preferred version of each listed resource, in every encoding.

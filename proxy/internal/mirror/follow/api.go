@@ -37,6 +37,8 @@ type Apiserver struct {
 	Unwell bool
 }
 
+func (a Apiserver) ready() bool { return a.Transport != nil && !a.Unwell }
+
 // CollectionPath returns the path of a resource, in one namespace or in all.
 func CollectionPath(resource schema.GroupVersionResource, namespace string) string {
 	if namespace != "" {
@@ -84,10 +86,38 @@ func getJSON[T any](ctx context.Context, a Apiserver, path string, query url.Val
 	return answer, err
 }
 
-func (a Apiserver) release(ctx context.Context) (string, error) {
-	info, err := getJSON[version.Info](ctx, a, "/version", nil, wire.JSON.MediaType())
-	return info.GitVersion, err
+// An origin is what an apiserver's answers depend on, besides etcd.
+type origin struct {
+	release      string
+	streamsLists bool
 }
+
+func (o origin) String() string {
+	return fmt.Sprintf("%.40q with WatchList=%t", o.release, o.streamsLists)
+}
+
+// readOrigin fails too if seawall may not watch the resource.
+func (c *Copy) readOrigin(ctx context.Context, a Apiserver) (origin, error) {
+	info, err := getJSON[version.Info](ctx, a, "/version", nil, wire.JSON.MediaType())
+	if err != nil {
+		return origin{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, smallTimeout)
+	defer cancel()
+	response, err := a.get(ctx, CollectionPath(c.config.Resource, ""), url.Values{
+		"watch": {"true"}, "sendInitialEvents": {"false"}, "resourceVersionMatch": {string(metav1.ResourceVersionMatchNotOlderThan)},
+		"resourceVersion": {"0"}, "fieldSelector": {byName(absentName)},
+	}, c.Kind.Encoding.MediaType())
+	if apierrors.IsInvalid(err) {
+		return origin{release: info.GitVersion}, nil
+	} else if err != nil {
+		return origin{}, err
+	}
+	response.Body.Close()
+	return origin{release: info.GitVersion, streamsLists: true}, nil
+}
+
+func byName(name string) string { return fields.OneTermEqualSelector(store.NameField, name).String() }
 
 func (a Apiserver) discover(ctx context.Context, resource schema.GroupVersionResource, encoding wire.Encoding) (*wire.Kind, error) {
 	served, err := getJSON[metav1.APIResourceList](ctx, a, apiPath(resource.GroupVersion()), nil, wire.JSON.MediaType())
@@ -112,7 +142,7 @@ type listing struct {
 func (c *Copy) list(ctx context.Context, a Apiserver, what listing, each func(*wire.Object) error) (wire.List, []string, error) {
 	query, timeout := url.Values{}, loadTimeout
 	if what.name != "" {
-		query.Set("fieldSelector", fields.OneTermEqualSelector(store.NameField, what.name).String())
+		query.Set("fieldSelector", byName(what.name))
 		timeout = smallTimeout
 	}
 	if what.revision != 0 {

@@ -5,6 +5,12 @@
 // asks an apiserver for etcd's present revision, and holds once an event or a bookmark has
 // brought the store that far. The store then has every write that was acknowledged before
 // the proof began.
+//
+// Revisions say nothing of whose history they are: after a restore, etcd gives the same numbers
+// to other writes. A restore ends every watch, so the store is trusted for as long as each watch
+// runs to its end and the next follows at once. After any other interruption it answers nobody
+// until it has been compared with etcd. Events that were missed cannot be rebuilt, so a copy that
+// cannot be watched on from its revision ends.
 package follow
 
 import (
@@ -14,12 +20,10 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"seawall.dev/seawall/proxy/internal/mirror/store"
 	"seawall.dev/seawall/proxy/internal/mirror/wire"
@@ -33,13 +37,6 @@ var (
 	ErrRedefined   = errors.New("its CustomResourceDefinition has changed")
 	ErrDiverged    = errors.New("it cannot be continued")
 	ErrUnproved    = errors.New("it could not be proved current, although an apiserver is ready")
-)
-
-const (
-	// The pause after a failure doubles from the first to the second.
-	retryPause, longestPause = 250 * time.Millisecond, 4 * time.Second
-	// An apiserver that has just started refuses everyone for a moment.
-	refusedAfter = 10 * time.Second
 )
 
 // Config says what to copy.
@@ -65,23 +62,19 @@ type Copy struct {
 
 	config Config
 	// definition is nil for a built-in resource.
-	definition *definition
-	release    string
-	proofs     *proofs
-	// doubted says that every apiserver has been down, so that etcd may have been restored.
-	doubted atomic.Bool
+	definition       *definition
+	origin           origin
+	proofs           *proofs
+	compactionChecks *semaphore.Weighted
 
 	mu sync.Mutex
 	// host is the apiserver in use. A proof is quick only where the watch is.
 	host string
-	// troubled says that an apiserver has failed since the watch last brought anything.
-	troubled     bool
-	refusedSince time.Time
 }
 
 // Open loads a copy, which Run must then keep.
 func Open(ctx context.Context, config Config) (_ *Copy, err error) {
-	c := &Copy{config: config, proofs: newProofs()}
+	c := &Copy{config: config, proofs: newProofs(), compactionChecks: semaphore.NewWeighted(mostCompactionChecks)}
 	a, err := c.apiserver()
 	if err != nil {
 		return nil, err
@@ -89,7 +82,7 @@ func Open(ctx context.Context, config Config) (_ *Copy, err error) {
 	if c.Kind, err = a.discover(ctx, config.Resource, config.Encoding); err != nil {
 		return nil, err
 	}
-	if c.release, err = a.release(ctx); err != nil {
+	if c.origin, err = c.readOrigin(ctx, a); err != nil {
 		return nil, err
 	}
 	if !BuiltIn(config.Resource.GroupVersion()) {
@@ -102,6 +95,9 @@ func Open(ctx context.Context, config Config) (_ *Copy, err error) {
 	}
 	return c, nil
 }
+
+// StreamsLists reports whether the apiserver has the feature WatchList.
+func (c *Copy) StreamsLists() bool { return c.origin.streamsLists }
 
 func (c *Copy) load(ctx context.Context, a Apiserver) error {
 	c.Store = store.New(c.Kind)
@@ -166,9 +162,7 @@ func (c *Copy) apiserver() (Apiserver, error) {
 	defer c.mu.Unlock()
 	i := slices.IndexFunc(ready, func(a Apiserver) bool { return a.Host == c.host })
 	if i < 0 {
-		c.troubled = c.troubled || c.host != ""
 		if len(ready) == 0 {
-			c.doubted.Store(true)
 			return Apiserver{}, ErrNoApiserver
 		}
 		i = rand.IntN(len(ready))
@@ -188,51 +182,4 @@ func (c *Copy) leave(a Apiserver) {
 	}
 }
 
-// note takes the outcome of a request, and returns an error only if the copy must end.
-func (c *Copy) note(a Apiserver, failure error) error {
-	if errors.Is(failure, ErrDiverged) {
-		return failure
-	}
-	if failure != nil {
-		c.leave(a)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.troubled = c.troubled || failure != nil
-	switch {
-	case !apierrors.IsForbidden(failure) && !apierrors.IsNotFound(failure):
-		c.refusedSince = time.Time{}
-	case c.refusedSince.IsZero():
-		c.refusedSince = time.Now()
-	case time.Since(c.refusedSince) >= refusedAfter:
-		return failure
-	}
-	return nil
-}
-
 func diverged(why error) error { return fmt.Errorf("%w: %w", ErrDiverged, why) }
-
-// A backoff spaces the attempts of one task.
-type backoff struct{ last time.Duration }
-
-// after returns how long to pause after an outcome.
-func (b *backoff) after(failure error) time.Duration {
-	if failure == nil || errors.Is(failure, ErrNoApiserver) { // that one cost nobody anything
-		b.last = 0
-	}
-	if failure == nil {
-		return 0
-	}
-	b.last = min(max(2*b.last, retryPause), longestPause)
-	return wait.Jitter(b.last, 0.5)
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	if d <= 0 {
-		return
-	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}

@@ -6,7 +6,6 @@ import (
 	"net/url"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -14,7 +13,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"seawall.dev/seawall/proxy/internal/apiserver/reflector"
-	"seawall.dev/seawall/proxy/internal/mirror/store"
 )
 
 // Definitions is the resource of CustomResourceDefinitions.
@@ -46,7 +44,7 @@ func (c *Copy) readDefinition(ctx context.Context, a Apiserver) (*definition, er
 }
 
 func (c *Copy) definitionSelector() string {
-	return fields.OneTermEqualSelector(store.NameField, c.config.Resource.GroupResource().String()).String()
+	return byName(c.config.Resource.GroupResource().String())
 }
 
 func (c *Copy) followDefinition(ctx context.Context, end context.CancelCauseFunc) {

@@ -98,6 +98,65 @@ func TestACopyLeavesAnApiserverWhoseWatchIsStuck(t *testing.T) {
 	})
 }
 
+// restoreUnseen leaves the revision where it was, and no apiserver is ever missing.
+func restoreUnseen(a *mirrortest.Apiserver) {
+	a.Restore(2)
+	a.Restart()
+	a.Put("other", "n", 0)
+}
+
+func TestAnInterruptedCopyAnswersNobodyUntilItIsCompared(t *testing.T) {
+	for name, restored := range map[string]bool{"restored": true, "only restarted": false} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				a := new(mirrortest.Apiserver)
+				a.Put("p", "n", 0)
+				c, _ := run(t, a.Apiservers)
+				revision := a.Put("p", "n", 1)
+				time.Sleep(5 * time.Second)
+				if restored {
+					restoreUnseen(a)
+				} else {
+					a.Restart()
+				}
+				if time.Sleep(20 * time.Millisecond); c.Current(time.Now().Add(-time.Minute)) {
+					t.Error("it goes on answering")
+				}
+				if prove(t, c) == restored || a.Loads.Load() != 2 {
+					t.Errorf("after %d LISTs, it has ended: %t", a.Loads.Load(), c.Ended())
+				}
+				if !restored && c.Store.Oldest() != revision {
+					t.Errorf("it still answers for revision %d, which was not compared", c.Store.Oldest())
+				}
+			})
+		})
+	}
+}
+
+func TestACopyThatMayNotBeWatchedNeverOpens(t *testing.T) {
+	a := new(mirrortest.Apiserver)
+	a.ForbiddingWatches.Store(true)
+	_, err := follow.Open(t.Context(), follow.Config{Resource: mirrortest.Pods, Apiservers: a.Apiservers})
+	if !apierrors.IsForbidden(err) || a.Loads.Load() > 0 {
+		t.Errorf("after %d LISTs: %v", a.Loads.Load(), err)
+	}
+}
+
+func TestWatchesThatRunToTheirEndCostNoLIST(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := new(mirrortest.Apiserver)
+		c, _ := run(t, a.Apiservers)
+		time.Sleep(11 * time.Minute)
+		for range 20 {
+			a.WriteElsewhere()
+			time.Sleep(7 * time.Second)
+		}
+		if !prove(t, c) || a.Loads.Load() != 1 {
+			t.Errorf("it took %d", a.Loads.Load())
+		}
+	})
+}
+
 func TestWhatEndsACopy(t *testing.T) {
 	is := func(wanted error) func(error) bool { return func(err error) bool { return errors.Is(err, wanted) } }
 	outage := func(meanwhile func(*mirrortest.Apiserver)) func(*mirrortest.Apiserver) {
@@ -119,8 +178,20 @@ func TestWhatEndsACopy(t *testing.T) {
 			a.Forbidding.Store(false)
 		}, is(nil)},
 		"a grant that is withdrawn": {func(a *mirrortest.Apiserver) { a.Forbidding.Store(true) }, apierrors.IsForbidden},
-		"a watch that stays silent": {func(a *mirrortest.Apiserver) { a.Stalled.Store(true); a.WriteElsewhere() }, is(follow.ErrUnproved)},
-		"a restore":                 {func(a *mirrortest.Apiserver) { a.Restore(2) }, is(follow.ErrDiverged)},
+		"a grant to watch that is withdrawn": {func(a *mirrortest.Apiserver) {
+			a.ForbiddingWatches.Store(true)
+			a.Restart()
+		}, apierrors.IsForbidden},
+		"not a restart that loses no event": {(*mirrortest.Apiserver).Restart, is(nil)},
+		"a restart after a write that was not seen": {func(a *mirrortest.Apiserver) {
+			a.WriteElsewhere()
+			a.Restart()
+		}, is(follow.ErrDiverged)},
+		"a restart with other features": {func(a *mirrortest.Apiserver) { a.NoWatchList.Store(true); a.Restart() }, is(follow.ErrDiverged)},
+		"a restore behind a balancer":   {restoreUnseen, is(follow.ErrDiverged)},
+		"a watch that hangs":            {func(a *mirrortest.Apiserver) { a.Hung.Store(true); a.WriteElsewhere() }, is(context.DeadlineExceeded)},
+		"a watch that stays silent":     {func(a *mirrortest.Apiserver) { a.Stalled.Store(true); a.WriteElsewhere() }, is(follow.ErrUnproved)},
+		"a restore":                     {func(a *mirrortest.Apiserver) { a.Restore(2) }, is(follow.ErrDiverged)},
 		"a restore that other writes have made up for": {outage(func(a *mirrortest.Apiserver) {
 			a.Restore(2)
 			a.WriteElsewhere()

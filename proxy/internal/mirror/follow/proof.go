@@ -2,9 +2,12 @@ package follow
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"seawall.dev/seawall/proxy/internal/mirror/wire"
 )
@@ -19,6 +22,8 @@ const (
 	// unprovedAfter is how long a copy may stay unproved while an apiserver is ready.
 	unprovedAfter = 2 * time.Minute
 	mostPending   = 64
+	// mostCompactionChecks bounds those under way, since no queue admits them.
+	mostCompactionChecks = 4
 
 	// With these, the proof's LIST reads one key and most likely returns nothing.
 	absentName, anyNamespace = "seawall:proof", "default"
@@ -42,7 +47,8 @@ type proofs struct {
 	proved   time.Time
 	moved    chan struct{}
 	lastWish time.Time
-	revoked  bool
+	// No proof counts while the watch is interrupted, or once they are revoked.
+	interrupted, revoked bool
 }
 
 func newProofs() *proofs {
@@ -83,29 +89,48 @@ func (p *proofs) advance(revision int64) {
 func (p *proofs) settle() {
 	for !p.revoked && len(p.pending) > 0 && p.pending[0].revision <= p.reached {
 		p.proved, p.pending = p.pending[0].began, p.pending[1:]
-		close(p.moved)
-		p.moved = make(chan struct{})
+		p.announce()
 	}
 }
+
+func (p *proofs) announce() {
+	close(p.moved)
+	p.moved = make(chan struct{})
+}
+
+func (p *proofs) interrupt() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.interrupted = true
+}
+
+func (p *proofs) resume() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.interrupted = false
+	p.announce()
+}
+
+func (p *proofs) holds(moment time.Time) bool { return !p.interrupted && p.proved.After(moment) }
 
 func (p *proofs) revoke() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.revoked, p.proved = true, time.Time{}
-	close(p.moved)
+	p.announce()
 }
 
 func (p *proofs) stuck() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.pending) > 0 && time.Since(p.pending[0].began) > stuckAfter
+	return !p.interrupted && len(p.pending) > 0 && time.Since(p.pending[0].began) > stuckAfter
 }
 
 // eager reports whether a bookmark is, or will soon be, awaited.
 func (p *proofs) eager() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.pending) > 0 || time.Since(p.lastWish) < eagerFor
+	return p.interrupted || len(p.pending) > 0 || time.Since(p.lastWish) < eagerFor
 }
 
 // Proved returns the latest moment before which the store is known to have every write.
@@ -116,13 +141,35 @@ func (c *Copy) Proved() time.Time {
 	return c.proofs.proved
 }
 
-// Prove waits until the store has every write that was acknowledged before a moment. It
-// reports false if that is not shown before ctx ends.
+// Ended reports whether the copy will never be proved again.
+func (c *Copy) Ended() bool {
+	c.proofs.mu.Lock()
+	defer c.proofs.mu.Unlock()
+	return c.proofs.revoked
+}
+
+// Interrupted reports whether the store has yet to be compared with etcd.
+func (c *Copy) Interrupted() bool {
+	c.proofs.mu.Lock()
+	defer c.proofs.mu.Unlock()
+	return c.proofs.interrupted
+}
+
+// Current reports whether the store is known to have every write that was acknowledged
+// before a moment.
+func (c *Copy) Current(moment time.Time) bool {
+	c.proofs.mu.Lock()
+	defer c.proofs.mu.Unlock()
+	return c.proofs.holds(moment)
+}
+
+// Prove waits until the store is Current. It reports false if the copy or ctx ends first, or
+// no apiserver is there to ask.
 func (c *Copy) Prove(ctx context.Context, moment time.Time) bool {
 	p := c.proofs
 	for first := true; ; first = false {
 		p.mu.Lock()
-		holds, revoked, moved := p.proved.After(moment), p.revoked, p.moved
+		holds, revoked, moved := p.holds(moment), p.revoked, p.moved
 		p.mu.Unlock()
 		if first && !holds {
 			p.wish()
@@ -139,7 +186,7 @@ func (c *Copy) Prove(ctx context.Context, moment time.Time) bool {
 }
 
 func (c *Copy) keepProving(ctx context.Context) error {
-	var retries backoff
+	var attempts attempts
 	var left time.Time
 	possibleSince := time.Now()
 	for ctx.Err() == nil {
@@ -150,23 +197,23 @@ func (c *Copy) keepProving(ctx context.Context) error {
 		case <-time.After(idleProofs):
 		}
 		a, failure := c.apiserver()
-		if failure != nil || a.Unwell {
+		if !a.ready() {
 			possibleSince = time.Now()
 		}
 		if failure == nil {
 			failure = c.beginProof(ctx, a)
-			if err := c.note(a, failure); err != nil {
-				return err
-			}
+		}
+		if errors.Is(failure, ErrDiverged) || attempts.keepFailing(apierrors.IsForbidden(failure) || apierrors.IsNotFound(failure)) {
+			return failure
 		}
 		if min(time.Since(possibleSince), time.Since(c.Proved())) > unprovedAfter {
 			return ErrUnproved
 		}
-		if c.proofs.stuck() && time.Since(left) > stuckAfter {
+		if failure != nil || c.proofs.stuck() && time.Since(left) > stuckAfter {
 			left = time.Now()
 			c.leave(a)
 		}
-		if pause(ctx, proofPause+retries.after(failure)); failure != nil {
+		if pause(ctx, proofPause+attempts.pauseAfter(failure)); failure != nil {
 			nudge(c.proofs.wished)
 		}
 	}
@@ -174,22 +221,37 @@ func (c *Copy) keepProving(ctx context.Context) error {
 }
 
 func (c *Copy) beginProof(ctx context.Context, a Apiserver) error {
-	nothing := listing{name: absentName}
-	if c.Kind.Namespaced {
-		nothing.namespace = anyNamespace
-	}
 	began, seen := time.Now(), c.Store.Latest().Revision
-	list, _, err := c.list(ctx, a, nothing, func(*wire.Object) error { return nil })
+	list, err := c.listNothing(ctx, a, 0)
 	switch {
 	case err != nil:
 		return err
 	case list.Revision < seen:
 		return diverged(fmt.Errorf("etcd went back from revision %d to %d, as after a restore", seen, list.Revision))
-	case c.doubted.Load():
-		c.proofs.wish()
-		nudge(c.proofs.hurry) // the watch's first event has that looked into
-	default:
-		c.proofs.add(proof{began, list.Revision})
 	}
+	c.proofs.add(proof{began, list.Revision})
 	return nil
+}
+
+// listNothing asks about a revision, or the present one for zero, at the least cost.
+func (c *Copy) listNothing(ctx context.Context, a Apiserver, revision int64) (wire.List, error) {
+	nothing := listing{name: absentName, revision: revision}
+	if c.Kind.Namespaced {
+		nothing.namespace = anyNamespace
+	}
+	list, _, err := c.list(ctx, a, nothing, func(*wire.Object) error { return nil })
+	return list, err
+}
+
+// Uncompacted reports whether the apiserver, asked now, still lists at a revision.
+func (c *Copy) Uncompacted(ctx context.Context, revision int64) bool {
+	if !c.compactionChecks.TryAcquire(1) {
+		return false
+	}
+	defer c.compactionChecks.Release(1)
+	a, err := c.apiserver()
+	if err == nil {
+		_, err = c.listNothing(ctx, a, revision)
+	}
+	return err == nil
 }

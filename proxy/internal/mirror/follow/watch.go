@@ -25,97 +25,108 @@ const (
 )
 
 var (
-	errHurried = errors.New("a bookmark is needed")
-	errDoubted = errors.New("the store must first be compared with etcd")
+	errRenewed    = errors.New("it is time for the next watch")
+	errEndedEarly = errors.New("the apiserver ended the watch before its timeout")
+	errRewritten  = diverged(errors.New("the apiserver's past is not what was copied, as after a restore of etcd"))
 )
 
 func (c *Copy) keepWatching(ctx context.Context) error {
-	// expired has the refusals of the apiservers whose history starts after the store's revision.
-	expired := map[string]error{}
+	// expired has the apiservers whose history starts after the store's revision.
+	expired := map[string]bool{}
 	checked := ""
-	var retries backoff
+	var attempts attempts
 	for ctx.Err() == nil {
 		a, failure := c.apiserver()
-		if failure != nil {
-			checked = ""
-			pause(ctx, retries.after(failure))
-			continue
-		}
-		if checked != a.Host {
+		if failure == nil && checked != a.Host {
 			failure = c.checkOrigin(ctx, a)
 		}
-		began := time.Now()
-		if checked = a.Host; failure == nil {
+		if failure == nil {
 			failure = c.watch(ctx, a)
 		}
-		if errors.Is(failure, errDoubted) {
-			failure = c.catchUp(ctx, a, c.Store.Latest().Revision)
-		} else if tooOld(failure) {
-			expired[a.Host] = failure
-			if slices.ContainsFunc(c.config.Apiservers(), func(other Apiserver) bool { return expired[other.Host] == nil }) {
-				c.leave(a)
+		if failure == nil && c.Interrupted() {
+			failure = c.compare(ctx, a)
+		}
+		if checked = a.Host; failure != nil {
+			checked = ""
+			c.proofs.interrupt()
+			c.leave(a)
+		}
+		if tooOld(failure) {
+			expired[a.Host] = true
+			if slices.ContainsFunc(c.config.Apiservers(), func(other Apiserver) bool { return !expired[other.Host] }) {
 				continue
 			}
-			failure = c.bridge(ctx, expired)
+			failure = diverged(fmt.Errorf("no apiserver has the events after revision %d", c.Store.Latest().Revision))
 		}
 		clear(expired)
-		if err := c.note(a, failure); err != nil {
-			return err
+		// Whatever the cause, the copy's watchers hear nothing, and could at the apiserver.
+		if errors.Is(failure, ErrDiverged) || attempts.keepFailing(failure != nil && a.ready()) {
+			return failure
 		}
-		if failure != nil {
-			checked = ""
-		}
-		pause(ctx, max(retries.after(failure), retryPause-time.Since(began)))
+		pause(ctx, attempts.pauseAfter(failure))
 	}
 	return nil
 }
 
 func tooOld(err error) bool { return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) }
 
-// checkOrigin makes sure that an apiserver encodes objects as the first did.
+// checkOrigin makes sure that an apiserver answers as the first did.
 func (c *Copy) checkOrigin(ctx context.Context, a Apiserver) error {
-	release, err := a.release(ctx)
+	origin, err := c.readOrigin(ctx, a)
 	if err != nil {
 		return err
 	}
-	if release != c.release {
-		return diverged(fmt.Errorf("the apiserver went from %.40q to %.40q", c.release, release))
+	if origin != c.origin {
+		return diverged(fmt.Errorf("the apiserver went from %s to %s", c.origin, origin))
 	}
 	nudge(c.proofs.wished) // the last proof may be old by now
 	return nil
 }
 
-// watch follows the resource until it is time for another watch.
+// watch follows the resource, and returns nil if it is time for another watch.
 func (c *Copy) watch(ctx context.Context, a Apiserver) error {
 	select {
 	case <-c.proofs.hurry: // eager says as much
 	default:
 	}
-	length := longWatch
+	began, length := time.Now(), longWatch
 	if c.proofs.eager() {
 		length = shortWatch
 	}
 	ctx, stop := context.WithTimeout(ctx, length+overdue)
 	defer stop()
-	ctx, hurry := context.WithCancelCause(ctx)
-	defer hurry(nil)
-	if length == longWatch {
-		go func() {
-			select {
-			case <-ctx.Done():
-			case <-c.proofs.hurry:
-				hurry(errHurried)
-			}
-		}()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	due := c.proofs.hurry
+	if length == shortWatch {
+		due = make(chan struct{}, 1)
 	}
-	err := c.stream(ctx, a, length)
-	if errors.Is(context.Cause(ctx), errHurried) && !errors.Is(err, ErrDiverged) {
+	go func() {
+		select {
+		case <-ctx.Done():
+		case <-due:
+			// Watches are spaced by keeping this one open. Between two, a restart would go unseen.
+			pause(ctx, retryPause-time.Since(began))
+			end(errRenewed)
+		}
+	}()
+	err := c.stream(ctx, a, length, func() {
+		if length == shortWatch {
+			nudge(due)
+		}
+	})
+	switch {
+	case errors.Is(err, ErrDiverged):
+		return err
+	case errors.Is(err, errRenewed), errors.Is(context.Cause(ctx), errRenewed):
 		return nil
+	case err == nil && time.Since(began) < length-length/100: // the two clocks may differ in pace
+		return errEndedEarly
 	}
 	return err
 }
 
-func (c *Copy) stream(ctx context.Context, a Apiserver, length time.Duration) error {
+func (c *Copy) stream(ctx context.Context, a Apiserver, length time.Duration, onBookmark func()) error {
 	response, err := a.get(ctx, CollectionPath(c.config.Resource, ""), url.Values{
 		"watch": {"true"}, "allowWatchBookmarks": {"true"}, "timeoutSeconds": {strconv.Itoa(int(length.Seconds()))},
 		"resourceVersion": {strconv.FormatInt(c.Store.Latest().Revision, 10)},
@@ -125,26 +136,46 @@ func (c *Copy) stream(ctx context.Context, a Apiserver, length time.Duration) er
 	}
 	defer response.Body.Close()
 	for event, err := range c.Kind.ReadEvents(response.Body) {
-		if err == nil && c.doubted.Load() {
-			return errDoubted
-		} else if err == nil {
-			err = c.apply(event)
-		}
-		if err != nil || event.Type == watch.Bookmark && length == shortWatch {
+		if err != nil {
 			return err
+		}
+		if c.Interrupted() {
+			return errRenewed // the apiserver can go on from here, so a comparison is worth its LIST
+		}
+		if err := c.Store.Apply(event); err != nil {
+			return diverged(err)
+		}
+		c.proofs.advance(c.Store.Latest().Revision)
+		_ = c.reserve() // once it is open, that is only bookkeeping
+		if event.Type == watch.Bookmark {
+			onBookmark()
 		}
 	}
 	return nil
 }
 
-func (c *Copy) apply(event wire.Event) error {
-	if err := c.Store.Apply(event); err != nil {
-		return diverged(err)
+// compare ends an interruption if etcd, at the store's revision, has the store's objects.
+func (c *Copy) compare(ctx context.Context, a Apiserver) error {
+	done, err := c.awaitTurn(ctx)
+	if err != nil {
+		return err
 	}
-	c.proofs.advance(c.Store.Latest().Revision)
-	c.mu.Lock()
-	c.troubled = false
-	c.mu.Unlock()
-	_ = c.reserve() // once it is open, that is only bookkeeping
+	defer done()
+	known, found := c.Store.Latest(), 0
+	_, _, err = c.list(ctx, a, listing{revision: known.Revision}, func(o *wire.Object) error {
+		if had := known.Get(o.Key); had == nil || !had.Same(o) {
+			return errRewritten
+		}
+		found++
+		return nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case found != known.Len():
+		return errRewritten
+	}
+	c.Store.ForgetPast() // two histories can lead to one state
+	c.proofs.resume()
 	return nil
 }

@@ -28,14 +28,19 @@ var Pods = schema.GroupVersionResource{Version: "v1", Resource: "pods"}
 
 // An Apiserver is safe for concurrent use. The zero value has no pods.
 type Apiserver struct {
-	// Stalled keeps watches silent, Down has it left out, and Forbidding refuses every pod.
-	Stalled, Down, Forbidding atomic.Bool
+	// Stalled keeps watches silent, and Hung also past their timeout. Down has it left out, and
+	// Forbidding refuses every pod.
+	Stalled, Hung, Down, Forbidding atomic.Bool
+	// ForbiddingWatches allows only LISTs, and NoWatchList turns that feature off.
+	ForbiddingWatches, NoWatchList atomic.Bool
 	// Loads counts LISTs of everything, and Requests all requests.
 	Loads, Requests atomic.Int64
 
 	mu sync.Mutex
 	// The revision of each write is its index plus two. One with no type was of another resource.
 	writes []write
+	// started is the first revision that can be watched from, and starts counts the restarts.
+	started, starts int64
 }
 
 type write struct {
@@ -73,6 +78,13 @@ func (a *Apiserver) WriteElsewhere() int64 {
 	return a.revision()
 }
 
+// Restart ends every watch cleanly, and is over in no time, as it seems behind a balancer.
+func (a *Apiserver) Restart() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.started, a.starts = a.revision(), a.starts+1
+}
+
 // Restore forgets the writes after a revision.
 func (a *Apiserver) Restore(revision int64) {
 	a.mu.Lock()
@@ -105,8 +117,12 @@ func (a *Apiserver) RoundTrip(r *http.Request) (*http.Response, error) {
 		return answer(http.StatusOK, `{"gitVersion":"v1"}`)
 	case r.URL.Path == "/api/v1":
 		return answer(http.StatusOK, `{"resources":[{"name":"pods","kind":"Pod","namespaced":true,"verbs":["list","watch"]}]}`)
-	case a.Forbidding.Load():
+	case a.Forbidding.Load(), a.ForbiddingWatches.Load() && query.Has("watch"):
 		return answer(http.StatusForbidden, "")
+	case query.Has("sendInitialEvents") && a.NoWatchList.Load():
+		return answer(http.StatusUnprocessableEntity, "")
+	case query.Has("sendInitialEvents"):
+		return answer(http.StatusOK, "")
 	case query.Has("watch"):
 		seconds, _ := strconv.Atoi(query.Get("timeoutSeconds"))
 		events, sink := io.Pipe()
@@ -135,7 +151,14 @@ func (a *Apiserver) list(revision int64, empty bool) string {
 // watch sends a bookmark 2 s before its timeout, as a real one does.
 func (a *Apiserver) watch(r *http.Request, to io.Writer, revision int64, timeout time.Duration) error {
 	const step = 10 * time.Millisecond
-	for left := timeout; left > 0 || a.Stalled.Load(); left -= step {
+	a.mu.Lock()
+	started, starts := a.started, a.starts
+	a.mu.Unlock()
+	if revision < started {
+		_, err := io.WriteString(to, `{"type":"ERROR","object":{"kind":"Status","code":410,"reason":"Expired"}}`+"\n")
+		return err
+	}
+	for left := timeout; left > 0 || a.Hung.Load(); left -= step {
 		select {
 		case <-r.Context().Done():
 			return r.Context().Err()
@@ -143,10 +166,14 @@ func (a *Apiserver) watch(r *http.Request, to io.Writer, revision int64, timeout
 		}
 		if a.Down.Load() {
 			return io.ErrUnexpectedEOF
-		} else if a.Stalled.Load() {
+		} else if a.Stalled.Load() || a.Hung.Load() {
 			continue
 		}
 		a.mu.Lock()
+		if a.starts != starts {
+			a.mu.Unlock()
+			return nil
+		}
 		due := slices.Clone(a.writes[min(revision, a.revision())-1:])
 		if revision += int64(len(due)); left == 2*time.Second {
 			due = append(due, write{watch.Bookmark, corev1.Pod{ObjectMeta: metav1.ObjectMeta{ResourceVersion: fmt.Sprint(a.revision())}}})

@@ -27,6 +27,8 @@ const (
 	mostRunSize = 1 << 20
 	// runOverhead is about what a run takes besides its bytes and serials.
 	runOverhead = 256
+	// mostReuses is how many other runs a much used one can turn away before it is used again.
+	mostReuses = 8
 )
 
 // A Cache keeps deflated runs, up to a number of bytes.
@@ -47,8 +49,9 @@ type runKey struct {
 
 type run struct {
 	serials []uint64
-	// The cache's mutex guards these two.
+	// The cache's mutex guards these three.
 	used    time.Time
+	reuses  int
 	counted int64
 
 	once     sync.Once
@@ -142,13 +145,16 @@ func (c *Cache) find(key runKey, objects []*wire.Object) *run {
 			r.serials[i] = o.Serial
 		}
 		c.runs[key] = r
+	} else {
+		r.reuses = min(r.reuses+1, mostReuses)
 	}
 	r.used = time.Now()
 	return r
 }
 
-// count keeps a new run only if there is room. Lists are read from end to end, so making
-// room would evict each run just before it is needed.
+// count keeps a new run if there is room, or if the runs that it meets by chance have no reuse to
+// their credit. One that has loses a reuse and stays, so the memory goes to what is reused most.
+// Evicting the oldest would not do: lists are read from end to end, so that is the next one needed.
 func (c *Cache) count(key runKey, r *run) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -156,7 +162,20 @@ func (c *Cache) count(key runKey, r *run) {
 		return
 	}
 	r.counted = int64(runOverhead + cap(r.deflated) + 8*len(r.serials))
-	if c.bytes += r.counted; c.bytes > c.limit {
+	c.bytes += r.counted
+	for otherKey, other := range c.runs {
+		switch {
+		case c.bytes <= c.limit:
+			return
+		case other == r, other.counted == 0: // the last is being deflated
+		case other.reuses == 0:
+			c.remove(otherKey)
+		default:
+			other.reuses--
+			c.remove(key)
+		}
+	}
+	if c.bytes > c.limit {
 		c.remove(key)
 	}
 }

@@ -88,3 +88,28 @@ func TestTheCacheKeepsToItsLimit(t *testing.T) {
 		t.Errorf("it holds %d bytes", c.Bytes())
 	}
 }
+
+func TestListsThatAreSeldomRepeatedGiveWayToAFleets(t *testing.T) {
+	form, fleets, probe := kind.Form(false), manyObjects(t)[:400], NewCache(1<<30)
+	runs := check(t, probe, form, fleets)
+	c, random, name := NewCache(2*probe.Bytes()), rand.New(rand.NewPCG(3, 4)), len(fleets)
+	tenantLists := func() {
+		name++
+		own := []*wire.Object{object(t, name, fmt.Sprint(random.Perm(200)))}
+		check(t, c, form, own)
+		check(t, c, form, own)
+	}
+	for range 200 {
+		tenantLists()
+	}
+	deflated := 0
+	for round := range 60 {
+		tenantLists()
+		if again := check(t, c, form, fleets); round >= 50 {
+			deflated += again
+		}
+	}
+	if deflated > runs {
+		t.Errorf("ten lists of %d runs still had %d deflated", runs, deflated)
+	}
+}

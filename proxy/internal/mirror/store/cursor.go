@@ -93,7 +93,7 @@ type Cursor struct {
 func (s *Store) Watch(selector Selector, since int64, class string) *Cursor {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if since < s.oldest.Revision || s.closed {
+	if since < s.oldestKnown() || s.closed {
 		return nil
 	}
 	c := &Cursor{store: s, selector: selector, class: class, key: topicOf(selector), next: s.first + int64(s.changesUpTo(since)), since: since, reached: since}

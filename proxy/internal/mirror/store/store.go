@@ -38,8 +38,10 @@ type Store struct {
 	ring                   []*change
 	first                  int64
 	objectBytes, ringBytes int64
-	topics                 map[topicKey]*topic
-	closed                 bool
+	// No new reader is given a revision before forgotten.
+	forgotten int64
+	topics    map[topicKey]*topic
+	closed    bool
 }
 
 type change struct {
@@ -149,7 +151,16 @@ func (s *Store) Latest() Snapshot {
 func (s *Store) Oldest() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.oldest.Revision
+	return s.oldestKnown()
+}
+
+func (s *Store) oldestKnown() int64 { return max(s.oldest.Revision, s.forgotten) }
+
+// ForgetPast makes the present revision the oldest. Open cursors go on.
+func (s *Store) ForgetPast() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forgotten = s.latest.Revision
 }
 
 // At returns the state at a revision, if the ring spans it.
@@ -164,7 +175,7 @@ func (s *Store) At(revision int64) (_ Snapshot, held bool) {
 		state = s.ring[n-1].after
 	}
 	state.Revision = revision
-	return state, s.oldest.Revision <= revision && revision <= s.latest.Revision
+	return state, s.oldestKnown() <= revision && revision <= s.latest.Revision
 }
 
 func (s *Store) changesUpTo(revision int64) int {

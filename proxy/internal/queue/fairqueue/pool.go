@@ -162,6 +162,20 @@ func (p *Pool) Full() bool {
 	return p.root.held >= seats(p.limits.Seats)
 }
 
+// Ahead returns about how many of the waiting would be seated before a new claim, as workloads take turns.
+func (p *Pool) Ahead(claim Claim) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	turns, workloads := 1, 0
+	if own := p.levels[claim.Level].children[claim.Workload]; own != nil {
+		turns += own.queued
+	}
+	for _, level := range p.levels {
+		workloads += len(level.waiting)
+	}
+	return min(p.root.queued, turns*workloads)
+}
+
 func (p *Pool) await(ctx context.Context, seat *Seat, claim Claim) error {
 	timeout := time.NewTimer(p.config.MaxWait - claim.Waited)
 	defer timeout.Stop()

@@ -11,9 +11,9 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -121,10 +121,14 @@ func (c *Controller) HeavyDemand() (loads int) {
 // HeavyLoadsWait reports whether a heavy load would have to wait at present.
 func (c *Controller) HeavyLoadsWait() bool { return c.heavyLoads.Full() }
 
-// LightLoadsWait reports whether any light load is waiting at present.
-func (c *Controller) LightLoadsWait() bool {
-	_, levels := c.lightLoads.Usage()
-	return slices.ContainsFunc(levels, func(use fairqueue.Usage) bool { return use.Queued > 0 })
+// Delay returns about how long a load would wait for its seat.
+func (c *Controller) Delay(req *exchange.Request) time.Duration {
+	waitsIn, claim := c.lightLoads, pool.ClaimOf(req)
+	if c.needOf(req, true).heavy {
+		waitsIn, claim.Workload = c.heavyLoads, cmp.Or(req.Load.Fleet, claim.Workload)
+	}
+	// A light load keeps its seat for longer than it works.
+	return time.Duration(waitsIn.Ahead(claim)) * max(req.Work(), exchange.HeavyCost)
 }
 
 // Wrap puts the stage before next.

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
@@ -17,15 +18,16 @@ const catchUpTime = 2 * time.Second
 func (m *Mirror) followForwarded(req *exchange.Request, q *query) (release func()) {
 	ctx, end := context.WithCancel(req.Context())
 	req.Request = req.Request.WithContext(ctx)
+	// Only the bookmark that closes a replay gives its client a revision to resume from.
+	var hasRevision atomic.Bool
+	if hasRevision.Store(req.Load == nil); req.Load != nil && req.Load.EndsWithBookmark {
+		req.Load.OnDelivered(func(d exchange.Delivery) { hasRevision.Store(d.Complete) })
+	}
 	var covered time.Time
 	req.OnEvents(func(sent exchange.Events) {
-		e := m.config.Copies.Find(q.key)
+		m.count(req, q, copies.Use{Client: req.Client, Cost: sent.Cost})
 		switch {
-		case e == nil && m.opensOnDemand(q) && m.demands.raise(demandKey{copy: q.key}, sent.Cost):
-			present := *q
-			present.freshness = recent // its revision is long past
-			m.enlist(req, &present)
-		case e == nil || !q.resumable() || !isFresh(e):
+		case !q.resumable() || !hasRevision.Load() || !isFresh(m.config.Copies.Find(q.key)):
 			covered = time.Time{}
 		case covered.IsZero():
 			covered = time.Now()
@@ -37,6 +39,9 @@ func (m *Mirror) followForwarded(req *exchange.Request, q *query) (release func(
 }
 
 func isFresh(e *copies.Entry) bool {
+	if e == nil {
+		return false
+	}
 	c := e.Copy()
-	return c != nil && time.Since(c.Proved()) < mostStale
+	return c != nil && c.Current(time.Now().Add(-mostStale))
 }

@@ -32,8 +32,8 @@ func (r *reply) serveList() exchange.Reason {
 		return why
 	}
 	defer r.end()
-	deadline := time.Now().Add(listTimeout)
-	r.out().abandon = func() bool { return time.Now().After(deadline) }
+	began := time.Now()
+	r.out().abandon = func() bool { return r.overstays(began) }
 
 	head, tail := r.form.Around(r.listMeta(page), page.bytes)
 	r.send(func(w *bufio.Writer) error {

@@ -17,25 +17,17 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"seawall.dev/seawall/cache"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/listener/stall"
 	"seawall.dev/seawall/proxy/internal/mirror/audit"
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
-	"seawall.dev/seawall/proxy/internal/mirror/follow"
 	"seawall.dev/seawall/proxy/internal/mirror/pack"
 	"seawall.dev/seawall/proxy/internal/queue/pool"
 )
 
-const (
-	// mostStale is how far behind etcd a copy may be for a request that takes any state.
-	mostStale = 30 * time.Second
-	// A request waits so long for a copy that is opening, and for a proof.
-	loadOpeningWait, watchOpeningWait, proofWait = 10 * time.Second, 2 * time.Second, 3 * time.Second
-	// packedFor is how long a compressed run outlasts its last use.
-	packedFor = time.Minute
-)
+// packedFor is how long a compressed run outlasts its last use.
+const packedFor = time.Minute
 
 // Config sets up a Mirror.
 type Config struct {
@@ -48,8 +40,10 @@ type Config struct {
 	Allowed func(*exchange.Request) *exchange.Caller
 	// Recheck returns the refusal for a request that was blocked while it waited, or nil.
 	Recheck func(*exchange.Request) *status.Refusal
-	// These report whether such a load would have to wait for the apiserver.
-	HeavyLoadsWait, LightLoadsWait func() bool
+	// Delay returns about how long a load would wait for its turn at the apiserver.
+	Delay func(*exchange.Request) time.Duration
+	// MemoryShort reports whether seawall is near its memory limit.
+	MemoryShort func() bool
 
 	// PackedBytes bounds what is kept compressed, and Bandwidth the bytes a second, unless it is zero.
 	PackedBytes, Bandwidth int64
@@ -58,13 +52,12 @@ type Config struct {
 	Patience               *stall.Patience
 	// Audit may be nil.
 	Audit *audit.Log
-	Now   exchange.Clock
 }
 
 // A Mirror is the stage.
 type Mirror struct {
 	config   Config
-	demands  demands
+	queued   queuedLoads
 	egress   *egress
 	packs    *pack.Cache
 	requests *prometheus.CounterVec
@@ -75,7 +68,6 @@ func New(config Config, registry prometheus.Registerer) *Mirror {
 	metrics := promauto.With(registry)
 	m := &Mirror{
 		config: config, egress: newEgress(config, registry), packs: pack.NewCache(config.PackedBytes),
-		demands: demands{table: cache.New[demandKey, *demand](mostDemands), now: config.Now},
 		requests: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_mirror_requests_total",
 			Help: "LISTs and watches that reached the mirror, by result: served, refused, or the reason for forwarding.",
@@ -88,8 +80,7 @@ func New(config Config, registry prometheus.Registerer) *Mirror {
 
 // SetThresholds takes those of a storm: its clients, and its apiserver time in each second.
 func (m *Mirror) SetThresholds(clients int, demand time.Duration) {
-	m.config.Copies.SetFleetSize(clients)
-	m.demands.costly.Store(int64(demand / stormsPerDemand))
+	m.config.Copies.SetThresholds(clients, demand/stormsPerDemand)
 }
 
 // SetShares changes each level's part of the mirror's own time.
@@ -140,15 +131,10 @@ func (m *Mirror) passOn(w http.ResponseWriter, req *exchange.Request, q *query, 
 	if req.Context().Err() != nil {
 		return
 	}
-	if why == noCopy || why == alone {
-		req.OnResponse(func(response *http.Response) {
-			if response.StatusCode == http.StatusOK {
-				m.countProved(req, q)
-			}
-		})
-	}
-	if q.watch && (why == noCopy || why == alone || why == noProof || why == noRevision) {
-		defer req.Finally(m.followForwarded(req, q))
+	if why == noCopy || why == alone || why == noProof || why == noRevision || why == observing {
+		if m.countWhenAnswered(req, q); q.watch {
+			defer req.Finally(m.followForwarded(req, q))
+		}
 	}
 	next(w, req)
 }
@@ -166,6 +152,8 @@ func (m *Mirror) understand(req *exchange.Request) (*query, exchange.Reason) {
 		return nil, byResource
 	case req.Caller.By == exchange.Anonymous, req.Impersonates(), req.Exempt():
 		return nil, byCaller
+	case req.HasOrigin():
+		return nil, byParameter
 	case req.Group != exchange.DefaultGroup:
 		return nil, byRoute
 	}
@@ -189,7 +177,7 @@ func (m *Mirror) foresee(req *exchange.Request, q *query) exchange.Reason {
 	switch {
 	case e == nil || e.Copy() == nil:
 		return noCopy
-	case m.isAlone(req, q):
+	case m.goesDirect(req, q, e.Copy()):
 		return alone
 	case !isFresh(e):
 		return noProof
@@ -197,72 +185,31 @@ func (m *Mirror) foresee(req *exchange.Request, q *query) exchange.Reason {
 	return unfit(e.Copy(), q)
 }
 
-// unfit returns why a copy cannot answer however current it is, if it cannot.
-func unfit(c *follow.Copy, q *query) exchange.Reason {
-	switch {
-	case c == nil:
-		return noCopy
-	case q.namespaced && !c.Kind.Namespaced:
-		return bySelector
-	case (q.freshness == exact || q.freshness == resumed) && q.revision < c.Store.Oldest():
-		return noRevision
-	}
-	return ""
-}
-
 // answer returns Mirrored or refused if the request is over, and otherwise has written nothing.
 func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) exchange.Reason {
 	if req.Observed() {
-		if m.wanted(req, q) {
+		if m.lists(q) || m.opensOnDemand(q) && m.config.Copies.Wanted(q.key) {
 			req.Assist(exchange.AnswerMirror)
 		}
 		return observing
 	}
+	q.direct = !q.watch && q.freshness == latest && m.apiserverIsQuicker(req, q)
 	e := m.find(req, q)
 	switch {
-	case e == nil || e.State() != copies.Opening && e.State() != copies.Open:
+	case e == nil || !e.Live():
 		return noCopy
-	case m.isAlone(req, q) && (e.State() == copies.Open || !mayBeHeavy(req)): // a heavy one would slow the copy's load
+	case m.goesDirect(req, q, e.Copy()):
 		return alone
 	case m.config.Allowed(req) == nil: // so that a stranger waits for nothing here
 		return unauthorized
 	}
-	m.countProved(req, q)
-	opening, cancel := context.WithTimeout(req.Context(), patienceOf(req, q))
-	c := e.Await(opening)
-	cancel()
-	if why := unfit(c, q); why != "" {
+	c, why := await(req, q, e)
+	if why != "" {
 		return why
-	}
-	if !prove(req, q, c) {
-		return noProof
 	}
 	r := &reply{Mirror: m, query: q, outlet: outlet{w: w, req: req, entry: e, copy: c, form: c.Kind.Form(q.metadataOnly), pacer: m.egress}}
 	if q.watch {
 		return r.serveWatch()
 	}
 	return r.serveList()
-}
-
-// patienceOf returns how long a request is better off waiting for a copy that is opening.
-func patienceOf(req *exchange.Request, q *query) time.Duration {
-	switch {
-	case mayBeHeavy(req), q.recalled, q.freshness == latest: // the last is not alone
-		return loadOpeningWait
-	case q.watch:
-		return watchOpeningWait
-	default:
-		return 0
-	}
-}
-
-// prove waits until the copy is as current as the query demands.
-func prove(req *exchange.Request, q *query, c *follow.Copy) bool {
-	moment := req.Arrived.Add(-mostStale)
-	if q.freshness == latest || q.freshness != resumed && q.revision > c.Store.Latest().Revision {
-		moment = req.Arrived
-	}
-	ctx, cancel := context.WithTimeout(req.Context(), proofWait)
-	defer cancel()
-	return c.Prove(ctx, moment)
 }

@@ -8,45 +8,17 @@ import (
 	"testing/synctest"
 	"time"
 
+	"k8s.io/apiserver/pkg/storage"
+
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
 )
 
-func TestACopyOpensForManyAllowedClientsAtRealCostAndClosesAfterThem(t *testing.T) {
-	for name, tt := range map[string]struct {
-		clients   int
-		cost      time.Duration
-		forbidden bool
-		want      copies.State
-	}{
-		"a fleet":        {fleetSize, heavy, false, copies.Open},
-		"too few":        {fleetSize - 1, heavy, false, ""},
-		"at little cost": {fleetSize, exchange.LightCost, false, ""},
-		"strangers":      {fleetSize, heavy, true, ""},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				r := newRig(t, "auto")
-				r.forbidden.Store(tt.forbidden)
-				for i := range 3000 { // for five minutes
-					r.serve(r.request(i%tt.clients, anyState, tt.cost))
-					time.Sleep(100 * time.Millisecond)
-				}
-				if got := r.state(); got != tt.want || r.apiserver.Loads.Load() > 1 {
-					t.Fatalf("after %d loads the copy is %q, want %q", r.apiserver.Loads.Load(), got, tt.want)
-				}
-				if time.Sleep(3 * time.Minute); r.state() == copies.Open {
-					t.Error("it stays open with no clients")
-				}
-			})
-		})
-	}
-}
-
 func TestLoadsThatAreQueuedWhenACopyOpensAreServedFromIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, "auto")
+		r.congested.Store(true)
 		r.upstream = func(w http.ResponseWriter, req *exchange.Request) {
 			if req.Client.Name == "0" {
 				req.Sending()
@@ -76,23 +48,76 @@ func TestLoadsThatAreQueuedWhenACopyOpensAreServedFromIt(t *testing.T) {
 	})
 }
 
-func TestAConsistentReadIsForwardedUntilItsLikeIsCostly(t *testing.T) {
+func TestNobodyWaitsForAProofWhenTheApiserverIsQuicker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, "pods").open()
-		r.crowd()
-		r.expect(allPods, heavy, exchange.Mirrored)
-		r.expect("GET /api/v1/namespaces/a/pods", exchange.LightCost, alone)
-		time.Sleep(time.Minute)
-		r.expect(allPods, heavy, alone)
-		r.congested.Store(true)
-		r.expect("GET /api/v1/namespaces/a/pods", exchange.LightCost, exchange.Mirrored)
+		for i := range 100 {
+			storm := r.request(i, allPods, heavy)
+			storm.Client.Workload, storm.Level = "other", exchange.Lowest
+			if r.serve(storm); storm.Mirror != exchange.Mirrored {
+				t.Fatalf("a storm's LIST is %q", storm.Mirror)
+			}
+		}
+		for _, congested := range []bool{false, true} {
+			r.congested.Store(congested)
+			for _, query := range []func(revision int64) string{
+				func(int64) string { return "" },
+				func(int64) string { return "limit=1" },
+				func(int64) string { return "watch=1&timeoutSeconds=1" },
+				func(int64) string { return streamingList + "&timeoutSeconds=1" },
+				func(revision int64) string { return fmt.Sprint("resourceVersion=", revision) },
+				func(revision int64) string {
+					return fmt.Sprint("resourceVersionMatch=Exact&resourceVersion=", revision)
+				},
+				func(revision int64) string {
+					token, _ := storage.EncodeContinue("/a/o", "/", revision)
+					return "limit=1&continue=" + token
+				},
+			} {
+				line, start := allPods+"?"+query(r.apiserver.WriteElsewhere()), time.Now()
+				if congested {
+					r.expect(line, heavy, exchange.Mirrored)
+				} else if r.expect(line, heavy, alone); time.Since(start) > time.Millisecond {
+					t.Errorf("%s waited %v", line, time.Since(start))
+				}
+			}
+		}
+		r.congested.Store(false)
+		r.expect(allPods, 2*proofTime, exchange.Mirrored)
+	})
+}
+
+func TestACopyThatLosesItsPlaceIsLoadedAnewForTheRelists(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "auto")
+		for i := range fleetSize {
+			r.serve(r.request(i, anyState, heavy))
+		}
+		watching := r.open().watch(r.request(0, fromStart+likeInformer, 0))
+		time.Sleep(time.Minute) // the demand that opened it is over
+		r.apiserver.Down.Store(true)
+		time.Sleep(time.Second)
+		missed := r.apiserver.Put("missed", "n1", 0)
+		r.apiserver.WriteElsewhere()
+		r.apiserver.Restart()
+		r.apiserver.Down.Store(false)
+
+		relist := r.request(1, allPods+"?resourceVersion=2", heavy)
+		if answer := r.serve(relist); relist.Mirror != exchange.Mirrored || !strings.Contains(answer.Body.String(), "missed") {
+			t.Errorf("a relist is %q: %s", relist.Mirror, answer.Body)
+		}
+		r.expect(fromStart, 0, noRevision)
+		r.expect(fmt.Sprint(allPods, "?resourceVersionMatch=Exact&resourceVersion=", missed), heavy, noRevision)
+		if time.Sleep(time.Second); !watching.endedCleanly() || watching.count("missed") > 0 || r.apiserver.Loads.Load() != 2 {
+			t.Errorf("after %d LISTs, the watch has %q", r.apiserver.Loads.Load(), &watching.received)
+		}
 	})
 }
 
 func TestNothingIsServedStalerThanPromised(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, "pods").open()
-		r.crowd()
+		r.congested.Store(true)
 		watching := r.watch(r.request(0, allPods+"?watch=1&resourceVersion=2", 0))
 		r.apiserver.Stalled.Store(true)
 		unseen := r.apiserver.Put("q", "n1", 0)
@@ -119,7 +144,7 @@ func TestWhatChangesWhileARequestWaitsForItsProofStillCounts(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, "pods").open()
-			r.crowd()
+			r.congested.Store(true)
 			r.apiserver.WriteElsewhere()
 			time.AfterFunc(100*time.Millisecond, func() { change(r) })
 			r.expect(allPods, heavy, want)

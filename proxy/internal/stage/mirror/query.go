@@ -46,15 +46,16 @@ type query struct {
 	freshness  freshness
 	revision   int64
 
-	// recalled says that it has given up its place in the apiserver's queue.
-	recalled bool
+	// recalled says that it has given up its place in the apiserver's queue, and counted that it
+	// has been added to its copy's demand. direct says that no copy would answer it sooner.
+	recalled, counted, direct bool
 
 	// Only for a LIST. from is the least key.
 	limit int64
 	from  string
 
 	// Only for a watch. A zero timeout leaves it to the server.
-	watch, bookmarks, marksReplayEnd bool
+	watch, bookmarks, needsWatchList bool
 	timeout                          time.Duration
 }
 
@@ -183,10 +184,9 @@ func (q *query) startAt(options *metainternal.ListOptions) (understood bool) {
 	if !q.readRevision(options.ResourceVersion) || options.Continue != "" {
 		return false
 	}
-	q.bookmarks = options.AllowWatchBookmarks
+	q.bookmarks, q.needsWatchList = options.AllowWatchBookmarks, options.SendInitialEvents != nil
 	switch replay := options.SendInitialEvents; {
 	case replay != nil && *replay:
-		q.marksReplayEnd = q.bookmarks
 	case q.revision > 0:
 		q.freshness = resumed
 	case replay != nil:

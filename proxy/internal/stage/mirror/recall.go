@@ -3,9 +3,11 @@ package mirror
 import (
 	"context"
 	"net/http"
+	"sync"
 	"sync/atomic"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/mirror/copies"
 )
 
 // A recallable is a load's response writer, while the load may still be taken back. The first
@@ -62,25 +64,33 @@ func (r *recallable) Write(p []byte) (int, error) {
 // Unwrap gives later stages the client's other controls.
 func (r *recallable) Unwrap() http.ResponseWriter { return r.ResponseWriter }
 
-func (d *demand) track(r *recallable) (forget func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.queued == nil {
-		d.queued = map[*recallable]struct{}{}
+// queuedLoads would each rather have a copy than their turn at the apiserver.
+type queuedLoads struct {
+	mu    sync.Mutex
+	loads map[*recallable]copies.Key
+}
+
+func (l *queuedLoads) track(r *recallable, key copies.Key) (forget func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.loads == nil {
+		l.loads = map[*recallable]copies.Key{}
 	}
-	d.queued[r] = struct{}{}
+	l.loads[r] = key
 	return func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		delete(d.queued, r)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.loads, r)
 	}
 }
 
-func (d *demand) recallAll() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for r := range d.queued {
-		r.recall()
+func (l *queuedLoads) recallAll(opened copies.Key) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for r, key := range l.loads {
+		if key == opened {
+			r.recall()
+		}
 	}
 }
 
@@ -91,7 +101,7 @@ func (m *Mirror) forwardRecallably(w http.ResponseWriter, req *exchange.Request,
 	ctx, cancel := context.WithCancel(req.Context())
 	defer req.Finally(cancel)
 	r := &recallable{ResponseWriter: w, cancel: cancel, staying: func() { m.record(req, noCopy) }}
-	defer m.demands.of(demandKey{copy: q.key}).track(r)()
+	defer m.queued.track(r, q.key)()
 	req.Request = original.WithContext(ctx)
 	req.OnSend(func() { r.stays() })
 	if m.passOn(r, req, q, noCopy, next); r.stays() {

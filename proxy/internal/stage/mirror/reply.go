@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/uuid"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
@@ -60,7 +61,7 @@ func (r *reply) begin(header http.Header) exchange.Reason {
 	switch {
 	case caller == nil:
 		return unauthorized
-	case !isFreshEnough(r.copy, req):
+	case !r.copy.Current(req.Arrived.Add(-mostStale)): // as when it was dropped since its proof
 		return noProof
 	}
 	auditID := cmp.Or(exchange.Clip(req.Header.Get("Audit-Id")), string(uuid.NewUUID()))
@@ -79,7 +80,8 @@ func (r *reply) begin(header http.Header) exchange.Reason {
 	}
 	r.record(req, exchange.Mirrored)
 	r.entry.Served()
-	r.entry.Used(copies.MemberOf(req))
+	r.direct = false
+	r.countRequest(req, r.query)
 	req.Mirroring()
 	r.w.WriteHeader(http.StatusOK)
 	return ""
@@ -90,9 +92,11 @@ func (r *reply) refuse(refusal *status.Refusal) exchange.Reason {
 	return refused
 }
 
-// isFreshEnough is false also for a copy that has been dropped since its proof.
-func isFreshEnough(c *follow.Copy, req *exchange.Request) bool {
-	return c.Proved().After(req.Arrived.Add(-mostStale))
+// overstays reports whether to give up a collection that has been on its way since began. A client
+// that keeps reading gets all of it, unless the old objects that it keeps alive are what seawall lacks.
+func (r *reply) overstays(began time.Time) bool {
+	taken := time.Since(began)
+	return taken > longestWatch || taken > listTimeout && r.config.MemoryShort()
 }
 
 func (r *outlet) end() {

@@ -37,8 +37,8 @@ type rig struct {
 	t         *testing.T
 	apiserver *mirrortest.Apiserver
 	// upstream ends the chain.
-	upstream                      exchange.Handler
-	forbidden, blocked, congested atomic.Bool
+	upstream                                   exchange.Handler
+	forbidden, blocked, congested, memoryShort atomic.Bool
 }
 
 func newRig(t *testing.T, choice string, adjust ...func(*copies.Config, *Config)) *rig {
@@ -51,8 +51,14 @@ func newRig(t *testing.T, choice string, adjust ...func(*copies.Config, *Config)
 	}
 	config := Config{
 		Local: func(schema.GroupVersion) bool { return true }, Provable: func(schema.GroupResource) bool { return true },
-		HeavyLoadsWait: r.congested.Load, LightLoadsWait: r.congested.Load, PackedBytes: 1 << 30, Processors: 2, Patience: stall.NewPatience(0), Now: time.Now,
+		MemoryShort: r.memoryShort.Load, PackedBytes: 1 << 30, Processors: 2, Patience: stall.NewPatience(0),
 		Queue: pool.Queue{MaxWait: 4 * time.Second, MaxLength: 100},
+		Delay: func(*exchange.Request) time.Duration {
+			if r.congested.Load() {
+				return proofTime
+			}
+			return 0
+		},
 		Allowed: func(req *exchange.Request) *exchange.Caller {
 			if r.forbidden.Load() {
 				return nil
@@ -105,13 +111,6 @@ func (r *rig) expect(line string, cost time.Duration, want exchange.Reason) {
 func (r *rig) open() *rig {
 	r.expect(anyState, heavy, exchange.Mirrored)
 	return r
-}
-
-// crowd makes consistent LISTs of all pods costly.
-func (r *rig) crowd() {
-	for range 3 {
-		r.expect(allPods, heavy, alone)
-	}
 }
 
 func (r *rig) state() copies.State {

@@ -19,7 +19,7 @@ import (
 
 const (
 	// As at the apiserver, a watch with no timeout lasts between these two. None lasts longer,
-	// since it is authorized only once and outlives the apiserver's restarts.
+	// since it is authorized only once and can outlive an apiserver.
 	usualWatch, longestWatch = 30 * time.Minute, time.Hour
 	bookmarkInterval         = time.Minute
 	// A watch is ended once its copy is so far behind, since another replica may do better.
@@ -34,6 +34,8 @@ type openWatch struct {
 	cursor            *store.Cursor
 	ends, bookmarkDue time.Time
 	leave             func()
+	// spared is what its events since the last bookmark would have cost the apiserver.
+	spared time.Duration
 	// These are nil until its sequel is first called.
 	timer  *time.Timer
 	unlink func() bool
@@ -104,18 +106,16 @@ func (r *reply) class() string {
 	return r.req.CallerLevel.String()
 }
 
-// sendReplay gives up on a client that is so slow that it alone keeps old objects alive.
 func (r *reply) sendReplay(replay selection) {
-	deadline, revision := time.Now().Add(listTimeout), replay.revision
-	r.out().abandon = func() bool {
-		return r.req.Context().Err() != nil || time.Now().After(deadline) && (revision < r.copy.Store.Oldest() || r.copy.Proved().IsZero())
-	}
+	began := time.Now()
+	r.out().abandon = func() bool { return r.req.Context().Err() != nil || r.overstays(began) }
 	r.send(func(w *bufio.Writer) error {
 		for _, o := range replay.objects {
 			r.form.WriteEvent(w, wire.Event{Type: watch.Added, Object: o})
 		}
-		if r.marksReplayEnd {
-			r.form.WriteEvent(w, r.form.Bookmark(revision, true))
+		// With WatchList, the apiserver takes every watch that replays for a streaming list.
+		if r.freshness != resumed && r.bookmarks && r.copy.StreamsLists() {
+			r.form.WriteEvent(w, r.form.Bookmark(replay.revision, true))
 		}
 		return nil
 	})
@@ -129,6 +129,9 @@ func (w *openWatch) sequel(wake func()) (over bool) {
 	}
 	for w.goesOn() {
 		events, last, err := w.cursor.Next(wake)
+		for _, event := range events {
+			w.spared += exchange.EventCost(int64(w.form.ItemSize(event.Object)))
+		}
 		if w.sendAll(events...); err != nil {
 			break
 		}
@@ -162,7 +165,8 @@ func (w *openWatch) goesOn() bool {
 		w.bookmarkDue = now.Add(bookmarkInterval)
 		w.timer.Reset(w.untilDue())
 		w.sendBookmark()
-		w.entry.Used(copies.MemberOf(w.req))
+		w.entry.Count(copies.Use{Client: w.req.Client, Cost: w.spared})
+		w.spared = 0
 		return true
 	}
 }

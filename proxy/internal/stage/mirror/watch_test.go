@@ -3,6 +3,8 @@ package mirror
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,8 +14,9 @@ import (
 )
 
 const (
-	fromStart    = allPods + "?watch=1&resourceVersion=2"
-	likeInformer = "&allowWatchBookmarks=true&timeoutSeconds=300"
+	fromStart     = allPods + "?watch=1&resourceVersion=2"
+	likeInformer  = "&allowWatchBookmarks=true&timeoutSeconds=300"
+	streamingList = "watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan"
 )
 
 func TestAFilteredWatcherIsToldHowFarItHasComeAndEndsOnTime(t *testing.T) {
@@ -104,4 +107,80 @@ func TestOnlyAnInformersForwardedWatchIsHandedOver(t *testing.T) {
 			t.Error("the copy did not start from its watchers' revision")
 		}
 	})
+}
+
+func TestAForwardedReplayIsHandedOverOnlyAfterItsBookmark(t *testing.T) {
+	for name, tt := range map[string]struct {
+		query                string
+		complete, handedOver bool
+	}{
+		"closed by its bookmark": {streamingList, true, true},
+		"slow, or stalled":       {streamingList, false, false},
+		"with no end of its own": {"watch=1", true, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, "pods").open()
+				r.upstream = func(w http.ResponseWriter, req *exchange.Request) {
+					stagetest.Answer(http.StatusOK)(w, req)
+					req.Load.Delivered(exchange.Delivery{Complete: tt.complete})
+					for ; req.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
+						req.Fed(exchange.Events{Cost: exchange.LightCost})
+					}
+				}
+				informer := r.watch(r.request(0, allPods+"?"+tt.query+likeInformer, heavy))
+				if time.Sleep(time.Minute); informer.endedCleanly() != tt.handedOver {
+					t.Errorf("it has ended: %t", informer.endedCleanly())
+				}
+			})
+		})
+	}
+}
+
+func TestAClientThatKeepsReadingGetsItsWholeCollectionWhileMemoryLasts(t *testing.T) {
+	for _, query := range []string{"", "&" + streamingList + likeInformer} {
+		for _, memoryShort := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, "pods")
+				const pods = 30
+				for i := range pods {
+					r.apiserver.Put(fmt.Sprint("large-", i), "n1", 30_000)
+				}
+				r.open().memoryShort.Store(memoryShort)
+				time.AfterFunc(time.Second, func() { // the replay's revision leaves the ring
+					for range 3 {
+						r.apiserver.Put("p", "n1", 2<<20)
+					}
+				})
+				slow := stagetest.SlowClient{ResponseRecorder: httptest.NewRecorder(), Pause: 14 * time.Second}
+				defer func() {
+					reset, got := recover() != nil, strings.Count(slow.Body.String(), `"name":"large-`)
+					if reset != memoryShort || (got == pods) == memoryShort {
+						t.Errorf("with memory short (%t), %q got %d of %d", memoryShort, query, got, pods)
+					}
+				}()
+				r.Wrap(r.upstream)(slow, r.request(0, anyState+query, heavy))
+			})
+		}
+	}
+}
+
+func TestAReplayEndsAsTheApiserversFeaturesHaveIt(t *testing.T) {
+	for _, watchList := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, "pods")
+			r.apiserver.NoWatchList.Store(!watchList)
+			r.open()
+			for query, bookmarks := range map[string]bool{"watch=1": false, "watch=1" + likeInformer: true, streamingList + likeInformer: true} {
+				w := r.watch(r.request(0, anyState+"&"+query, heavy))
+				time.Sleep(time.Second)
+				w.end()
+				<-w.done
+				forwarded := !watchList && strings.HasPrefix(query, streamingList)
+				if closed := w.count("initial-events-end") == 1; closed != (watchList && bookmarks) || forwarded != (w.req.Mirror == byParameter) {
+					t.Errorf("with WatchList=%t, %s is %q: %s", watchList, query, w.req.Mirror, &w.received)
+				}
+			}
+		})
+	}
 }

@@ -1,0 +1,87 @@
+package mirror
+
+import (
+	"context"
+	"time"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/mirror/copies"
+	"seawall.dev/seawall/proxy/internal/mirror/follow"
+)
+
+const (
+	// mostStale is how far behind etcd a copy may be for a request that takes any state.
+	mostStale = 30 * time.Second
+	// proofTime is about what a proof takes, since an apiserver sends bookmarks once a second.
+	proofTime = time.Second
+	// A request waits so long for a proof, and a load so much longer for a copy's own LIST.
+	proofWait, loadingWait = 3 * time.Second, 10 * time.Second
+)
+
+// neededMoment returns the moment up to which a copy must be complete to answer.
+func neededMoment(req *exchange.Request, q *query, c *follow.Copy) time.Time {
+	if q.freshness == latest || q.freshness != resumed && q.revision > c.Store.Latest().Revision {
+		return req.Arrived
+	}
+	return req.Arrived.Add(-mostStale)
+}
+
+func isLoading(c *follow.Copy) bool { return c == nil || c.Interrupted() }
+
+// apiserverIsQuicker reports whether a load is answered sooner if it is forwarded than if it waits
+// for a proof. The lowest level, where storms are, has no claim to the apiserver's time.
+func (m *Mirror) apiserverIsQuicker(req *exchange.Request, q *query) bool {
+	cost, _ := likelyCost(req)
+	return req.Load != nil && !q.recalled && req.Level != exchange.Lowest && m.config.Delay(req)+cost < proofTime
+}
+
+// goesDirect reports whether a request is better off not waiting for a copy, which is nil while it opens.
+func (m *Mirror) goesDirect(req *exchange.Request, q *query, c *follow.Copy) bool {
+	switch {
+	case c != nil && c.Current(neededMoment(req, q, c)):
+		return false
+	case isLoading(c) && costOf(req, q) >= exchange.HeavyCost: // the two LISTs would only slow each other
+		return false
+	}
+	return m.apiserverIsQuicker(req, q)
+}
+
+// await returns a copy that is as current as the query demands, or else why there is none.
+func await(req *exchange.Request, q *query, e *copies.Entry) (*follow.Copy, exchange.Reason) {
+	limit := proofWait
+	if req.Load != nil && isLoading(e.Copy()) {
+		limit += loadingWait
+	}
+	ctx, cancel := context.WithTimeout(req.Context(), limit)
+	defer cancel()
+	for c := e.Await(ctx, nil); ; c = e.Await(ctx, c) {
+		if why := unfit(c, q); why != "" {
+			return nil, why
+		}
+		switch proved := c.Prove(ctx, neededMoment(req, q, c)); {
+		case !proved && c.Ended(): // its successor may do
+		case !proved:
+			return nil, noProof
+		// Later pages need no check: the store keeps a state for no longer than etcd does by default.
+		case q.freshness == exact && q.from == "" && !c.Uncompacted(ctx, q.revision):
+			return nil, noRevision
+		default:
+			return c, ""
+		}
+	}
+}
+
+// unfit returns why a copy cannot answer however current it is, if it cannot.
+func unfit(c *follow.Copy, q *query) exchange.Reason {
+	switch {
+	case c == nil:
+		return noCopy
+	case q.namespaced && !c.Kind.Namespaced:
+		return bySelector
+	case q.needsWatchList && !c.StreamsLists():
+		return byParameter
+	case (q.freshness == exact || q.freshness == resumed) && q.revision < c.Store.Oldest():
+		return noRevision
+	}
+	return ""
+}
