@@ -64,7 +64,8 @@ func (l *lines) next() bool {
 }
 
 func (l *lines) skipLine() {
-	for !l.ends && l.next() {
+	for more := true; more && !l.ends; {
+		more = l.next()
 	}
 	l.used = len(l.part)
 }
