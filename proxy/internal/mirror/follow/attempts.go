@@ -22,6 +22,8 @@ type attempts struct {
 	failingSince time.Time
 }
 
+func (a *attempts) reset() { *a = attempts{} }
+
 // keepFailing takes an outcome, and reports whether it is time to give up.
 func (a *attempts) keepFailing(failed bool) bool {
 	if !failed {

@@ -133,6 +133,38 @@ func TestAnInterruptedCopyAnswersNobodyUntilItIsCompared(t *testing.T) {
 	}
 }
 
+func TestAWatchThatKeepsBreakingCostsFewLISTs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := new(mirrortest.Apiserver)
+		c, _ := run(t, a.Apiservers)
+		for range 600 {
+			a.Put("p", "n", 0)
+			time.Sleep(100 * time.Millisecond)
+			a.CutWatches()
+		}
+		if !c.Ended() || a.Loads.Load() > 10 {
+			t.Errorf("after %d LISTs, it has ended: %t", a.Loads.Load(), c.Ended())
+		}
+	})
+}
+
+func TestWatchersAreNotLeftSilentBehindAnotherCopysLoad(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, loading := new(mirrortest.Apiserver), make(chan struct{}, 1)
+		c, err := follow.Open(t.Context(), follow.Config{Resource: mirrortest.Pods, Apiservers: a.Apiservers, Loading: loading, Reserve: func(int64) bool { return true }})
+		if err != nil {
+			t.Fatal(err)
+		}
+		loading <- struct{}{}
+		time.AfterFunc(time.Second, a.CutWatches)
+		start := time.Now()
+		if err := c.Run(t.Context()); !errors.Is(err, follow.ErrDiverged) || time.Since(start) > 15*time.Second {
+			t.Errorf("it ended after %v: %v", time.Since(start), err)
+		}
+		time.Sleep(time.Second) // the apiserver's watch ends
+	})
+}
+
 func TestACopyThatMayNotBeWatchedNeverOpens(t *testing.T) {
 	a := new(mirrortest.Apiserver)
 	a.ForbiddingWatches.Store(true)

@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,9 +26,10 @@ const (
 )
 
 var (
-	errRenewed    = errors.New("it is time for the next watch")
-	errEndedEarly = errors.New("the apiserver ended the watch before its timeout")
-	errRewritten  = diverged(errors.New("the apiserver's past is not what was copied, as after a restore of etcd"))
+	errRenewed     = errors.New("it is time for the next watch")
+	errEndedEarly  = errors.New("the apiserver ended the watch before its timeout")
+	errNotCompared = diverged(errors.New("it could not be compared with etcd in time"))
+	errRewritten   = diverged(errors.New("the apiserver's past is not what was copied, as after a restore of etcd"))
 )
 
 func (c *Copy) keepWatching(ctx context.Context) error {
@@ -40,11 +42,19 @@ func (c *Copy) keepWatching(ctx context.Context) error {
 		if failure == nil && checked != a.Host {
 			failure = c.checkOrigin(ctx, a)
 		}
+		began := time.Now()
 		if failure == nil {
 			failure = c.watch(ctx, a)
 		}
+		if time.Since(began) > giveUpAfter {
+			attempts.reset()
+		}
 		if failure == nil && c.Interrupted() {
-			failure = c.compare(ctx, a)
+			// Only a watch that lasts is a success, or one that keeps breaking would cost LIST after LIST.
+			if failure = c.compare(ctx, a); failure == nil {
+				checked = a.Host
+				continue
+			}
 		}
 		if checked = a.Host; failure != nil {
 			checked = ""
@@ -156,6 +166,9 @@ func (c *Copy) stream(ctx context.Context, a Apiserver, length time.Duration, on
 
 // compare ends an interruption if etcd, at the store's revision, has the store's objects.
 func (c *Copy) compare(ctx context.Context, a Apiserver) error {
+	// Its watchers hear nothing meanwhile.
+	ctx, cancel := context.WithTimeoutCause(ctx, giveUpAfter, errNotCompared)
+	defer cancel()
 	done, err := c.awaitTurn(ctx)
 	if err != nil {
 		return err
@@ -171,7 +184,7 @@ func (c *Copy) compare(ctx context.Context, a Apiserver) error {
 	})
 	switch {
 	case err != nil:
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	case found != known.Len():
 		return errRewritten
 	}

@@ -39,8 +39,8 @@ type Apiserver struct {
 	mu sync.Mutex
 	// The revision of each write is its index plus two. One with no type was of another resource.
 	writes []write
-	// started is the first revision that can be watched from, and starts counts the restarts.
-	started, starts int64
+	// started is the first revision that can be watched from, and a watch ends when cuts changes.
+	started, cuts int64
 }
 
 type write struct {
@@ -82,7 +82,14 @@ func (a *Apiserver) WriteElsewhere() int64 {
 func (a *Apiserver) Restart() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.started, a.starts = a.revision(), a.starts+1
+	a.started, a.cuts = a.revision(), a.cuts+1
+}
+
+// CutWatches ends every watch cleanly.
+func (a *Apiserver) CutWatches() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.cuts++
 }
 
 // Restore forgets the writes after a revision.
@@ -152,7 +159,7 @@ func (a *Apiserver) list(revision int64, empty bool) string {
 func (a *Apiserver) watch(r *http.Request, to io.Writer, revision int64, timeout time.Duration) error {
 	const step = 10 * time.Millisecond
 	a.mu.Lock()
-	started, starts := a.started, a.starts
+	started, cuts := a.started, a.cuts
 	a.mu.Unlock()
 	if revision < started {
 		_, err := io.WriteString(to, `{"type":"ERROR","object":{"kind":"Status","code":410,"reason":"Expired"}}`+"\n")
@@ -170,7 +177,7 @@ func (a *Apiserver) watch(r *http.Request, to io.Writer, revision int64, timeout
 			continue
 		}
 		a.mu.Lock()
-		if a.starts != starts {
+		if a.cuts != cuts {
 			a.mu.Unlock()
 			return nil
 		}

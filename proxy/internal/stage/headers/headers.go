@@ -25,15 +25,21 @@ const (
 
 	// Anyone can name an origin, so few are asked about, and a refusal does not wait long for that.
 	mostOrigins, mostOriginBytes, asksPerSecond = 1024, 512, 20
-	askTimeout, originLifetime                  = time.Second, time.Minute
+	askTimeout, askAgainAfter, originLifetime   = time.Second, time.Minute, 24 * time.Hour
 )
+
+// An allowed origin is the only kind that is remembered, so that strangers' displace none.
+type allowed struct {
+	cors  http.Header
+	asked time.Time
+}
 
 // An Adder is the stage.
 type Adder struct {
 	apiserver         *rest.Config
 	transportSecurity func() string
-	origins           *cache.Cache[string, http.Header]
-	flights           flight.Group[string, http.Header]
+	origins           *cache.Cache[string, allowed]
+	flights           flight.Group[string, struct{}]
 	asks              *rate.Limiter
 }
 
@@ -42,7 +48,7 @@ type Adder struct {
 func New(apiserver *rest.Config, transportSecurity func() string) *Adder {
 	return &Adder{
 		apiserver: apiserver, transportSecurity: transportSecurity,
-		origins: cache.New[string, http.Header](mostOrigins), asks: rate.NewLimiter(asksPerSecond, asksPerSecond),
+		origins: cache.New[string, allowed](mostOrigins), asks: rate.NewLimiter(asksPerSecond, asksPerSecond),
 	}
 }
 
@@ -78,22 +84,24 @@ func (a *answer) WriteHeader(code int) {
 // Unwrap gives later stages the client's other controls.
 func (a *answer) Unwrap() http.ResponseWriter { return a.ResponseWriter }
 
-// corsFor returns no headers if the apiserver allows none, or cannot be asked.
+// corsFor returns no headers unless the apiserver is known to allow the origin.
 func (a *Adder) corsFor(req *exchange.Request) http.Header {
 	origin := req.Header.Get("Origin")
 	if origin == "" || len(origin) > mostOriginBytes {
 		return nil
 	}
-	if cors, known := a.origins.Get(origin); known {
-		return cors
+	known, _ := a.origins.Get(origin)
+	if time.Since(known.asked) > askAgainAfter {
+		a.flights.Do(req.Context(), origin, func() struct{} { a.ask(strings.Clone(origin)); return struct{}{} })
+		known, _ = a.origins.Get(origin)
 	}
-	cors, _ := a.flights.Do(req.Context(), origin, func() http.Header { return a.ask(strings.Clone(origin)) })
-	return cors
+	return known.cors
 }
 
-func (a *Adder) ask(origin string) http.Header {
+// ask leaves what is known as it is, unless the apiserver answers.
+func (a *Adder) ask(origin string) {
 	if !a.asks.Allow() {
-		return nil
+		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
@@ -101,7 +109,7 @@ func (a *Adder) ask(origin string) http.Header {
 	request.Header = http.Header{"Origin": {origin}, "User-Agent": {a.apiserver.UserAgent}}
 	response, err := a.apiserver.Transport.RoundTrip(request)
 	if err != nil {
-		return nil
+		return
 	}
 	defer response.Body.Close()
 	cors := http.Header{}
@@ -110,6 +118,9 @@ func (a *Adder) ask(origin string) http.Header {
 			cors[name] = values
 		}
 	}
-	a.origins.Set(origin, cors, originLifetime)
-	return cors
+	if len(cors) > 0 {
+		a.origins.Set(origin, allowed{cors, time.Now()}, originLifetime)
+	} else {
+		a.origins.Delete(origin)
+	}
 }

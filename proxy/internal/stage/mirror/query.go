@@ -96,6 +96,11 @@ func plainRead(req *exchange.Request, resource schema.GroupVersionResource) bool
 
 // optionsOf returns nil unless the apiserver would take all of the query.
 func optionsOf(req *exchange.Request) *metainternal.ListOptions {
+	// Each read is recorded with its query, in a backlog that all share.
+	const mostQueryBytes = 4 << 10
+	if len(req.URL.RawQuery) > mostQueryBytes {
+		return nil
+	}
 	parameters, err := url.ParseQuery(req.URL.RawQuery)
 	if timeout := parameters.Get("timeout"); err == nil && timeout != "" {
 		_, err = time.ParseDuration(timeout)

@@ -38,6 +38,7 @@ func TestWhatIsNotUnderstoodInFullIsForwarded(t *testing.T) {
 		{allPods + "?labelSelector=a&labelSelector=b", "", byParameter},
 		{allPods + "?labelSelector=a;limit=1", "", byParameter},
 		{allPods + "?labelSelector=a=(", "", byParameter},
+		{allPods + "?timeout=" + strings.Repeat("0", 4<<10) + "s", "", byParameter},
 		{allPods + "?timeout=soon", "", byParameter},
 		{allPods + "?resourceVersion=007", "", byParameter},
 		{allPods + "?resourceVersion=-1", "", byParameter},

@@ -36,7 +36,7 @@ func (r *Registry) Drift(upstreams Upstreams, settled time.Duration) {
 		switch n, member := surplus[at.Upstream]; {
 		case !member, n == math.MaxInt:
 			return true
-		case !w.Resumable || time.Since(at.Since) < settled:
+		case !w.Resumable || !w.Underway() || time.Since(at.Since) < settled:
 			return false
 		case n > 0:
 			surplus[at.Upstream]--

@@ -22,6 +22,7 @@ func (s surplus) Displaced(_, host string, _ time.Duration) bool { return host =
 
 func TestWhichWatchesDrift(t *testing.T) {
 	const informer, kubectl, replaying = "&resourceVersion=5&timeoutSeconds=300", "&resourceVersion=5", "&timeoutSeconds=300"
+	const slowReplay = "&resourceVersion=0&timeoutSeconds=300"
 	upstreams := surplus{"even": 0, "full": 3, "failing": math.MaxInt, "stand-in": 0}
 	for _, tt := range []struct {
 		upstream, query string
@@ -33,6 +34,7 @@ func TestWhichWatchesDrift(t *testing.T) {
 		{"full", informer, time.Second, 0},
 		{"full", kubectl, time.Hour, 0},
 		{"full", replaying, time.Hour, 0},
+		{"full", slowReplay, time.Hour, 0},
 		{"stand-in", informer, time.Hour, leastPace},
 		{"failing", kubectl, time.Second, leastPace},
 		{"removed", kubectl, time.Second, leastPace},
@@ -43,6 +45,9 @@ func TestWhichWatchesDrift(t *testing.T) {
 			for range 20 {
 				go stagetest.Serve(r.Wrap(func(_ http.ResponseWriter, req *exchange.Request) {
 					req.Responded(&http.Response{StatusCode: http.StatusOK, Request: &http.Request{URL: &url.URL{Host: tt.upstream}}})
+					if tt.query == slowReplay {
+						req.Load.Delivered(exchange.Delivery{}) // the meter has stopped waiting for its end
+					}
 					<-req.Context().Done()
 				}), stagetest.Request(stagetest.User("u"), "GET /api/v1/pods?watch=1"+tt.query))
 			}

@@ -31,9 +31,10 @@ type Watch struct {
 
 	client    exchange.Client
 	placement atomic.Pointer[Placement]
-	mirrored  atomic.Bool
-	end       context.CancelFunc
-	ended     bool // guarded by the registry's mutex
+	// replaying says that its client may still lack a revision to resume from.
+	mirrored, replaying atomic.Bool
+	end                 context.CancelFunc
+	ended               bool // guarded by the registry's mutex
 }
 
 // A Placement says where a watch is served, and since when.
@@ -46,8 +47,10 @@ type Placement struct {
 // Placement returns nil until the watch is answered and any replay is over.
 func (w *Watch) Placement() *Placement { return w.placement.Load() }
 
-// Underway reports whether it has a placement, or is the mirror's and so needs none.
-func (w *Watch) Underway() bool { return w.Placement() != nil || w.mirrored.Load() }
+// Underway reports whether it is past any replay, and has a placement or is the mirror's.
+func (w *Watch) Underway() bool {
+	return (w.Placement() != nil || w.mirrored.Load()) && !w.replaying.Load()
+}
 
 // A Registry is the stage that tracks watches.
 type Registry struct {
@@ -124,7 +127,11 @@ func (w *Watch) follow(req *exchange.Request) {
 	pending.Store(1)
 	if req.Load != nil {
 		pending.Store(2)
-		req.Load.OnDelivered(func(exchange.Delivery) { step() })
+		w.replaying.Store(true)
+		req.Load.OnDelivered(func(d exchange.Delivery) {
+			w.replaying.Store(!d.Complete)
+			step()
+		})
 	}
 	req.OnResponse(func(response *http.Response) {
 		if response.Request != nil {
