@@ -28,7 +28,9 @@ func newServeCommand() *cobra.Command {
     --upstream https://cp-1.example:6443,https://cp-2.example:6443`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := options.config(cmd.ErrOrStderr())
+			log := newLogQueue(cmd.ErrOrStderr())
+			defer log.flush()
+			config, err := options.config(log)
 			if err != nil {
 				return err
 			}
