@@ -92,7 +92,6 @@ func (s *Server) addDeciders(p *parts, c cluster, listen func(_ storm.Storm, sta
 		Assigned:          func() map[string]exchange.Level { return p.policy.Load().Assigned },
 	}
 	p.describer, p.usage = parse.Describer{Catalog: c.Catalog}, usage.New(s.limits.tracked, s.now)
-	p.usage.Assign = p.levels.Assign
 	p.memory = pressure.New(s.config.MemoryLimit, s.log, s.registry)
 	p.pricer = price.New(price.Config{
 		SizeOf: c.sizeOf, LightTime: c.lightTime, Replicas: c.replicas, MaxEstimates: s.limits.tracked / 2, Now: s.now,

@@ -103,7 +103,7 @@ type Sender struct {
 	Level     Level // before any rule or storm
 	UserAgent string
 	Source    netip.Addr
-	// Unidentified says that Caller is Nobody only because its token was not looked up in time.
+	// Unidentified says that Caller is Nobody only because its token could not be looked up.
 	Unidentified bool
 }
 

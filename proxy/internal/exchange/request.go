@@ -83,9 +83,8 @@ type Identity struct {
 	Caller      *Caller
 	Client      Client
 	CallerLevel Level
-	// Belated is set if an observed request goes on as Nobody's, for want of a lookup. It returns
-	// the caller once that is known, and is only for counting.
-	Belated func(*Request) *Caller
+	// Unidentified says that an observed request goes on as Nobody's, since its token's lookup failed.
+	Unidentified bool
 }
 
 // A Placement is where a request waits and goes. The stages leader, storm, rules and
@@ -159,7 +158,7 @@ func (r *Request) DropTimeout() {
 
 // Sender returns who sent it, in a form that may outlast the request.
 func (r *Request) Sender() Sender {
-	return Sender{Caller: r.Caller, Level: r.CallerLevel, UserAgent: r.UserAgent(), Source: r.Source.Addr(), Unidentified: r.Belated != nil}
+	return Sender{Caller: r.Caller, Level: r.CallerLevel, UserAgent: r.UserAgent(), Source: r.Source.Addr(), Unidentified: r.Unidentified}
 }
 
 // Shape returns what it asks. The text is bounded, but may share the request's

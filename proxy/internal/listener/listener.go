@@ -146,7 +146,7 @@ func (l *Listener) Admit(req *exchange.Request) bool {
 	}
 	admitted := anonymous || l.places.admit(c, req)
 	// A stranger's HTTP/2 connection is sent away, and until then its other streams hold what they sent.
-	if stranger := anonymous && req.Belated == nil; !stranger || req.ProtoMajor == 1 {
+	if stranger := anonymous && !req.Unidentified; !stranger || req.ProtoMajor == 1 {
 		c.settle()
 	}
 	return admitted

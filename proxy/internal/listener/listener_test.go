@@ -163,10 +163,10 @@ func TestUnknownConnectionsShareABudgetOfBytes(t *testing.T) {
 
 func TestWhatAStrangerHoldsCountsUntilItIsGivenBack(t *testing.T) {
 	l := newListener(Config{MaxConnections: 10, MaxUnknownBytes: 1000})
-	ask := func(caller *exchange.Caller, belated func(*exchange.Request) *exchange.Caller) func(*conn) {
+	ask := func(caller *exchange.Caller, unidentified bool) func(*conn) {
 		return func(c *conn) {
 			req := stagetest.Request(caller, "GET /api")
-			req.Connection, req.Belated = &c.Connection, belated
+			req.Connection, req.Unidentified = &c.Connection, unidentified
 			l.Admit(req)
 		}
 	}
@@ -174,9 +174,9 @@ func TestWhatAStrangerHoldsCountsUntilItIsGivenBack(t *testing.T) {
 		then    func(*conn)
 		counted int64
 	}{
-		"a user asks":           {ask(stagetest.User("u"), nil), 0},
-		"a stranger asks":       {ask(exchange.Nobody, nil), 1000},
-		"a token is let by":     {ask(exchange.Nobody, func(*exchange.Request) *exchange.Caller { return nil }), 1000},
+		"a user asks":           {ask(stagetest.User("u"), false), 0},
+		"a stranger asks":       {ask(exchange.Nobody, false), 1000},
+		"a token is let by":     {ask(exchange.Nobody, true), 1000},
 		"the connection closes": {func(c *conn) { c.Close() }, 1000},
 	} {
 		c, _ := l.connect("192.0.2.1")

@@ -89,8 +89,7 @@ func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 	}
 	if refusal != nil {
 		refusal.Prompt = e.prompts.grant(req)
-	} else if req.Belated != nil && m.inForce() {
-		// The lookup goes on, so the next try is judged by its name.
+	} else if req.Unidentified && m.inForce() {
 		return status.TooManyRequests(exchange.PossiblyBlocked,
 			"seawall: a block or a lockdown is in force, and this token could not be looked up yet. Try again shortly.")
 	}

@@ -38,7 +38,7 @@ func (id *Identifier) Wrap(next exchange.Handler) exchange.Handler {
 		}
 		if refusal != nil && refusal.Code == http.StatusTooManyRequests && !req.Enforce(refusal.Reason) {
 			caller, refusal = exchange.Nobody, nil // only to seawall: the apiserver still gets the token
-			req.Belated = id.Tokens.recall
+			req.Unidentified = true
 		}
 		if refusal != nil {
 			id.Refused(req, refusal.Reason)

@@ -2,7 +2,6 @@ package identity
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -147,7 +146,7 @@ func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller
 			return lookup{caller: known.caller}
 		}
 		if req.Observed() {
-			return t.lookUp(t.seatIfFree(digest, token), claim, digest, token)
+			return t.lookUp(t.seatAtOnce, claim, digest, token)
 		}
 		return t.lookUp(t.seats.Acquire, claim, digest, token)
 	})
@@ -192,41 +191,10 @@ func knownClaim(caller *exchange.Caller) fairqueue.Claim {
 
 type seater func(context.Context, fairqueue.Claim) (*fairqueue.Seat, error)
 
-// seatIfFree never waits, since an observed request must not be held up. If there is no seat,
-// the lookup waits by itself, so that the request can be counted under its name.
-func (t *Tokens) seatIfFree(digest credential.Digest, token string) seater {
-	return func(_ context.Context, claim fairqueue.Claim) (*fairqueue.Seat, error) {
-		seat, hadRoom := t.seats.Force(claim)
-		if hadRoom {
-			return seat, nil
-		}
-		seat.Release()
-		go t.lookUp(t.seatIfUnknown(digest), claim, digest, token) // the queue's length bounds these
-		return nil, fairqueue.ErrFull
-	}
-}
-
-var errKnown = errors.New("another lookup has found it")
-
-func (t *Tokens) seatIfUnknown(digest credential.Digest) seater {
-	return func(ctx context.Context, claim fairqueue.Claim) (*fairqueue.Seat, error) {
-		seat, err := t.seats.Acquire(ctx, claim)
-		if _, known := t.known.Get(digest); known && err == nil {
-			seat.Release()
-			return nil, errKnown
-		}
-		return seat, err
-	}
-}
-
-// recall returns the caller of req if its token is known by now, and otherwise nil.
-func (t *Tokens) recall(req *exchange.Request) *exchange.Caller {
-	for _, token := range tokensOf(req.Request) {
-		if known, ok := t.known.Get(credential.OfToken(token)); ok {
-			return known.caller
-		}
-	}
-	return nil
+// seatAtOnce is for an observed request, which must not be held up by others.
+func (t *Tokens) seatAtOnce(_ context.Context, claim fairqueue.Claim) (*fairqueue.Seat, error) {
+	seat, _ := t.seats.Force(claim)
+	return seat, nil
 }
 
 // lookUp outlives any one request, since others may be waiting for it.

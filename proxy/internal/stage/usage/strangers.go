@@ -23,8 +23,8 @@ func (t *Table) Unidentified(req *exchange.Request, reason exchange.Reason) {
 	call.row.leave(stranger, call.seen)
 }
 
-// serveUnnamed counts a request only when it is answered, by when its caller is mostly known. What
-// it was spared meanwhile was decided for a stranger, and so is left out.
+// serveUnnamed counts a request whose token could not be looked up. What it is spared was decided
+// for a stranger, and so is left out.
 func (t *Table) serveUnnamed(w http.ResponseWriter, req *exchange.Request, next exchange.Handler) {
 	var call *Call
 	begin := func() {
@@ -32,10 +32,6 @@ func (t *Table) serveUnnamed(w http.ResponseWriter, req *exchange.Request, next 
 			return
 		}
 		named := strangerOf(req)
-		if caller := req.Belated(req); caller != nil {
-			named.Caller = caller
-			t.Assign(named)
-		}
 		named.Spared, named.Forecast, named.ObservedRule = nil, exchange.Forecast{}, exchange.Fate{}
 		call = t.Begin(named)
 		req.Tally = call.row

@@ -42,9 +42,6 @@ type room struct{ sightings, questions atomic.Int64 }
 
 // A Table is the stage that counts.
 type Table struct {
-	// Assign gives a request whose caller is found late its client and level.
-	Assign func(*exchange.Request)
-
 	maxRows int
 	room    room
 	now     exchange.Clock
@@ -70,7 +67,7 @@ func New(maxSightings int, now exchange.Clock) *Table {
 // Wrap puts the stage before next.
 func (t *Table) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.Belated != nil {
+		if req.Unidentified {
 			t.serveUnnamed(w, req, next)
 			return
 		}
