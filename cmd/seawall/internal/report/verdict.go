@@ -45,7 +45,7 @@ func hindrancesOf(h *policyv1.History, row *policyv1.Totals, counts []*policyv1.
 			return slices.ContainsFunc(storms, func(s *policyv1.PastStorm) bool { return overlaps(s, t, t) })
 		}
 		// A block ends the storm that it was made for, and outlasts it.
-		lasts := o.GetReason() == "block" || o.GetReason() == "lockdown"
+		lasts := strings.HasPrefix(o.GetReason(), "block") || o.GetReason() == "lockdown"
 		all = append(all, Hindrance{
 			Workload: row.GetWorkload(), Shape: row.GetShape(), Storm: o.GetReason() == "storm" || inStorm(first) && (lasts || inStorm(last)),
 			Regardless: !strings.HasPrefix(outcomeName(o.GetOutcome()), "would-") && (!h.GetEnforced() || slices.Contains(faults, o.GetReason())),

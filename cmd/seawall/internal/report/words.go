@@ -23,6 +23,8 @@ var meanings = map[string]string{
 	"client-rate":       "one client passed --client-qps",
 	"watch-limit":       "one client has too many watches",
 	"block":             "it is blocked",
+	"block-review":      "the subject of its review is blocked",
+	"block-lookup":      "its token could not be looked up while a block or lockdown was in force",
 	"lockdown":          "the cluster is locked down",
 }
 
