@@ -135,7 +135,7 @@ func TestStormIsNamedAndOthersAreServed(t *testing.T) {
 }
 
 func TestObserveReportsAndEnforcesNothing(t *testing.T) {
-	s := startSeawall(t, shared, "--observe", "--share-lists", "--client-qps=1", "--client-burst=1", "--queue-timeout=1ms")
+	s := startSeawall(t, shared, "--observe", "--share-lists", "--client-qps=0.01", "--client-burst=1", "--queue-timeout=1ms")
 	_, fleet := newFleet(t, s)
 	pollUntilDone(t, fleet, get(configMapsPath(heavyCollection(t))))
 	admin, question := connect(t, s.Endpoint, shared.Admin), newQuestion()

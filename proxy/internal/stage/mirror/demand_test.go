@@ -39,7 +39,7 @@ func TestACopyOpensForManyAllowedClientsAtRealCostAndClosesAfterThem(t *testing.
 			r.congested.Store(client%2 == 0)
 			forbid(r, true)
 		}, ""},
-		"a cheap fleet whose costly requests are forbidden": {fleetSize, exchange.LightCost, func(r *rig, req *exchange.Request, client int) {
+		"a cheap fleet whose costly requests are forbidden": {fleetSize, exchange.LightCost, func(r *rig, _ *exchange.Request, client int) {
 			forbid(r, true)
 			r.serve(r.request(client, anyState+"&watch=1", heavy))
 			forbid(r, false)
