@@ -8,7 +8,6 @@ import (
 	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/listener"
-	"seawall.dev/seawall/proxy/internal/stage/admission"
 	"seawall.dev/seawall/proxy/internal/stage/body"
 	"seawall.dev/seawall/proxy/internal/stage/clientrate"
 	"seawall.dev/seawall/proxy/internal/stage/connection"
@@ -27,7 +26,7 @@ func (s *Server) newChain() chain.Chain {
 	p := s.parts
 	shedding := chain.Check("pressure", p.memory.Check)
 	sending := chain.Chain{
-		chain.Serve("admission", admission.Groups{Controllers: p.queues, Serving: s.upstreams.Serving}.Wrap),
+		chain.Serve("admission", p.admission.Wrap),
 		chain.Check("blocks", p.blocks.Recheck),
 		// It strips identity headers at the last moment, when the names are freshest.
 		chain.Serve("forward", p.forwarder.Wrap),
@@ -62,7 +61,7 @@ func (s *Server) newChain() chain.Chain {
 		chain.Check("parse", parse.CheckQuery),
 		chain.Check("pressure", p.memory.CheckBeforeBody),
 		// Before any seat is taken, so that a slow sender holds none.
-		chain.Serve("body", body.New(s.limits.bodyBytes).Wrap),
+		chain.Serve("body", body.New(s.limits.bodyBytes, s.queue()).Wrap),
 		chain.Note("price", p.pricer.PriceBody),
 		// Before sharing and the queues, so that it sees what they hold back.
 		chain.Check("storm", p.storms.Check),
@@ -81,7 +80,7 @@ func (s *Server) newChain() chain.Chain {
 		chain.Note("mirror", p.mirror.Rehearse),
 		chain.Serve("mirror", p.mirror.Wrap),
 		// Where an enforced request would begin to wait.
-		chain.Note("forecast", p.forecast.Foresee),
+		chain.Note("admission", p.admission.Foresee),
 		// Before the queues, so that a group takes one place in them.
 		chain.Serve("sharedlist", s.newSharing()),
 	}, sending)

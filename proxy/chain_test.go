@@ -1,8 +1,6 @@
 package proxy
 
 import (
-	"context"
-	"net/http/httptest"
 	"os"
 	"slices"
 	"sync"
@@ -62,14 +60,12 @@ func TestDecisionsFollowTheInjectedClock(t *testing.T) {
 func TestTopCountsTheBytesOfASharedListsFollowers(t *testing.T) {
 	r := newRig(t, func(_ *rig, c *Config) { c.ShareLists = true })
 	r.awaitCounts()
-	holding, release := context.WithCancel(t.Context())
-	var calls sync.WaitGroup
-	calls.Go(func() {
-		defer func() { _ = recover() }() // it ends by an abort
-		r.serve(httptest.NewRecorder(), call{user: "other", line: heavyHang}.request(holding))
-	})
-	<-r.upstream.hanging
 	users := []string{"a", "b", "c"}
+	for _, user := range users {
+		r.send(call{user: user, line: lightGet}) // its token is looked up
+	}
+	release := r.fillWindow(users...)
+	var calls sync.WaitGroup
 	for _, user := range users {
 		calls.Go(func() { r.send(call{user: user, line: "GET /api/v1/pods"}) })
 	}
@@ -83,7 +79,7 @@ func TestTopCountsTheBytesOfASharedListsFollowers(t *testing.T) {
 	}
 	for _, row := range r.parts.usage.Rows() {
 		// Rates are averaged over 10 to 11 s.
-		if row.Workload != "other" && (row.Bytes < listBytes/11.0 || row.Bytes > listBytes/10.0) {
+		if row.Shape.Verb == "list" && (row.Bytes < listBytes/11.0 || row.Bytes > listBytes/10.0) {
 			t.Errorf("%s has %.0f bytes a second, for one LIST of %d", row.Workload, row.Bytes, listBytes)
 		}
 	}

@@ -52,18 +52,19 @@ type Config struct {
 	// MemoryLimit is in bytes, or zero for none. It sizes the budgets and starts the
 	// shedding; reading the cgroup and telling the collector are left to the caller.
 	MemoryLimit int64 // --memory-limit
-	// Zero has each of these three chosen from the memory limit and the processors.
-	MaxConnections          int // --max-connections
-	MaxTLSHandshakes        int // --max-tls-handshakes
-	MaxHeaderBytes          int // --max-header-bytes
+	// Zero has each of these four chosen from the memory limit and the processors.
+	MaxConnections      int // --max-connections
+	MaxTLSHandshakes    int // --max-tls-handshakes
+	MaxHeaderBytes      int // --max-header-bytes
+	MaxWatchesPerClient int // --max-watches-per-client
+
 	MaxStreamsPerConnection int // --http2-max-streams-per-connection
-	MaxWatchesPerClient     int // --max-watches-per-client
 
 	ReviewCacheTTL      time.Duration // --review-cache-ttl
 	ReviewCacheStaleFor time.Duration // --review-cache-stale-for
 	ShareNodeReviews    bool          // --share-node-reviews
 
-	// The in-flight bounds are per upstream.
+	// The in-flight caps are per upstream, and off at zero.
 	MaxRequestsInflight         int           // --max-requests-inflight
 	MaxMutatingRequestsInflight int           // --max-mutating-requests-inflight
 	MaxReviewsInflight          int           // --max-reviews-inflight
@@ -98,32 +99,28 @@ type Config struct {
 // DefaultConfig returns the defaults, which lack only the files.
 func DefaultConfig() Config {
 	return Config{
-		Listen:                      ":8443",
-		MetricsListen:               "127.0.0.1:8080",
-		DataDir:                     "/var/lib/seawall",
-		EtcdPrefix:                  "/seawall",
-		UpstreamRamp:                30 * time.Second,
-		RebalanceWatchesAfter:       65 * time.Second, // bookmarks come each minute
-		GoawayRate:                  5,
-		ShutdownDelay:               5 * time.Second,
-		ShutdownDrain:               15 * time.Second,
-		MaxStreamsPerConnection:     100, // the apiserver's own
-		MaxWatchesPerClient:         5000,
-		AdminGroups:                 []string{"seawall:admins"},
-		ReviewCacheTTL:              10 * time.Second,
-		MaxRequestsInflight:         400,
-		MaxMutatingRequestsInflight: 200,
-		MaxReviewsInflight:          32,
-		QueueTimeout:                4 * time.Second,
-		FirstLoadTimeout:            50 * time.Second, // balancers often cut a connection that is silent for a minute
-		ClientQPS:                   200,
-		ClientBurst:                 400,
-		MaxAddedDelay:               25 * time.Millisecond,
-		MaxFirstLoadDelay:           250 * time.Millisecond,
-		MirrorAuditLog:              "-",
-		MirrorMaxBandwidth:          512 << 20,
-		HistoryMaxSize:              256 << 20,
-		ControlPlaneUsers:           defaultControlPlaneUsers(),
+		Listen:                  ":8443",
+		MetricsListen:           "127.0.0.1:8080",
+		DataDir:                 "/var/lib/seawall",
+		EtcdPrefix:              "/seawall",
+		UpstreamRamp:            30 * time.Second,
+		RebalanceWatchesAfter:   65 * time.Second, // bookmarks come each minute
+		GoawayRate:              5,
+		ShutdownDelay:           5 * time.Second,
+		ShutdownDrain:           15 * time.Second,
+		MaxStreamsPerConnection: 100, // the apiserver's own
+		AdminGroups:             []string{"seawall:admins"},
+		ReviewCacheTTL:          10 * time.Second,
+		QueueTimeout:            4 * time.Second,
+		FirstLoadTimeout:        50 * time.Second, // balancers often cut a connection that is silent for a minute
+		ClientQPS:               200,
+		ClientBurst:             400,
+		MaxAddedDelay:           25 * time.Millisecond,
+		MaxFirstLoadDelay:       250 * time.Millisecond,
+		MirrorAuditLog:          "-",
+		MirrorMaxBandwidth:      512 << 20,
+		HistoryMaxSize:          256 << 20,
+		ControlPlaneUsers:       defaultControlPlaneUsers(),
 	}
 }
 
@@ -166,12 +163,12 @@ func (c *Config) validate() error {
 		within("--max-tls-handshakes", c.MaxTLSHandshakes, 0, maxInflight),
 		within("--max-header-bytes", c.MaxHeaderBytes, 0, 1<<20),
 		within("--http2-max-streams-per-connection", c.MaxStreamsPerConnection, 1, 10_000),
-		within("--max-watches-per-client", c.MaxWatchesPerClient, 1, maxInflight),
+		within("--max-watches-per-client", c.MaxWatchesPerClient, 0, maxInflight),
 		within("--review-cache-ttl", c.ReviewCacheTTL, 0, maxReviewTTL),
 		within("--review-cache-stale-for", c.ReviewCacheStaleFor, 0, maxStaleFor),
-		within("--max-requests-inflight", c.MaxRequestsInflight, 1, maxInflight),
-		within("--max-mutating-requests-inflight", c.MaxMutatingRequestsInflight, 1, maxInflight),
-		within("--max-reviews-inflight", c.MaxReviewsInflight, 1, maxInflight),
+		within("--max-requests-inflight", c.MaxRequestsInflight, 0, maxInflight),
+		within("--max-mutating-requests-inflight", c.MaxMutatingRequestsInflight, 0, maxInflight),
+		within("--max-reviews-inflight", c.MaxReviewsInflight, 0, maxInflight),
 		within("--queue-timeout", c.QueueTimeout, time.Millisecond, time.Minute),
 		within("--first-load-timeout", c.FirstLoadTimeout, 0, 10*time.Minute),
 		within("--max-added-delay", c.MaxAddedDelay, time.Millisecond, time.Second),

@@ -34,13 +34,14 @@ func impatient(_ *rig, c *Config) { c.QueueTimeout, c.FirstLoadTimeout = 10*time
 
 func behindAHeavyLoad(r *rig, user string) *exchange.Request {
 	r.awaitCounts()
-	r.leaveOpen(call{user: "other", line: heavyHang})
+	r.fillWindow(user)
 	return r.request(user, "GET /api/v1/pods")
 }
 
 // harmless are the stages that take no measure. Every provocation passes through them.
 // The mirror takes none without a real apiserver, so its end-to-end tests stand in.
-var harmless = []string{"forecast", "headers", "leader", "meter", "mirror", "outcome", "price", "usage"}
+// The body's budget guards memory, so it holds while observing too, and has tests of its own.
+var harmless = []string{"body", "headers", "leader", "meter", "mirror", "outcome", "price", "usage"}
 
 var provocations = map[string]provocation{
 	"identity": {defaults, func(r *rig, user string) *exchange.Request {
@@ -71,13 +72,6 @@ var provocations = map[string]provocation{
 		r.send(call{user: user, line: lightGet})
 		return r.request(user, lightGet)
 	}, "client-rate"},
-	"body": {func(_ *rig, c *Config) { c.MemoryLimit = 1 << 40 }, func(r *rig, user string) *exchange.Request {
-		body := strings.Repeat("x", 2<<20+1) // charged as 3 MiB
-		for range r.limits.bodyBytes / 4 / (3 << 20) {
-			r.leaveOpen(call{user: user, line: "PUT /api/v1/namespaces/" + hang + "/configmaps/c", body: body})
-		}
-		return call{user: user, line: "PUT /api/v1/namespaces/a/configmaps/c", body: body}.request(r.t.Context())
-	}, "body-budget"},
 	"storm": {defaults, func(r *rig, user string) *exchange.Request {
 		r.apply("storms: {minCostPerSecond: 10ms}")
 		r.storm(user)

@@ -13,7 +13,6 @@ import (
 
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 	"seawall.dev/seawall/proxy/internal/admin/history"
-	"seawall.dev/seawall/proxy/internal/queue/keeper"
 	"seawall.dev/seawall/proxy/internal/replica"
 )
 
@@ -76,7 +75,7 @@ func (s *Server) wholeHistory(ctx context.Context, since time.Time) (*policyv1.H
 }
 
 func (s *Server) historyOf(ctx context.Context, name string, heard []replica.Report, since time.Time) (*policyv1.History, error) {
-	i := slices.IndexFunc(heard, func(r replica.Report) bool { return r.Name == name && r.Keeper != nil })
+	i := slices.IndexFunc(heard, func(r replica.Report) bool { return r.Name == name && r.Endpoint != nil })
 	if i < 0 {
 		return nil, errors.New("it is not heard through etcd, so ask it yourself")
 	}
@@ -86,7 +85,7 @@ func (s *Server) historyOf(ctx context.Context, name string, heard []replica.Rep
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	encoded, err := s.keepers.HistoryOf(ctx, keeper.Peer{Address: heard[i].Keeper.Address, Key: heard[i].Keeper.Key}, since)
+	encoded, err := s.peers.HistoryOf(ctx, *heard[i].Endpoint, since)
 	if err != nil {
 		return nil, err
 	}

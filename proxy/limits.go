@@ -9,16 +9,17 @@ import (
 // unlimitedMemory stands in for a missing limit. It gives every budget its most.
 const unlimitedMemory = 16 << 30
 
-const bytesPerConnection = 96 << 10
+const bytesPerConnection, bytesPerWatch = 96 << 10, 16 << 10
 
 // limits are the bounds that follow from the memory limit, or from a flag.
 type limits struct {
 	connections, handshakes int
 	headerBytes             int
 	// queued is per level and pool, and tracked per table of clients.
-	queued, tracked        int
-	bodyBytes, sharedBytes int64
-	unreadBytes            int64
+	queued, tracked              int
+	clientWatches, clientStreams int
+	bodyBytes, sharedBytes       int64
+	unreadBytes                  int64
 	// The mirror has a quarter of the memory for these two.
 	copiedBytes, packedBytes int64
 }
@@ -32,10 +33,13 @@ func (c *Config) limits() limits {
 		headerBytes: cmp.Or(c.MaxHeaderBytes, onePer(4<<10, 64<<10, 1<<20)), // up to the apiserver's own
 		queued:      onePer(256<<10, 512, 8192),                             // up to one from each node of the largest cluster
 		tracked:     onePer(16<<10, 8192, 1<<17),
-		bodyBytes:   int64(onePer(8, 16<<20, 128<<20)),
-		sharedBytes: int64(onePer(8, 16<<20, 256<<20)),
-		unreadBytes: int64(onePer(8, 16<<20, 1<<30)),
-		copiedBytes: memory / 5, packedBytes: memory / 20,
+		// One client's watches, or its streams with their buffers and connections, may take a quarter.
+		clientWatches: cmp.Or(c.MaxWatchesPerClient, onePer(4*bytesPerWatch, 5000, maxInflight)),
+		clientStreams: min(onePer(4*bytesPerConnection, 1000, maxInflight), spareFiles()/4),
+		bodyBytes:     int64(onePer(8, 16<<20, 128<<20)),
+		sharedBytes:   int64(onePer(8, 16<<20, 256<<20)),
+		unreadBytes:   int64(onePer(8, 16<<20, 1<<30)),
+		copiedBytes:   memory / 5, packedBytes: memory / 20,
 	}
 }
 

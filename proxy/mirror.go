@@ -52,7 +52,7 @@ func (s *Server) addMirror(p *parts) {
 	p.mirror = mirror.New(mirror.Config{
 		Copies: p.copies, Local: p.apis.Local, Allowed: p.vouchedFor, Recheck: p.blocks.Recheck,
 		Provable: func(resource schema.GroupResource) bool { return !p.apis.Size(resource).Uncached },
-		Delay:    p.queues[exchange.DefaultGroup].Delay, MemoryShort: func() bool { return p.memory.Severity() > pressure.Calm },
+		Delay:    p.delay, MemoryShort: func() bool { return p.memory.Severity() > pressure.Calm },
 		PackedBytes: s.limits.packedBytes, Bandwidth: s.config.MirrorMaxBandwidth, Processors: runtime.GOMAXPROCS(0),
 		Queue: s.queue(), Patience: p.patience, Audit: s.auditLog,
 	}, s.registry)

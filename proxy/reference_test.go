@@ -60,7 +60,7 @@ func metricsOf(t *testing.T, registry *prometheus.Registry) map[string]metric {
 func TestReferenceIsCurrent(t *testing.T) {
 	r := newRig(t, func(_ *rig, c *Config) { c.ShareLists, c.ShareNodeReviews = true, true })
 	check(t, r.joinReplicas(nil, r.state, ""))
-	r.await("the upstream's capacity", func() bool { return r.parts.capacity[exchange.DefaultGroup].Seats(r.upstreams.All()[0].Host) > 0 })
+	r.await("the upstream's window", func() bool { return r.parts.windows[exchange.DefaultGroup].Of(r.upstreams.All()[0].Host) > 0 })
 	metrics := metricsOf(t, r.registry)
 
 	page, err := os.ReadFile(metricsPage)

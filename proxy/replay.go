@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -78,10 +77,10 @@ func newReplayed(config Config, cores int, given *policy.Policy) (replay.Config,
 	config.MemoryLimit, config.ShareLists = 0, false
 	logged, p := replay.NewCluster(config.MaxAddedDelay), new(parts)
 	s := &Server{config: config, limits: config.limits(), now: logged.Now, parts: p, log: slog.New(slog.DiscardHandler), registry: prometheus.NewRegistry()}
-	s.addDeciders(p, cluster{
-		Upstreams: logged, Catalog: logged, sizeOf: logged.Size, lightTime: func() time.Duration { return 0 },
-		replicas: func() int { return 1 }, seats: func() float64 { return float64(max(cores-1, 1)) },
-	}, func(storm.Storm, bool) {})
+	s.addAdmission(p, []string{exchange.DefaultGroup}, func(string) string { return exchange.DefaultGroup }, cores)
+	// A log shows only the least that a load cost, so a storm is judged against the smallest window.
+	smallest := func() float64 { return 1 }
+	s.addDeciders(p, cluster{Catalog: logged, sizeOf: logged.Size, strained: logged.Strained, cores: smallest}, func(storm.Storm, bool) {})
 	if _, _, err := p.decideBy(given, 0, []string{exchange.DefaultGroup}); err != nil {
 		return replay.Config{}, err
 	}

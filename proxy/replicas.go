@@ -14,7 +14,6 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"seawall.dev/seawall/policy/store"
-	"seawall.dev/seawall/proxy/internal/queue/capacity"
 	"seawall.dev/seawall/proxy/internal/replica"
 	"seawall.dev/seawall/proxy/internal/stage/rules"
 )
@@ -37,16 +36,12 @@ func (s *Server) joinReplicas(client *clientv3.Client, state *store.Store, peerA
 	}
 	gauge("seawall_replicas_peers", "Other replicas that are heard through etcd.", func() int { return len(member.View().Heard) })
 	gauge("seawall_replicas_unsynced_records", "Changes made here that etcd has yet to get.", state.Unsynced)
-	flag := func(name, help string, holds func() bool) {
-		gauge(name, help, func() int {
-			if holds() {
-				return 1
-			}
-			return 0
-		})
-	}
-	flag("seawall_replicas_etcd_connected", "1 while the store follows etcd.", state.Connected)
-	flag("seawall_replicas_seats_kept", "1 while keepers bound the heavy loads of all replicas, and 0 while the seats are divided.", s.keepers.Kept)
+	gauge("seawall_replicas_etcd_connected", "1 while the store follows etcd.", func() int {
+		if state.Connected() {
+			return 1
+		}
+		return 0
+	})
 	return nil
 }
 
@@ -71,23 +66,33 @@ func (s *Server) takeTurn(self store.Peer, peerAddress string, view replica.View
 	p := s.parts
 	var peers []rules.Peer
 	var tallies []replica.Tally
-	heavy := map[string]float64{}
+	var endpoints []replica.Endpoint
+	busy := map[string]int{}
 	for _, report := range view.Heard {
 		peers = append(peers, rules.Peer{Spendings: report.Spendings, First: goesFirst(report.Name, self.Name)})
 		tallies = append(tallies, report.Tallies...)
+		if report.Endpoint != nil {
+			endpoints = append(endpoints, *report.Endpoint)
+		}
 		for group, demand := range report.Heavy {
-			heavy[group] += demand
+			if demand > 0 {
+				busy[group]++
+			}
 		}
 	}
+	s.peers.Know(endpoints)
 	report := replica.Report{
 		Spendings: p.rules.Report(peers, view.Unheard), Tallies: p.storms.Exchange(tallies),
-		Top: p.inspector.SharedTop(), Heavy: map[string]float64{},
+		Top: p.inspector.SharedTop(), Heavy: map[string]float64{}, Endpoint: &replica.Endpoint{Address: peerAddress, Key: s.peers.Key()},
 	}
-	others := capacity.Others{Heard: len(view.Heard), Unheard: view.Unheard, Apart: s.config.PrivateUpstreams}
-	report.Keeper, others.Kept = s.agreeOnKeepers(peerAddress, view)
-	for group, tracker := range p.capacity {
-		others.Demand = heavy[group]
-		report.Heavy[group] = tracker.Divide(p.queues[group].HeavyDemand(), others)
+	for group, window := range p.windows {
+		sharing := busy[group] + view.Unheard
+		if s.config.PrivateUpstreams {
+			sharing = 0
+		}
+		if window.Share(len(view.Heard)+view.Unheard, sharing) {
+			report.Heavy[group] = 1
+		}
 	}
 	return report
 }

@@ -28,6 +28,7 @@ import (
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/listener"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 	"seawall.dev/seawall/proxy/internal/stage/parse"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
@@ -36,7 +37,6 @@ const (
 	breakGlassUser = "on-call"
 	// hang, as a request's namespace or label selector, has the upstream keep it open.
 	hang      = "hang"
-	heavyHang = "GET /api/v1/pods?labelSelector=" + hang
 	listBytes = 600_000 // just heavy
 )
 
@@ -90,10 +90,7 @@ func (f *fakeUpstream) answer(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusInternalServerError)
 	case r.URL.Path == "/metrics":
 		_, _ = fmt.Fprintf(w, "apiserver_storage_objects{resource=\"pods\"} %d\n", listBytes/4000)
-		_, _ = io.WriteString(w, "go_sched_gomaxprocs_threads 2\n") // so its one heavy seat never becomes two
-	case r.URL.Query().Get("labelSelector") == hang:
-		_ = http.NewResponseController(w).Flush() // an unanswered load would give up its seat in time
-		fallthrough
+		_, _ = io.WriteString(w, "go_sched_gomaxprocs_threads 2\n") // so its window stays at one core
 	case strings.Contains(r.URL.Path, "/namespaces/"+hang+"/"):
 		f.hanging <- struct{}{}
 		<-r.Context().Done()
@@ -258,4 +255,19 @@ func (r *rig) storm(user string) {
 
 func (r *rig) awaitCounts() {
 	r.await("object counts", func() bool { return r.parts.apis.Size(schema.GroupResource{Resource: "pods"}).Counted })
+}
+
+// fillWindow has some users' workloads take all of it, until release is called.
+func (r *rig) fillWindow(users ...string) (release func()) {
+	var seats []*fairqueue.Seat
+	for _, user := range users {
+		level, _ := r.parts.levels.OfCaller(exchange.Named(user))
+		seat, _ := r.parts.windows[exchange.DefaultGroup].Force(fairqueue.Claim{Level: int(level), Workload: user})
+		seats = append(seats, seat)
+	}
+	return func() {
+		for _, seat := range seats {
+			seat.Release()
+		}
+	}
 }

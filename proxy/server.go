@@ -20,12 +20,12 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"seawall.dev/seawall/proxy/internal/admin/peer"
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/listener"
 	"seawall.dev/seawall/proxy/internal/mirror/audit"
-	"seawall.dev/seawall/proxy/internal/queue/keeper"
 	"seawall.dev/seawall/proxy/internal/reload"
 )
 
@@ -47,7 +47,7 @@ type Server struct {
 	watcher   *reload.Watcher
 	files     *files
 	upstreams *upstream.Set
-	keepers   *keeper.Keepers
+	peers     *peer.Peers
 	auditLog  *audit.Log // nil without one
 
 	listener *listener.Listener
@@ -81,7 +81,7 @@ func New(config Config) (*Server, error) {
 	if s.etcd, err = s.etcdConfig(); err != nil {
 		return nil, err
 	}
-	if s.keepers, err = s.newKeepers(); err != nil {
+	if s.peers, err = peer.New(s.ownHistory, s.log); err != nil {
 		return nil, err
 	}
 	if s.balancers, err = config.balancers(); err != nil {

@@ -2,11 +2,9 @@ package proxy
 
 import (
 	"context"
-	"maps"
+	"math"
 	"path/filepath"
-	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -26,11 +24,9 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/listener/stall"
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
-	"seawall.dev/seawall/proxy/internal/queue/capacity"
-	"seawall.dev/seawall/proxy/internal/queue/pool"
+	"seawall.dev/seawall/proxy/internal/queue/window"
 	"seawall.dev/seawall/proxy/internal/stage/admission"
 	"seawall.dev/seawall/proxy/internal/stage/blocks"
-	"seawall.dev/seawall/proxy/internal/stage/forecast"
 	"seawall.dev/seawall/proxy/internal/stage/forward"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
 	"seawall.dev/seawall/proxy/internal/stage/mirror"
@@ -49,43 +45,41 @@ import (
 type parts struct {
 	policy atomic.Pointer[rules.Set]
 
-	frontProxy  *frontproxy.FrontProxy
-	tokens      *identity.Tokens
-	levels      *identity.Levels
-	apis        *catalog.Catalog
-	capacity    map[string]*capacity.Tracker // by upstream group
-	describer   parse.Describer
-	pricer      *price.Pricer
-	usage       *usage.Table
-	watches     *watches.Registry
-	blocks      *blocks.Enforcer
-	storms      *storm.Guard
-	rules       *rules.Enforcer
-	reviewSeats *pool.Pool
-	reviews     *review.Cache
-	queues      map[string]*admission.Controller // by upstream group
-	copies      *copies.Set
-	mirror      *mirror.Mirror
-	patience    *stall.Patience
-	memory      *pressure.Gauge
-	inspector   *inspect.Inspector
-	forecast    *forecast.Forecaster
-	forwarder   *forward.Forwarder
-	history     *history.Archive
+	frontProxy *frontproxy.FrontProxy
+	tokens     *identity.Tokens
+	levels     *identity.Levels
+	apis       *catalog.Catalog
+	windows    map[string]*window.Window // by upstream group
+	describer  parse.Describer
+	pricer     *price.Pricer
+	usage      *usage.Table
+	watches    *watches.Registry
+	blocks     *blocks.Enforcer
+	storms     *storm.Guard
+	rules      *rules.Enforcer
+	reviews    *review.Cache
+	admission  admission.Groups
+	copies     *copies.Set
+	mirror     *mirror.Mirror
+	patience   *stall.Patience
+	memory     *pressure.Gauge
+	inspector  *inspect.Inspector
+	forwarder  *forward.Forwarder
+	history    *history.Archive
 }
 
 // A cluster is what the steps that decide know of the apiservers. A replay learns it from its log.
 type cluster struct {
-	storm.Upstreams
 	parse.Catalog
-	sizeOf    func(schema.GroupResource) catalog.Size
-	lightTime func() time.Duration
-	replicas  func() int
-	seats     func() float64
+	sizeOf   func(schema.GroupResource) catalog.Size
+	strained func() bool
+	// cores is the window of which a storm asks for a share.
+	cores func() float64
 }
 
-// addDeciders makes the parts that decide, which need neither a connection nor a file.
+// addDeciders makes the parts that decide, after addAdmission. They need neither a connection nor a file.
 func (s *Server) addDeciders(p *parts, c cluster, listen func(_ storm.Storm, started bool)) {
+	usual := p.windows[exchange.DefaultGroup]
 	p.levels = &identity.Levels{
 		BreakGlassUsers:   sets.New(s.config.BreakGlassUsers...),
 		ControlPlaneUsers: sets.New(s.config.ControlPlaneUsers...),
@@ -94,30 +88,27 @@ func (s *Server) addDeciders(p *parts, c cluster, listen func(_ storm.Storm, sta
 	p.describer, p.usage = parse.Describer{Catalog: c.Catalog}, usage.New(s.limits.tracked, s.now)
 	p.memory = pressure.New(s.config.MemoryLimit, s.log, s.registry)
 	p.pricer = price.New(price.Config{
-		SizeOf: c.sizeOf, LightTime: c.lightTime, Replicas: c.replicas, MaxEstimates: s.limits.tracked / 2, Now: s.now,
+		SizeOf: c.sizeOf, Replicas: usual.Replicas, MaxEstimates: s.limits.tracked / 2, Now: s.now,
 	})
 	p.blocks = blocks.New(p.levels.OfCaller, s.now, s.registry)
 	p.storms = storm.New(storm.Config{
-		MaxMembers: s.limits.tracked, Upstreams: c.Upstreams, Now: s.now, Listen: listen, Log: s.log,
+		MaxMembers: s.limits.tracked, Strained: c.strained, Cores: c.cores, Now: s.now, Listen: listen, Log: s.log,
 		Price: func(storms []storm.Storm) { inspect.PriceStorms(storms, p.usage.Rows()) },
 	}, s.registry)
 	p.rules = rules.New(rules.Config{Current: p.policy.Load, Authorized: p.authorized, MaxClients: s.limits.tracked, Now: s.now}, s.registry)
-	p.forecast = forecast.New(forecast.Config{Seats: c.seats, Queue: s.queue(), Now: s.now})
 }
 
 func (s *Server) newParts() *parts {
 	p := &parts{
-		frontProxy: s.newFrontProxy(), tokens: s.newTokens(), apis: s.newCatalog(), watches: watches.New(s.config.MaxWatchesPerClient, s.registry),
-		capacity: map[string]*capacity.Tracker{}, queues: map[string]*admission.Controller{}, inspector: new(inspect.Inspector),
+		frontProxy: s.newFrontProxy(), apis: s.newCatalog(), inspector: new(inspect.Inspector),
+		watches: watches.New(s.limits.clientWatches, s.limits.clientStreams, s.registry),
 	}
 	promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_policy_revision", Help: "The revision in force."},
 		func() float64 { return float64(p.policy.Load().Revision) })
-	s.addAdmission(p)
-	usual := p.capacity[exchange.DefaultGroup]
-	s.addDeciders(p, cluster{
-		Upstreams: capacity.Trackers(slices.Collect(maps.Values(p.capacity))), Catalog: p.apis,
-		sizeOf: p.apis.Size, lightTime: usual.LightTime, replicas: usual.Replicas, seats: usual.OwnSeats,
-	}, p.inspector.StormChanged)
+	s.addAdmission(p, s.upstreams.Groups(), s.upstreams.Serving, 0)
+	s.probeUpstreams(p)
+	p.tokens = s.newTokens(p)
+	s.addDeciders(p, cluster{Catalog: p.apis, sizeOf: p.apis.Size, strained: p.strained, cores: p.windows[exchange.DefaultGroup].Cores}, p.inspector.StormChanged)
 	p.watches.Blocked = p.blocks.Of
 	s.background = append(s.background, p.rules.KeepIn(filepath.Join(s.config.DataDir, budgetsFile), s.log))
 	p.reviews = s.newReviewCache(p)
@@ -129,11 +120,11 @@ func (s *Server) newParts() *parts {
 		Gate: s.gate, Events: new(service.Events), Authorizes: p.reviews.Authorizes, FlushReviews: p.reviews.Flush,
 		APIs: p.apis, Tokens: p.tokens, Levels: p.levels, Usage: p.usage, Blocks: p.blocks, Storms: p.storms, Upstreams: s.upstreams,
 		Copies: p.copies, CopyKey: p.mirror.KeyOf,
-		HeavySeats: func(u *upstream.Upstream) int { return p.capacity[u.Group].Seats(u.Host) },
+		HeavySeats: func(u *upstream.Upstream) int { return int(math.Ceil(p.windows[u.Group].Of(u.Host))) },
 	}
 	s.addHistory(p)
 	s.upstreams.OnHealth = func(u *upstream.Upstream) {
-		p.capacity[u.Group].Refresh()
+		p.windows[u.Group].Refresh()
 		p.inspector.UpstreamChanged(u)
 	}
 	s.background = append(s.background, p.usage.Run, p.storms.Run, p.memory.Run)
@@ -150,9 +141,9 @@ func (s *Server) newFrontProxy() *frontproxy.FrontProxy {
 	return frontProxy
 }
 
-func (s *Server) newTokens() *identity.Tokens {
+func (s *Server) newTokens(p *parts) *identity.Tokens {
 	return identity.NewTokens(authenticationv1.NewForConfigOrDie(s.upstreams.Own()).TokenReviews(),
-		s.limits.tracked, s.limits.queued/2, s.log, s.registry)
+		s.limits.tracked, p.windows[exchange.DefaultGroup], s.log, s.registry)
 }
 
 func (s *Server) identify(next exchange.Handler) exchange.Handler {
@@ -172,7 +163,7 @@ func (s *Server) newReviewCache(p *parts) *review.Cache {
 		Down:      s.upstreams.Down,
 		Storms:    p.storms.Relayed,
 		Reviewer:  authorizationv1.NewForConfigOrDie(s.upstreams.Own()).SubjectAccessReviews(),
-		Seats:     p.reviewSeats,
+		Seat:      p.admission.Controllers[exchange.DefaultGroup].SeatReview,
 	}
 	if s.config.ShareNodeReviews {
 		config.WebhookCheck = s.newWebhookCheck()
@@ -214,7 +205,7 @@ func (s *Server) newSharing() func(next exchange.Handler) exchange.Handler {
 	p := s.parts
 	return sharedlist.New(sharedlist.Config{
 		Budget:  s.limits.sharedBytes,
-		Waiting: func(group string) bool { return p.queues[s.upstreams.Serving(group)].HeavyLoadsWait() },
+		Waiting: p.waits,
 		Local:   p.apis.Local,
 		Recheck: p.blocks.Recheck,
 		Allowed: func(req *exchange.Request) bool { return p.vouchedFor(req) != nil },

@@ -84,12 +84,7 @@ func (s *Server) enforcePolicy(given *policy.Policy, revision uint64) {
 	if err != nil {
 		panic(err)
 	}
-	p.reviewSeats.SetShares(set.Shares)
 	p.mirror.SetShares(set.Shares)
-	s.keepers.SetShares(set.Shares)
-	for _, queues := range p.queues {
-		queues.SetShares(set.Shares)
-	}
 	p.reviews.SetLifetimes(review.Lifetimes{
 		TTL:      given.ReviewCache.TTL.Or(s.config.ReviewCacheTTL),
 		StaleFor: given.ReviewCache.StaleFor.Or(s.config.ReviewCacheStaleFor),
@@ -104,10 +99,13 @@ func (p *parts) decideBy(given *policy.Policy, revision uint64, groups []string)
 		return nil, storm.Thresholds{}, err
 	}
 	p.policy.Store(set)
+	for _, controller := range p.admission.Controllers {
+		controller.SetShares(set.Shares)
+	}
 	thresholds := storm.Thresholds{
 		Clients:      storm.Defaults.Clients,
-		Demand:       given.Storms.MinCostPerSecond.Or(storm.Defaults.Demand),
-		ReviewDemand: given.Storms.MinReviewCostPerSecond.Or(storm.Defaults.ReviewDemand),
+		Demand:       given.Storms.MinCostPerSecond.Or(0),
+		ReviewDemand: given.Storms.MinReviewCostPerSecond.Or(0),
 		QuietTime:    given.Storms.QuietTime.Or(storm.Defaults.QuietTime),
 	}
 	if given.Storms.MinClients != nil {

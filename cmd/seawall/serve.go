@@ -110,9 +110,9 @@ func addReviewFlags(flags *pflag.FlagSet, c *proxy.Config) {
 }
 
 func addAdmissionFlags(flags *pflag.FlagSet, c *proxy.Config) {
-	flags.IntVar(&c.MaxRequestsInflight, "max-requests-inflight", c.MaxRequestsInflight, "seats for reads, per upstream")
-	flags.IntVar(&c.MaxMutatingRequestsInflight, "max-mutating-requests-inflight", c.MaxMutatingRequestsInflight, "seats for writes, per upstream")
-	flags.IntVar(&c.MaxReviewsInflight, "max-reviews-inflight", c.MaxReviewsInflight, "seats for reviews that miss the cache, per upstream")
+	flags.IntVar(&c.MaxRequestsInflight, "max-requests-inflight", c.MaxRequestsInflight, "cap on the reads in flight at each upstream (default: none)")
+	flags.IntVar(&c.MaxMutatingRequestsInflight, "max-mutating-requests-inflight", c.MaxMutatingRequestsInflight, "the same for writes")
+	flags.IntVar(&c.MaxReviewsInflight, "max-reviews-inflight", c.MaxReviewsInflight, "the same for reviews that miss the cache")
 	flags.DurationVar(&c.QueueTimeout, "queue-timeout", c.QueueTimeout, "how long a request waits for a seat before a 429")
 	flags.DurationVar(&c.FirstLoadTimeout, "first-load-timeout", c.FirstLoadTimeout, "the same for a LIST that is no repeat and in no storm, as when an informer starts; never less than --queue-timeout")
 	addClientFlags(flags, c)
@@ -120,7 +120,7 @@ func addAdmissionFlags(flags *pflag.FlagSet, c *proxy.Config) {
 
 func addShieldFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.DurationVar(&c.MaxAddedDelay, "max-added-delay", c.MaxAddedDelay, "how much other work may delay light requests; sets how much runs at once")
-	flags.DurationVar(&c.MaxFirstLoadDelay, "max-first-load-delay", c.MaxFirstLoadDelay, "the same for clients' first heavy LISTs, as when informers start; never less than --max-added-delay")
+	flags.DurationVar(&c.MaxFirstLoadDelay, "max-first-load-delay", c.MaxFirstLoadDelay, "the same for clients' first LISTs, as when informers start; never less than --max-added-delay")
 	flags.BoolVar(&c.ShareLists, "share-lists", false, "send identical waiting LISTs upstream once; followers are in seawall's log, not the audit log")
 	flags.BoolVar(&c.Observe, "observe", false, "report what seawall would do, and enforce only blocks and lockdown")
 }
@@ -154,7 +154,7 @@ func addReplicaFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.StringVar(&c.EtcdKeyFile, "etcd-keyfile", "", "`file` with the key of --etcd-certfile")
 	flags.StringVar(&c.EtcdPrefix, "etcd-prefix", c.EtcdPrefix, "`prefix` of seawall's keys in etcd; seawalls with the same one are replicas of each other")
 	flags.StringVar(&c.GRPCAdvertiseAddress, "grpc-advertise-address", "", "`HOST:PORT` at which commands reach this replica (default: --grpc-listen, with the host's name if it has none)")
-	flags.StringVar(&c.PeerListen, "peer-listen", "", "`address` at which replicas ask each other for heavy seats (default: a free port on the host of --listen)")
+	flags.StringVar(&c.PeerListen, "peer-listen", "", "`address` at which replicas ask each other for their history (default: a free port on the host of --listen)")
 }
 
 func addBalanceFlags(flags *pflag.FlagSet, c *proxy.Config) {
@@ -173,5 +173,5 @@ func addLimitFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.IntVar(&c.MaxTLSHandshakes, "max-tls-handshakes", 0, "handshakes computed at once (default: half the processors)")
 	flags.IntVar(&c.MaxHeaderBytes, "max-header-bytes", 0, "size of a request's headers and URL (default: by the memory limit, up to 1 MiB)")
 	flags.IntVar(&c.MaxStreamsPerConnection, "http2-max-streams-per-connection", c.MaxStreamsPerConnection, "requests at once on one connection")
-	flags.IntVar(&c.MaxWatchesPerClient, "max-watches-per-client", c.MaxWatchesPerClient, "open watches of one pod, node, or user at one address")
+	flags.IntVar(&c.MaxWatchesPerClient, "max-watches-per-client", c.MaxWatchesPerClient, "open watches of one pod, node, or user at one address (default: from the memory limit)")
 }

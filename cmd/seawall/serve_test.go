@@ -92,7 +92,7 @@ func TestStart(t *testing.T) {
 		"--goaway-chance=0.5":                        {"--goaway-chance", "0.02"},
 		"--goaway-chance=NaN":                        {"--goaway-chance", "between"},
 		"--review-cache-ttl=10":                      {"--review-cache-ttl", "missing unit"},
-		"--max-requests-inflight=0":                  {"--max-requests-inflight", "between 1"},
+		"--max-requests-inflight=-1":                 {"--max-requests-inflight", "between 0"},
 		"--mirror=secrets":                           {"--mirror", "never mirrored"},
 		"--mirror=off,auto":                          {"--mirror", "off by itself"},
 		"--mirror=apps/deployments":                  {"--mirror", "deployments.apps"},

@@ -32,7 +32,7 @@ const runsHere = `!Disruptive && !Flaky && !Feature:OffByDefault && !Feature:Sto
 // Seawall may copy anything, keeps what the suite reads most, and answers even a lone reader.
 const (
 	mirrored = "--mirror=pods,configmaps,podtemplates,namespaces,services,serviceaccounts,replicationcontrollers,resourcequotas,deployments.apps,replicasets.apps"
-	policy   = "{apiVersion: seawall.dev/v1alpha1, kind: Policy, storms: {minCostPerSecond: 1ms, minClients: 1000}}"
+	policy   = "{apiVersion: seawall.dev/v1alpha1, kind: Policy, rules: [{name: from-memory, match: {levels: [people, workloads], verbs: [list, watch]}, level: lowest}]}"
 	grant    = `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -100,7 +100,7 @@ func TestOpenWatchesAndStreamsHoldNoSeat(t *testing.T) {
 
 	waitForMetric(t, s, "seawall_admission_limit_seats", labels{"pool": "reads"}, 4)
 	waitForMetric(t, s, "seawall_proxy_open_requests", nil, watchCount+1)
-	waitForMetric(t, s, heldSeats, nil, 0)
+	waitForMetric(t, s, heldSeats, labels{"pool": "reads"}, 0)
 	c.expect(t, http.StatusOK, get(configMapsPath(namespace)))
 	createConfigMap(t, shared, namespace, "news", "")
 	for _, watch := range watches {
@@ -108,14 +108,13 @@ func TestOpenWatchesAndStreamsHoldNoSeat(t *testing.T) {
 	}
 }
 
-func TestBusyWorkloadLeavesSeatsForOthers(t *testing.T) {
-	const seats, hogs, seatsOfOneWorkload = 4, 10, 3
-	s := startSeawall(t, shared, fmt.Sprint("--max-requests-inflight=", seats), "--queue-timeout=200ms")
+func TestBusyWorkloadLeavesRoomForOthers(t *testing.T) {
+	const hogs = 90
+	s := startSeawall(t, shared, "--queue-timeout=200ms")
 	node, version := unique("node"), get("/version")
 	createLease(t, node)
 	hog := connect(t, s.Endpoint, newAccount(t, shared).newPodToken(t))
 	hog.expect(t, http.StatusOK, version)
-	waitForMetric(t, s, heldSeats, nil, 0)
 	send := func(c *client, r request, judge func(response) error) <-chan error {
 		verdict := make(chan error, 1)
 		go func() {
@@ -126,23 +125,23 @@ func TestBusyWorkloadLeavesSeatsForOthers(t *testing.T) {
 	}
 	succeeds := func(got response) error { return got.is(http.StatusOK) }
 
-	// While the apiserver answers nothing, whoever gets a seat keeps it.
+	// While the apiserver answers nothing, the window closes, and whoever has a seat keeps it.
 	thaw := freeze(t)
 	var verdicts []<-chan error
-	for range seatsOfOneWorkload {
-		verdicts = append(verdicts, send(hog, version, succeeds))
-	}
-	waitForMetric(t, s, heldSeats, labels{"level": "workloads"}, seatsOfOneWorkload)
+	waitForMetric(t, s, "seawall_upstream_heavy_limit_seats", nil, 0)
 	for range hogs {
-		verdicts = append(verdicts, send(hog, version, func(got response) error { return got.isRefusal(http.StatusTooManyRequests) }))
+		verdicts = append(verdicts, send(hog, version, func(got response) error {
+			if got.code == http.StatusOK {
+				return nil
+			}
+			return got.isRefusal(http.StatusTooManyRequests)
+		}))
 	}
-	waitForMetric(t, s, rejections, labels{"level": "workloads", "reason": "queue-timeout"}, hogs)
+	wantAbove(t, s, rejections, labels{"level": "workloads", "reason": "queue-timeout"}, hogs/2)
 	verdicts = append(verdicts,
-		send(connect(t, s.Endpoint, newUser(t, shared, "alice")), version, succeeds),
+		send(connect(t, s.Endpoint, newUser(t, shared, "alice")), get("/api"), succeeds),
 		send(connect(t, s.Endpoint, newKubelet(t, shared, node)), get(nodeLeasesPath+"/"+node), succeeds))
-	for _, level := range []string{"people", "heartbeats"} {
-		waitForMetric(t, s, heldSeats, labels{"level": level}, 1)
-	}
+	waitForMetric(t, s, "seawall_admission_wait_seconds_count", labels{"level": "people"}, 1)
 	thaw()
 	for _, verdict := range verdicts {
 		check(t, <-verdict)

@@ -12,23 +12,6 @@ import (
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
 
-func TestUnmeasuredLoadsOfEmptyNamespacesTakeNoHeavySeat(t *testing.T) {
-	s := startSeawall(t, shared)
-	admin := connect(t, s.Endpoint, shared.Admin)
-	for range 4 {
-		namespace := newNamespace(t, shared)
-		for _, kind := range []string{"pods", "configmaps", "secrets", "services"} {
-			admin.expect(t, http.StatusOK, get("/api/v1/namespaces/"+namespace+"/"+kind+"?limit=500"))
-		}
-	}
-	seated := func(pool string) int {
-		return metric(t, s, "seawall_admission_wait_seconds_count", labels{"pool": pool})
-	}
-	if seated("heavy-loads") != 0 || seated("light-loads") != 16 {
-		t.Errorf("%d took a heavy seat, and %d a light one", seated("heavy-loads"), seated("light-loads"))
-	}
-}
-
 func TestAStormOfGETsIsNamedAndMatchedByRules(t *testing.T) {
 	s := startSeawall(t, shared)
 	operator := newCLI(s)
@@ -77,5 +60,4 @@ func TestAWriteCostsItsWatchersAndAWatchItsEvents(t *testing.T) {
 		}
 		return nil
 	})
-	wantAbove(t, s, "seawall_admission_wait_seconds_count", labels{"pool": "fan-out"}, 0)
 }

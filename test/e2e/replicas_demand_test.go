@@ -40,31 +40,24 @@ func TestStormIsSeenAcrossReplicas(t *testing.T) {
 	})
 }
 
-func TestReplicasAskAKeeperAndOutliveOneAnother(t *testing.T) {
+func TestBusyReplicasDivideTheWindow(t *testing.T) {
 	set := startReplicas(t)
-	for _, r := range set.members {
-		waitForMetric(t, r.Seawall, "seawall_replicas_seats_kept", nil, 1)
-	}
 	list := get(configMapsPath(heavyCollection(t)))
-	listAt := func(members []replica) {
-		for _, r := range members {
-			admin := connect(t, r.Endpoint, shared.Admin)
-			for range 3 {
-				admin.expect(t, http.StatusOK, list)
-			}
-			wantAbove(t, r.Seawall, "seawall_admission_wait_seconds_count", labels{"pool": "heavy-loads"}, 0)
+	isAtMost := func(r replica, part float64) error {
+		metrics, err := r.Metrics(t.Context())
+		check(t, err)
+		own, whole := metrics.Sum("seawall_admission_limit_seats", labels{"pool": "window"}), metrics.Sum("seawall_upstream_heavy_limit_seats", nil)
+		if own > part*whole*1.01 {
+			return fmt.Errorf("%s has %v of %v cores", r.address, own, whole)
 		}
+		return nil
 	}
-	listAt(set.members)
-	for _, r := range set.members {
-		if strings.Contains(r.Log(), "cannot reach another replica") {
-			t.Errorf("%s did not reach the keeper", r.address)
-		}
+	for _, r := range set.members[1:] {
+		pollUntilDone(t, []*client{connect(t, r.Endpoint, shared.Admin)}, list)
 	}
-	// Whether or not it was the keeper, the others go on, and divide the seats.
-	set.members[0].Kill()
-	listAt(set.members[1:])
-	waitForMetric(t, set.members[1].Seawall, "seawall_replicas_seats_kept", nil, 0)
+	eventually(t, func() error { return isAtMost(set.members[0], 1.0/3) })
+	eventually(t, func() error { return isAtMost(set.members[1], 1.0/2) })
+	connect(t, set.members[0].Endpoint, shared.Admin).expect(t, http.StatusOK, list)
 }
 
 func TestLimitHoldsForUnevenlyLoadedReplicas(t *testing.T) {

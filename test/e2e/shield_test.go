@@ -93,23 +93,24 @@ func TestLoadsArePricedByTheirRealSize(t *testing.T) {
 	const streaming = "?watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true&timeoutSeconds=1"
 	for name, tt := range map[string]struct {
 		request
-		pool string
+		heavy bool
 	}{
-		"small":               {get(small + "?resourceVersion=0"), "light-loads"},
-		"large":               {get(large), "heavy-loads"},
-		"an ignored limit":    {get(large + "?limit=1&resourceVersion=0&labelSelector=!a"), "heavy-loads"},
-		"gzip":                {get(large+"?labelSelector=!b").with("Accept-Encoding", "gzip"), "heavy-loads"},
-		"a streaming list":    {get(large + streaming), "heavy-loads"},
-		"a protobuf replay":   {get(large+"?watch=1&timeoutSeconds=1").with("Accept", runtime.ContentTypeProtobuf), "heavy-loads"},
-		"a small stream list": {get(small + streaming), "light-loads"},
+		"small":               {get(small + "?resourceVersion=0"), false},
+		"large":               {get(large), true},
+		"an ignored limit":    {get(large + "?limit=1&resourceVersion=0&labelSelector=!a"), true},
+		"gzip":                {get(large+"?labelSelector=!b").with("Accept-Encoding", "gzip"), true},
+		"a streaming list":    {get(large + streaming), true},
+		"a protobuf replay":   {get(large+"?watch=1&timeoutSeconds=1").with("Accept", runtime.ContentTypeProtobuf), true},
+		"a small stream list": {get(small + streaming), false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			admin.expect(t, http.StatusOK, tt.request)
-			seated := func() int { return metric(t, s, "seawall_admission_wait_seconds_count", labels{"pool": tt.pool}) }
-			before := seated()
-			admin.expect(t, http.StatusOK, tt.request)
-			if seated() != before+1 {
-				t.Errorf("once measured, it took no seat among %s", tt.pool)
+			args := "explain --user admin " + tt.path
+			if accept := tt.header.Get("Accept"); accept != "" {
+				args += " --accept " + accept
+			}
+			if got := newCLI(s).run(t, args+" --group system:masters"); strings.Contains(got, "heavy") != tt.heavy || !strings.Contains(got, "learned from") {
+				t.Errorf("once measured, it is explained as:\n%s", got)
 			}
 		})
 	}
@@ -135,7 +136,8 @@ func TestStormIsNamedAndOthersAreServed(t *testing.T) {
 }
 
 func TestObserveReportsAndEnforcesNothing(t *testing.T) {
-	s := startSeawall(t, shared, "--observe", "--share-lists", "--client-qps=0.01", "--client-burst=1", "--queue-timeout=1ms")
+	policy := policyFile(t, "storms: {minCostPerSecond: "+modestStorm+"}")
+	s := startSeawall(t, shared, "--policy="+policy, "--observe", "--share-lists", "--client-qps=0.01", "--client-burst=1", "--queue-timeout=1ms")
 	_, fleet := newFleet(t, s)
 	pollUntilDone(t, fleet, get(configMapsPath(heavyCollection(t))))
 	admin, question := connect(t, s.Endpoint, shared.Admin), newQuestion()

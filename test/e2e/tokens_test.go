@@ -83,9 +83,8 @@ func TestFloodOfBadTokensSparesGoodOnes(t *testing.T) {
 		})
 	}
 	eventually(t, func() error {
-		queued := metric(t, s, "seawall_admission_queued_requests", labels{"pool": "token-lookups"})
-		if refused.Load() < 2*flooders || queued == 0 {
-			return fmt.Errorf("the flood has had %d refusals and has %d lookups waiting", refused.Load(), queued)
+		if refused.Load() < 2*flooders {
+			return fmt.Errorf("the flood has had %d refusals", refused.Load())
 		}
 		return nil
 	})

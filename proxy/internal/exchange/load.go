@@ -83,11 +83,8 @@ type Load struct {
 	// while the request waits. Grew is told the size so far, each time that doubles.
 	Cost func() time.Duration
 	Grew func(bytes int64)
-	// Guess returns what it most likely costs, and true, while none like it has been
-	// measured. Cost is the more cautious.
-	Guess func() (time.Duration, bool)
-	// Whole is the cost of all its pages together, as far as that is known.
-	Whole time.Duration
+	// Likely is less cautious than Cost while none like it has been measured.
+	Likely func() (_ time.Duration, unmeasured bool)
 
 	// Set by the storm guard, for a heavy load. Fleet is whose turn it takes. Stays is asked each
 	// time that it would be refused for waiting, and may demote it.
@@ -108,8 +105,6 @@ type Delivery struct {
 	FromMemory bool
 	// Bytes is the size before compression.
 	Bytes int64
-	// Upstream leaves out the time spent waiting on the client.
-	Upstream time.Duration
 }
 
 // OnDelivered has f called, on any goroutine, when the collection has come

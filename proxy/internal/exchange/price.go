@@ -22,8 +22,9 @@ func EventCost(bytes int64) time.Duration {
 type Price struct {
 	// Answer is the work of answering. A load has its own.
 	Answer time.Duration
-	// Feared is the most that it may be, for one of many reads of an object not yet seen.
-	Feared time.Duration
+	// Feared is set for one of several requests at once for something of unknown size. It returns
+	// what that could cost, until the size is known.
+	Feared func() time.Duration
 	// Events is what follows: the events that a write makes for its watchers, or those
 	// that a resumed watch is sent in a minute. A replay has none, since rules take it for a LIST.
 	Events time.Duration
@@ -41,6 +42,24 @@ func (r *Request) Work() time.Duration {
 		return r.Load.Cost()
 	}
 	return max(r.Price.Answer, LightCost)
+}
+
+// LikelyWork is less cautious than Work, which takes every unseen namespace for a large one.
+func (r *Request) LikelyWork() (_ time.Duration, unmeasured bool) {
+	if r.Load != nil {
+		return r.Load.Likely()
+	}
+	return r.Work(), false
+}
+
+// Present returns the price for the window, of a load or of a request that is feared. It may be
+// called on any goroutine.
+func (p Price) Present(load *Load) time.Duration {
+	if p.Feared != nil {
+		return p.Feared()
+	}
+	likely, _ := load.Likely()
+	return likely
 }
 
 // Cost returns the price that rules go by. The control plane's leaves out events, so that

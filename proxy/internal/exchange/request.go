@@ -96,8 +96,6 @@ type Placement struct {
 	Storming bool
 	// Group names the upstreams that it may go to.
 	Group string
-	// Upstream names the apiserver that has room for it, if that matters.
-	Upstream string
 	// Queued is how long it has waited for seats, in all pools together.
 	Queued time.Duration
 	// DelayedBy names the first wait after which that was noticeable.

@@ -96,7 +96,7 @@ func FuzzServerLeaksNothing(f *testing.F) {
 			})
 			client.socket.Close()
 			time.Sleep(time.Minute)
-			if expectWholeWindow(t, &c.conn, serverWindow); c.running > 0 || len(c.waiting) > 0 {
+			if expectWholeWindow(t, &c.conn, int32(s.window())); c.running > 0 || len(c.waiting) > 0 {
 				t.Errorf("%d handlers run, and %d wait", c.running, len(c.waiting))
 			}
 		})

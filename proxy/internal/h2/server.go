@@ -19,8 +19,6 @@ import (
 
 const (
 	prefaceTimeout = 10 * time.Second
-	// serverWindow bounds the request bodies that one connection has in memory unread.
-	serverWindow = 4 << 20
 	// A client may have so many times its streams wait for handlers that it has abandoned, as in net/http.
 	waitingPerStream = 4
 	// headerSlack is what net/http allows HTTP/2 beyond MaxHeaderBytes, for the overhead of ten fields.
@@ -115,7 +113,7 @@ func (s *server) newConn(socket net.Conn, state *tls.ConnectionState, handler ht
 	c.init(socket, c, limits{
 		frameSize:   initialFrameSize, // each connection keeps a buffer of this size
 		headerBytes: uint32(cmp.Or(s.http.MaxHeaderBytes, http.DefaultMaxHeaderBytes) + headerSlack),
-		window:      serverWindow, writeTimeout: s.WriteTimeout, linger: lingerTime,
+		window:      s.window(), writeTimeout: s.WriteTimeout, linger: lingerTime,
 	}, http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: uint32(s.MaxStreams)})
 	c.idle.init(&c.mu, cmp.Or(s.http.IdleTimeout, math.MaxInt64), c.goAway)
 	c.idle.start()
@@ -142,4 +140,10 @@ func secure(state *tls.ConnectionState) bool {
 	suite := tls.CipherSuiteName(state.CipherSuite)
 	return state.Version > tls.VersionTLS12 || state.Version == tls.VersionTLS12 &&
 		strings.HasPrefix(suite, "TLS_ECDHE_") && (strings.Contains(suite, "_GCM_") || strings.Contains(suite, "_POLY1305"))
+}
+
+// window has room for every stream's, as on the apiserver. Bodies that wait to be read would otherwise
+// keep the others from arriving.
+func (c ServerConfig) window() int {
+	return min(c.MaxStreams, math.MaxInt32/streamWindow) * streamWindow
 }

@@ -166,7 +166,7 @@ func TestBodiesThatNobodyReadsGiveTheirWindowBack(t *testing.T) {
 		time.Sleep(time.Second)
 		client.expect("1 200 end", "1 NO_ERROR")
 		client.sendBytes(100)
-		expectWholeWindow(t, &s.onlyConn().conn, serverWindow)
+		expectWholeWindow(t, &s.onlyConn().conn, int32(s.window()))
 	})
 }
 

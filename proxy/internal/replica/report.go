@@ -18,23 +18,20 @@ type Report struct {
 	// Leaving says that it has stopped serving.
 	Leaving bool `json:",omitzero"`
 
-	// Heavy is the demand for heavy seats, by upstream group.
+	// Heavy is above zero for each upstream group whose window it is using.
 	Heavy     map[string]float64 `json:",omitempty"`
 	Spendings []Spending         `json:",omitempty"`
 	Tallies   []Tally            `json:",omitempty"`
-	// Keeper is nil for a replica that keeps no seats.
-	Keeper *Keeper `json:",omitempty"`
+	Endpoint  *Endpoint          `json:"Keeper,omitempty"`
 	// Top is a TopResponse in protobuf.
 	Top []byte `json:",omitempty"`
 }
 
-// A Keeper is how a replica is asked for heavy seats.
-type Keeper struct {
+// An Endpoint is where a replica is asked for its history.
+type Endpoint struct {
 	Address string
-	Key     []byte
-	// Upstreams is a digest of their names. Replicas that name them differently cannot
-	// tell which seats are the same.
-	Upstreams []byte
+	// Key is the public key by which it is known, for as long as it runs.
+	Key []byte
 }
 
 // A Budget names one bucket, the same way in every replica.

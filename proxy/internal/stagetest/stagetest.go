@@ -92,7 +92,7 @@ func Priced(caller *exchange.Caller, line string, cost time.Duration) *exchange.
 	req := Request(caller, line)
 	if req.Load != nil {
 		req.Load.Cost, req.Load.Grew = func() time.Duration { return cost }, func(int64) {}
-		req.Load.Guess = func() (time.Duration, bool) { return 0, false }
+		req.Load.Likely = func() (time.Duration, bool) { return cost, false }
 	} else {
 		req.Price.Answer = cost
 	}

@@ -17,7 +17,8 @@ var outcomes = []struct{ name, words string }{
 var meanings = map[string]string{
 	"storm":             "it is part of a storm",
 	"queue-heavy-loads": "its heavy loads wait for a seat",
-	"queue-light-loads": "its LISTs wait for a seat",
+	"queue-light-loads": "its LISTs wait for a seat", // only in stored history
+	"queue-work":        "its requests wait for a seat",
 	"queue-timeout":     "it waited too long for a seat",
 	"queue-full":        "too many were waiting",
 	"client-rate":       "one client passed --client-qps",

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/test/bufconn"
@@ -16,6 +17,8 @@ import (
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/queue/pool"
+	"seawall.dev/seawall/proxy/internal/queue/window"
 	"seawall.dev/seawall/proxy/internal/stage/body"
 	"seawall.dev/seawall/proxy/internal/stage/forward"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
@@ -32,13 +35,15 @@ type trial struct {
 func (e *exam) startTrial(u *upstream.Upstream) *trial {
 	const tokens, bufferBytes, bodyBytes = 64, 64 << 10, 16 << 20
 	log, upstreams := slog.New(slog.DiscardHandler), e.Upstreams.Only(u)
+	queue, registry := pool.Queue{MaxWait: time.Minute, MaxLength: tokens}, prometheus.NewRegistry()
+	lookups := window.New(window.Config{AllowedDelay: time.Second, Queue: queue, Now: time.Now}, registry)
 	headers := new(frontproxy.FrontProxy) // enough for tokens
 	if e.authentication != nil {
 		headers = e.authentication.frontProxy
 	}
 	identifier := &identity.Identifier{
 		Certificates: &identity.Certificates{Forwardable: headers.Check},
-		Tokens:       identity.NewTokens(authenticationv1.NewForConfigOrDie(upstreams.Own()).TokenReviews(), tokens, tokens, log, prometheus.NewRegistry()),
+		Tokens:       identity.NewTokens(authenticationv1.NewForConfigOrDie(upstreams.Own()).TokenReviews(), tokens, lookups, log, registry),
 		Refused:      func(*exchange.Request, exchange.Reason) {},
 	}
 	if e.noCertificateUsers() == "" {
@@ -48,7 +53,7 @@ func (e *exam) startTrial(u *upstream.Upstream) *trial {
 	serve := chain.Chain{
 		chain.Serve("identity", identifier.Wrap),
 		chain.Note("identity", levels.Assign),
-		chain.Serve("body", body.New(bodyBytes).Wrap),
+		chain.Serve("body", body.New(bodyBytes, queue).Wrap),
 		chain.Serve("forward", forward.New(upstreams, headers, log).Wrap),
 	}.Handler(exchange.Gate{})
 	t := &trial{listener: bufconn.Listen(bufferBytes), Server: &http.Server{

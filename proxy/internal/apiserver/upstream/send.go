@@ -29,8 +29,6 @@ type Route struct {
 	FrontProxy bool
 	Lane       Lane
 	Group      string
-	// Upstream is the host to try first, if any.
-	Upstream string
 
 	Kind  exchange.Kind
 	Level exchange.Level
@@ -188,8 +186,6 @@ func (s *Set) pickAmong(candidates []*Upstream, allowed state, route *Route, tri
 	for _, u := range candidates {
 		switch {
 		case u.health.Load().state > allowed || slices.Contains(tried, u):
-		case u.Host == route.Upstream: // it has a heavy seat there
-			return u, nil
 		case !route.Unhindered && !u.ramp.admits(route.Level, 0):
 			refusal = ErrRamping
 			if !u.ramp.strict.Load() && (overflow == nil || u.lessBusy(overflow, route)) {

@@ -17,13 +17,16 @@ type flow struct {
 	share    int
 	children map[string]*flow
 
-	held   weight
-	open   weight // held or parked
-	rank   int    // of a client's oldest waiting seat
-	queued int
-	charge time.Duration // seat time per share
-	clock  time.Duration // the highest charge at which a child was seated
-	turn   uint64        // orders flows that are otherwise equal
+	held    weight
+	open    weight // held or parked
+	seats   int64  // that are open
+	bytes   int64
+	backlog time.Duration // the Work that is queued
+	rank    int           // of a client's oldest waiting seat
+	queued  int
+	charge  time.Duration // seat time per share
+	clock   time.Duration // the highest charge at which a child was seated
+	turn    uint64        // orders flows that are otherwise equal
 
 	waiting flowHeap  // children with queued requests
 	index   int       // position in parent.waiting, while queued > 0
@@ -61,13 +64,17 @@ func (p *Pool) prune(client *flow) {
 func (p *Pool) enqueue(seat *Seat) {
 	seat.place = seat.client.line.PushBack(seat)
 	seat.client.rank = seat.client.first().rank
+	seat.backlog = seat.need.Work
 	p.sequence++
 	for f := seat.client; f != &p.root; f = f.parent {
+		f.backlog += seat.backlog
 		f.queued++
 		if f.queued == 1 {
 			f.catchUp()
 			f.turn = p.sequence
-			heap.Push(&f.parent.waiting, f)
+			if f.parent != &p.root { // the few levels need no heap
+				heap.Push(&f.parent.waiting, f)
+			}
 		}
 	}
 	p.root.queued++
@@ -77,8 +84,9 @@ func (p *Pool) dequeue(seat *Seat) {
 	seat.client.line.Remove(seat.place)
 	seat.place = nil
 	for f := seat.client; f != &p.root; f = f.parent {
+		f.backlog -= seat.backlog
 		f.queued--
-		if f.queued == 0 {
+		if f.queued == 0 && f.parent != &p.root {
 			heap.Remove(&f.parent.waiting, f.index)
 		}
 	}
@@ -92,12 +100,22 @@ func (p *Pool) dequeue(seat *Seat) {
 func (f *flow) catchUp() { f.charge = max(f.charge, f.parent.clock) }
 
 func (f *flow) reorder() {
-	if f.queued > 0 {
+	if f.queued > 0 && f.parent != nil && f.parent.parent != nil {
 		heap.Fix(&f.parent.waiting, f.index)
 	}
 }
 
 func (f *flow) first() *Seat { return f.line.Front().Value.(*Seat) }
+
+// next returns the seat whose turn it is in a workload, with its need of the moment.
+func (f *flow) next() *Seat {
+	seat := f.waiting[0].first()
+	if seat.renew != nil {
+		seat.need = seat.renew()
+		seat.weight = weigh(seat.need.Weight)
+	}
+	return seat
+}
 
 // victim picks the seat that an overfull level drops after a request from
 // newcomer joined it: the newest of the longest flow.

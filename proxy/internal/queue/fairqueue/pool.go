@@ -1,21 +1,14 @@
-// Package fairqueue hands out a bounded number of seats with nested fairness:
-// between levels, then a level's workloads, then a workload's clients.
+// Package fairqueue hands out a bounded weight of seats with nested fairness: between levels,
+// then a level's workloads, then a workload's clients.
 //
-// Each of those is a flow in one tree, and is charged for the time it holds
-// seats. A free seat goes to the waiting level with the least charge per share,
-// and within it to the workload, then the client, with the fewest seats open
-// and the least charge. A flow that starts to wait is brought up to its
-// siblings' charge, so idleness earns no credit (start-time fair queuing).
+// Each of those is a flow in one tree, and is charged for the weight and the time of its seats.
+// The turn is that of the waiting level with the least charge per share, and within it of the
+// workload, then the client, with the least weight open and the least charge. A flow that starts
+// to wait is brought up to its siblings' charge, so idleness earns no credit (start-time fair
+// queuing).
 //
-// Idle seats are lent to anyone. Seats cannot be taken back, so a guarantee is
-// kept by admitting a level that holds less than its share even while the pool
-// is full. Such a pool never runs more than twice its seats.
-//
-// A claim may weigh more or less than a seat. It is admitted while any room is
-// left, so that small claims cannot starve a large one.
-//
-// A full queue drops from its longest flow, so a flood cannot keep others from
-// waiting. Flows exist only while they hold or await a seat.
+// A full queue drops from its longest flow, so a flood cannot keep others from waiting. Flows
+// exist only while they hold or await a seat.
 package fairqueue
 
 import (
@@ -35,31 +28,36 @@ var (
 type Config struct {
 	// Shares has each level's weight, all positive.
 	Shares []int
-	// Guarantee admits a level that is below its share even when all seats are
-	// lent. Without it, Seats is a strict bound.
-	Guarantee bool
 	// MaxQueued bounds each level's queue.
 	MaxQueued int
 	MaxWait   time.Duration
-	// Lifetime, if not zero, is when a seat frees itself. One that outweighs the whole
-	// pool lasts longer in proportion.
-	Lifetime time.Duration
-	// Pressed, if not nil, is called for each claim that finds no room.
-	Pressed func()
-	Limits  Limits
+	// Busy, if not nil, is called for each claim that waits, or leaves the pool half full.
+	Busy   func()
+	Limits Limits
 }
 
 // Limits are the bounds that may change while a pool runs.
 type Limits struct {
-	Seats int
-	// PerWorkload bounds one workload's open seats in a level, parked ones
-	// included, so that slow requests leave room for others.
+	Seats float64
+	// Guaranteed, if not zero, admits a claim that is within its fair share even when all seats
+	// are taken. However few those are, each level has its share of this many.
+	Guaranteed float64
+	// PerWorkload, if not zero, bounds the number of one workload's open seats in a level.
 	PerWorkload int
+	// Bytes bounds those of the open seats. A workload may have as many as it leaves free, and
+	// always one seat with any.
+	Bytes int64
 }
 
-// SpareQuarter returns limits under which no workload gets the last quarter.
-func SpareQuarter(size int) Limits {
-	return Limits{Seats: size, PerWorkload: size - size/4}
+// A Need is what a claim takes of a pool.
+type Need struct {
+	// Weight is in seats. Zero means one.
+	Weight float64
+	Bytes  int64
+	// ParkAfter, if not zero, is when the seat is parked by itself.
+	ParkAfter time.Duration
+	// These are only summed up, for Delay and Tolerance.
+	Work, Tolerance time.Duration
 }
 
 // A Claim says whose request wants a seat.
@@ -68,8 +66,10 @@ type Claim struct {
 	Workload, Client string
 	// Rank puts a client before its siblings of a higher rank.
 	Rank int
-	// Weight is in seats. Zero means one.
-	Weight float64
+	Need
+	// Renew, if not nil, gives its need when its turn has come. It is called on any goroutine, and
+	// must not use the pool.
+	Renew func() Need
 	// Waited is the part of MaxWait that it has spent elsewhere.
 	Waited time.Duration
 	// Stay, if not nil, is asked each time that MaxWait is over. It keeps its place for as
@@ -80,6 +80,8 @@ type Claim struct {
 // A Pool is a set of seats and the queues for them.
 type Pool struct {
 	config Config
+	// model is nil unless the pool only rehearses.
+	model *Model
 
 	mu          sync.Mutex
 	totalShares int
@@ -88,7 +90,13 @@ type Pool struct {
 	levels      []*flow
 	sequence    uint64
 	spare       []*flow
-	expiring    expiring
+	// working is the Work of the seats that are held, and tolerated the Tolerance of those that
+	// are open, each times its weight.
+	working, tolerated time.Duration
+	// Until calmAt, parked seats count as held, and no other is parked.
+	calmAt time.Time
+	due    dueSeats
+	timer  *time.Timer
 }
 
 // New returns an idle pool.
@@ -101,28 +109,27 @@ func New(config Config) *Pool {
 	return p
 }
 
+// lock returns the present, up to which it has brought the pool.
+func (p *Pool) lock() time.Time {
+	p.mu.Lock()
+	now := p.now()
+	p.advance(now)
+	return now
+}
+
 // Acquire waits for a seat. It fails with ErrFull, ErrTimeout or ctx's error.
 func (p *Pool) Acquire(ctx context.Context, claim Claim) (*Seat, error) {
-	p.mu.Lock()
-	now := time.Now()
-	p.expire(now)
-	seat, level := p.newSeat(claim), p.levels[claim.Level]
-	// Nobody who could be seated is ever left waiting, so this jumps no queue.
-	if p.hasRoom(level, seat.client.parent) {
+	now := p.lock()
+	seat := p.newSeat(&claim)
+	if p.goesAtOnce(seat, now) {
 		p.grant(seat, now)
-		p.mu.Unlock()
+		p.unlockAndTell()
 		return seat, nil
 	}
 	seat.decided = make(chan error, 1)
-	p.enqueue(seat)
-	if level.queued > p.config.MaxQueued {
-		p.refuse(level.victim(seat.client), ErrFull)
-	}
-	p.awaitExpiry()
-	p.mu.Unlock()
-
-	p.press()
-	if err := p.await(ctx, seat, claim); err != nil {
+	p.join(seat, now)
+	p.unlockAndTell()
+	if err := p.await(ctx, seat, &claim); err != nil {
 		return nil, err
 	}
 	return seat, nil
@@ -130,53 +137,32 @@ func (p *Pool) Acquire(ctx context.Context, claim Claim) (*Seat, error) {
 
 // Force takes a seat at once, and reports whether there was room for it.
 func (p *Pool) Force(claim Claim) (seat *Seat, hadRoom bool) {
-	p.mu.Lock()
-	now := time.Now()
-	p.expire(now)
-	seat = p.newSeat(claim)
-	hadRoom = p.hasRoom(p.levels[claim.Level], seat.client.parent)
+	now := p.lock()
+	defer p.unlockAndTell()
+	seat = p.newSeat(&claim)
+	hadRoom = p.goesAtOnce(seat, now)
 	p.grant(seat, now)
-	p.mu.Unlock()
-	if !hadRoom {
-		p.press()
-	}
 	return seat, hadRoom
 }
 
-func (p *Pool) press() {
-	if p.config.Pressed != nil {
-		p.config.Pressed()
+func (p *Pool) unlockAndTell() {
+	busy := p.busy()
+	if p.mu.Unlock(); busy && p.config.Busy != nil {
+		p.config.Busy()
 	}
 }
 
-func (p *Pool) newSeat(claim Claim) *Seat {
-	client := p.child(p.child(p.levels[claim.Level], claim.Workload), claim.Client)
-	return &Seat{pool: p, rank: claim.Rank, weight: weigh(claim.Weight), client: client}
-}
+func (p *Pool) busy() bool { return p.root.queued > 0 || 2*p.root.open >= weigh(p.limits.Seats) }
 
-// Full reports whether every seat is held.
-func (p *Pool) Full() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.expire(time.Now())
-	return p.root.held >= seats(p.limits.Seats)
-}
-
-// Ahead returns about how many of the waiting would be seated before a new claim, as workloads take turns.
-func (p *Pool) Ahead(claim Claim) int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	turns, workloads := 1, 0
-	if own := p.levels[claim.Level].children[claim.Workload]; own != nil {
-		turns += own.queued
+func (p *Pool) join(seat *Seat, now time.Time) {
+	p.enqueue(seat)
+	if level := seat.level(); level.queued > p.config.MaxQueued {
+		p.refuse(level.victim(seat.client), ErrFull)
 	}
-	for _, level := range p.levels {
-		workloads += len(level.waiting)
-	}
-	return min(p.root.queued, turns*workloads)
+	p.dispatch(now)
 }
 
-func (p *Pool) await(ctx context.Context, seat *Seat, claim Claim) error {
+func (p *Pool) await(ctx context.Context, seat *Seat, claim *Claim) error {
 	timeout := time.NewTimer(p.config.MaxWait - claim.Waited)
 	defer timeout.Stop()
 	var cause error
@@ -194,88 +180,62 @@ func (p *Pool) await(ctx context.Context, seat *Seat, claim Claim) error {
 			}
 		}
 	}
-	p.mu.Lock()
-	if seat.place != nil {
-		p.refuse(seat, cause)
-	}
-	p.mu.Unlock()
+	p.change(func() {
+		if seat.place != nil {
+			p.refuse(seat, cause)
+		}
+	})
 	return <-seat.decided
-}
-
-// SetLimits changes the bounds. Seats above a lowered bound run to their end.
-func (p *Pool) SetLimits(limits Limits) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.limits = limits
-	p.dispatch()
-}
-
-// SetShares changes the levels' weights, all positive.
-func (p *Pool) SetShares(shares []int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.totalShares = 0
-	for i, level := range p.levels {
-		level.share = shares[i]
-		p.totalShares += level.share
-	}
-	p.dispatch()
-}
-
-// Usage counts the seats that are held, rounded up, and the requests that wait.
-type Usage struct{ Held, Queued int }
-
-// Usage returns the pool's limit and each level's use of it.
-func (p *Pool) Usage() (limit int, levels []Usage) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.expire(time.Now())
-	for _, level := range p.levels {
-		levels = append(levels, Usage{Held: int((level.held + whole - 1) / whole), Queued: level.queued})
-	}
-	return p.limits.Seats, levels
-}
-
-func (p *Pool) hasRoom(level, workload *flow) bool {
-	if workload.open >= seats(p.limits.PerWorkload) {
-		return false
-	}
-	if p.root.held < seats(p.limits.Seats) {
-		return true
-	}
-	return p.config.Guarantee && level.held < seats(max(1, p.limits.Seats*level.share/p.totalShares))
-}
-
-// dispatch seats waiters until none is left that could be seated.
-func (p *Pool) dispatch() {
-	for p.root.queued > 0 {
-		var next *flow
-		for _, level := range p.levels {
-			// The first workload has the fewest seats open: if it has no room, none has.
-			if level.queued > 0 && p.hasRoom(level, level.waiting[0]) && (next == nil || level.charge < next.charge) {
-				next = level
-			}
-		}
-		if next == nil {
-			p.awaitExpiry()
-			return
-		}
-		seat := next.waiting[0].waiting[0].first()
-		p.grant(seat, time.Now())
-		p.dequeue(seat)
-		seat.decided <- nil
-	}
 }
 
 func (p *Pool) refuse(seat *Seat, cause error) {
 	p.dequeue(seat)
 	p.prune(seat.client)
-	seat.decided <- cause
+	seat.decide(cause)
+}
+
+func (p *Pool) change(f func()) {
+	now := p.lock()
+	defer p.mu.Unlock()
+	f()
+	p.dispatch(now)
+}
+
+// SetLimits changes the bounds. Seats above a lowered bound run to their end.
+func (p *Pool) SetLimits(limits Limits) { p.change(func() { p.limits = limits }) }
+
+// CountParked has parked seats count in full until a moment.
+func (p *Pool) CountParked(until time.Time) { p.change(func() { p.calmAt = until }) }
+
+// SetShares changes the levels' weights, all positive.
+func (p *Pool) SetShares(shares []int) {
+	p.change(func() {
+		p.totalShares = 0
+		for i, level := range p.levels {
+			level.share = shares[i]
+			p.totalShares += level.share
+		}
+	})
+}
+
+// A State sums a pool up.
+type State struct {
+	// Busy is as in Config.
+	Busy, Queued bool
+	// Tolerance is the mean of the open seats', by weight, or zero.
+	Tolerance time.Duration
+}
+
+// State returns the present one.
+func (p *Pool) State() State {
+	p.lock()
+	defer p.mu.Unlock()
+	return State{Busy: p.busy(), Queued: p.root.queued > 0, Tolerance: p.tolerated / time.Duration(max(p.root.open, 1))}
 }
 
 // Turns returns a way to take one of a few seats, fairly between names.
 func Turns(atOnce, maxQueued int, maxWait time.Duration) func(ctx context.Context, name string) (end func(), _ error) {
-	p := New(Config{Shares: []int{1}, MaxQueued: maxQueued, MaxWait: maxWait, Limits: Limits{Seats: atOnce, PerWorkload: atOnce}})
+	p := New(Config{Shares: []int{1}, MaxQueued: maxQueued, MaxWait: maxWait, Limits: Limits{Seats: float64(atOnce)}})
 	return func(ctx context.Context, name string) (func(), error) {
 		seat, err := p.Acquire(ctx, Claim{Workload: name})
 		return seat.Release, err

@@ -13,7 +13,7 @@ import (
 )
 
 func newPool(seats int, shares ...int) *Pool {
-	return New(Config{Shares: shares, MaxQueued: 1000, MaxWait: time.Hour, Limits: Limits{Seats: seats, PerWorkload: seats}})
+	return New(Config{Shares: shares, MaxQueued: 1000, MaxWait: time.Hour, Limits: Limits{Seats: float64(seats)}})
 }
 
 func mustAcquire(t *testing.T, p *Pool, claim Claim) *Seat {
@@ -105,7 +105,7 @@ func TestIdlenessEarnsNoCredit(t *testing.T) {
 
 func TestShareIsGuaranteedWhileLent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := New(Config{Shares: []int{1, 3}, Guarantee: true, MaxQueued: 10, MaxWait: time.Second, Limits: Limits{Seats: 8, PerWorkload: 8}})
+		p := New(Config{Shares: []int{1, 3}, MaxQueued: 10, MaxWait: time.Second, Limits: Limits{Seats: 8, Guaranteed: 8}})
 		for range 8 {
 			mustAcquire(t, p, Claim{Level: 1})
 		}
@@ -126,7 +126,7 @@ func TestShareIsGuaranteedWhileLent(t *testing.T) {
 
 func TestOneWorkloadLeavesRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := New(Config{Shares: []int{1}, MaxQueued: 10, MaxWait: time.Second, Limits: SpareQuarter(4)})
+		p := New(Config{Shares: []int{1}, MaxQueued: 10, MaxWait: time.Second, Limits: Limits{Seats: 4, PerWorkload: 3}})
 		for range 3 {
 			mustAcquire(t, p, Claim{Workload: "slow"})
 		}
@@ -193,7 +193,7 @@ func TestRandomTrafficKeepsBoundsAndLeavesNothing(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			const seats, maxQueued = 5, 12
 			rng := rand.New(rand.NewPCG(seed, 0))
-			p := New(Config{Shares: []int{5, 2, 1}, MaxQueued: maxQueued, MaxWait: 80 * time.Millisecond, Limits: SpareQuarter(seats)})
+			p := New(Config{Shares: []int{5, 2, 1}, MaxQueued: maxQueued, MaxWait: 80 * time.Millisecond, Limits: Limits{Seats: seats, PerWorkload: seats - 1}})
 			var inFlight atomic.Int32
 			var running sync.WaitGroup
 			for range 500 {
@@ -216,12 +216,13 @@ func TestRandomTrafficKeepsBoundsAndLeavesNothing(t *testing.T) {
 					}
 				})
 				time.Sleep(time.Duration(rng.IntN(3)) * time.Millisecond)
-				_, usage := p.Usage()
-				for _, use := range usage {
-					if use.Queued > maxQueued {
-						t.Fatalf("seed %d: %d queued", seed, use.Queued)
+				p.change(func() {
+					for _, level := range p.levels {
+						if level.queued > maxQueued {
+							t.Errorf("seed %d: %d queued", seed, level.queued)
+						}
 					}
-				}
+				})
 			}
 			running.Wait()
 			for _, level := range p.levels {
@@ -246,7 +247,7 @@ func TestUncontendedSeatAllocatesOnce(t *testing.T) {
 
 func TestANewShareAdmitsAWaitingLevel(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := New(Config{Shares: []int{3, 1}, Guarantee: true, MaxQueued: 10, MaxWait: time.Hour, Limits: Limits{Seats: 4, PerWorkload: 4}})
+		p := New(Config{Shares: []int{3, 1}, MaxQueued: 10, MaxWait: time.Hour, Limits: Limits{Seats: 4, Guaranteed: 4}})
 		for _, level := range []int{0, 0, 0, 1} {
 			p.Force(Claim{Level: level})
 		}

@@ -8,70 +8,95 @@ import (
 	"time"
 )
 
-func newExpiring(seats int, pressed func()) *Pool {
-	return New(Config{
-		Shares: []int{1}, MaxQueued: 1000, MaxWait: time.Hour, Lifetime: time.Second, Pressed: pressed, Limits: Limits{Seats: seats, PerWorkload: seats},
-	})
+func weighing(workload string, weight float64) Claim {
+	return Claim{Workload: workload, Need: Need{Weight: weight, ParkAfter: time.Second}}
+}
+
+func waitOf(t *testing.T, p *Pool, claim Claim) time.Duration {
+	t.Helper()
+	start := time.Now()
+	mustAcquire(t, p, claim)
+	return time.Since(start)
 }
 
 func TestALargeClaimNeedsOnlySomeRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(2, 1)
 		for range 7 {
-			mustAcquire(t, p, Claim{Weight: 0.25})
+			mustAcquire(t, p, weighing("small", 0.25))
 		}
-		large := mustAcquire(t, p, Claim{Workload: "large", Weight: 50})
-		if !p.Full() {
-			t.Error("there is still room")
-		}
-		if large.Reweigh(0.1); p.Full() {
-			t.Error("there is no room though it weighs less")
+		if waitOf(t, p, weighing("large", 50)) != 0 || waitOf(t, p, weighing("next", 0.1)) != time.Second {
+			t.Error("it waited, or left room")
 		}
 	})
 }
 
-func TestSeatsExpireInProportionToTheirExcess(t *testing.T) {
-	for weight, want := range map[float64]time.Duration{4: time.Second, 12: 3 * time.Second, 1e9: mostLifetimes * time.Second} {
+func TestAWorkloadGetsTheNumberOfSeatsNearestToTheLimit(t *testing.T) {
+	for weight, want := range map[float64]int{0.9: 1, 0.6: 2, 0.3: 3, 5: 1} {
 		synctest.Test(t, func(t *testing.T) {
-			presses, start := 0, time.Now()
-			p := newExpiring(4, func() { presses++ })
-			expired := mustAcquire(t, p, Claim{Weight: weight})
-			mustAcquire(t, p, Claim{Weight: 4})
-			if expired.Release(); time.Since(start) != want || presses != 1 || !p.Full() {
-				t.Errorf("behind %v seats it waited %v, want %v; pressed %d times", weight, time.Since(start), want, presses)
+			p, seated := newPool(1, 1), 0
+			for waitOf(t, p, weighing("w", weight)) == 0 {
+				seated++
+			}
+			if seated != want {
+				t.Errorf("%d of weight %v, want %d", seated, weight, want)
 			}
 		})
 	}
 }
 
+func TestParkedSeatsCountUntilTheCalmHasLasted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(1, 1)
+		mustAcquire(t, p, weighing("parked", 1))
+		time.Sleep(2 * time.Second)
+		p.CountParked(time.Now().Add(time.Minute))
+		if wait := waitOf(t, p, weighing("second", 1)); wait != time.Minute {
+			t.Errorf("behind a parked seat it waited %v", wait)
+		}
+		p.CountParked(time.Now().Add(time.Minute))
+		if wait := waitOf(t, p, weighing("third", 1)); wait != time.Minute+time.Second {
+			t.Errorf("behind a held seat it waited %v", wait)
+		}
+	})
+}
+
 func TestAnyMixOfWeightsLeavesNothingBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, random := newExpiring(5, nil), rand.New(rand.NewPCG(1, 2))
+		p, random := New(Config{Shares: []int{1, 2}, MaxQueued: 1000, MaxWait: time.Hour, Limits: Limits{Seats: 5, Guaranteed: 1, Bytes: 100}}), rand.New(rand.NewPCG(1, 2))
+		need := func() Need {
+			return Need{Weight: random.ExpFloat64(), Bytes: random.Int64N(20), ParkAfter: time.Second, Work: time.Duration(random.Int64N(1e9)), Tolerance: time.Second}
+		}
 		var all sync.WaitGroup
 		for range 500 {
-			claim := Claim{Workload: string(rune('a' + random.IntN(4))), Weight: random.ExpFloat64() * 2}
-			hold, fate, reweighed := time.Duration(random.IntN(2000))*time.Millisecond, random.IntN(4), random.Float64()
+			renewed, reweighed, hold, fate := need(), need(), time.Duration(random.IntN(2000))*time.Millisecond, random.IntN(4)
+			claim := Claim{Level: random.IntN(2), Workload: string(rune('a' + random.IntN(4))), Need: need(), Renew: func() Need { return renewed }}
 			all.Go(func() {
+				p.Delay(claim)
 				seat, err := p.Acquire(t.Context(), claim)
 				if err != nil {
 					t.Error(err)
 					return
 				}
-				time.Sleep(hold)
-				switch fate {
+				switch time.Sleep(hold); fate {
 				case 0:
-					return // it is left to expire
+					seat.ReleaseAfter(hold, reweighed)
 				case 1:
 					seat.Park()
+				case 2:
+					p.CountParked(time.Now().Add(hold / 10))
 				}
 				seat.Reweigh(reweighed)
 				seat.Release()
 			})
 		}
 		all.Wait()
-		time.Sleep(mostLifetimes * time.Second)
-		if p.Full() || p.root.held != 0 || len(p.levels[0].children) != 0 || p.expiring.oldest != nil {
-			t.Errorf("%d parts of a seat are held by %d workloads", p.root.held, len(p.levels[0].children))
+		time.Sleep(time.Minute)
+		p.State()
+		for _, f := range append(p.levels, &p.root) {
+			if f.held != 0 || f.open != 0 || f.bytes != 0 || f.backlog != 0 || len(f.children) != 0 || len(p.due) != 0 || p.working != 0 || p.tolerated != 0 {
+				t.Errorf("an idle pool keeps %+v", f)
+			}
 		}
 	})
 }

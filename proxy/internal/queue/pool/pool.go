@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -46,32 +45,18 @@ const stormRetryAfter = 10 * time.Second
 // A Pool is a named set of seats that the priority levels share.
 type Pool struct {
 	*fairqueue.Pool
-	// Reason stands for a wait in it.
-	Reason exchange.Reason
-
 	name   string
 	waited [exchange.Levels]prometheus.Observer
 }
 
-// New returns a pool with guaranteed shares, and exports its metrics.
-func New(name string, seats int, queue Queue, registry prometheus.Registerer) *Pool {
-	return newPool(name, fairqueue.Config{Guarantee: true, Limits: fairqueue.SpareQuarter(seats)}, queue, registry)
+// Config returns that of a fair queue for the levels.
+func (q Queue) Config() fairqueue.Config {
+	return fairqueue.Config{Shares: exchange.Shares(), MaxQueued: q.MaxLength, MaxWait: q.MaxWait}
 }
 
-// NewStrict returns a pool that no level can overfill. Set its limits next.
-func NewStrict(name string, queue Queue, registry prometheus.Registerer) *Pool {
-	return newPool(name, fairqueue.Config{}, queue, registry)
-}
-
-// NewWeighed returns a pool with guaranteed shares whose claims weigh their cost. A seat
-// frees itself after lifetime, unless that is zero. Set its limits next.
-func NewWeighed(name string, lifetime time.Duration, pressed func(), queue Queue, registry prometheus.Registerer) *Pool {
-	return newPool(name, fairqueue.Config{Guarantee: true, Lifetime: lifetime, Pressed: pressed}, queue, registry)
-}
-
-func newPool(name string, config fairqueue.Config, queue Queue, registry prometheus.Registerer) *Pool {
-	config.Shares, config.MaxQueued, config.MaxWait = exchange.Shares(), queue.MaxLength, queue.MaxWait
-	p := &Pool{Reason: exchange.Reason("queue-" + name), name: name, Pool: fairqueue.New(config)}
+// New returns a pool, and exports its metrics.
+func New(name string, config fairqueue.Config, registry prometheus.Registerer) *Pool {
+	p := &Pool{name: name, Pool: fairqueue.New(config)}
 	registry.MustRegister(p.Collector(name, func(level int) string { return exchange.Level(level).String() }))
 	waited := promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
 		Name:        "seawall_admission_wait_seconds",
@@ -90,22 +75,8 @@ func ClaimOf(req *exchange.Request) fairqueue.Claim {
 	return fairqueue.Claim{Level: int(req.Level), Workload: req.Client.Workload, Client: req.Client.Name}
 }
 
-// Serve holds a seat until the response's headers arrive. By then the work is
-// done; what follows goes at the client's pace or, for a watch, lasts for hours.
-func (p *Pool) Serve(w http.ResponseWriter, req *exchange.Request, claim fairqueue.Claim, next exchange.Handler) {
-	seat, refusal := p.Take(req, claim)
-	if refusal != nil {
-		refusal.Write(w, req)
-		return
-	}
-	defer seat.Release()
-	req.OnResponse(func(*http.Response) { seat.Release() })
-	next(w, req)
-}
-
-// Take waits for a seat. Break-glass gets a nil one at once, which is as safe
-// to release as any other.
-func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim) (*fairqueue.Seat, *status.Refusal) {
+// Take waits for a seat, and records a wait under a reason. Break-glass gets a nil one at once.
+func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim, reason exchange.Reason) (*fairqueue.Seat, *status.Refusal) {
 	level := exchange.Level(claim.Level)
 	if req.Exempt() {
 		return nil, nil
@@ -113,7 +84,7 @@ func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim) (*fairqueue.Se
 	if req.Observed() {
 		seat, hadRoom := p.Force(claim)
 		if !hadRoom {
-			req.Enforce(p.Reason)
+			req.Enforce(reason)
 		}
 		return seat, nil
 	}
@@ -121,16 +92,15 @@ func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim) (*fairqueue.Se
 	claim.Waited = req.Queued
 	seat, err := p.Acquire(req.Context(), claim)
 	waited := time.Since(start)
-	req.Waited(waited, p.Reason)
+	req.Waited(waited, reason)
 	if err != nil {
-		return nil, p.Refusal(req, level, err)
+		return nil, p.refusal(req, level, err)
 	}
 	p.waited[level].Observe(waited.Seconds())
 	return seat, nil
 }
 
-// Refusal tells a request why it got no seat.
-func (p *Pool) Refusal(req *exchange.Request, level exchange.Level, err error) *status.Refusal {
+func (p *Pool) refusal(req *exchange.Request, level exchange.Level, err error) *status.Refusal {
 	if req.Storming {
 		refusal := status.TooManyRequests(exchange.Storm, "seawall: many clients keep repeating this costly request, so they share "+
 			"the apiserver's spare time. Watch instead of polling, or narrow it, as with fieldSelector=spec.nodeName=<your node>.")
@@ -145,6 +115,6 @@ func (p *Pool) Refusal(req *exchange.Request, level exchange.Level, err error) *
 		reason = "queue-timeout"
 	}
 	return status.TooManyRequests(reason, fmt.Sprintf(
-		"seawall: the apiserver is busy, and this request got no seat among %s at level %s: %v. Send fewer at once.",
+		"seawall: the apiserver is busy, and this request got no seat in the pool %s at level %s: %v. Send fewer at once.",
 		p.name, level, err))
 }

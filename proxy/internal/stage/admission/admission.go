@@ -1,171 +1,156 @@
-// Package admission bounds the work in flight upstream.
-//
-// Each kind of work has its own pool, because one kind can wait on another: a
-// write waits on a webhook, which reads through seawall. No pool lends to
-// another, so that chain cannot deadlock. Some pools count requests, and bound how
-// many may wait on the apiserver. The others weigh each request by its price.
-//
-// Priority alone protects nobody from heavy loads: a few at once slow every
-// request, whatever its level. Their pool is therefore a strict bound across all
-// levels, and only the order of its queue follows priority.
+// Package admission gives each request its seat in the window of its group of apiservers. The
+// package window has the law.
 package admission
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
-	"seawall.dev/seawall/proxy/internal/queue/capacity"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
-	"seawall.dev/seawall/proxy/internal/queue/keeper"
 	"seawall.dev/seawall/proxy/internal/queue/pool"
+	"seawall.dev/seawall/proxy/internal/queue/window"
 )
 
-// Seats per upstream for the pools that have no flag.
-const (
-	streamSeats     = 200
-	aggregatedSeats = 100
-	probeSeats      = 16
-)
-
-// Capacity knows how much the upstreams can take.
-type Capacity interface {
-	Place(weight float64, patient bool) capacity.Place
-	Press()
-	Watch()
-	Calm() bool
-	Rest(worked time.Duration) time.Duration
-}
-
-// Keepers bound the heavy loads of all replicas, while they are Kept.
-type Keepers interface {
-	Kept() bool
-	Ask(context.Context, keeper.Claim) (keeper.Grant, error)
-}
-
-// Config sizes the pools. Seats are per upstream.
+// Config sets up a Controller.
 type Config struct {
-	// Group names the upstreams that the pools are for.
-	Group      string
-	ReadSeats  int
-	WriteSeats int
-	Queue      pool.Queue
-	Tolerances capacity.Tolerances
-	Capacity   Capacity
-	Keepers    Keepers
+	// Prefix starts the names of its pools.
+	Prefix string
+	Window *window.Window
+	Queue  pool.Queue
+	// These cap the requests in flight for each upstream, unless they are zero.
+	MaxReads, MaxWrites, MaxReviews int
 }
 
-// A Controller is the stage that makes requests wait for a seat.
+// A Controller is the stage for one group.
 type Controller struct {
-	config  Config
-	scouts  scouts
-	parking parking
-	rests   rests
-	asking  asking
-
-	reads, writes, streams, aggregated, probes *pool.Pool
-	work, fanOut, lightLoads, heavyLoads       *pool.Pool
+	window                 *window.Window
+	queue                  pool.Queue
+	reads, writes, reviews *countCap
 }
 
-// New returns a controller that needs Resize before it is used.
+// New returns a controller.
 func New(config Config, registry prometheus.Registerer) *Controller {
-	prefix := config.Group + "/"
-	if config.Group == exchange.DefaultGroup {
-		prefix = ""
-	}
-	counted := func(name string) *pool.Pool { return pool.New(prefix+name, 0, config.Queue, registry) }
-	weighed := func(name string, lifetime time.Duration) *pool.Pool {
-		return pool.NewWeighed(prefix+name, lifetime, config.Capacity.Press, config.Queue, registry)
-	}
 	return &Controller{
-		config: config, scouts: scouts{out: map[collection]chan struct{}{}},
-		reads: counted("reads"), writes: counted("writes"), streams: counted("streams"), aggregated: counted("aggregated"), probes: counted("probes"),
-		work: weighed("work", workTime), fanOut: weighed("fan-out", workTime), lightLoads: weighed("light-loads", 0),
-		heavyLoads: pool.NewStrict(prefix+"heavy-loads", config.Queue, registry),
+		window: config.Window, queue: config.Queue, reads: newCap("reads", config.MaxReads, config, registry),
+		writes: newCap("writes", config.MaxWrites, config, registry), reviews: newCap("reviews", config.MaxReviews, config, registry),
 	}
 }
 
-// Resize fits the pools to the upstreams that are ready.
-func (c *Controller) Resize(size capacity.Size) {
-	for p, seats := range map[*pool.Pool]int{
-		c.reads: c.config.ReadSeats, c.writes: c.config.WriteSeats, c.streams: streamSeats, c.aggregated: aggregatedSeats, c.probes: probeSeats,
-	} {
-		p.SetLimits(fairqueue.SpareQuarter(seats * size.Upstreams))
-	}
-	for _, p := range []*pool.Pool{c.work, c.fanOut, c.lightLoads} {
-		p.SetLimits(fairqueue.SpareQuarter(max(1, int(inGETs(size.Work)))))
-	}
-	c.heavyLoads.SetLimits(fairqueue.Limits{Seats: size.HeavySeats, PerWorkload: size.HeavySeats + parkedPerWorkload})
-}
-
-// SetShares changes each level's part of every pool.
+// SetShares changes each level's part.
 func (c *Controller) SetShares(shares []int) {
-	for _, p := range []*pool.Pool{c.reads, c.writes, c.streams, c.aggregated, c.probes, c.work, c.fanOut, c.lightLoads, c.heavyLoads} {
-		p.SetShares(shares)
-	}
-}
-
-// HeavyDemand counts the heavy seats in use, and the loads that wait for one.
-func (c *Controller) HeavyDemand() (loads int) {
-	_, levels := c.heavyLoads.Usage()
-	for _, use := range levels {
-		loads += use.Held + use.Queued
-	}
-	return loads
-}
-
-// HeavyLoadsWait reports whether a heavy load would have to wait at present.
-func (c *Controller) HeavyLoadsWait() bool { return c.heavyLoads.Full() }
-
-// Delay returns about how long a load would wait for its seat.
-func (c *Controller) Delay(req *exchange.Request) time.Duration {
-	waitsIn, claim := c.lightLoads, pool.ClaimOf(req)
-	if c.needOf(req, true).heavy {
-		waitsIn, claim.Workload = c.heavyLoads, cmp.Or(req.Load.Fleet, claim.Workload)
-	}
-	// A light load keeps its seat for longer than it works.
-	return time.Duration(waitsIn.Ahead(claim)) * max(req.Work(), exchange.HeavyCost)
-}
-
-// Wrap puts the stage before next.
-func (c *Controller) Wrap(next exchange.Handler) exchange.Handler {
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		switch {
-		case req.Kind == exchange.Review, req.Exempt():
-			next(w, req) // the review cache has seated a review
-		case req.Load != nil && (req.Load.Shape.Scope != exchange.ObjectScope || req.Load.Heavy()):
-			c.serveLoad(w, req, next)
-		case req.Kind == exchange.Stream:
-			c.streams.Serve(w, req, pool.ClaimOf(req), next)
-		case req.Aggregated:
-			c.aggregated.Serve(w, req, pool.ClaimOf(req), next)
-		case req.Kind == exchange.Probe:
-			c.probes.Serve(w, req, pool.ClaimOf(req), next)
-		case req.Kind == exchange.Write:
-			c.serveWrite(w, req, next)
-		default:
-			c.serveWork(w, req, c.reads, next)
+	c.window.SetShares(shares)
+	for _, limit := range []*countCap{c.reads, c.writes, c.reviews} {
+		if limit != nil {
+			limit.SetShares(shares)
 		}
 	}
 }
 
-// Groups is the stage that gives each upstream group its own pools, so that one
-// group's seats are never spent on another's apiservers.
+func (c *Controller) claimOf(req *exchange.Request) fairqueue.Claim {
+	claim, load, price := pool.ClaimOf(req), req.Load, req.Price
+	if req.Kind == exchange.Probe { // a balancer's must pass a storm, and a flood must get no more than a share
+		claim.Level, claim.Workload = int(exchange.Heartbeats), "health probes"
+	}
+	if load == nil && price.Feared == nil {
+		if claim.Need = c.window.Need(req.Work(), false); req.Kind == exchange.Write {
+			claim.Weight = c.window.Need(req.Work()+price.Events, false).Weight
+		}
+		return claim
+	}
+	first := load != nil && load.Rank != exchange.Repeat && !req.InStorm()
+	claim.Renew = func() fairqueue.Need { return c.window.Need(price.Present(load), first) }
+	if claim.Need = claim.Renew(); load != nil {
+		claim.Rank = int(load.Rank)
+		if fleet := cmp.Or(load.Fleet, claim.Workload); fleet != claim.Workload {
+			claim.Workload, claim.Client = fleet, claim.Workload+" "+claim.Client
+		}
+	}
+	return claim
+}
+
+// neverWaits is for heartbeats, which rates bound.
+func neverWaits(req *exchange.Request) bool {
+	return req.Exempt() || req.Level == exchange.Heartbeats && req.Kind != exchange.Probe && req.Work() < exchange.HeavyCost
+}
+
+func reasonFor(req *exchange.Request) exchange.Reason {
+	if req.Load != nil && req.Load.Heavy() {
+		return "queue-heavy-loads"
+	}
+	return "queue-work"
+}
+
+func (c *Controller) take(req *exchange.Request, claim fairqueue.Claim) (*fairqueue.Seat, *status.Refusal) {
+	if neverWaits(req) {
+		seat, _ := c.window.Force(claim)
+		return seat, nil
+	}
+	before := req.Queued
+	seat, refusal := c.window.Take(req, claim, reasonFor(req))
+	c.window.Waited(req.Queued - before)
+	return seat, refusal
+}
+
+// Delay returns about how long a request would wait for its seat.
+func (c *Controller) Delay(req *exchange.Request) time.Duration {
+	return c.window.Delay(c.claimOf(req))
+}
+
+// SeatReview is for a review, which takes the turn of whom it is about. Call leave once it is answered.
+func (c *Controller) SeatReview(req *exchange.Request, claim fairqueue.Claim) (leave func(), _ *status.Refusal) {
+	counted, refusal := c.reviews.take(req, claim)
+	if refusal != nil {
+		return nil, refusal
+	}
+	// A review must not wait behind the LISTs that its answer would spare.
+	claim.Workload, claim.Need = "reviews about "+claim.Workload, c.window.Need(exchange.LightCost, false)
+	seat, refusal := c.take(req, claim)
+	if refusal != nil {
+		counted.Release()
+		return nil, refusal
+	}
+	return func() { seat.Release(); counted.Release() }, nil
+}
+
+func (c *Controller) serve(w http.ResponseWriter, req *exchange.Request, next exchange.Handler) {
+	if req.Kind == exchange.Review {
+		next(w, req) // the review cache has seated it
+		return
+	}
+	counted, refusal := c.capOf(req).take(req, pool.ClaimOf(req))
+	defer counted.Release()
+	claim := c.claimOf(req)
+	if req.Load != nil {
+		claim.Stay = c.queue.Hold(req)
+	}
+	var seat *fairqueue.Seat
+	if refusal == nil {
+		seat, refusal = c.take(req, claim)
+	}
+	if refusal != nil {
+		refusal.Write(w, req)
+		return
+	}
+	(&seated{window: c.window, seat: seat, counted: counted, need: claim.Need, renew: claim.Renew}).serve(w, req, next)
+}
+
+// Groups is the stage that gives each upstream group its own window, so that one
+// group's room is never spent on another's apiservers.
 type Groups struct {
 	Controllers map[string]*Controller
 	// Serving returns the group that takes a group's requests at present.
 	Serving func(group string) string
 }
 
+// Of returns the controller for a request.
+func (g Groups) Of(req *exchange.Request) *Controller { return g.Controllers[g.Serving(req.Group)] }
+
 // Wrap puts the stage before next.
 func (g Groups) Wrap(next exchange.Handler) exchange.Handler {
-	handlers := map[string]exchange.Handler{}
-	for name, controller := range g.Controllers {
-		handlers[name] = controller.Wrap(next)
-	}
-	return func(w http.ResponseWriter, req *exchange.Request) { handlers[g.Serving(req.Group)](w, req) }
+	return func(w http.ResponseWriter, req *exchange.Request) { g.Of(req).serve(w, req, next) }
 }

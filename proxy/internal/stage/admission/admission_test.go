@@ -2,300 +2,321 @@ package admission
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"seawall.dev/seawall/proxy/internal/exchange"
-	"seawall.dev/seawall/proxy/internal/queue/capacity"
-	"seawall.dev/seawall/proxy/internal/queue/keeper"
-	"seawall.dev/seawall/proxy/internal/queue/pool"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
 const (
+	ms       = time.Millisecond
 	allPods  = "GET /api/v1/pods"
-	listTime = 300 * time.Millisecond
+	onePod   = "GET /api/v1/namespaces/a/pods/b"
+	creation = "POST /api/v1/namespaces/a/configmaps"
+	listTime = 300 * ms
 )
 
-var tolerances = capacity.Tolerances{Usual: 25 * time.Millisecond, FirstLoads: 250 * time.Millisecond}
-
-// budget is the work that two cores may have in flight.
-const budget = 50 * time.Millisecond
-
-type oneSeat struct{ busy bool }
-
-func (oneSeat) Place(float64, bool) capacity.Place {
-	return capacity.Place{Upstream: "a", Seats: 1, Crowded: func() {}, Leave: func() {}}
-}
-func (c oneSeat) Calm() bool { return !c.busy }
-func (oneSeat) Watch()       {}
-func (oneSeat) Press()       {}
-
-// keptBy is a keeper, or none if it is nil.
-type keptBy func(keeper.Claim) (keeper.Grant, error)
-
-func (k keptBy) Kept() bool { return k != nil }
-
-func (k keptBy) Ask(_ context.Context, claim keeper.Claim) (keeper.Grant, error) {
-	if k == nil {
-		return keeper.Grant{Release: func() {}}, nil
-	}
-	return k(claim)
-}
-
-func newController(upstream oneSeat) *Controller {
-	c := New(Config{
-		Group: exchange.DefaultGroup, ReadSeats: 400, WriteSeats: 200, Queue: pool.Queue{MaxWait: 4 * time.Second, MaxLength: 8192},
-		Tolerances: tolerances, Capacity: upstream,
-		Keepers: keptBy(nil),
-	}, prometheus.NewRegistry())
-	c.Resize(capacity.Size{Upstreams: 1, HeavySeats: 1, Work: budget})
-	return c
-}
-
-func taking(d time.Duration) exchange.Handler {
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		time.Sleep(d)
-		stagetest.Answer(http.StatusOK)(w, req)
-	}
-}
+var operator = stagetest.User("operator")
 
 func agent(i int) *exchange.Caller { return stagetest.Pod("telemetry", "agent", fmt.Sprint(i)) }
 
-// wait returns how long a request took, and fails unless it was served.
-func (c *Controller) wait(t *testing.T, req *exchange.Request) time.Duration {
-	t.Helper()
+// onSmallSite has one apiserver of two cores.
+func onSmallSite(t *testing.T, test func(*testing.T, *site)) {
+	synctest.Test(t, func(t *testing.T) { test(t, newSite(t, 1, Config{}, newApiserver(2, 0))) })
+}
+
+// atOnce returns how many were not served, and how long it all took.
+func (s *site) atOnce(n int, c call) (failed int64, took time.Duration) {
+	var all sync.WaitGroup
+	var failures atomic.Int64
 	start := time.Now()
-	if got := stagetest.Serve(c.Wrap(taking(0)), req).Code; got != http.StatusOK {
-		t.Errorf("%s %s got %d", req.Method, req.URL, got)
+	for range n {
+		all.Go(func() {
+			if _, served := s.send(0, c); !served {
+				failures.Add(1)
+			}
+		})
 	}
-	return time.Since(start)
+	all.Wait()
+	return failures.Load(), time.Since(start)
 }
 
-func TestHeavyLoadsAreBoundedAcrossLevelsAndDelayNothingLight(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := newController(oneSeat{})
-		var inFlight atomic.Int32
-		var all sync.WaitGroup
-		for i := range 60 {
-			all.Go(func() {
-				caller := []*exchange.Caller{agent(i), stagetest.Node(fmt.Sprint(i)), stagetest.User("admin", "system:masters")}[i%3]
-				stagetest.Serve(c.Wrap(func(http.ResponseWriter, *exchange.Request) {
-					if n := inFlight.Add(1); n > 1 {
-						t.Errorf("%d heavy loads in flight", n)
-					}
-					time.Sleep(listTime)
-					inFlight.Add(-1)
-				}), stagetest.Priced(caller, allPods, listTime))
-			})
-		}
-		time.Sleep(time.Second)
-		for _, line := range []string{"GET /api/v1/nodes/n", "DELETE /api/v1/nodes/n", "GET /api/v1/namespaces/a/pods", allPods + "?watch=1&resourceVersion=7"} {
-			if waited := c.wait(t, stagetest.Priced(agent(0), line, time.Millisecond)); waited != 0 {
-				t.Errorf("%s waited %v", line, waited)
-			}
-		}
-		if waited := c.wait(t, stagetest.Priced(stagetest.User("operator"), allPods, listTime)); waited > 4*listTime {
-			t.Errorf("an operator's own heavy LIST waited %v", waited)
-		}
-		all.Wait()
-	})
-}
-
-func TestLoadsThatCanFinishGoBeforeRepeats(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := newController(oneSeat{})
-		var order []exchange.Rank
-		var all sync.WaitGroup
-		for i, rank := range []exchange.Rank{exchange.Repeat, exchange.Repeat, exchange.FirstLoad, exchange.Continuation} {
-			req := stagetest.Priced(agent(i), allPods, listTime)
-			req.Load.Rank = rank
-			all.Go(func() {
-				stagetest.Serve(c.Wrap(func(http.ResponseWriter, *exchange.Request) { order = append(order, rank); time.Sleep(listTime) }), req)
-			})
-			synctest.Wait()
-		}
-		if all.Wait(); !slices.Equal(order[1:], []exchange.Rank{exchange.Continuation, exchange.FirstLoad, exchange.Repeat}) {
-			t.Errorf("served ranks %v", order)
-		}
-	})
-}
-
-func TestWaitingLoadsAreRepricedOnceOneIsMeasured(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c, start := newController(oneSeat{}), time.Now()
-		var measured atomic.Bool
-		var all sync.WaitGroup
-		for i := range 10 {
-			req := stagetest.Priced(agent(i), "GET /api/v1/services", 0)
-			req.Load.Cost = func() time.Duration {
-				if measured.Load() {
-					return time.Millisecond
+// keepAsking has each of some agents ask again when it is answered, or gives up.
+func (s *site) keepAsking(agents int, c call) (served *atomic.Int64) {
+	served = new(atomic.Int64)
+	for i := range agents {
+		c := c
+		c.caller, c.repeat = agent(i), true
+		s.running.Go(func() {
+			for s.ctx.Err() == nil {
+				if _, ok := s.send(i, c); ok {
+					served.Add(1)
+				} else if c.timeout == 0 {
+					s.sleep(time.Second) // as Retry-After says
 				}
-				return time.Second
 			}
-			all.Go(func() {
-				stagetest.Serve(c.Wrap(func(http.ResponseWriter, *exchange.Request) { time.Sleep(listTime); measured.Store(true) }), req)
-			})
-		}
-		if all.Wait(); time.Since(start) != 2*listTime {
-			t.Errorf("took %v, want the first alone and the rest together", time.Since(start))
-		}
-	})
+		})
+	}
+	return served
 }
 
-func TestSlowReadersCannotPinTheSeatOrPileUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := newController(oneSeat{})
-		var started atomic.Int32
-		var all sync.WaitGroup
-		for i := range 20 {
-			all.Go(func() {
-				c.Wrap(func(w http.ResponseWriter, req *exchange.Request) {
-					started.Add(1)
-					stagetest.Relay(w, req, nil, bytes.NewReader(make([]byte, 128<<10)))
-				})(stagetest.SlowClient{ResponseRecorder: httptest.NewRecorder(), Pause: 10 * time.Second}, stagetest.Priced(agent(i), allPods, listTime))
-			})
+// slowest sends a call ten times a second.
+func (s *site) slowest(t *testing.T, over time.Duration, c call) (longest time.Duration) {
+	t.Helper()
+	for end := time.Now().Add(over); time.Now().Before(end); time.Sleep(100 * ms) {
+		start := time.Now()
+		if req, served := s.send(0, c); !served {
+			t.Fatalf("%s was refused for %q", c.line, req.Refusal)
 		}
-		synctest.Wait()
-		if waited := c.wait(t, stagetest.Priced(stagetest.Pod("a", "exporter", "p"), allPods, listTime)); waited > slowClientAfter {
-			t.Errorf("an exporter waited %v", waited)
-		}
-		if all.Wait(); started.Load() != 1+parkedPerWorkload {
-			t.Errorf("%d slow readers were open at once, want %d", started.Load(), 1+parkedPerWorkload)
-		}
-	})
+		longest = max(longest, time.Since(start))
+	}
+	return longest
 }
 
-func TestReplayFreesItsSeatWhileTheWatchStaysOpen(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := newController(oneSeat{})
-		go stagetest.Serve(c.Wrap(func(w http.ResponseWriter, req *exchange.Request) {
-			stagetest.Answer(http.StatusOK)(w, req)
-			time.Sleep(listTime)
-			req.Load.Delivered(exchange.Delivery{Complete: true})
-			<-t.Context().Done()
-		}), stagetest.Priced(agent(0), allPods+"?watch=1", listTime))
-		synctest.Wait()
-		if waited := c.wait(t, stagetest.Priced(agent(1), allPods, listTime)); waited != listTime {
-			t.Errorf("the next load waited %v, want the replay's %v", waited, listTime)
-		}
-	})
-}
-
-func TestCallbacksPassASaturatedSeawall(t *testing.T) {
-	for _, tt := range []struct {
-		name, waiting string
-		capacity      oneSeat
-		callback      string
-		cost, within  time.Duration
+func TestWhatOnlyWaitsIsNeitherRefusedNorMuchDelayed(t *testing.T) {
+	for name, tt := range map[string]struct {
+		calls int
+		call
 	}{
-		{"an admission webhook's read", "POST /api/v1/namespaces", oneSeat{}, "GET /api/v1/nodes/n", 0, 0},
-		{"an aggregated server's read", "GET /apis/metrics.k8s.io/v1beta1/pods", oneSeat{}, "GET /api/v1/nodes/n", 0, 0},
-		{"a conversion webhook's light list", allPods, oneSeat{busy: true}, allPods, time.Millisecond, 0},
-		{"a conversion webhook's heavy list", allPods, oneSeat{}, allPods, listTime, stuckAfter},
+		"a slow webhook":         {200, call{line: creation, cpu: 2 * ms, wait: 5 * time.Second}},
+		"a slow aggregated API":  {390, call{line: "GET /apis/metrics.k8s.io/v1/pods", cpu: ms / 2, wait: 10 * time.Second}},
+		"late progress notices":  {72, call{line: "GET /api/v1/namespaces/a/pods", cpu: ms / 2, wait: 600 * ms, repeat: true}},
+		"slow to open a session": {390, call{line: "POST /api/v1/namespaces/a/pods/b/exec", cpu: ms / 2, wait: 10 * time.Second}},
 	} {
-		t.Run(tt.name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				c := newController(tt.capacity)
-				var all sync.WaitGroup
-				for i := range 300 {
-					caller := stagetest.User(fmt.Sprint("user-", i%10))
-					all.Go(func() {
-						stagetest.Serve(c.Wrap(taking(30*time.Second)), stagetest.Priced(caller, tt.waiting, listTime))
-					})
+		t.Run(name, func(t *testing.T) {
+			onSmallSite(t, func(t *testing.T, s *site) {
+				tt.caller = agent(0)
+				for range 2 {
+					if failed, took := s.atOnce(tt.calls, tt.call); failed > 0 || took > tt.wait*3/2 {
+						t.Errorf("%d failed, and it took %v", failed, took)
+					}
 				}
-				synctest.Wait()
-				if waited := c.wait(t, stagetest.Priced(stagetest.Pod("a", "webhook", "p"), tt.callback, tt.cost)); waited > tt.within {
-					t.Errorf("waited %v", waited)
-				}
-				all.Wait()
 			})
 		})
 	}
 }
 
-func TestStormIsToldToWaitLongAndObservingRefusesNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := newController(oneSeat{busy: true})
-		go stagetest.Serve(c.Wrap(func(http.ResponseWriter, *exchange.Request) { <-t.Context().Done() }), stagetest.Priced(agent(0), allPods, listTime))
-		synctest.Wait()
-		req := stagetest.Priced(agent(1), allPods, listTime)
-		req.Storming = true
-		if got := stagetest.Serve(c.Wrap(taking(0)), req); got.Code != 429 || req.Refusal != "storm" || len(got.Header().Get("Retry-After")) != 2 {
-			t.Errorf("got %d for %q, Retry-After %s", got.Code, req.Refusal, got.Header().Get("Retry-After"))
+func TestAWebhookThatCallsBackCannotDeadlock(t *testing.T) {
+	onSmallSite(t, func(t *testing.T, s *site) {
+		callBack := func() {
+			if _, served := s.send(0, call{caller: agent(0), line: allPods, cpu: 10 * ms, repeat: true}); !served {
+				t.Error("the webhook's own LIST was refused")
+			}
 		}
-		req = stagetest.Priced(agent(1), allPods, listTime)
-		req.Gate.Observing = true
-		if waited := c.wait(t, req); waited != 0 || fmt.Sprint(req.Spared) != "[queue-heavy-loads]" {
-			t.Errorf("observed: waited %v, spared %v", waited, req.Spared)
+		if failed, _ := s.atOnce(100, call{caller: agent(0), line: creation, cpu: 2 * ms, meanwhile: callBack}); failed > 0 {
+			t.Errorf("%d writes failed", failed)
 		}
 	})
 }
 
-func TestSlowReadersOfManyAccountsBlockNeitherTheirFleetNorTheirLevel(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const readers = parkedPerLevel + 5
-		c := newController(oneSeat{})
-		inFleet := func(account string) *exchange.Request {
-			req := stagetest.Priced(stagetest.Pod("a", account, "p"), allPods, listTime)
-			req.Load.Fleet = "various workloads"
-			return req
-		}
-		var cutOff atomic.Int32
-		var all sync.WaitGroup
-		for i := range readers {
-			all.Go(func() {
-				c.Wrap(func(w http.ResponseWriter, req *exchange.Request) {
-					if stagetest.Relay(w, req, nil, bytes.NewReader([]byte("x"))); req.Context().Err() != nil {
-						cutOff.Add(1)
+func TestNoStormGetsPastTheWindow(t *testing.T) {
+	for name, tt := range map[string]struct {
+		call
+		// mostLong is for requests that outlast a time slice.
+		mostLong int
+	}{
+		"LISTs":                     {call{line: allPods, cpu: listTime}, 1},
+		"LISTs that are given up":   {call{line: allPods, cpu: 2 * time.Second, timeout: time.Second}, 1},
+		"writes that are given up":  {call{line: creation, cpu: 90 * ms, timeout: 20 * ms}, 1},
+		"a large document":          {call{line: "GET /openapi/v2", cpu: 100 * ms}, 1},
+		"ten times too high prices": {call{line: allPods, cpu: listTime, price: 10 * listTime}, 1},
+		"ten times too low prices":  {call{line: allPods, cpu: listTime, price: listTime / 11}, 3},
+		"small reads":               {call{line: onePod, cpu: 3 * ms}, 0},
+		"writes with many watchers": {call{line: creation, cpu: 2 * ms, events: 100 * ms}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onSmallSite(t, func(t *testing.T, s *site) {
+				served := s.keepAsking(100, tt.call)
+				for _, other := range []call{
+					{caller: operator, line: onePod, cpu: ms / 2},
+					{caller: stagetest.Pod("apps", "other", "p"), line: "GET /api/v1/namespaces/a/pods", cpu: 2 * ms, repeat: true},
+					{caller: exchange.Nobody, level: exchange.Lowest, line: "GET /readyz", cpu: ms / 2},
+				} {
+					if longest := s.slowest(t, 2*time.Second, other); longest > 4*allowedDelay {
+						t.Errorf("%s took %v", other.line, longest)
 					}
-				})(stagetest.SlowClient{ResponseRecorder: httptest.NewRecorder(), Pause: time.Minute}, inFleet(fmt.Sprint(i)))
+				}
+				a := s.apiservers[0]
+				a.mu.Lock()
+				defer a.mu.Unlock()
+				work := time.Duration(served.Load()) * (tt.cpu + tt.events)
+				if a.mostLong > tt.mostLong || tt.timeout == 0 && work < 4*time.Second {
+					t.Errorf("%d ran at once, and it was served %v of work", a.mostLong, work)
+				}
 			})
-			time.Sleep(2 * slowClientAfter)
+		})
+	}
+}
+
+func TestALargeLoadGetsItsTurnInAnyStorm(t *testing.T) {
+	for _, storm := range []call{{line: onePod, cpu: 3 * ms}, {line: allPods, cpu: listTime}} {
+		onSmallSite(t, func(t *testing.T, s *site) {
+			s.keepAsking(100, storm)
+			if longest := s.slowest(t, 2*time.Second, call{caller: operator, line: allPods, cpu: listTime, repeat: true}); longest > 2*time.Second {
+				t.Errorf("beside %s it took %v", storm.line, longest)
+			}
+		})
+	}
+}
+
+func TestSlowReadersHoldBoundedMemoryAndBarNobodyElse(t *testing.T) {
+	onSmallSite(t, func(t *testing.T, s *site) {
+		s.keepAsking(100, call{line: allPods, cpu: time.Second, reader: 10 * time.Minute})
+		time.Sleep(5 * time.Minute)
+		if failed, _ := s.atOnce(3, call{caller: operator, line: allPods, cpu: time.Second / 2, reader: time.Minute}); failed > 0 {
+			t.Errorf("%d of another's LISTs were refused", failed)
 		}
-		if waited := c.wait(t, inFleet("exporter")); waited != 0 {
-			t.Errorf("an exporter waited %v", waited)
-		}
-		if all.Wait(); cutOff.Load() != readers-parkedPerLevel {
-			t.Errorf("%d were cut off, want %d", cutOff.Load(), readers-parkedPerLevel)
+		a := s.apiservers[0]
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.mostBytes < 400e6 || a.mostBytes > 1200e6 {
+			t.Errorf("the apiserver held %d bytes", a.mostBytes)
 		}
 	})
 }
 
-func (oneSeat) Rest(time.Duration) time.Duration { return 0 }
+func TestALoadThatIsSeenToWaitForItsReaderSoonWeighsNothing(t *testing.T) {
+	for _, pause := range []time.Duration{100 * ms, time.Minute} {
+		onSmallSite(t, func(t *testing.T, s *site) {
+			c := call{caller: agent(0), line: allPods, cpu: listTime, repeat: true}
+			s.running.Go(func() {
+				s.replicas[0].Wrap(func(w http.ResponseWriter, req *exchange.Request) {
+					stagetest.Relay(w, req, nil, bytes.NewReader(make([]byte, 1<<20)))
+				})(stagetest.SlowClient{ResponseRecorder: httptest.NewRecorder(), Pause: pause}, c.request(t.Context()))
+			})
+			synctest.Wait()
+			if req, _ := s.send(0, c); req.Queued < listTime || req.Queued > 2*listTime {
+				t.Errorf("behind a reader with pauses of %v, the next waited %v", pause, req.Queued)
+			}
+		})
+	}
+}
 
-type thirdOfASeat struct{ oneSeat }
-
-func (thirdOfASeat) Rest(worked time.Duration) time.Duration { return 2 * worked }
-
-func TestARestKeepsToTheShareButHoldsUpNoHigherLevel(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const load = 300 * time.Millisecond
-		c, start := newController(oneSeat{}), time.Now()
-		c.config.Capacity = thirdOfASeat{}
-		served := func(caller *exchange.Caller) time.Duration {
-			stagetest.Serve(c.Wrap(taking(load)), stagetest.Priced(caller, "GET /api/v1/pods", load))
-			return time.Since(start)
+func TestEventsThatNeverCameHoldTheWindowBriefly(t *testing.T) {
+	onSmallSite(t, func(t *testing.T, s *site) {
+		req := call{caller: agent(0), line: creation, cpu: 2 * ms, events: time.Minute}.request(t.Context())
+		stagetest.Serve(s.replicas[0].Wrap(func(_ http.ResponseWriter, req *exchange.Request) {
+			req.Responded(&http.Response{StatusCode: http.StatusOK})
+		}), req)
+		if next, served := s.send(0, call{caller: agent(1), line: allPods, cpu: listTime, repeat: true}); !served || next.Queued == 0 {
+			t.Errorf("the next waited %v; served = %v", next.Queued, served)
 		}
-		served(agent(0))
-		if got := served(stagetest.User("operator")); got != 2*load {
-			t.Errorf("the operator was served at %v, want at once after the first load", got)
-		}
-		served(agent(0))
-		if got := served(agent(0)); got != 10*load {
-			t.Errorf("the fourth load ended at %v, want after three loads and all their rests", got)
-		}
-		time.Sleep(longestRest)
 	})
+}
+
+func TestAWorkloadWithTooManyOpenRequestsWaitsAndBarsNobodyElse(t *testing.T) {
+	onSmallSite(t, func(t *testing.T, s *site) {
+		var open atomic.Int64
+		s.keepAsking(queue.MaxLength+100, call{line: onePod, cpu: time.Microsecond, meanwhile: func() { open.Add(1); <-s.ctx.Done() }})
+		time.Sleep(10 * time.Second)
+		if longest := s.slowest(t, time.Second, call{caller: stagetest.Pod("apps", "other", "p"), line: allPods, cpu: listTime}); longest > listTime+allowedDelay {
+			t.Errorf("another's LIST took %v", longest)
+		}
+		if open.Load() != int64(queue.MaxLength) {
+			t.Errorf("%d are open", open.Load())
+		}
+	})
+}
+
+func TestOnlyAFirstLoadOutsideAStormIsHeldPastTheQueueTimeout(t *testing.T) {
+	for want, c := range map[exchange.Reason]call{"": {}, "queue-timeout": {repeat: true}, exchange.Storm: {storm: true}} {
+		onSmallSite(t, func(t *testing.T, s *site) {
+			s.running.Go(func() { s.send(0, call{caller: agent(1), line: allPods, cpu: 20 * time.Second}) })
+			synctest.Wait()
+			c.caller, c.line, c.cpu = agent(0), allPods, listTime
+			if req, _ := s.send(0, c); req.Refusal != want {
+				t.Errorf("it was refused for %q, want %q", req.Refusal, want)
+			}
+		})
+	}
+}
+
+func TestAPriceIsTakenOnAdmission(t *testing.T) {
+	onSmallSite(t, func(t *testing.T, s *site) {
+		var measured atomic.Bool
+		var all sync.WaitGroup
+		start := time.Now()
+		for i := range 50 {
+			req := call{caller: agent(i), line: allPods, cpu: ms}.request(t.Context())
+			req.Price.Feared = func() time.Duration { return map[bool]time.Duration{false: time.Second, true: ms}[measured.Load()] }
+			all.Go(func() {
+				stagetest.Serve(s.replicas[0].Wrap(func(http.ResponseWriter, *exchange.Request) { time.Sleep(time.Second); measured.Store(true) }), req)
+			})
+		}
+		if all.Wait(); time.Since(start) != 2*time.Second {
+			t.Errorf("it took %v: one should find the price, and the rest go together", time.Since(start))
+		}
+	})
+}
+
+func TestTheWindowGrowsToTheCoresAndReplicasShareIt(t *testing.T) {
+	for _, tt := range []struct{ cores, replicas int }{{2, 1}, {2, 3}, {16, 1}, {16, 3}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSite(t, tt.replicas, Config{}, newApiserver(tt.cores, 0))
+			served := s.keepAsking(60, call{line: allPods, cpu: listTime})
+			time.Sleep(5 * time.Second)
+			before := served.Load()
+			time.Sleep(20 * time.Second)
+			if cores := float64(served.Load()-before) * listTime.Seconds() / 20; cores < 0.7*float64(tt.cores-1) || cores > float64(tt.cores)-0.7 {
+				t.Errorf("%+v: the storm got %.2f cores", tt, cores)
+			}
+		})
+	}
+}
+
+func TestACapCountsWaitingRequestsButNoHeartbeat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, 1, Config{MaxWrites: 2}, newApiserver(2, 0), newApiserver(2, 0))
+		write := call{caller: agent(0), line: creation, cpu: 2 * ms, wait: 5 * time.Second}
+		if failed, _ := s.atOnce(10, write); failed != 6 {
+			t.Errorf("%d of 10 failed, with 2 for each of 2 apiservers", failed)
+		}
+		write.level = exchange.Heartbeats
+		if failed, _ := s.atOnce(10, write); failed != 0 {
+			t.Errorf("%d heartbeats failed", failed)
+		}
+	})
+}
+
+func TestAForecastIsWhatTheWindowDoes(t *testing.T) {
+	const seconds = 60
+	servedOf := func(observed bool) (served int64) {
+		onSmallSite(t, func(t *testing.T, s *site) {
+			var count atomic.Int64
+			for tick := range seconds * 20 {
+				c := call{caller: agent(tick), line: allPods, cpu: listTime, storm: true, observed: observed}
+				if tick%20 == 0 {
+					c = call{caller: operator, line: onePod, cpu: ms, observed: observed}
+				}
+				s.running.Go(func() {
+					req, ok := c.request(t.Context()), false
+					if observed {
+						s.replicas[0].Foresee(req)
+						ok = !req.Forecast.Refused
+					} else if req, ok = s.send(0, c); req == nil {
+						return
+					}
+					if ok && c.storm {
+						count.Add(1)
+					} else if !c.storm && (!ok || req.Queued > 0 || req.Forecast.Wait > 0) {
+						t.Errorf("the operator waits: %+v", req.Outcome)
+					}
+				})
+				time.Sleep(time.Second / 20)
+			}
+			time.Sleep(queue.MaxWait + time.Second)
+			served = count.Load()
+		})
+		return served
+	}
+	if foreseen, served := servedOf(true), servedOf(false); foreseen < served*9/10 || foreseen > served*11/10 {
+		t.Errorf("%d were foreseen to be served, and %d were", foreseen, served)
+	}
 }

@@ -2,27 +2,29 @@ package admission
 
 import (
 	"testing"
+	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apiserver/pkg/util/flowcontrol/fairqueuing"
 	"k8s.io/apiserver/pkg/util/flowcontrol/fairqueuing/eventclock"
 	"k8s.io/apiserver/pkg/util/flowcontrol/fairqueuing/queueset"
 	"k8s.io/apiserver/pkg/util/flowcontrol/metrics"
 	"k8s.io/apiserver/pkg/util/flowcontrol/request"
 
-	"seawall.dev/seawall/proxy/internal/queue/pool"
+	"seawall.dev/seawall/proxy/internal/queue/window"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
 func admissions(tb testing.TB) func() {
-	c, req := newController(oneSeat{}), stagetest.Request(agent(0), "GET /api/v1/namespaces/a/pods/b")
+	registry := prometheus.NewRegistry()
+	c := New(Config{Window: window.New(window.Config{AllowedDelay: allowedDelay, Queue: queue, Now: time.Now}, registry)}, registry)
+	req := stagetest.Request(agent(0), onePod)
 	return func() {
-		weighed, refusal := c.work.Take(req, weighedClaim(req, req.Work()))
-		counted, another := c.reads.Take(req, pool.ClaimOf(req))
-		if refusal != nil || another != nil {
-			tb.Fatal(refusal, another)
+		seat, refusal := c.take(req, c.claimOf(req))
+		if refusal != nil {
+			tb.Fatal(refusal)
 		}
-		counted.Release()
-		weighed.Release()
+		seat.Release()
 	}
 }
 
@@ -53,8 +55,8 @@ func BenchmarkUncontended(b *testing.B) {
 	stagetest.Against(b, "queueset", admissions(b), queuesetAdmissions(b))
 }
 
-func TestUncontendedAdmissionAllocatesOnlyItsSeats(t *testing.T) {
-	if allocations := testing.AllocsPerRun(1000, admissions(t)); allocations > 2 {
+func TestUncontendedAdmissionAllocatesOnlyItsSeat(t *testing.T) {
+	if allocations := testing.AllocsPerRun(1000, admissions(t)); allocations > 1 {
 		t.Errorf("an admission makes %v allocations", allocations)
 	}
 }

@@ -5,17 +5,19 @@ package body
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
-	"sync"
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/listener/stall"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
+	"seawall.dev/seawall/proxy/internal/queue/pool"
 )
 
 const (
@@ -37,20 +39,16 @@ var (
 		"seawall: too many large request bodies are in flight. Send fewer at once.")
 )
 
-// A Buffer is the stage that reads bodies within a budget of bytes, counted as
-// they arrive. No workload gets more than a quarter of it, and the second half
-// is kept for people and the control plane.
-type Buffer struct {
-	budget int64
+// A Buffer is the stage that reads large bodies within a budget of bytes. One workload may use all
+// that is free, and the others still get their fair shares, so it can briefly be overdrawn.
+type Buffer struct{ budget *fairqueue.Pool }
 
-	mu         sync.Mutex
-	used       int64
-	byWorkload map[string]int64
-}
-
-// New returns a stage that holds at most budget bytes of large bodies.
-func New(budget int64) *Buffer {
-	return &Buffer{budget: budget, byWorkload: map[string]int64{}}
+// New returns a stage whose requests wait in queue for their part of the budget.
+func New(budget int64, queue pool.Queue) *Buffer {
+	config := queue.Config()
+	config.MaxQueued = int(budget / uploadCharge) // one that waits has as much in memory as an upload
+	config.Limits = fairqueue.Limits{Seats: float64(budget) / maxSize, Guaranteed: float64(budget) / maxSize}
+	return &Buffer{fairqueue.New(config)}
 }
 
 // Wrap puts the stage before next.
@@ -61,8 +59,8 @@ func (b *Buffer) Wrap(next exchange.Handler) exchange.Handler {
 			return
 		}
 		reserved, refusal := b.read(w, req)
-		if reserved > 0 {
-			defer req.Finally(func() { b.release(req.Client.Workload, reserved) })
+		if reserved != nil {
+			defer req.Finally(reserved.Release)
 		}
 		if refusal != nil {
 			refusal.Write(w, req)
@@ -72,34 +70,29 @@ func (b *Buffer) Wrap(next exchange.Handler) exchange.Handler {
 	}
 }
 
-func (b *Buffer) read(w http.ResponseWriter, req *exchange.Request) (reserved int64, _ *status.Refusal) {
+func (b *Buffer) read(w http.ResponseWriter, req *exchange.Request) (reserved *fairqueue.Seat, refusal *status.Refusal) {
 	if req.ContentLength > maxSize && !isUpload(req) {
-		return 0, tooLarge
+		return nil, tooLarge
 	}
 	guard := stall.NewGuard(readTimeout, http.NewResponseController(w).SetReadDeadline)
 	guard.Arm()
 	defer guard.Disarm()
-	if isUpload(req) {
-		return b.readStart(req)
-	}
 
 	var payload bytes.Buffer
 	if req.Caller.By != exchange.Anonymous { // a stranger gets room only for what it sends
 		payload.Grow(int(min(max(req.ContentLength, 0), freeSize)) + bytes.MinRead)
 	}
-	var err error
-	// Each round reads one byte more than is paid for, to learn if there is more.
-	for paid := int64(freeSize); ; paid = min(2*paid, maxSize) {
-		if paid > freeSize && !req.Exempt() {
-			if !b.reserve(req, paid-reserved) {
-				return reserved, noBudget
-			}
-			reserved = paid
+	_, err := payload.ReadFrom(io.LimitReader(req.Body, freeSize+1))
+	if err == nil && payload.Len() > freeSize {
+		if isUpload(req) {
+			return b.passOn(req, payload.Bytes())
 		}
-		_, err = payload.ReadFrom(io.LimitReader(req.Body, paid+1-int64(payload.Len())))
-		if err != nil || int64(payload.Len()) <= paid || paid == maxSize {
-			break
+		// All at once, or bodies that are half read could wait for each other.
+		if reserved, refusal = b.reserve(req, cmp.Or(max(req.ContentLength, 0), maxSize)); refusal != nil {
+			return nil, refusal
 		}
+		_, err = payload.ReadFrom(io.LimitReader(req.Body, maxSize-freeSize))
+		reserved.Reweigh(needOf(int64(payload.Cap())))
 	}
 	switch {
 	case err != nil:
@@ -118,28 +111,20 @@ func refusalFor(err error) *status.Refusal {
 	return broken
 }
 
-func (b *Buffer) reserve(req *exchange.Request, size int64) bool {
-	workload, limit := req.Client.Workload, b.budget
-	if req.Level >= exchange.Workloads {
-		limit /= 2
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	// Memory depends on the budget, so observing gives away only its first half.
-	if (b.used+size > limit || b.byWorkload[workload]+size > b.budget/4) && (b.used+size > b.budget/2 || req.Enforce(noBudget.Reason)) {
-		return false
-	}
-	b.used += size
-	b.byWorkload[workload] += size
-	return true
-}
+func needOf(size int64) fairqueue.Need { return fairqueue.Need{Weight: float64(size) / maxSize} }
 
-func (b *Buffer) release(workload string, size int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.used -= size
-	b.byWorkload[workload] -= size
-	if b.byWorkload[workload] == 0 {
-		delete(b.byWorkload, workload)
+// reserve waits even under --observe, since memory depends on the budget.
+func (b *Buffer) reserve(req *exchange.Request, size int64) (*fairqueue.Seat, *status.Refusal) {
+	if req.Exempt() {
+		return nil, nil
 	}
+	claim, start := pool.ClaimOf(req), time.Now()
+	claim.Need = needOf(size)
+	// The bodies ahead may only be waiting for a webhook, so it may wait for half of its time to arrive.
+	claim.Stay = func() bool { return time.Since(start) < readTimeout/2 }
+	seat, err := b.budget.Acquire(req.Context(), claim)
+	if err != nil {
+		return nil, noBudget
+	}
+	return seat, nil
 }

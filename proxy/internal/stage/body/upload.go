@@ -7,6 +7,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 )
 
 // uploadCharge is what an upload can keep in memory, however long it is: its start,
@@ -20,21 +21,11 @@ func isUpload(req *exchange.Request) bool {
 		(req.ContentLength < 0 || req.ContentLength > maxSize)
 }
 
-// readStart holds only the start of an upload, and leaves the rest to be forwarded as
-// it arrives. One that proves short is held whole, like any other body.
-func (b *Buffer) readStart(req *exchange.Request) (reserved int64, _ *status.Refusal) {
-	start, err := io.ReadAll(io.LimitReader(req.Body, freeSize+1))
-	switch {
-	case err != nil:
-		return 0, refusalFor(err)
-	case len(start) <= freeSize:
-		req.Payload = start
-		return 0, nil
-	case req.Exempt():
-	case b.reserve(req, uploadCharge):
-		reserved = uploadCharge
-	default:
-		return 0, noBudget
+// passOn holds only the start of an upload, and leaves the rest to be forwarded as it arrives.
+func (b *Buffer) passOn(req *exchange.Request, start []byte) (*fairqueue.Seat, *status.Refusal) {
+	reserved, refusal := b.reserve(req, uploadCharge)
+	if refusal != nil {
+		return nil, refusal
 	}
 	// net/http goes by its own request's body to tell whether all of it was read.
 	req.Request = req.Request.WithContext(req.Context())

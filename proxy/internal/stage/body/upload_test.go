@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"testing"
+	"testing/synctest"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stagetest"
@@ -18,7 +19,7 @@ func upload(method string, content io.Reader, length int) *exchange.Request {
 
 func TestOnlyTheStartOfAnUploadIsHeld(t *testing.T) {
 	const large = 5 << 20
-	buffer := New(4 * maxSize)
+	buffer := New(4*maxSize, queue)
 	for _, tt := range []struct {
 		method         string
 		size, declared int
@@ -43,14 +44,16 @@ func TestOnlyTheStartOfAnUploadIsHeld(t *testing.T) {
 				t.Errorf("%+v: %d bytes were held, and %d arrived", tt, held, len(arrived))
 			}
 		}), upload(tt.method, unread, tt.declared))
-		if response.Code != tt.code || buffer.used != 0 {
-			t.Errorf("%+v: got %d, and %d bytes stay reserved", tt, response.Code, buffer.used)
+		if response.Code != tt.code || buffer.budget.State().Busy {
+			t.Errorf("%+v: got %d, or bytes stay reserved", tt, response.Code)
 		}
 	}
 }
 
-func TestUploadsCountTowardsTheBudget(t *testing.T) {
-	buffer, content := New(4*2*uploadCharge), make([]byte, 2*freeSize)
+func TestUploadsCountTowardsTheBudget(t *testing.T) { synctest.Test(t, uploadsCountTowardsTheBudget) }
+
+func uploadsCountTowardsTheBudget(t *testing.T) {
+	buffer, content := New(2*uploadCharge, queue), make([]byte, 2*freeSize)
 	var open func(n int) (most int)
 	open = func(n int) (most int) {
 		most = n

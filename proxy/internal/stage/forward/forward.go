@@ -89,7 +89,7 @@ func (f *Forwarder) send(req *exchange.Request, out *http.Request) (*http.Respon
 
 func routeOf(req *exchange.Request) upstream.Route {
 	return upstream.Route{
-		FrontProxy: req.Caller.By == exchange.Certificate, Lane: laneOf(req), Group: req.Group, Upstream: req.Upstream,
+		FrontProxy: req.Caller.By == exchange.Certificate, Lane: laneOf(req), Group: req.Group,
 		Kind: req.Kind, Level: req.Level, Cost: req.Work(), Repeatable: req.Repeatable(),
 		Unhindered: !req.Enforced() || req.Kind == exchange.Probe,
 	}
@@ -111,9 +111,8 @@ func laneOf(req *exchange.Request) upstream.Lane {
 		return upstream.Bulk
 	case req.Upgrades(), req.Unbuffered():
 		return upstream.Tunnel
-	case req.Kind == exchange.List && req.Upstream != "":
-		// Only a heavy seat fixes the upstream. Megabytes cost both ends less without
-		// HTTP/2's frames, and the few seats need few connections.
+	case req.Kind == exchange.List && req.Enforced() && isLarge(req):
+		// Megabytes cost both ends less without HTTP/2's frames, and the window lets in few at once.
 		return upstream.Bulk
 	case req.Kind == exchange.Watch:
 		return upstream.Long
@@ -122,6 +121,11 @@ func laneOf(req *exchange.Request) upstream.Lane {
 	default:
 		return upstream.Short
 	}
+}
+
+func isLarge(req *exchange.Request) bool {
+	work, _ := req.LikelyWork()
+	return work >= exchange.HeavyCost
 }
 
 func (f *Forwarder) failed(w http.ResponseWriter, req *exchange.Request, err error) {

@@ -21,7 +21,7 @@ func (f *Forwarder) relay(w http.ResponseWriter, req *exchange.Request, response
 	unsized := response.ContentLength < 0
 	// The apiserver's objects and LISTs come in pieces, but are of no use until whole.
 	live := unsized && (req.Kind == exchange.Watch || req.Aggregated || !req.Info.IsResourceRequest)
-	c := &copier{from: response, to: w, client: *http.NewResponseController(w), live: live}
+	c := &copier{from: response, to: w, client: *http.NewResponseController(w), live: live, drains: req.Kind != exchange.Watch && !req.Aggregated}
 	if live && req.Kind == exchange.Watch && response.StatusCode == http.StatusOK {
 		c.stream = upstream.StreamOf(response)
 	}
@@ -72,7 +72,9 @@ type copier struct {
 	client http.ResponseController
 	guard  *stall.Guard
 	// live has each piece sent on at once.
-	live    bool
+	live bool
+	// drains has it read to its end even if the client has gone, since the apiserver works on.
+	drains  bool
 	patient bool
 }
 
@@ -125,10 +127,14 @@ func (c *copier) copyBuffer() error {
 	buffer := buffers.Get()
 	defer buffers.Put(buffer)
 	n, err := c.from.Body.Read(buffer)
-	if n > 0 && c.write(buffer[:n], c.live) != nil {
-		return io.ErrClosedPipe
+	if n == 0 || c.write(buffer[:n], c.live) == nil {
+		return err
 	}
-	return err
+	for c.drains && err == nil {
+		n, err = c.from.Body.Read(buffer)
+		_, _ = c.to.Write(buffer[:n]) // it fails at once, but is measured on its way
+	}
+	return io.ErrClosedPipe
 }
 
 func (c *copier) close() {

@@ -23,6 +23,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 	"seawall.dev/seawall/proxy/internal/queue/flight"
+	"seawall.dev/seawall/proxy/internal/queue/window"
 )
 
 const (
@@ -32,16 +33,9 @@ const (
 	refreshRetry = 30 * time.Second
 	rememberFor  = 24 * time.Hour
 
-	lookupSeats     = 16
-	maxLookupWait   = 3 * time.Second
-	lookupTimeout   = 10 * time.Second
+	lookupTimeout = 10 * time.Second
+	// A bad token keeps its seat for this long. That paces a flood of them, and costs good ones nothing.
 	badTokenPenalty = 100 * time.Millisecond
-)
-
-// The levels of the lookup pool.
-const (
-	unknownTokens = iota
-	knownTokens
 )
 
 // A TokenReviewer asks the apiserver about a token, as seawall's own user.
@@ -57,7 +51,7 @@ type Tokens struct {
 	logRate  rate.Sometimes
 	known    *cache.Cache[credential.Digest, *knownToken]
 	flights  flight.Group[credential.Digest, lookup]
-	seats    *fairqueue.Pool
+	window   *window.Window
 	lookups  *prometheus.CounterVec
 
 	flushing sync.Mutex
@@ -74,28 +68,19 @@ type lookup struct {
 	refusal *status.Refusal
 }
 
-// NewTokens returns a memory for maxTokens, for which maxQueued lookups may wait.
-func NewTokens(reviewer TokenReviewer, maxTokens, maxQueued int, log *slog.Logger, registry prometheus.Registerer) *Tokens {
-	t := &Tokens{
+// NewTokens returns a memory for maxTokens, whose lookups take their turn in a window.
+func NewTokens(reviewer TokenReviewer, maxTokens int, window *window.Window, log *slog.Logger, registry prometheus.Registerer) *Tokens {
+	return &Tokens{
 		reviewer: reviewer,
 		log:      log,
 		logRate:  rate.Sometimes{Interval: 10 * time.Second},
 		known:    cache.New[credential.Digest, *knownToken](maxTokens),
-		seats: fairqueue.New(fairqueue.Config{
-			Shares:    []int{unknownTokens: 3, knownTokens: 1},
-			MaxQueued: maxQueued,
-			MaxWait:   maxLookupWait,
-			Limits:    fairqueue.Limits{Seats: lookupSeats, PerWorkload: lookupSeats / 2},
-		}),
+		window:   window,
 		lookups: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_identity_token_lookups_total",
 			Help: "TokenReviews that seawall sent to learn whose a token is, by result: authenticated, rejected or failed.",
 		}, []string{"result"}),
 	}
-	registry.MustRegister(t.seats.Collector("token-lookups", func(level int) string {
-		return []string{unknownTokens: "unknown", knownTokens: "known"}[level]
-	}))
-	return t
 }
 
 func (t *Tokens) forget(digest credential.Digest) { t.known.Delete(digest) }
@@ -112,14 +97,14 @@ func (t *Tokens) Flush() {
 // for calls that no apiserver will check again.
 func (t *Tokens) Authenticate(ctx context.Context, token string, source netip.Addr, maxAge time.Duration) (*exchange.Caller, *status.Refusal) {
 	digest := credential.OfToken(token)
-	claim := fairqueue.Claim{Level: unknownTokens, Workload: source.String()}
+	claim := unknownClaim(source)
 	if known, ok := t.known.Get(digest); ok {
 		if time.Since(known.caller.Confirmed) < maxAge && !credential.Lapsed(known.caller.Expires, time.Now()) {
 			return known.caller, nil
 		}
 		claim = knownClaim(known.caller)
 	}
-	result, _ := t.flights.Do(ctx, digest, func() lookup { return t.lookUp(t.seats.Acquire, claim, digest, token) })
+	result, _ := t.flights.Do(ctx, digest, func() lookup { return t.lookUp(t.window.Acquire, claim, digest, token) })
 	return result.outcome()
 }
 
@@ -135,12 +120,11 @@ func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller
 	if known, ok := t.known.Get(digest); ok {
 		if due := known.refreshAt.Load(); req.Arrived.UnixNano() > due &&
 			known.refreshAt.CompareAndSwap(due, req.Arrived.Add(refreshRetry).UnixNano()) {
-			go t.lookUp(t.seats.Acquire, knownClaim(known.caller), digest, token)
+			go t.lookUp(t.window.Acquire, knownClaim(known.caller), digest, token)
 		}
 		return known.caller, nil
 	}
-	// Anyone can claim any name in a token, so only the address is charged.
-	claim := fairqueue.Claim{Level: unknownTokens, Workload: req.Source.Addr().String()}
+	claim := unknownClaim(req.Source.Addr())
 	result, _ := t.flights.Do(req.Context(), digest, func() lookup {
 		if known, ok := t.known.Get(digest); ok {
 			return lookup{caller: known.caller}
@@ -148,7 +132,7 @@ func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller
 		if req.Observed() {
 			return t.lookUp(t.seatAtOnce, claim, digest, token)
 		}
-		return t.lookUp(t.seats.Acquire, claim, digest, token)
+		return t.lookUp(t.window.Acquire, claim, digest, token)
 	})
 	return result.outcome()
 }
@@ -177,7 +161,7 @@ func (t *Tokens) confirmToken(req *exchange.Request, maxAge time.Duration) *exch
 	for _, token := range tokensOf(req.Request) {
 		if credential.OfToken(token) == digest {
 			result, _ := t.flights.Do(req.Context(), digest, func() lookup {
-				return t.lookUp(t.seats.Acquire, knownClaim(req.Caller), digest, token)
+				return t.lookUp(t.window.Acquire, knownClaim(req.Caller), digest, token)
 			})
 			return result.caller
 		}
@@ -185,15 +169,21 @@ func (t *Tokens) confirmToken(req *exchange.Request, maxAge time.Duration) *exch
 	return nil
 }
 
+// unknownClaim charges only the address, since anyone can claim any name in a token. All such lookups
+// together are one workload among people, so they pass a storm, and a flood gets one share.
+func unknownClaim(source netip.Addr) fairqueue.Claim {
+	return fairqueue.Claim{Level: int(exchange.People), Workload: "unknown tokens", Client: source.String()}
+}
+
 func knownClaim(caller *exchange.Caller) fairqueue.Claim {
-	return fairqueue.Claim{Level: knownTokens, Workload: caller.User.Name}
+	return fairqueue.Claim{Level: int(exchange.People), Workload: "known tokens", Client: caller.User.Name}
 }
 
 type seater func(context.Context, fairqueue.Claim) (*fairqueue.Seat, error)
 
 // seatAtOnce is for an observed request, which must not be held up by others.
 func (t *Tokens) seatAtOnce(_ context.Context, claim fairqueue.Claim) (*fairqueue.Seat, error) {
-	seat, _ := t.seats.Force(claim)
+	seat, _ := t.window.Force(claim)
 	return seat, nil
 }
 
@@ -206,9 +196,10 @@ func (t *Tokens) lookUp(takeSeat seater, claim fairqueue.Claim, digest credentia
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
+	claim.Need = t.window.Need(exchange.LightCost, false)
 	seat, err := takeSeat(ctx, claim)
 	if err != nil {
-		return cannotLookUp(fmt.Sprintf("too many unknown tokens are arriving, and %v", err))
+		return cannotLookUp(fmt.Sprintf("the apiserver is busy, and %v", err))
 	}
 	sent := time.Now()
 	review, err := t.reviewer.Create(ctx,
@@ -218,9 +209,7 @@ func (t *Tokens) lookUp(takeSeat seater, claim fairqueue.Claim, digest credentia
 		t.lookups.WithLabelValues("authenticated").Inc()
 		return lookup{caller: t.remember(digest, &review.Status.User, sent, credential.TokenExpiry(token))}
 	}
-
-	// Keeping the seat caps the rate of bad tokens, and costs good ones nothing.
-	time.AfterFunc(badTokenPenalty, seat.Release)
+	seat.ReleaseAfter(badTokenPenalty, claim.Need)
 	if err != nil {
 		t.lookups.WithLabelValues("failed").Inc()
 		t.logRate.Do(func() { t.log.Error("cannot look up tokens", "error", err) })

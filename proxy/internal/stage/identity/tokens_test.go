@@ -19,21 +19,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/queue/pool"
+	"seawall.dev/seawall/proxy/internal/queue/window"
 	"seawall.dev/seawall/proxy/internal/stage/parse"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
-const lookupLatency = time.Millisecond
-
 // fakeReviewer accepts the tokens that start with "good".
 type fakeReviewer struct {
-	calls atomic.Int32
-	down  atomic.Bool
+	calls   atomic.Int32
+	down    atomic.Bool
+	latency time.Duration
 }
 
 func (f *fakeReviewer) Create(_ context.Context, review *authenticationv1.TokenReview, _ metav1.CreateOptions) (*authenticationv1.TokenReview, error) {
 	f.calls.Add(1)
-	if time.Sleep(lookupLatency); f.down.Load() {
+	if time.Sleep(f.latency); f.down.Load() {
 		return nil, errors.New("connection refused")
 	}
 	review.Status.Authenticated = strings.HasPrefix(review.Spec.Token, "good")
@@ -48,7 +49,9 @@ type tokenRig struct {
 
 func newTokenRig() *tokenRig {
 	rig := new(tokenRig)
-	rig.stage = &Identifier{Tokens: NewTokens(rig, 1<<14, 4096, stagetest.Log, prometheus.NewRegistry()), Refused: func(*exchange.Request, exchange.Reason) {}}
+	rig.latency = time.Millisecond
+	lookups := window.New(window.Config{AllowedDelay: 25 * time.Millisecond, Queue: pool.Queue{MaxWait: 4 * time.Second, MaxLength: 4096}, Now: time.Now}, prometheus.NewRegistry())
+	rig.stage = &Identifier{Tokens: NewTokens(rig, 1<<14, lookups, stagetest.Log, prometheus.NewRegistry()), Refused: func(*exchange.Request, exchange.Reason) {}}
 	return rig
 }
 
@@ -98,44 +101,49 @@ func TestKnownTokensOutlastAnOutageAndUnknownOnesWait(t *testing.T) {
 	})
 }
 
-func TestFloodOfBadTokensIsBoundedAndDelaysNobody(t *testing.T) {
+func TestFloodOfBadTokensIsPacedAndDelaysNobody(t *testing.T) {
 	for _, sources := range []int{1, 20} {
 		synctest.Test(t, func(t *testing.T) {
-			const seconds = 5
 			rig := newTokenRig()
 			rig.send("good-known", "192.0.2.0", http.StatusOK)
 			var flood sync.WaitGroup
-			flood.Go(func() {
-				for i := range seconds * 1000 {
-					flood.Go(func() {
-						if got := rig.send(fmt.Sprint("bad", i), fmt.Sprint("192.0.2.", i%sources), http.StatusOK); got != 401 && got != 429 {
-							t.Errorf("a bad token got %d", got)
-						}
-					})
-					time.Sleep(time.Millisecond)
-				}
-			})
-			time.Sleep(2 * time.Second)
-			for _, tt := range []struct {
-				token, source string
-				within        time.Duration
-			}{
-				{"good-known", "192.0.2.0", 0},
-				{"good-new", "198.51.100.1", 2 * badTokenPenalty},
-			} {
+			for i := range 2000 {
+				flood.Go(func() {
+					if got := rig.send(fmt.Sprint("bad", i), fmt.Sprint("192.0.2.", i%sources), http.StatusOK); got != http.StatusUnauthorized {
+						t.Errorf("a bad token got %d", got)
+					}
+				})
+			}
+			if synctest.Wait(); rig.calls.Load() > 100 {
+				t.Errorf("%d sources: %d lookups are in flight", sources, rig.calls.Load())
+			}
+			for token, within := range map[string]time.Duration{"good-known": 0, "good-new": badTokenPenalty + 3*rig.latency} {
 				start := time.Now()
-				if got := rig.send(tt.token, tt.source, http.StatusOK); got != http.StatusOK || time.Since(start) > tt.within {
-					t.Errorf("%d sources: %s got %d after %v", sources, tt.token, got, time.Since(start))
+				if got := rig.send(token, "198.51.100.1", http.StatusOK); got != http.StatusOK || time.Since(start) > within {
+					t.Errorf("%d sources: %s got %d after %v", sources, token, got, time.Since(start))
 				}
 			}
 			flood.Wait()
-			const goodLookups = 2
-			most := int32((seconds*time.Second+maxLookupWait)/badTokenPenalty*lookupSeats) + goodLookups
-			if got := rig.calls.Load(); got > most {
-				t.Errorf("%d sources: %d lookups, want at most %d", sources, got, most)
-			}
 		})
 	}
+}
+
+func TestLookupsThatWaitForAWebhookHoldUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rig, start := newTokenRig(), time.Now()
+		rig.latency = 350 * time.Millisecond
+		var all sync.WaitGroup
+		for i := range 300 {
+			all.Go(func() {
+				if got := rig.send(fmt.Sprint("good", i), "192.0.2.1", http.StatusOK); got != http.StatusOK {
+					t.Errorf("a new token got %d", got)
+				}
+			})
+		}
+		if all.Wait(); time.Since(start) > rig.latency*3/2 {
+			t.Errorf("it took %v", time.Since(start))
+		}
+	})
 }
 
 func TestAuthenticateNeedsARecentWordAndAFlushForgetsAll(t *testing.T) {

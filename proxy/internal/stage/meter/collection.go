@@ -54,8 +54,8 @@ type collection struct {
 	upstream   time.Duration
 }
 
-// measure wraps the body of a response whose headers took waited to come.
-func measure(response *http.Response, load *exchange.Load, waited time.Duration) {
+// measure wraps the body of a response.
+func measure(response *http.Response, load *exchange.Load) {
 	upgraded := response.StatusCode == http.StatusSwitchingProtocols
 	if !upgraded && response.StatusCode != http.StatusOK {
 		return
@@ -64,7 +64,7 @@ func measure(response *http.Response, load *exchange.Load, waited time.Duration)
 		return // an empty body says nothing of the collection
 	}
 	c := &collection{
-		ReadCloser: response.Body, load: load, upstream: waited, markTime: waited,
+		ReadCloser: response.Body, load: load,
 		reportAt: firstReport,
 		gzipped:  response.Header.Get("Content-Encoding") == "gzip",
 	}
@@ -179,7 +179,7 @@ func (c *collection) finish(complete bool, size int64, keepCounting time.Duratio
 	if size < 0 {
 		size = c.decodedSize()
 	}
-	delivery := exchange.Delivery{Complete: complete, Bytes: max(size, c.bytes), Upstream: c.upstream}
+	delivery := exchange.Delivery{Complete: complete, Bytes: max(size, c.bytes)}
 	c.countUntil = time.Now().Add(keepCounting)
 	c.mu.Unlock()
 	c.load.Delivered(delivery)

@@ -6,7 +6,6 @@ package meter
 import (
 	"io"
 	"net/http"
-	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
@@ -38,11 +37,9 @@ type answer struct {
 }
 
 func (a *answer) followLoad() {
-	var sent time.Time
-	a.req.OnSend(func() { sent = time.Now() })
 	a.req.OnResponse(func(response *http.Response) {
 		a.fromUpstream = true
-		measure(response, a.req.Load, time.Since(sent))
+		measure(response, a.req.Load)
 	})
 }
 

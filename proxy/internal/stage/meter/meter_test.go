@@ -28,7 +28,7 @@ func TestEveryAnswerIsMetered(t *testing.T) {
 			req.Sending()
 			time.Sleep(time.Second)
 			stagetest.Relay(w, req, nil, strings.NewReader(body))
-		}, &exchange.Delivery{Complete: true, Bytes: int64(len(body)), Upstream: time.Second}},
+		}, &exchange.Delivery{Complete: true, Bytes: int64(len(body))}},
 		"an upstream's, to a copy of the request": {func(w http.ResponseWriter, req *exchange.Request) {
 			shared := req.WithContext(req.Context())
 			shared.Sending()

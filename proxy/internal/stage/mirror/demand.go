@@ -12,22 +12,12 @@ const (
 	// wholeCost stands for a load of a whole resource that was never measured, and for a watch
 	// of one, which is a promise of work.
 	wholeCost = 20 * exchange.HeavyCost
-	// Demand is worth a copy at this part of what makes a storm.
-	stormsPerDemand = 5
+	// Demand is worth a copy at this part of what a policy calls a storm, or else at usualDemand.
+	stormsPerDemand, usualDemand = 5, 100 * time.Millisecond
 )
 
-// likelyCost is less cautious than the price, which takes every unseen namespace for a large one.
-func likelyCost(req *exchange.Request) (_ time.Duration, unmeasured bool) {
-	if req.Load != nil {
-		if guess, unmeasured := req.Load.Guess(); unmeasured {
-			return guess, true
-		}
-	}
-	return req.Work(), false
-}
-
 func costOf(req *exchange.Request, q *query) time.Duration {
-	cost, unmeasured := likelyCost(req)
+	cost, unmeasured := req.LikelyWork()
 	if req.Scope == exchange.ClusterScope && (q.watch || unmeasured) {
 		return max(cost, wholeCost)
 	}

@@ -55,15 +55,15 @@ func newEgress(config Config, registry prometheus.Registerer) *egress {
 		e.bandwidth = rate.NewLimiter(rate.Limit(config.Bandwidth), max(pieceSize, int(config.Bandwidth/100)))
 	}
 	newPool := func(seats int, config fairqueue.Config) *fairqueue.Pool {
-		config.Shares, config.Limits = exchange.Shares(), fairqueue.Limits{Seats: seats, PerWorkload: seats}
+		config.Shares, config.Limits = exchange.Shares(), fairqueue.Limits{Seats: float64(seats), Guaranteed: config.Limits.Guaranteed}
 		return fairqueue.New(config)
 	}
 	e.answers = newPool(e.turns*answersPerTurn, fairqueue.Config{
-		Guarantee: true, Lifetime: answerTime, MaxQueued: config.Queue.MaxLength, MaxWait: config.Queue.MaxWait,
+		Limits: fairqueue.Limits{Guaranteed: float64(e.turns * answersPerTurn)}, MaxQueued: config.Queue.MaxLength, MaxWait: config.Queue.MaxWait,
 	})
 	// An answer that has begun cannot be refused. Each request has one place in these queues at most.
 	const endless = 1 << 30
-	e.writing = newPool(e.turns, fairqueue.Config{Lifetime: turnTime, MaxQueued: endless, MaxWait: time.Hour})
+	e.writing = newPool(e.turns, fairqueue.Config{MaxQueued: endless, MaxWait: time.Hour})
 	e.computing = newPool(e.turns, fairqueue.Config{MaxQueued: endless, MaxWait: time.Hour})
 	registry.MustRegister(e.answers.Collector("mirror", func(level int) string { return exchange.Level(level).String() }))
 	return e
@@ -84,6 +84,7 @@ func (e *egress) admit(req *exchange.Request) *fairqueue.Seat {
 	if req.Load.Rank != exchange.Continuation {
 		claim.Rank = int(req.Arrived.Sub(e.started).Milliseconds()) // a proof wakes its waiters in no order
 	}
+	claim.ParkAfter = answerTime
 	claim.Stay = func() bool { return e.queue.MayHold(req) && !req.Storming }
 	seat, _ := e.answers.Acquire(req.Context(), claim)
 	return seat
@@ -127,6 +128,7 @@ var errAbandoned = errors.New("the answer was given up")
 
 func (e *egress) writerFor(w http.ResponseWriter, req *exchange.Request) *pacedWriter {
 	p := &pacedWriter{egress: e, claim: pool.ClaimOf(req), to: w, client: http.NewResponseController(w), live: req.Kind == exchange.Watch}
+	p.claim.ParkAfter = turnTime
 	if p.guard = stall.ForResponse(p.client); p.live {
 		p.guard.Extend(req.Context(), e.patience, req.Client.Workload)
 	}

@@ -78,9 +78,10 @@ func New(config Config, registry prometheus.Registerer) *Mirror {
 	return m
 }
 
-// SetThresholds takes those of a storm: its clients, and its apiserver time in each second.
+// SetThresholds takes those of a storm: its clients, and its apiserver time in each second
+// if a policy gives that.
 func (m *Mirror) SetThresholds(clients int, demand time.Duration) {
-	m.config.Copies.SetThresholds(clients, demand/stormsPerDemand)
+	m.config.Copies.SetThresholds(clients, cmp.Or(demand/stormsPerDemand, usualDemand))
 }
 
 // SetShares changes each level's part of the mirror's own time.

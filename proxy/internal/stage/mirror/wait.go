@@ -31,7 +31,7 @@ func isLoading(c *follow.Copy) bool { return c == nil || c.Interrupted() }
 // apiserverIsQuicker reports whether a load is answered sooner if it is forwarded than if it waits
 // for a proof. The lowest level, where storms are, has no claim to the apiserver's time.
 func (m *Mirror) apiserverIsQuicker(req *exchange.Request, q *query) bool {
-	cost, _ := likelyCost(req)
+	cost, _ := req.LikelyWork()
 	return req.Load != nil && !q.recalled && req.Level != exchange.Lowest && m.config.Delay(req)+cost < proofTime
 }
 

@@ -2,7 +2,6 @@ package price
 
 import (
 	"math"
-	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -20,19 +19,14 @@ type estimate struct {
 	// measured says that a whole response has been seen.
 	measured atomic.Bool
 	updated  time.Time
-	// A response can be slow for the neighbours' sake, so only the least of the
-	// last few times is believed.
-	times [4]time.Duration
-	next  int
+	// logged has the latest costs that an audit log suggests.
+	logged [4]time.Duration
 }
 
 func (e *estimate) value() time.Duration { return time.Duration(e.cost.Load()) }
 
-func (e *estimate) update(cost, worked time.Duration, complete bool, now time.Time) {
+func (e *estimate) update(cost time.Duration, complete bool, now time.Time) {
 	if complete {
-		e.times[e.next%len(e.times)] = worked
-		e.next++
-		cost = max(cost, slices.Min(e.times[:]))
 		defer e.measured.Store(true)
 	}
 	if old := e.value(); cost < old {

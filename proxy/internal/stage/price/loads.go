@@ -1,8 +1,7 @@
 package price
 
 import (
-	"strings"
-	"sync"
+	"slices"
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
@@ -14,30 +13,25 @@ const (
 	costPerEtcdScan   = 25 * time.Microsecond
 	// unmeasuredCost is the price of a load of unknown size.
 	unmeasuredCost = 10 * exchange.HeavyCost
-	// A consistent read can sit this long, at no cost, until the watch cache
-	// hears that it is current.
-	progressWait = 110 * time.Millisecond
 )
 
-// Loads with one key share an estimate, which is the largest of three: the bytes
-// returned before compression, the objects scanned, and the time that the apiserver took.
+// Loads with one key share an estimate, which is the larger of two: by the bytes returned before
+// compression, and by the objects scanned.
 type loadKey struct {
 	shape                         exchange.Shape
 	namespace                     string
 	consistent, pinned, laterPage bool
-	protobuf, converted           bool
+	format                        format
 }
 
 func loadKeyOf(req *exchange.Request) loadKey {
-	first, _, _ := strings.Cut(req.Header.Get("Accept"), ",")
 	return loadKey{
 		shape:      req.Load.Shape,
 		namespace:  exchange.Clip(req.Info.Namespace),
 		consistent: req.Load.Consistent,
 		pinned:     req.Load.Pinned,
 		laterPage:  req.Load.Rank == exchange.Continuation,
-		protobuf:   strings.Contains(first, "protobuf"),
-		converted:  strings.Contains(first, "as="),
+		format:     formatOf(req),
 	}
 }
 
@@ -52,58 +46,31 @@ func (k loadKey) fromEtcd(size catalog.Size) bool {
 	return size.Uncached || k.pinned && (!k.laterPage || !size.PagesCached) || k.consistent && size.ConsistentUncached
 }
 
-// readsWhatItReturns reports whether the size of the response is known to show all the work.
-func (k loadKey) readsWhatItReturns(size catalog.Size) bool {
-	return size.Counted && !k.fromEtcd(size) && !k.converted && (k.narrow() || k.shape.Selectors == "")
-}
-
 func (p *Pricer) priceLoad(req *exchange.Request) {
 	load, k := req.Load, new(loadKeyOf(req)) // or each closure would keep a copy
 	load.Cost = func() time.Duration { return p.loadCost(*k) }
-	load.Guess = func() (time.Duration, bool) { return p.guess(*k) }
-	load.Grew = func(bytes int64) { p.learnLoad(*k, exchange.Delivery{Bytes: bytes}) }
-	if k.shape.PageSize > 0 {
-		size := p.size(k.shape.Group, k.shape.Resource)
-		load.Whole = bytesCost(size.Objects * size.ObjectBytes)
-	}
-
-	// Loads that run together slow each other, and that is waiting and no cost.
-	var mu sync.Mutex // a replay may end on a timer
-	var together int32
-	leave := func() int32 {
-		mu.Lock()
-		defer mu.Unlock()
-		if together == 0 {
-			return 1
-		}
-		most := max(together, p.loadsAtWork.Add(-1)+1)
-		together = 0
-		return most
-	}
-	req.OnSend(func() {
-		mu.Lock()
-		defer mu.Unlock()
-		if together == 0 {
-			together = p.loadsAtWork.Add(1)
-		}
-	})
-	req.OnEnd(func() { leave() })
+	load.Likely = func() (time.Duration, bool) { return p.likelyCost(*k) }
+	load.Grew = func(bytes int64) { p.learnLoad(*k, k.format.cost(bytes), false) }
 	load.OnDelivered(func(d exchange.Delivery) {
-		d.Upstream -= p.config.LightTime()
-		if k.consistent {
-			d.Upstream -= progressWait
+		if !d.FromMemory {
+			p.learnLoad(*k, k.format.cost(d.Bytes), d.Complete)
 		}
-		d.Upstream /= time.Duration(leave())
-		if bytesCost(d.Bytes) < exchange.HeavyCost && k.readsWhatItReturns(p.size(k.shape.Group, k.shape.Resource)) {
-			d.Upstream = 0 // it only waited, as in the apiserver's queue
-		}
-		p.learnLoad(*k, d)
 	})
 }
 
-// Learn takes the cost of a load whose size is not known, as in an audit log.
+// Learn takes the cost of a load whose size is not known, as in an audit log. That has only times,
+// which neighbours can lengthen, so the least of the last few is believed.
 func (p *Pricer) Learn(req *exchange.Request, cost time.Duration) {
-	p.learnLoad(loadKeyOf(req), exchange.Delivery{Complete: true, Upstream: cost})
+	k := loadKeyOf(req)
+	if e, known := p.loads.Get(k); known {
+		copy(e.logged[1:], e.logged[:])
+		e.logged[0] = cost
+		cost = slices.Min(e.logged[:])
+	} else {
+		p.loads.Set(k, &estimate{logged: [4]time.Duration{cost}}, estimateLifetime)
+		cost = 0
+	}
+	p.learnLoad(k, max(cost, exchange.LightCost), true)
 }
 
 func (p *Pricer) loadReason(k loadKey) string {
@@ -130,10 +97,10 @@ func (p *Pricer) loadCost(k loadKey) time.Duration {
 	return cautious
 }
 
-func (p *Pricer) guess(k loadKey) (likely time.Duration, unmeasured bool) {
+func (p *Pricer) likelyCost(k loadKey) (likely time.Duration, unmeasured bool) {
 	e, known := p.loads.Get(k)
 	if k.narrow() || known && e.measured.Load() {
-		return 0, false
+		return p.loadCost(k), false
 	}
 	_, likely = p.assume(k, p.size(k.shape.Group, k.shape.Resource))
 	if known {
@@ -156,7 +123,7 @@ func (p *Pricer) assume(k loadKey, size catalog.Size) (cautious, likely time.Dur
 	if largest, seen := p.largest.Get(k.collection()); seen {
 		least = max(least, largest) // or each new selector or limit would pass for a light load once
 	}
-	switch capped := exchange.LightCost + bytesCost(objects*size.ObjectBytes); {
+	switch capped := k.format.cost(objects * size.ObjectBytes); {
 	case !size.Counted:
 		return max(least, unmeasuredCost), least
 	case k.shape.Scope == exchange.ClusterScope:
@@ -166,13 +133,15 @@ func (p *Pricer) assume(k loadKey, size catalog.Size) (cautious, likely time.Dur
 	}
 }
 
-// scanCost prices a load that looks at every object however few it returns.
-// How large one namespace is shows only in the time it takes.
+// scanCost prices a load that looks at every object however little it returns. Nothing counts
+// the objects of one namespace.
 func scanCost(k loadKey, size catalog.Size) time.Duration {
 	fromCache := time.Duration(size.Objects) * costPerCachedScan
 	switch {
 	case k.shape.Scope == exchange.ObjectScope && !k.pinned:
 		return 0
+	case k.format == table && k.shape.Scope == exchange.ClusterScope && k.shape.Selectors == "" && k.shape.PageSize == 0:
+		return time.Duration(size.Objects) * costPerEtcdScan // a row takes as long as decoding its object
 	case k.shape.Verb == "watch" && !size.Uncached:
 		return fromCache // a replay uses no index, not even that of namespaces
 	case k.shape.Selectors == "", k.namespace != "":
@@ -186,23 +155,19 @@ func scanCost(k loadKey, size catalog.Size) time.Duration {
 	}
 }
 
-func (p *Pricer) learnLoad(k loadKey, d exchange.Delivery) {
-	cost := exchange.LightCost + bytesCost(d.Bytes)
-	if d.FromMemory {
-		return
-	}
+func (p *Pricer) learnLoad(k loadKey, cost time.Duration, complete bool) {
 	p.learning.Lock()
 	defer p.learning.Unlock()
-	if largest, _ := p.largest.Get(k.collection()); cost >= exchange.HeavyCost && cost > largest && !k.narrow() {
+	if largest, _ := p.largest.Get(k.collection()); cost >= exchange.HeavyCost && cost > largest && !k.narrow() && perByte[k.format] == 1 {
 		p.largest.Set(k.collection(), cost, estimateLifetime)
 	}
 	e, ok := p.loads.Get(k)
 	if !ok {
 		e = new(estimate)
 	}
-	if !d.Complete && cost <= max(e.value(), exchange.HeavyCost) {
+	if !complete && cost <= max(e.value(), exchange.HeavyCost) {
 		return
 	}
-	e.update(cost, d.Upstream, d.Complete, p.config.Now())
+	e.update(cost, complete, p.config.Now())
 	p.loads.Set(k, e, estimateLifetime)
 }

@@ -29,7 +29,7 @@ func objectOf(req *exchange.Request) target {
 }
 
 func (p *Pricer) readCost(req *exchange.Request) time.Duration {
-	return exchange.LightCost + bytesCost(p.sizes.of(objectOf(req)))
+	return formatOf(req).cost(p.sizes.of(objectOf(req)))
 }
 
 func (p *Pricer) writePrice(req *exchange.Request) exchange.Price {

@@ -74,7 +74,7 @@ func TestManyReadsOfAnUnseenObjectAreFearedUntilOneReturns(t *testing.T) {
 		fearedAmong := func(readers int, path func(int) string) (feared int) {
 			for i := range readers {
 				go p.serve("GET "+path(i), func(w http.ResponseWriter, req *exchange.Request) {
-					if req.Price.Feared >= exchange.HeavyCost {
+					if req.Price.Feared != nil && req.Price.Feared() >= exchange.HeavyCost {
 						feared++
 					}
 					after(time.Second, tiny)(w, req)
@@ -122,7 +122,7 @@ func TestALoadWhoseCostIsHiddenPassesForAMeasuredGET(t *testing.T) {
 	req := stagetest.Request(agent, allPods)
 	req.Rehearsal = &exchange.Rehearsal{HideCost: true}
 	newPricer(catalog.Size{}).Price(req)
-	if _, unmeasured := req.Load.Guess(); unmeasured || req.Cost() != exchange.LightCost {
+	if _, unmeasured := req.Load.Likely(); unmeasured || req.Cost() != exchange.LightCost {
 		t.Errorf("it costs %v, and is unmeasured: %v", req.Cost(), unmeasured)
 	}
 }

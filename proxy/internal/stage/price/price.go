@@ -2,12 +2,11 @@
 // by what it returns and scans, a read or a write by the size of its object, a write
 // also by the watchers that it wakes, and a watch by the events that it is sent.
 //
-// Fairness does not rest on these estimates: seats are charged for the time really held.
+// Only what can be counted is priced. Elapsed time includes waiting.
 package price
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,9 +19,6 @@ import (
 // Config sets up a Pricer.
 type Config struct {
 	SizeOf func(schema.GroupResource) catalog.Size
-	// LightTime returns how long a light request takes at present, which a load is not
-	// blamed for.
-	LightTime func() time.Duration
 	// Replicas returns how many there are, this one included.
 	Replicas func() int
 	// MaxEstimates bounds each table.
@@ -37,11 +33,10 @@ type Pricer struct {
 	learning sync.Mutex
 	loads    *cache.Cache[loadKey, *estimate]
 	// largest has the costliest heavy load of each collection, whatever its shape.
-	largest     *cache.Cache[target, time.Duration]
-	loadsAtWork atomic.Int32
-	sizes       *sizes
-	feeds       *cache.Cache[feedKey, *estimate]
-	audience    audience
+	largest  *cache.Cache[target, time.Duration]
+	sizes    *sizes
+	feeds    *cache.Cache[feedKey, *estimate]
+	audience audience
 }
 
 // A target is a resource, narrowed by whichever other fields are set.
@@ -69,7 +64,7 @@ func (p *Pricer) Price(req *exchange.Request) {
 	if req.Rehearsal != nil && req.Rehearsal.HideCost {
 		if req.Load != nil {
 			req.Load.Cost = func() time.Duration { return exchange.LightCost }
-			req.Load.Guess = func() (time.Duration, bool) { return 0, false }
+			req.Load.Likely = func() (time.Duration, bool) { return exchange.LightCost, false }
 		}
 		return
 	}

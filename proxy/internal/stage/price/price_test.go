@@ -30,7 +30,7 @@ const (
 
 func newPricer(size catalog.Size) *Pricer {
 	return New(Config{
-		SizeOf: func(schema.GroupResource) catalog.Size { return size }, LightTime: func() time.Duration { return time.Millisecond },
+		SizeOf:   func(schema.GroupResource) catalog.Size { return size },
 		Replicas: func() int { return 1 }, MaxEstimates: 1 << 10, Now: time.Now,
 	})
 }
@@ -83,10 +83,10 @@ func TestWhatIsHeavy(t *testing.T) {
 		{"a node's pods, read from etcd", fromEtcd, ownPods, returning(tiny), true},
 		{"a node's pods, from the cache of that server", fromEtcd, ownPods + "&resourceVersion=0", returning(tiny), false},
 		{"a node's pods at a past version", many, ownPods + "&resourceVersion=7&resourceVersionMatch=Exact", returning(tiny), true},
-		{"small but always slow", catalog.Size{}, allPods, after(50*time.Millisecond, tiny), true},
+		{"small but always slow", catalog.Size{}, allPods, after(50*time.Millisecond, tiny), false},
 		{"small, and kept in the apiserver's queue", catalog.Size{Counted: true}, allPods, after(3*time.Second, tiny), false},
 		{"a node's pods, kept in that queue", catalog.Size{Counted: true}, ownPods, after(3*time.Second, tiny), false},
-		{"a selector that is always slow", catalog.Size{Counted: true}, byLabel, after(3*time.Second, tiny), true},
+		{"a selector that is always slow", catalog.Size{Counted: true}, byLabel, after(3*time.Second, tiny), false},
 		{"waiting for the watch cache", catalog.Size{}, "GET /api/v1/pods", after(100*time.Millisecond, tiny), false},
 		{"refused", catalog.Size{}, allPods, stagetest.Answer(http.StatusForbidden), true},
 		{"small when gzipped", catalog.Size{}, allPods, func(w http.ResponseWriter, req *exchange.Request) {
@@ -177,7 +177,7 @@ func TestObjectCountsCapAnUnmeasuredLoad(t *testing.T) {
 		"GET /api/v1/namespaces/a/pods": {unmeasuredCost, light},
 	} {
 		load := p.quote(line)
-		if likely, unmeasured := load.Guess(); load.Cost() != want[0] || likely != want[1] || !unmeasured {
+		if likely, unmeasured := load.Likely(); load.Cost() != want[0] || likely != want[1] || !unmeasured {
 			t.Errorf("%s costs %v, and most likely %v; want %v", line, load.Cost(), likely, want)
 		}
 	}
@@ -189,22 +189,56 @@ func TestANewSelectorDoesNotHideALargeCollection(t *testing.T) {
 		p.run("GET /api/v1/namespaces/a/pods", returning(enormous))
 		p.quote("GET /api/v1/namespaces/growing/pods?limit=500").Grew(600 << 10)
 		for _, path := range []string{"a/pods?labelSelector=!new", "a/pods?labelSelector=!newer&limit=100000", "growing/pods?limit=500"} {
-			if likely, _ := p.quote("GET /api/v1/namespaces/" + path).Guess(); likely < exchange.HeavyCost {
+			if likely, _ := p.quote("GET /api/v1/namespaces/" + path).Likely(); likely < exchange.HeavyCost {
 				t.Errorf("%s is guessed to cost %v", path, likely)
 			}
 		}
 	})
 }
 
-func TestLoadsThatSlowEachOtherStayLight(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		p := newPricer(catalog.Size{})
-		for range 40 {
-			go p.run(allPods, after(40*time.Millisecond, tiny))
+func TestAnAnswerInAnotherFormatIsPricedByWhatItTakes(t *testing.T) {
+	const table = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json"
+	for accept, heavy := range map[string]bool{
+		"application/json": false, "application/json, application/yaml": false,
+		"application/yaml": true, "application/json;q=0.1, application/yaml": true, table: true,
+	} {
+		p := newPricer(catalog.Size{Counted: true, Objects: 1000, ObjectBytes: 100})
+		for range 2 {
+			req := stagetest.Request(stagetest.User("u"), allPods)
+			req.Header.Set("Accept", accept)
+			p.Price(req)
+			if stagetest.Serve(meter.Wrap(returning(100_000)), req); req.Load.Heavy() != heavy {
+				t.Errorf("%s costs %v", accept, req.Load.Cost())
+			}
 		}
-		time.Sleep(time.Second)
-		if load := p.quote(allPods); load.Heavy() {
-			t.Errorf("it costs %v", load.Cost())
+	}
+}
+
+func TestAllButOneUnmeasuredLoadOfACollectionAreFearedUntilItReturns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPricer(catalog.Size{Counted: true})
+		var asked []*exchange.Request
+		for _, path := range []string{"a/pods", "b/pods", "a/pods", "a/pods?labelSelector=other"} {
+			req := stagetest.Request(stagetest.User("u"), "GET /api/v1/namespaces/"+path)
+			p.Price(req)
+			go stagetest.Serve(meter.Wrap(p.Wrap(after(time.Second, tiny))), req)
+			synctest.Wait()
+			asked = append(asked, req)
+		}
+		for _, fearedFrom := range []int{2, len(asked)} {
+			for i, req := range asked {
+				if price := req.Price.Present(req.Load); price >= fearedLoad != (i >= fearedFrom) {
+					t.Errorf("load %d costs %v", i, price)
+				}
+			}
+			time.Sleep(2 * time.Second)
 		}
 	})
+}
+
+func TestADocumentIsPricedByItsSize(t *testing.T) {
+	p := newPricer(catalog.Size{})
+	if p.serve("GET /openapi/v2", returning(enormous)); p.priced(agent, "GET /openapi/v2").Cost() < bytesCost(enormous) {
+		t.Error("it passes for a GET")
+	}
 }

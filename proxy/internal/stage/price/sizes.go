@@ -3,6 +3,7 @@ package price
 import (
 	"hash/maphash"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,8 @@ const (
 	// trustedReads of one object may be in flight before anything is known of its size.
 	// A storm would otherwise be seconds of work ahead of its first answer.
 	trustedReads = 3
+	// fearedLoad fills a core, even as a first load. Object counts lag by minutes, so they are no comfort.
+	fearedLoad = 250 * time.Millisecond
 
 	largeLifetime, smallLifetime = 10 * time.Minute, time.Minute
 )
@@ -26,7 +29,7 @@ const (
 // sizes remembers large objects, and small ones that many have read at once.
 type sizes struct {
 	known *cache.Cache[target, objectSize]
-	// reading counts reads in flight by their object's hash, so that none takes a lock.
+	// reading counts reads and unmeasured loads in flight by their target's hash, so that none takes a lock.
 	reading [1 << 14]atomic.Int32
 	seed    maphash.Seed
 }
@@ -46,9 +49,48 @@ func (s *sizes) of(object target) int64 {
 	return size.bytes
 }
 
+func (s *sizes) readers(of target) *atomic.Int32 {
+	return &s.reading[maphash.Comparable(s.seed, of)%uint64(len(s.reading))]
+}
+
+// fearLoad lets one unmeasured load of each collection pass for what it most likely costs. However
+// wrong that is, those of all namespaces together return each object only once.
+func (p *Pricer) fearLoad(req *exchange.Request) {
+	load := req.Load
+	if _, unmeasured := load.Likely(); !unmeasured {
+		return
+	}
+	readers := p.sizes.readers(target{group: req.Info.APIGroup, resource: req.Info.Resource, namespace: req.Info.Namespace})
+	leave := sync.OnceFunc(func() { readers.Add(-1) })
+	load.OnDelivered(func(exchange.Delivery) { leave() })
+	req.OnEnd(leave)
+	if readers.Add(1) > 1 {
+		req.Price.Feared = func() time.Duration {
+			likely, unmeasured := load.Likely()
+			if unmeasured {
+				return max(load.Cost(), fearedLoad)
+			}
+			return likely
+		}
+	}
+}
+
+func (p *Pricer) fearRead(req *exchange.Request, object target) {
+	format := formatOf(req)
+	req.Price.Feared = func() time.Duration {
+		if size, known := p.sizes.known.Get(object); known {
+			return format.cost(size.bytes)
+		}
+		return format.cost(largestObject)
+	}
+}
+
 // Wrap puts the step that learns objects' sizes before next.
 func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
+		if req.Load != nil {
+			p.fearLoad(req)
+		}
 		if req.Kind != exchange.Read && req.Kind != exchange.Write || !priced(req) || !sized(req) {
 			next(w, req)
 			return
@@ -56,11 +98,11 @@ func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
 		s, object := p.sizes, objectOf(req)
 		crowded, complete := false, false
 		if req.Kind == exchange.Read {
-			readers := &s.reading[maphash.Comparable(s.seed, object)%uint64(len(s.reading))]
+			readers := s.readers(object)
 			defer readers.Add(-1)
 			crowded = readers.Add(1) > trustedReads
 			if _, known := s.known.Get(object); crowded && !known {
-				req.Price.Feared = bytesCost(largestObject)
+				p.fearRead(req, object)
 			}
 		}
 		defer func() { s.learn(object, req, complete, crowded) }() // an answer that breaks off ends in a panic
@@ -69,14 +111,8 @@ func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
 	}
 }
 
-// sized leaves out what names no object, and the discovery and OpenAPI documents, which
-// are served ready made.
-func sized(req *exchange.Request) bool {
-	if req.Info.IsResourceRequest {
-		return req.Info.Name != ""
-	}
-	return req.Info.Path == "/metrics"
-}
+// sized leaves out what names no object.
+func sized(req *exchange.Request) bool { return !req.Info.IsResourceRequest || req.Info.Name != "" }
 
 // learn forgets a size only by its age, or the small answer to a request for metadata
 // would make the whole object look cheap.

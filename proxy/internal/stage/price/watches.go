@@ -130,6 +130,6 @@ func (w *watcher) learn(events exchange.Events) {
 	if !ok {
 		e = new(estimate)
 	}
-	e.update(events.PerMinute, 0, false, now)
+	e.update(events.PerMinute, false, now)
 	p.feeds.Set(w.key, e, feedLifetime)
 }

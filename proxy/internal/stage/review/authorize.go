@@ -83,11 +83,11 @@ func (c *Cache) decide(req *exchange.Request, spec authorizationv1.SubjectAccess
 	if a != nil {
 		return a.access.Allowed, nil
 	}
-	seat, refusal := c.config.Seats.Take(req, pool.ClaimOf(req))
+	leave, refusal := c.config.Seat(req, pool.ClaimOf(req))
 	if refusal != nil {
 		return false, refusal
 	}
-	defer seat.Release()
+	defer leave()
 	if a = c.memory.answer(q.key, maxAge); a == nil { // unless another has asked meanwhile
 		ctx, cancel := context.WithTimeout(req.Context(), verdictTimeout)
 		defer cancel()
@@ -152,11 +152,11 @@ func (c *Cache) askOwn(req *exchange.Request, claim fairqueue.Claim, key credent
 		if _, paused := c.memory.fruitless.Get(key); paused || c.memory.answer(key, c.memory.ttl()) != nil {
 			return nil
 		}
-		seat, refusal := c.config.Seats.Take(req, claim)
+		leave, refusal := c.config.Seat(req, claim)
 		if refusal != nil {
 			return nil
 		}
-		defer seat.Release()
+		defer leave()
 		c.askAccess(ctx, key, on, spec)
 		if c.memory.answer(key, c.memory.ttl()) == nil {
 			c.memory.fruitless.Set(key, struct{}{}, fruitlessPause)

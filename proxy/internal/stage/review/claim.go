@@ -1,6 +1,7 @@
 package review
 
 import (
+	"net/http"
 	"sync"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
@@ -26,6 +27,16 @@ func (c *Cache) claim(req *exchange.Request, q *question) (claim fairqueue.Claim
 		return claim, func() { c.relayed.remove(req.Client, subject) }
 	}
 	return claim, func() {}
+}
+
+func (c *Cache) serveSeated(w http.ResponseWriter, req *exchange.Request, claim fairqueue.Claim, next exchange.Handler) {
+	leave, refusal := c.config.Seat(req, claim)
+	if refusal != nil {
+		refusal.Write(w, req)
+		return
+	}
+	defer leave()
+	next(w, req)
 }
 
 // relayCounts counts each client's outstanding reviews by subject.

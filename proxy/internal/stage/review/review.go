@@ -23,6 +23,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/credential"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 	"seawall.dev/seawall/proxy/internal/queue/flight"
 	"seawall.dev/seawall/proxy/internal/queue/pool"
 )
@@ -62,8 +63,8 @@ type Config struct {
 	// Down reports whether seawall's own probes find no upstream ready. A
 	// failed review is no evidence, since a caller can make its own fail.
 	Down func() bool
-	// Seats bounds the reviews in flight.
-	Seats *pool.Pool
+	// Seat waits until a review may be sent, and returns what to call once it is answered.
+	Seat func(*exchange.Request, fairqueue.Claim) (leave func(), _ *status.Refusal)
 	// Reviewer asks seawall's own questions.
 	Reviewer AccessReviewer
 	// WebhookCheck is nil unless nodes may share answers.
@@ -141,7 +142,7 @@ func (c *Cache) Wrap(next exchange.Handler) exchange.Handler {
 			c.serve(w, req, q, next)
 		default:
 			c.countBypass(kindOf(req), cmp.Or(why, cacheOff))
-			c.config.Seats.Serve(w, req, pool.ClaimOf(req), next)
+			c.serveSeated(w, req, pool.ClaimOf(req), next)
 		}
 	}
 }
@@ -286,7 +287,7 @@ func (c *Cache) ask(ctx context.Context, own *recording, req *exchange.Request, 
 	var answerStamp, passStamp stamp
 	claim, done := c.claim(shared, q)
 	defer done()
-	c.config.Seats.Serve(own, shared, claim, func(w http.ResponseWriter, req *exchange.Request) {
+	c.serveSeated(own, shared, claim, func(w http.ResponseWriter, req *exchange.Request) {
 		answerStamp = c.memory.stamp(q.basis(), q.expires())
 		passStamp = c.memory.stamp(onClusterRBAC, req.Caller.Expires)
 		next(w, req)

@@ -20,6 +20,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 	"seawall.dev/seawall/proxy/internal/queue/pool"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
@@ -47,7 +48,13 @@ func newRig(t *testing.T, config Config, shareNodes bool) *rig {
 	if config.Storms == nil {
 		config.Storms = func(*exchange.Request, string) bool { return false }
 	}
-	config.Seats = pool.New("reviews", 4, pool.Queue{MaxWait: 4 * time.Second, MaxLength: 8192}, registry)
+	queue := pool.Queue{MaxWait: 4 * time.Second, MaxLength: 8192}.Config()
+	queue.Limits = fairqueue.Limits{Seats: 4, Guaranteed: 4}
+	seats := pool.New("reviews", queue, registry)
+	config.Seat = func(req *exchange.Request, claim fairqueue.Claim) (func(), *status.Refusal) {
+		seat, refusal := seats.Take(req, claim, "queue-reviews")
+		return seat.Release, refusal
+	}
 	config.Entries = 1 << 14
 	if shareNodes {
 		check := NewWebhookCheck(stagetest.Log, registry)

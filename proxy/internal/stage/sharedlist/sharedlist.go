@@ -32,8 +32,8 @@ const maxFollows = 2
 type Config struct {
 	// Budget bounds the bytes of responses held.
 	Budget int64
-	// Waiting reports whether a heavy load would have to wait.
-	Waiting func(group string) bool
+	// Waiting reports whether a load would have to wait.
+	Waiting func(*exchange.Request) bool
 	// Local reports whether an API is known to be the apiserver's own.
 	Local func(schema.GroupVersion) bool
 	// Allowed reports whether the apiserver lately vouched for the request.
@@ -81,7 +81,7 @@ func New(config Config, log *slog.Logger, registry prometheus.Registerer) *Share
 // Wrap puts the stage before next.
 func (s *Sharer) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if !s.shareable(req) || !s.config.Waiting(req.Group) || !req.Enforce("share-list") || !s.config.Allowed(req) {
+		if !s.shareable(req) || !s.config.Waiting(req) || !req.Enforce("share-list") || !s.config.Allowed(req) {
 			next(w, req)
 			return
 		}

@@ -44,7 +44,7 @@ func newRig(t *testing.T, budget int64) *rig {
 	r := new(rig)
 	r.Sharer = New(Config{
 		Budget:  budget,
-		Waiting: func(string) bool { return true },
+		Waiting: func(*exchange.Request) bool { return true },
 		Local:   func(api schema.GroupVersion) bool { return api.Group != "unknown.example.com" },
 		Allowed: func(req *exchange.Request) bool { return req.Client.Name != "outsider" && !r.revoked.Load() },
 		Recheck: func(req *exchange.Request) *status.Refusal {

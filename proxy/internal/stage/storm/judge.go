@@ -1,6 +1,7 @@
 package storm
 
 import (
+	"cmp"
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
@@ -11,13 +12,19 @@ type Thresholds struct {
 	// Clients make a fleet, and as many repeating make it a storm.
 	Clients int
 	// A storm asks for this much upstream time per second, and ends below half of
-	// it, or after QuietTime without a request.
+	// it, or after QuietTime without a request. Zero stands for a share of the window.
 	Demand, ReviewDemand time.Duration
 	QuietTime            time.Duration
 }
 
 // Defaults hold until a policy says otherwise.
-var Defaults = Thresholds{Clients: 10, Demand: 500 * time.Millisecond, ReviewDemand: 250 * time.Millisecond, QuietTime: 30 * time.Second}
+var Defaults = Thresholds{Clients: 10, QuietTime: 30 * time.Second}
+
+func (t Thresholds) within(cores float64) Thresholds {
+	window := time.Duration(cores * float64(time.Second))
+	t.Demand, t.ReviewDemand = cmp.Or(t.Demand, window/2), cmp.Or(t.ReviewDemand, window/4)
+	return t
+}
 
 const (
 	// fewPollers is how many served clients must be seen not to watch.
@@ -29,6 +36,8 @@ const (
 	sustainedReviews = 3 * time.Second
 	// A burst of other requests, or of events, is no storm.
 	sustainedOthers = 2 * time.Second
+	// The backlog that a hiccup leaves is worked off within sustainedStrain.
+	sustainedStrain = 3 * time.Second
 
 	// While an apiserver is strained, a fleet needs only this part of a storm's demand,
 	// since it is being paced. It must then make this part of all demand.
@@ -83,14 +92,15 @@ func (t *tally) count(m *member, now time.Time, quietTime time.Duration, watchin
 type judgement struct {
 	now      time.Time
 	strained bool
-	// everything is the demand of all requests and events, tracked or not.
-	everything float64
+	// everything is the demand of all requests and events, tracked or not, and usual what that was
+	// before the strain.
+	everything, usual float64
 
 	storms []Storm
 	// tracked is the demand of all crowds.
 	tracked float64
-	// suspicious says that a fleet's events would be a storm if the apiserver were strained.
-	suspicious bool
+	// light says that a storm is of light requests.
+	light bool
 }
 
 // judge decides which fleets are storms.
@@ -117,7 +127,7 @@ func (c *crowd) judge(j *judgement, watching func(*member) bool) {
 		if j.now.Sub(t.lastAsk) > c.thresholds.QuietTime || !wasStorm[f] && t.clients < c.thresholds.Clients {
 			continue
 		}
-		severity := c.severity(f, t, j)
+		severity := c.severity(f, t, j, wasStorm[f])
 		goesOn := wasStorm[f] && severity >= 0.5
 		if !goesOn && severity < 1 {
 			continue
@@ -129,30 +139,24 @@ func (c *crowd) judge(j *judgement, watching func(*member) bool) {
 		c.costly[f] = since
 		if goesOn || c.repeats(f, t, t.lastAsk.Sub(since)) {
 			c.storms[f], c.insistent[f] = true, t.insisters >= c.thresholds.Clients
+			j.light = j.light || c.kind == lightRequests
 			j.storms = append(j.storms, Storm{Workload: f.name, Shape: c.shape, Clients: t.clients, Demand: t.demand, tier: f.tier, reviews: c.kind == reviews})
 		}
 	}
 }
 
 // severity is a fleet's demand as a multiple of what makes a storm.
-func (c *crowd) severity(f fleet, t *tally, j *judgement) float64 {
+func (c *crowd) severity(f fleet, t *tally, j *judgement, named bool) float64 {
 	outright := t.demand / c.thresholds.Demand.Seconds()
 	var straining float64
-	if f.tier != others && t.own > 0 {
+	// Pacing, or the mirror, ends the strain but not the storm.
+	if f.tier != others && t.own > 0 && (named || j.strained && j.everything-j.usual >= t.own/2) {
 		straining = min(outright/strainedDemand, t.own/j.everything/strainedShare)
-	}
-	if c.kind == events && straining >= 0.5 {
-		j.suspicious = true // nothing else may be making seawall look
-	}
-	if !j.strained {
-		straining = 0
 	}
 	switch c.kind {
 	case reviews:
 		return t.demand / c.thresholds.ReviewDemand.Seconds()
-	case loads:
-		return outright
-	case heavyRequests:
+	case loads, heavyRequests:
 		return max(outright, straining)
 	default:
 		return straining

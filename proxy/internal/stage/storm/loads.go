@@ -62,12 +62,12 @@ func (g *Guard) admitLoad(req *exchange.Request) bool {
 			m.unfinished++
 		}
 	})
-	load.OnDelivered(func(d exchange.Delivery) {
+	load.OnDelivered(func(exchange.Delivery) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		// A client that waits for its answer asks no faster than it is served, so
 		// the estimate alone would hide a fleet that keeps the queue full.
-		m.demand.add(max(d.Upstream-cost, 0)+min(queued, cost), g.now())
+		m.demand.add(min(queued, cost), g.now())
 		m.serve(replays, continues, g.now())
 	})
 	req.OnEnd(func() {

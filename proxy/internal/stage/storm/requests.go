@@ -22,7 +22,7 @@ func (g *Guard) kindOf(req *exchange.Request) (_ kind, tracked bool) {
 	if req.Work() >= exchange.HeavyCost {
 		return heavyRequests, ordinary(req) && req.Load == nil
 	}
-	return lightRequests, ordinary(req) && g.upstreams.Strained()
+	return lightRequests, ordinary(req) && (g.lightStorm.Load() || g.strained())
 }
 
 // countAsked adds a request to the demand of everything. A costly one that is forbidden

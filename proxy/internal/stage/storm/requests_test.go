@@ -94,11 +94,11 @@ func TestOrdinaryFleetsAreNoStorm(t *testing.T) {
 	const ms = time.Millisecond
 	busy := habit{callerOf: agents, line: writeEvent, cost: 2 * ms, period: 100 * ms}
 	for name, tt := range map[string]struct {
-		habits            []habit
-		strained, watched bool
+		habits   []habit
+		strained bool
 	}{
 		"writes that the apiserver takes easily": {habits: []habit{busy}},
-		"events that the apiserver takes easily": {habits: []habit{{callerOf: agents, line: resume, cost: ms, period: 100 * ms}}, watched: true},
+		"events that the apiserver takes easily": {habits: []habit{{callerOf: agents, line: resume, cost: ms, period: 100 * ms}}},
 		"the control plane's writes":             {habits: []habit{{callerOf: nodes, line: writeEvent, cost: 9 * ms, period: 100 * ms}}, strained: true},
 		"the control plane's watches":            {habits: []habit{{callerOf: nodes, line: resume, cost: ms, period: 100 * ms}}, strained: true},
 		"unrelated watchers":                     {habits: []habit{{callerOf: strangers, line: resume, cost: ms, period: 100 * ms}}, strained: true},
@@ -112,8 +112,8 @@ func TestOrdinaryFleetsAreNoStorm(t *testing.T) {
 			for _, h := range tt.habits {
 				r.keepUp(h)
 			}
-			if time.Sleep(10 * time.Second); r.storms() != 0 || r.log.Len() > 0 || r.watched.Load() != tt.watched {
-				t.Errorf("%s: the apiserver is looked at = %v; logged %s", name, r.watched.Load(), &r.log)
+			if time.Sleep(10 * time.Second); r.storms() != 0 || r.log.Len() > 0 {
+				t.Errorf("%s: logged %s", name, &r.log)
 			}
 		})
 	}
@@ -144,4 +144,50 @@ func TestForbiddenRequestsHideNoStorm(t *testing.T) {
 			t.Errorf("got the storms %+v", r.Storms())
 		}
 	})
+}
+
+func TestAFleetThatWasSteadyBeforeTheStrainIsItsVictim(t *testing.T) {
+	for _, tt := range []struct{ steady, strain time.Duration }{{2 * time.Second, 2 * time.Second}, {time.Minute, time.Minute}} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t)
+			r.keepUp(habit{callerOf: agents, line: writeEvent, cost: 2 * time.Millisecond, period: time.Second})
+			for range 4 {
+				time.Sleep(tt.steady)
+				r.strained.Store(true)
+				time.Sleep(tt.strain)
+				r.strained.Store(false)
+			}
+			if synctest.Wait(); r.log.Len() > 0 {
+				t.Errorf("%+v: logged %s", tt, &r.log)
+			}
+		})
+	}
+}
+
+func TestALightStormOutlastsTheStrainThatPacingEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.strained.Store(true)
+		r.keepUp(habit{callerOf: agents, line: writeEvent, cost: 2 * time.Millisecond, period: time.Second})
+		time.Sleep(10 * time.Second)
+		r.strained.Store(false)
+		if time.Sleep(2 * time.Minute); r.storms() != 1 {
+			t.Errorf("logged %s", &r.log)
+		}
+	})
+}
+
+func TestAStormIsAShareOfTheWindow(t *testing.T) {
+	for cores, want := range map[float64]int{1: 1, 63: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t)
+			r.mu.Lock()
+			r.cores = func() float64 { return cores }
+			r.mu.Unlock()
+			r.keepUp(habit{callerOf: agents, line: getObject, cost: 50 * time.Millisecond, period: 2 * time.Second})
+			if time.Sleep(10 * time.Second); r.storms() != want {
+				t.Errorf("with %v cores there are %d", cores, r.storms())
+			}
+		})
+	}
 }

@@ -7,7 +7,8 @@
 // named within seconds, before most of its clients have been served even once.
 //
 // Reads, writes and open watches storm too. Most of those are cheap and many are
-// ordinary, so they are judged only while the apiserver is strained.
+// ordinary, so they are judged only once the apiserver is strained, and a fleet that
+// was steady before that is its victim.
 //
 // Clients are judged in fleets, and the narrowest fleet that is large enough
 // applies: one workload; else workloads whose names differ only in numbers;
@@ -35,21 +36,16 @@ import (
 // JudgeInterval is how often Judge is due.
 const JudgeInterval = 500 * time.Millisecond
 
-// Upstreams tells how the apiservers fare.
-type Upstreams interface {
-	// Strained reports whether one has lately delayed light requests by too much.
-	Strained() bool
-	// Watch has that looked into.
-	Watch()
-}
-
 // Config sets up a Guard.
 type Config struct {
 	// MaxMembers bounds the clients tracked over all shapes of loads and reviews. Half as
 	// many again are tracked for other requests.
 	MaxMembers int
-	Upstreams  Upstreams
-	Now        exchange.Clock
+	// Strained reports whether the apiservers are asked for more than they can take, and Cores
+	// returns their largest window.
+	Strained func() bool
+	Cores    func() float64
+	Now      exchange.Clock
 	// Price, if not nil, gives storms their Cost.
 	Price func([]Storm)
 	// Listen is told of each storm's start and end.
@@ -59,36 +55,44 @@ type Config struct {
 
 // A Guard is the stage that detects storms.
 type Guard struct {
-	reporter  *reporter
-	upstreams Upstreams
-	now       exchange.Clock
-	price     func([]Storm)
+	reporter *reporter
+	strained func() bool
+	cores    func() float64
+	now      exchange.Clock
+	price    func([]Storm)
 	// watches has when each client last resumed a watch on a resource.
 	watches *cache.Cache[watchKey, time.Time]
 	// asked is the cost of everything since the last judgement.
 	asked atomic.Int64
+	// lightStorm says that there is one of light requests, which must then be followed.
+	lightStorm atomic.Bool
 
-	mu         sync.Mutex
-	thresholds Thresholds
-	current    []Storm
-	crowds     map[crowdKey]*crowd
+	mu sync.Mutex
+	// thresholds are those that were given, completed by the window of the moment.
+	given, thresholds Thresholds
+	current           []Storm
+	crowds            map[crowdKey]*crowd
 	// Many cheap requests must not take the places of a few costly ones.
 	loadRoom, otherRoom room
-	everything          demand
+	// usual is everything, as it was before any strain.
+	everything, usual demand
+	strainedSince     time.Time
 }
 
 // New returns a guard that knows of no storm.
 func New(config Config, registry prometheus.Registerer) *Guard {
 	return &Guard{
 		reporter:   newReporter(config.Now, config.Listen, config.Log, registry),
-		upstreams:  config.Upstreams,
+		strained:   config.Strained,
+		cores:      config.Cores,
 		now:        config.Now,
 		price:      config.Price,
+		given:      Defaults,
 		thresholds: Defaults,
 		watches:    cache.New[watchKey, time.Time](config.MaxMembers),
 		crowds:     map[crowdKey]*crowd{},
 		loadRoom:   newRoom(config.MaxMembers), otherRoom: newRoom(config.MaxMembers / 2),
-		everything: demand{memory: shortMemory},
+		everything: demand{memory: shortMemory}, usual: demand{memory: sustainedLoads},
 	}
 }
 
@@ -96,7 +100,7 @@ func New(config Config, registry prometheus.Registerer) *Guard {
 func (g *Guard) SetThresholds(t Thresholds) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.thresholds = t
+	g.given, g.thresholds = t, t
 }
 
 // Storms returns those in progress, costliest first. The slice is read only.
@@ -196,8 +200,13 @@ func (g *Guard) Judge() {
 func (g *Guard) findStorms() (storms []Storm) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.everything.add(time.Duration(g.asked.Swap(0)), g.now())
-	j := judgement{now: g.now(), strained: g.upstreams.Strained(), everything: g.everything.rate}
+	g.thresholds = g.given.within(g.cores())
+	now, asked := g.now(), time.Duration(g.asked.Swap(0))
+	if g.everything.add(asked, now); !g.strained() {
+		g.usual.add(asked, now)
+		g.strainedSince = now
+	}
+	j := judgement{now: now, strained: now.Sub(g.strainedSince) >= sustainedStrain, everything: g.everything.rate, usual: g.usual.rate}
 	for key, c := range g.crowds {
 		for _, m := range c.members {
 			if m.forgettable(j.now, g.thresholds.QuietTime) {
@@ -210,9 +219,7 @@ func (g *Guard) findStorms() (storms []Storm) {
 		}
 		c.judge(&j, func(m *member) bool { return key.kind == loads && g.watching(key.shape, m) })
 	}
-	if j.suspicious {
-		g.upstreams.Watch()
-	}
+	g.lightStorm.Store(j.light)
 	slices.SortFunc(j.storms, func(a, b Storm) int { return cmp.Compare(b.Demand, a.Demand) })
 	// A fleet can storm in two ways with one shape, as by its replays and by its events.
 	seen := map[stormKey]bool{}

@@ -45,16 +45,13 @@ type rig struct {
 	ctx     context.Context
 	stop    func()
 
-	strained, watched atomic.Bool
+	strained atomic.Bool
 }
-
-func (r *rig) Strained() bool { return r.strained.Load() }
-func (r *rig) Watch()         { r.watched.Store(true) }
 
 func newRig(t *testing.T) *rig {
 	r, registry := new(rig), prometheus.NewRegistry()
-	r.Guard = New(Config{MaxMembers: 1 << 17, Upstreams: r, Now: time.Now, Listen: func(Storm, bool) {}, Log: slog.New(slog.NewJSONHandler(&r.log, nil))}, registry)
-	r.seat = pool.NewStrict("heavy", queue, registry)
+	r.Guard = New(Config{MaxMembers: 1 << 17, Strained: r.strained.Load, Cores: func() float64 { return 1 }, Now: time.Now, Listen: func(Storm, bool) {}, Log: slog.New(slog.NewJSONHandler(&r.log, nil))}, registry)
+	r.seat = pool.New("heavy", queue.Config(), registry)
 	r.seat.SetLimits(fairqueue.Limits{Seats: 1, PerWorkload: 1})
 	var cancel func()
 	r.ctx, cancel = context.WithCancel(t.Context())
@@ -81,7 +78,7 @@ func (r *rig) apiserver(watchFor time.Duration) exchange.Handler {
 		}
 		seat, refusal := r.seat.Take(req, fairqueue.Claim{
 			Level: int(req.Level), Workload: req.Load.Fleet, Client: req.Client.Name, Rank: int(req.Load.Rank), Stay: queue.Hold(req),
-		})
+		}, "queue-heavy-loads")
 		switch {
 		case refusal != nil:
 			refusal.Write(w, req)

@@ -15,6 +15,8 @@ import (
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
+const maxStreams = 100
+
 type surplus map[string]int
 
 func (s surplus) Surplus(time.Duration) map[string]int           { return maps.Clone(s) }
@@ -40,7 +42,7 @@ func TestWhichWatchesDrift(t *testing.T) {
 		{"removed", kubectl, time.Second, leastPace},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			r := New(100, prometheus.NewRegistry())
+			r := New(100, maxStreams, prometheus.NewRegistry())
 			defer r.Close()
 			for range 20 {
 				go stagetest.Serve(r.Wrap(func(_ http.ResponseWriter, req *exchange.Request) {
@@ -62,7 +64,7 @@ func TestWhichWatchesDrift(t *testing.T) {
 
 func TestAClientsWatchesAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := New(1, prometheus.NewRegistry())
+		r := New(1, maxStreams, prometheus.NewRegistry())
 		defer r.Close()
 		if first, second, other := r.start("a", true), r.start("a", true), r.start("b", true); *first != 0 || *second != http.StatusTooManyRequests || *other != 0 {
 			t.Errorf("the first: %d, the second: %d, another's: %d", *first, *second, *other)
@@ -71,7 +73,7 @@ func TestAClientsWatchesAreBounded(t *testing.T) {
 }
 
 func TestAClientsStreamsAreBounded(t *testing.T) {
-	r, served := New(1, prometheus.NewRegistry()), 0
+	r, served := New(1, maxStreams, prometheus.NewRegistry()), 0
 	var nested exchange.Handler
 	nested = r.Wrap(func(w http.ResponseWriter, req *exchange.Request) { served++; nested(w, req) })
 	got := stagetest.Serve(nested, stagetest.Request(stagetest.User("u"), "GET /api/v1/namespaces/a/pods/b/log"))

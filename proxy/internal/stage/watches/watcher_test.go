@@ -15,7 +15,7 @@ import (
 
 func TestOnlyAPersonsWholeJSONWatchIsToldOfItsBlock(t *testing.T) {
 	const json = "application/json"
-	r := New(10, prometheus.NewRegistry())
+	r := New(10, maxStreams, prometheus.NewRegistry())
 	r.Blocked = func(sender exchange.Sender) *status.Refusal {
 		if sender.Caller.User.Name != "blocked" {
 			return nil

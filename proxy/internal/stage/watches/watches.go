@@ -57,9 +57,9 @@ type Registry struct {
 	// Blocked, if set, returns the refusal for a sender who is blocked, or nil.
 	Blocked func(exchange.Sender) *status.Refusal
 
-	maxPerClient int
-	tooMany      *status.Refusal
-	endings      *prometheus.CounterVec
+	maxPerClient, maxStreams int
+	tooMany, tooManyStreams  *status.Refusal
+	endings                  *prometheus.CounterVec
 
 	mu                sync.Mutex
 	open              map[*Watch]struct{}
@@ -67,10 +67,13 @@ type Registry struct {
 	closed            bool
 }
 
-// New returns a registry that lets a client have maxPerClient watches.
-func New(maxPerClient int, registry prometheus.Registerer) *Registry {
+// New returns a registry that lets a client have maxPerClient watches, and maxStreams exec, log,
+// port-forward and proxied requests.
+func New(maxPerClient, maxStreams int, registry prometheus.Registerer) *Registry {
 	return &Registry{
 		maxPerClient: maxPerClient, open: map[*Watch]struct{}{}, byClient: map[exchange.Client]int{}, streams: map[exchange.Client]int{},
+		maxStreams: maxStreams, tooManyStreams: status.TooManyRequests("stream-limit", fmt.Sprintf(
+			"seawall: this client already has %d exec, log, port-forward or proxied requests open. Close some.", maxStreams)),
 		tooMany: &status.Refusal{Code: http.StatusTooManyRequests, Reason: "watch-limit", RetryAfter: 5 * time.Second, Message: fmt.Sprintf(
 			"seawall: this client already has %d watches open. Close those that it no longer reads, or share informers.", maxPerClient)},
 		endings: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{

@@ -1,4 +1,4 @@
-package keeper
+package peer
 
 import (
 	"crypto/tls"

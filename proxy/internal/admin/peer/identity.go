@@ -1,4 +1,4 @@
-package keeper
+package peer
 
 import (
 	"bytes"
@@ -8,6 +8,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"slices"
+
+	"seawall.dev/seawall/proxy/internal/replica"
 )
 
 var errStranger = errors.New("its key is not that of a replica heard through etcd")
@@ -30,7 +32,7 @@ func newIdentity() (identity, error) {
 }
 
 // tlsConfig is for both ends. It accepts only the keys of peers.
-func (id identity) tlsConfig(peers func() []Peer) *tls.Config {
+func (id identity) tlsConfig(peers func() []replica.Endpoint) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{id.certificate},
 		ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
@@ -39,10 +41,10 @@ func (id identity) tlsConfig(peers func() []Peer) *tls.Config {
 	}
 }
 
-func verify(state *tls.ConnectionState, peers []Peer) error {
+func verify(state *tls.ConnectionState, peers []replica.Endpoint) error {
 	if len(state.PeerCertificates) > 0 {
 		key, ok := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
-		if ok && slices.ContainsFunc(peers, func(p Peer) bool { return bytes.Equal(p.Key, key) }) {
+		if ok && slices.ContainsFunc(peers, func(p replica.Endpoint) bool { return bytes.Equal(p.Key, key) }) {
 			return nil
 		}
 	}

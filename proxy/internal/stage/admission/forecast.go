@@ -1,0 +1,31 @@
+package admission
+
+import (
+	"slices"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
+)
+
+// Foresee says how an observed request would have fared. The real window cannot tell: while nothing
+// is held back, a storm overfills it and slows the apiserver, so every bystander would seem to wait.
+func (g Groups) Foresee(req *exchange.Request) {
+	if !req.Observed() || neverWaits(req) || req.Rehearsal != nil || req.Kind == exchange.Review ||
+		req.SparedRefusal() != "" || slices.Contains(req.Spared, exchange.AnswerMirror) {
+		return
+	}
+	c := g.Of(req)
+	req.Price.Feared = nil // it would have waited only for the first answer, and taken no such time
+	claim, longest, reason := c.claimOf(req), c.queue.MaxWait, reasonFor(req)
+	if req.InStorm() {
+		claim.Level, reason = int(exchange.Lowest), exchange.Storm
+	} else if req.Load != nil && req.Load.Rank != exchange.Repeat {
+		longest = max(longest, c.queue.FirstLoadWait)
+	}
+	wait := c.window.Rehearse(claim, longest)
+	if c.window.Waited(wait); wait > longest && reason != exchange.Storm {
+		reason = "queue-timeout"
+	}
+	if wait >= exchange.NoticeableWait {
+		req.Forecast = exchange.Forecast{Reason: reason, Wait: min(wait, longest), Refused: wait > longest}
+	}
+}
