@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/http"
@@ -76,7 +77,8 @@ func (cp *ControlPlane) newAPIServer(name, etcdURL string, opts Options) (*APISe
 	}
 	auditLog, auditPolicy := cp.path(name+"-audit.log"), cp.path("audit-policy.yaml")
 	if opts.Audit {
-		if err := os.WriteFile(auditPolicy, []byte("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]\n"), 0o600); err != nil {
+		rule := cmp.Or(opts.AuditRule, "{level: Metadata}")
+		if err := os.WriteFile(auditPolicy, []byte("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: ["+rule+"]\n"), 0o600); err != nil {
 			return nil, err
 		}
 		flags = append(flags, "--audit-policy-file="+auditPolicy, "--audit-log-path="+auditLog)

@@ -54,6 +54,10 @@ type Options struct {
 	StaticTokens []StaticToken
 	// Audit has each apiserver log the metadata of every request to its AuditLog.
 	Audit bool
+	// AuditRule, in YAML on one line, narrows Audit to the requests that it matches.
+	AuditRule string
+	// RelayEtcd has the apiservers reach etcd through ControlPlane.EtcdRelay.
+	RelayEtcd bool
 }
 
 // A ControlPlane is a running etcd with its apiservers. Its methods may be
@@ -62,6 +66,7 @@ type ControlPlane struct {
 	Dir        string
 	Tools      Tools
 	APIServers []*APIServer
+	EtcdRelay  *EtcdRelay // nil without Options.RelayEtcd
 
 	// ServingCA signs the serving certificates of the apiservers and of
 	// seawall, ClientCA those of users, and FrontProxyCA those of proxies.
@@ -104,8 +109,16 @@ func (cp *ControlPlane) start(ctx context.Context, opts Options) error {
 	if err := cp.startEtcd(ctx); err != nil {
 		return err
 	}
+	etcdURL := cp.etcdURL
+	if opts.RelayEtcd {
+		relay, err := startEtcdRelay(cp.etcdURL)
+		if err != nil {
+			return err
+		}
+		cp.EtcdRelay, etcdURL = relay, relay.server.URL
+	}
 	for i := range max(opts.APIServers, 1) {
-		server, err := cp.newAPIServer(fmt.Sprintf("apiserver-%d", i), cp.etcdURL, opts)
+		server, err := cp.newAPIServer(fmt.Sprintf("apiserver-%d", i), etcdURL, opts)
 		if err != nil {
 			return err
 		}
@@ -147,6 +160,9 @@ func (cp *ControlPlane) Stop() error {
 	}
 	if cp.etcd != nil {
 		cp.etcd.kill()
+	}
+	if cp.EtcdRelay != nil {
+		cp.EtcdRelay.server.Close()
 	}
 	if cp.temporary {
 		errs = append(errs, os.RemoveAll(cp.Dir))

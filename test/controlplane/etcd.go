@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"syscall"
 )
 
 // startEtcd returns once a single-member etcd is healthy.
@@ -36,6 +37,12 @@ func (cp *ControlPlane) startEtcd(ctx context.Context) error {
 	}
 	return cp.etcd.start(ctx, answersOK(http.DefaultClient, clientURL+"/health"))
 }
+
+// FreezeEtcd suspends etcd until ThawEtcd, as a stalled disk would.
+func (cp *ControlPlane) FreezeEtcd() error { return cp.etcd.signal(syscall.SIGSTOP) }
+
+// ThawEtcd resumes a frozen etcd.
+func (cp *ControlPlane) ThawEtcd() error { return cp.etcd.signal(syscall.SIGCONT) }
 
 // CompactEtcd discards the history before a revision, as an apiserver does every five minutes.
 func (cp *ControlPlane) CompactEtcd(ctx context.Context, revision int64) error {
