@@ -28,6 +28,8 @@ type List struct {
 	// Path includes the query.
 	Path           string
 	Protobuf, Gzip bool
+	// Table asks for the rows that kubectl prints, in JSON.
+	Table bool
 	// Streaming says that Path is a watch, to be closed at its closing bookmark.
 	Streaming bool
 	// Paged says that Path has a limit, and that the answer is JSON.
@@ -103,6 +105,9 @@ func (c *Client) fetch(ctx context.Context, list List) (got page, _ error) {
 	req.Header.Set("Accept", runtime.ContentTypeJSON)
 	if list.Protobuf {
 		req.Header.Set("Accept", runtime.ContentTypeProtobuf)
+	}
+	if list.Table {
+		req.Header.Set("Accept", runtime.ContentTypeJSON+";as=Table;v=v1;g=meta.k8s.io")
 	}
 	// With this header set, the transport leaves the body as it came.
 	req.Header.Set("Accept-Encoding", "identity")

@@ -18,7 +18,7 @@ type StormRun struct {
 	Timeline []load.Sample
 	// Others only counts: it adds up all the probes but the node leases.
 	QuietLeases, Leases, Others, Lists load.Summary
-	Leaders                            []LeaderOutcome
+	Outcome
 }
 
 // Compare repeats the gzip storm directly, with tuned APF, and through seawall with its
@@ -83,7 +83,7 @@ func (r listResult) asRun() StormRun {
 	quiet, leases := r.quiet[0], r.disturbed[0]
 	run := StormRun{
 		Route: r.route, Began: r.began, Timeline: slices.Concat(quiet.samples, leases.samples),
-		QuietLeases: quiet.Summary, Leases: leases.Summary, Lists: r.lists, Leaders: r.outcome().Leaders,
+		QuietLeases: quiet.Summary, Leases: leases.Summary, Lists: r.lists, Outcome: r.outcome(),
 	}
 	for _, probe := range r.disturbed[1:] {
 		run.Others.Sent += probe.Sent

@@ -61,7 +61,7 @@ func (l *lab) listNamespaces(ctx context.Context, via route, ids []controlplane.
 		return run, err
 	}
 	defer controller.Close()
-	err = l.whileEtcdMoves(ctx, func() {
+	err = l.whileEtcdMoves(ctx, leaseWriteRate, func() {
 		var lists load.Recorder
 		var listing errgroup.Group
 		listing.SetLimit(listsAtOnce)
@@ -83,7 +83,7 @@ func (l *lab) listNamespaces(ctx context.Context, via route, ids []controlplane.
 // whileEtcdMoves keeps writing a lease, so that a consistent LIST has to wait for
 // its watch cache, as in a live cluster. The writer stands for all other clients, so
 // it goes directly and meets no client's rate.
-func (l *lab) whileEtcdMoves(ctx context.Context, work func()) error {
+func (l *lab) whileEtcdMoves(ctx context.Context, writesPerSecond int, work func()) error {
 	kubelet, err := load.Connect(ctx, l.cp.Direct(), l.cluster.Kubelets[:1])
 	if err != nil {
 		return err
@@ -97,7 +97,7 @@ func (l *lab) whileEtcdMoves(ctx context.Context, work func()) error {
 	writing, stop := context.WithCancel(ctx)
 	var writer sync.WaitGroup
 	writer.Go(func() {
-		load.Loop{Workers: 1, For: patience, MaxPerSecond: leaseWriteRate}.Run(writing, func() { writes.Measure(ctx, time.Now(), lease.Renew) })
+		load.Loop{Workers: 1, For: patience, MaxPerSecond: writesPerSecond}.Run(writing, func() { writes.Measure(ctx, time.Now(), lease.Renew) })
 	})
 	work()
 	stop()

@@ -1,14 +1,18 @@
 package scenario
 
 import (
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
 	"seawall.dev/seawall/bench/load"
 )
 
-func TestEveryHonestCaseIsServed(t *testing.T) {
-	short := Harm{Setup: Setup{Nodes: 1, Hasty: true}, Cases: HarmCaseNames(), Routes: []string{"seawall"}, WatchEvents: 20, WatchInterval: time.Millisecond}
+// The cases left out wait for long, or need a control plane of their own.
+func TestShortHonestCasesAreServed(t *testing.T) {
+	wanted := map[string]int{"namespaces": 400, "webhook": 3, "impersonation": 40, "upload": 1, "slow-watch": 1}
+	short := Harm{Setup: Setup{Nodes: 1, Hasty: true}, Cases: slices.Collect(maps.Keys(wanted)), Routes: []string{"seawall"}, WatchEvents: 20, WatchInterval: time.Millisecond}
 	results, err := short.Compare(t.Context(), t.Output(), 1, func() {})
 	if err != nil {
 		t.Fatal(err)
@@ -17,7 +21,7 @@ func TestEveryHonestCaseIsServed(t *testing.T) {
 	for _, r := range results {
 		served[r.Name] = r.Seawall[0].Requests.Served()
 	}
-	for name, want := range map[string]int{"namespaces": 400, "webhook": 3, "impersonation": 40, "upload": 1, "slow-watch": 1} {
+	for name, want := range wanted {
 		if served[name] != want {
 			t.Errorf("%s: %d requests served, want %d", name, served[name], want)
 		}
@@ -39,9 +43,25 @@ func TestHarmIsAFailureOrADelayBeyondBothLimits(t *testing.T) {
 		{"refused at once", took(10), failed, false},
 		{"refused, with nothing to compare", nil, failed, false},
 		{"broken directly", failed, took(10), false},
+		{"a quick request held up", []HarmRun{{Quick: time.Millisecond}}, []HarmRun{{Quick: time.Second}}, false},
+		{"recovered in time", nil, []HarmRun{{Recovery: &Recovery{Took: RecoveryLimit}}}, true},
+		{"recovered late", nil, []HarmRun{{Recovery: &Recovery{Took: RecoveryLimit + 1}}}, false},
+		{"a victim named", nil, []HarmRun{{Recovery: &Recovery{StormsNamed: 1}}}, false},
 	} {
 		if err := (HarmResult{Routes: Routes[HarmRun]{tt.direct, tt.seawall}}).judge(); (err == nil) != tt.pass {
 			t.Errorf("%s: error = %v, want a pass: %t", tt.name, err, tt.pass)
+		}
+	}
+}
+
+func TestABacklogLastsUntilTheLastLateOrFailedList(t *testing.T) {
+	resumed := time.Now()
+	late := load.Sample{Due: resumed.Add(-time.Second), Latency: 3 * time.Second}
+	prompt := load.Sample{Due: resumed.Add(7 * time.Second), Latency: time.Millisecond}
+	refused := load.Sample{Due: resumed.Add(6 * time.Second), Failed: true}
+	for want, lists := range map[time.Duration][]load.Sample{0: {prompt}, 2 * time.Second: {late, prompt}, 6 * time.Second: {refused, late, prompt}} {
+		if got := backlogAfter(resumed, lists); got != want {
+			t.Errorf("it lasted %s, want %s", got, want)
 		}
 	}
 }

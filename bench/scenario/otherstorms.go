@@ -13,8 +13,8 @@ import (
 	"seawall.dev/seawall/test/controlplane"
 )
 
-// OtherStorms has an agent on every node repeat a request that is no LIST,
-// beside the probes of [ListStorm].
+// OtherStorms has agents repeat a request that is no LIST, or a LIST that they
+// abandon, beside the probes of [ListStorm].
 type OtherStorms struct {
 	Setup
 	Pods, ObjectKB               int
@@ -32,6 +32,10 @@ type otherStorm struct {
 	overrun time.Duration
 	// prepare runs before the baseline, and returns the traffic.
 	prepare func(context.Context, *stormStage) (func(), error)
+	// countsLists asks how many of its LISTs the apiserver ran at once.
+	countsLists bool
+	// patient is the same storm from agents that never give up, if these do.
+	patient *otherStorm
 }
 
 // A stormStage is one run of a storm: who takes part, and what became of their requests.
@@ -60,10 +64,14 @@ type otherResult struct {
 	trial
 	requests, changes load.Summary
 	events            Deliveries
+	mostLists         int
 }
 
 func (s OtherStorms) kinds() []otherStorm {
-	return []otherStorm{s.getStorm("get", s.GetInterval), s.getStorm("get-fast", s.FastGetInterval), s.writeStorm(), s.watchStorm(deliveryGrace, nil)}
+	return []otherStorm{
+		s.getStorm("get", s.GetInterval), s.getStorm("get-fast", s.FastGetInterval), s.writeStorm(), s.watchStorm(deliveryGrace, nil),
+		s.openAPIStorm(), s.abandonedStorm("abandoned", false), s.abandonedStorm("abandoned-table", true),
+	}
 }
 
 // OtherStormNames returns the values of OtherStorms.Storms.
@@ -81,16 +89,28 @@ func (s OtherStorms) chosen() []otherStorm {
 	return slices.DeleteFunc(s.kinds(), func(kind otherStorm) bool { return !slices.Contains(s.Storms, kind.name) })
 }
 
+var (
+	auditAgentsLists = controlplane.Options{Audit: true, AuditRule: agentsListsRule}
+	patientPlan      = routePlan{name: "patient, " + throughSeawall, viaSeawall: true}
+)
+
 // Run prints a table for each storm, and fails if a probe failed through seawall.
 func (s OtherStorms) Run(ctx context.Context, out io.Writer) error {
-	return s.inLab(ctx, out, "", func(l *lab) error {
+	return s.inLabWith(ctx, out, auditAgentsLists, func(l *lab) error {
 		cast, err := s.seed(ctx, l)
 		if err != nil {
 			return err
 		}
 		var problems []error
 		for _, kind := range s.chosen() {
-			runs, err := onEachRoute(ctx, l, plainPlans(s.Routes), func(via route) (otherResult, error) {
+			plans := plainPlans(s.Routes)
+			if kind.patient != nil && slices.Contains(s.Routes, "seawall") {
+				plans = append(plans, patientPlan)
+			}
+			runs, err := onEachRoute(ctx, l, plans, func(via route) (otherResult, error) {
+				if via.name == patientPlan.name {
+					return s.storm(ctx, l, via, *kind.patient, cast)
+				}
 				return s.storm(ctx, l, via, kind, cast)
 			})
 			if err != nil {
@@ -109,6 +129,8 @@ func (s OtherStorms) Run(ctx context.Context, out io.Writer) error {
 type OtherStormResult struct {
 	Name, Description string
 	Routes[LoadRun]
+	// Patient has the runs through seawall of agents that wait, if the storm's give up.
+	Patient []LoadRun
 }
 
 // Compare repeats each storm through seawall. It sends each directly only once, to
@@ -116,7 +138,7 @@ type OtherStormResult struct {
 func (s OtherStorms) Compare(ctx context.Context, out io.Writer, rounds int) ([]OtherStormResult, error) {
 	chosen := s.chosen()
 	results := make([]OtherStormResult, len(chosen))
-	return results, s.inLab(ctx, out, "", func(l *lab) error {
+	return results, s.inLabWith(ctx, out, auditAgentsLists, func(l *lab) error {
 		cast, err := s.seed(ctx, l)
 		if err != nil {
 			return err
@@ -136,6 +158,11 @@ func (s OtherStorms) Compare(ctx context.Context, out io.Writer, rounds int) ([]
 			if results[i].Seawall, err = repeat(kind, seawallPlan, rounds); err != nil {
 				return err
 			}
+			if kind.patient != nil {
+				if results[i].Patient, err = repeat(*kind.patient, patientPlan, rounds); err != nil {
+					return err
+				}
+			}
 		}
 		for i, kind := range chosen {
 			if results[i].Direct, err = repeat(kind, stockPlan, 1); err != nil {
@@ -151,7 +178,9 @@ func (r otherResult) asRun() LoadRun {
 	if r.changes.Sent > 0 {
 		return r.loadRun(r.changes)
 	}
-	return r.loadRun(r.requests)
+	run := r.loadRun(r.requests)
+	run.MostLists = r.mostLists
+	return run
 }
 
 // seed prepares every storm, so that each meets the same cluster whichever are chosen.
@@ -189,6 +218,9 @@ func (s OtherStorms) storm(ctx context.Context, l *lab, via route, kind otherSto
 	if stage.watchers != nil {
 		result.events = stage.watchers.deliveries(stage.stamps.all())
 	}
+	if kind.countsLists && err == nil {
+		result.mostLists, err = l.mostListsRunning(ctx, t.began, t.began.Add(s.Duration))
+	}
 	l.showFailures("request of the storm", result.requests)
 	l.showFailures("change of a pod", result.changes)
 	return result, err
@@ -204,6 +236,9 @@ func printOtherStorm(out io.Writer, kind otherStorm, runs []otherResult) {
 			row("Storm: latency of a change, p50 / p99", func(r otherResult) string { return report.Latency(r.changes) })
 			row("Storm: events delivered", func(r otherResult) string { return report.Share(r.events.Due-r.events.Lost, r.events.Due) })
 			row("Storm: events delivered twice", func(r otherResult) string { return report.Count(r.events.Duplicated) })
+		}
+		if kind.countsLists {
+			row("Storm: most LISTs running at the apiserver", func(r otherResult) string { return report.Count(r.mostLists) })
 		}
 		row("Storm: named after", otherResult.formatNamedAfter)
 	}).Print(out)

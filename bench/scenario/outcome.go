@@ -48,6 +48,8 @@ type LoadRun struct {
 	Served, Offered int
 	// Slowest includes those that failed.
 	Slowest time.Duration
+	// MostLists is how many ran at the apiserver at once, where a storm counts them.
+	MostLists int
 }
 
 func (t trial) loadRun(requests load.Summary) LoadRun {

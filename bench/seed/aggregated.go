@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +19,7 @@ import (
 const aggregatedManifest = `
 apiVersion: v1
 kind: Service
-metadata: {name: aggregated, namespace: default}
+metadata: {name: %[6]s, namespace: default}
 spec: {type: ExternalName, externalName: "%[3]s"}
 ---
 apiVersion: apiregistration.k8s.io/v1
@@ -29,12 +30,11 @@ spec:
   version: %[2]s
   groupPriorityMinimum: 1000
   versionPriority: 10
-  service: {name: aggregated, namespace: default, port: %[4]d}
+  service: {name: %[6]s, namespace: default, port: %[4]d}
   caBundle: %[5]s
 `
 
 // AggregatedAPI has the apiserver pass the requests for one resource to handler.
-// A cluster can have one such API.
 func (c *Cluster) AggregatedAPI(ctx context.Context, resource schema.GroupVersionResource, kind string, handler http.Handler) (*Backend, error) {
 	root := "/apis/" + resource.GroupVersion().String()
 	mux := http.NewServeMux()
@@ -44,15 +44,16 @@ func (c *Cluster) AggregatedAPI(ctx context.Context, resource schema.GroupVersio
 		_ = json.NewEncoder(w).Encode(metav1.APIResourceList{ // the apiserver asks again
 			TypeMeta:     metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"},
 			GroupVersion: resource.GroupVersion().String(),
-			APIResources: []metav1.APIResource{{Name: resource.Resource, Kind: kind, Namespaced: true, Verbs: metav1.Verbs{"create"}}},
+			APIResources: []metav1.APIResource{{Name: resource.Resource, Kind: kind, Namespaced: true, Verbs: metav1.Verbs{"create", "get"}}},
 		})
 	})
-	backend, err := c.startBackend(mux, "aggregated.default.svc")
+	service := strings.ReplaceAll(resource.Group, ".", "-")
+	backend, err := c.startBackend(mux, service+".default.svc")
 	if err != nil {
 		return nil, err
 	}
 	err = c.cp.Apply(ctx, fmt.Appendf(nil, aggregatedManifest, resource.Group, resource.Version,
-		backend.address().IP, backend.address().Port, base64.StdEncoding.EncodeToString(c.cp.ServingCA.CertPEM)))
+		backend.address().IP, backend.address().Port, base64.StdEncoding.EncodeToString(c.cp.ServingCA.CertPEM), service))
 	if err == nil {
 		err = c.awaitPath(ctx, root)
 	}

@@ -10,7 +10,7 @@ import (
 	"seawall.dev/seawall/bench/scenario"
 )
 
-var namedInTime = atMost(float64(10 * time.Second))
+var namedInTime = atMost(float64(15 * time.Second))
 
 func (r *run) otherStorms(ctx context.Context) (sections []section, err error) {
 	results, err := r.OtherStorms.Compare(ctx, r.out, r.Rounds)
@@ -26,13 +26,21 @@ func (r *run) otherStorms(ctx context.Context) (sections []section, err error) {
 			rows: rowsOf(slices.Concat([]figure{
 				c.probesFailed(),
 				c.leaseP99(target{}),
-				c.figure("Node lease p99, against idle", times, func(run scenario.LoadRun) float64 { return float64(run.P99) / float64(run.QuietP99) }, atMost(10)),
+				c.leasesAgainstIdle(),
 				c.namedAfter(namedInTime),
-			}, c.leadersLate(), []figure{
-				c.figure("The storm's GETs or writes served, of "+report.Count(c.ours[0].Offered), plain, served, target{}),
+			}, c.leadersLate(), mostLists(storm), []figure{
+				c.figure("The storm's requests served, of "+report.Count(c.ours[0].Offered), plain, served, target{}),
 				c.figure("Cores that the load generator used", plain, func(run scenario.LoadRun) float64 { return run.GeneratorCores }, target{}),
 			})),
 		})
 	}
 	return sections, nil
+}
+
+func mostLists(storm scenario.OtherStormResult) []figure {
+	if storm.Patient == nil {
+		return nil
+	}
+	c := contest{storm.Seawall, storm.Patient, "patient agents"}
+	return []figure{c.figure("Most LISTs running at the apiserver", plain, func(run scenario.LoadRun) float64 { return float64(run.MostLists) }, costs(1))}
 }

@@ -23,6 +23,10 @@ func (c contest) leaseP99(goal target) figure {
 	return c.figure("Node lease p99", milliseconds, func(run scenario.LoadRun) float64 { return float64(run.P99) }, goal)
 }
 
+func (c contest) leasesAgainstIdle() figure {
+	return c.figure("Node lease p99, against idle", times, func(run scenario.LoadRun) float64 { return float64(run.P99) / float64(run.QuietP99) }, atMost(5))
+}
+
 func (c contest) leasesFailed() figure {
 	return c.figure("Node leases failed", plain, func(run scenario.LoadRun) float64 { return float64(run.LeasesFailed) }, noneEver)
 }

@@ -47,5 +47,20 @@ func (r *run) storm(ctx context.Context) ([]section, error) {
 			report.Count(s.Nodes), report.Count(s.Pods), s.Interval.Seconds(), s.Duration.Seconds(), r.Rounds),
 		image: "![The slowest node lease of each second of a LIST storm, and the share of its LISTs served: directly, with tuned APF and through seawall](" + plotFile + ")",
 		rows:  rows,
-	}}, plotStorm(filepath.Join(r.Out, plotFile), routes[:plottedRoutes], s.Duration)
+	}, unmirrored(routes[plottedRoutes], routes[0])}, plotStorm(filepath.Join(r.Out, plotFile), routes[:plottedRoutes], s.Duration)
+}
+
+func unmirrored(ours, direct []scenario.StormRun) section {
+	outcomes := func(runs []scenario.StormRun) (all []scenario.LoadRun) {
+		for _, run := range runs {
+			all = append(all, scenario.LoadRun{Outcome: run.Outcome})
+		}
+		return all
+	}
+	c := contest{outcomes(ours), outcomes(direct), directly}
+	return section{
+		title:  "The LIST storm without the mirror",
+		method: "These are the same runs, against the targets of every storm.",
+		rows:   rowsOf([]figure{c.probesFailed(), c.leasesAgainstIdle(), c.namedAfter(namedInTime)}),
+	}
 }

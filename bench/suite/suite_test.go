@@ -48,8 +48,8 @@ func TestShortRunJudgesEveryStormAndHonestLoad(t *testing.T) {
 	}
 	text, err := os.ReadFile(filepath.Join(short.Out, reportFile))
 	for want, count := range map[string]int{
-		"| at most 1.5x": 2, "| at most 2x": 1, "| at least 0.9x": 1, "| at most 10x": 3, "| at most 10 s": 3,
-		"| The culprit's leader leases late": 4, "writes served, of 10 | 10 | direct: 10 |": 3, "NaN": 0,
+		"| at most 1.5x": 2, "| at most 1.2x": 1, "| at least 0.8x": 1, "| at most 5x": 3, "| at most 15 s": 3,
+		"| The culprit's leader leases late": 4, "requests served, of 10 | 10 | direct: 10 |": 3, "NaN": 0,
 	} {
 		if got := strings.Count(string(text), want); got != count {
 			t.Errorf("the report has %q %d times, want %d (%v)", want, got, count, err)

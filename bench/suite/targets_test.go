@@ -20,7 +20,7 @@ func TestTargetsOfStormsAndHonestTraffic(t *testing.T) {
 		{figure{"", plain, samples{89}, samples{100}, "direct", yields(0.9)}, []string{"89", "direct: 100", "0.89x", "at least 0.9x: **missed**"}},
 		{figure{"", plain, samples{0, 0, 0}, samples{7}, "direct", noneEver}, []string{"0", "direct: 7", "", "none in any run: met"}},
 		{figure{"", plain, samples{0, 1, 0}, samples{0, 0, 0}, "direct", noneEver}, []string{"0 (0 to 1)", "direct: 0", "", "none in any run: **missed**"}},
-		{figure{"", seconds, samples{never, 2e9, never}, nil, "", namedInTime}, []string{"never (2 to never)", "", "", "at most 10 s: **missed**"}},
+		{figure{"", seconds, samples{never, 2e9, never}, nil, "", namedInTime}, []string{"never (2 to never)", "", "", "at most 15 s: **missed**"}},
 	} {
 		if got := tt.figure.cells()[1:]; !slices.Equal(got, tt.want) {
 			t.Errorf("got %q, want %q", got, tt.want)

@@ -26,8 +26,9 @@ func allCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return s.Run(cmd.Context(), cmd.OutOrStdout()) },
 	}
 	listFlag(cmd, &s.Parts, "parts", suite.PartNames(), suite.PartNames(), "what to measure")
-	addHarmCasesFlag(cmd, &s.Harm.Cases)
+	addHarmFlags(cmd, &s.Harm)
 	addOtherStormsFlag(cmd, &s.OtherStorms.Storms)
+	countFlag(cmd, &s.OtherStorms.Pods, "storm-pods", defaultPods, 1, maxPods, "pods of 4 KB in the other-storms part")
 	addMirrorVariantsFlag(cmd, &s.Mirror.Variants)
 	cmd.Flags().StringVar(&s.Out, "out", ".report", "`directory` for the report and its plot")
 	countFlag(cmd, &s.Rounds, "rounds", 3, 1, 20, "repeats of each measurement; quick ones get three times as many")

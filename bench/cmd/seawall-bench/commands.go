@@ -15,6 +15,7 @@ const (
 	maxNodes        = 5000
 	defaultDuration = 20 * time.Second
 	defaultPods     = 5000
+	maxPods         = 50_000
 	defaultBaseline = 10 * time.Second
 	stormInterval   = 10 * time.Second
 	stormDuration   = 15 * time.Second
@@ -52,7 +53,7 @@ func listStormCommand() *cobra.Command {
 
 func otherStormsCommand() *cobra.Command {
 	s := defaultOtherStorms()
-	cmd := scenarioCommand("other-storms", "An agent on every node keeps getting, writing or watching, beside leases and other probes", &s, &s.Setup, defaultNodes)
+	cmd := scenarioCommand("other-storms", "Agents keep getting, writing, watching or abandoning LISTs, beside leases and other probes", &s, &s.Setup, defaultNodes)
 	addPodsFlag(cmd, &s.Pods)
 	addBaselineFlag(cmd, &s.Baseline)
 	durationFlag(cmd, &s.Duration, "duration", stormDuration, time.Second, 10*time.Minute, "length of each storm")
@@ -64,7 +65,8 @@ func otherStormsCommand() *cobra.Command {
 func harmCommand() *cobra.Command {
 	s := defaultHarm()
 	cmd := scenarioCommand("harm", "Honest clients use a calm apiserver, and must not notice seawall", &s, &s.Setup, s.Nodes)
-	addHarmCasesFlag(cmd, &s.Cases)
+	addHarmFlags(cmd, &s)
+	cmd.Flags().BoolVar(&s.Twice, "twice", s.Twice, "repeat each case through the same seawall")
 	addPlainRoutesFlag(cmd, &s.Routes)
 	countFlag(cmd, &s.WatchEvents, "watch-events", s.WatchEvents, 1, 1000, "ConfigMaps that the slow watcher replays")
 	durationFlag(cmd, &s.WatchInterval, "watch-interval", s.WatchInterval, time.Millisecond, 2*time.Second, "how long the slow watcher takes over each")
@@ -182,11 +184,12 @@ func addOtherStormFlags(cmd *cobra.Command, s *scenario.OtherStorms) {
 }
 
 func addOtherStormsFlag(cmd *cobra.Command, target *[]string) {
-	listFlag(cmd, target, "storm", scenario.OtherStormNames(), scenario.OtherStormNames(), "storms that are not LISTs")
+	listFlag(cmd, target, "storm", scenario.OtherStormNames(), scenario.OtherStormNames(), "kinds of storm")
 }
 
-func addHarmCasesFlag(cmd *cobra.Command, target *[]string) {
-	listFlag(cmd, target, "case", scenario.HarmCaseNames(), scenario.HarmCaseNames(), "kinds of honest traffic")
+func addHarmFlags(cmd *cobra.Command, s *scenario.Harm) {
+	countFlag(cmd, &s.StallPods, "stall-pods", s.StallPods, 1, maxPods, "pods of 4 KB in the etcd-stalls case")
+	listFlag(cmd, &s.Cases, "case", scenario.HarmCaseNames(), scenario.HarmCaseNames(), "kinds of honest traffic")
 }
 
 func addPlainRoutesFlag(cmd *cobra.Command, target *[]string) {
@@ -204,7 +207,7 @@ func addSeedFlag(cmd *cobra.Command, target *uint64) {
 }
 
 func addPodsFlag(cmd *cobra.Command, target *int) {
-	countFlag(cmd, target, "pods", defaultPods, 1, 50_000, "application pods of 4 KB")
+	countFlag(cmd, target, "pods", defaultPods, 1, maxPods, "application pods of 4 KB")
 }
 
 func addBaselineFlag(cmd *cobra.Command, target *time.Duration) {

@@ -11,7 +11,7 @@ import (
 func defaultHarm() scenario.Harm {
 	return scenario.Harm{
 		Setup: scenario.Setup{Nodes: 3}, Routes: scenario.PlainRouteNames(),
-		WatchEvents: 300, WatchInterval: time.Second,
+		WatchEvents: 300, WatchInterval: time.Second, StallPods: 2000, Twice: true,
 	}
 }
 
