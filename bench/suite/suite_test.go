@@ -36,7 +36,7 @@ func TestShortRunJudgesEveryStormAndHonestLoad(t *testing.T) {
 		Parts: []string{"replicas", "other-storms", "harm", "informers", "cold-reviews"}, Out: t.TempDir(), Rounds: 1,
 		Replicas: scenario.ListStorm{Setup: setup, Pods: 10, Replicas: 2, Interval: time.Second, Duration: time.Second, Baseline: time.Second},
 		OtherStorms: scenario.OtherStorms{
-			Setup: setup, Pods: 10, Storms: []string{"get", "write", "watch"}, Duration: time.Second, Baseline: time.Second,
+			Setup: setup, Pods: 10, Storms: []string{"get", "write", "watch", "abandoned-table"}, Duration: time.Second, Baseline: time.Second,
 			ObjectKB: 1, GetInterval: time.Second, WriteRate: 10, ChangeRate: 10,
 		},
 		Harm:        scenario.Harm{Setup: setup, Cases: []string{"slow-watch"}, Routes: scenario.PlainRouteNames(), WatchEvents: 10, WatchInterval: time.Millisecond},
@@ -48,8 +48,8 @@ func TestShortRunJudgesEveryStormAndHonestLoad(t *testing.T) {
 	}
 	text, err := os.ReadFile(filepath.Join(short.Out, reportFile))
 	for want, count := range map[string]int{
-		"| at most 1.5x": 2, "| at most 1.2x": 1, "| at least 0.8x": 1, "| at most 5x": 3, "| at most 15 s": 3,
-		"| The culprit's leader leases late": 4, "requests served, of 10 | 10 | direct: 10 |": 3, "NaN": 0,
+		"| at most 1.5x": 2, "| at most 1.2x": 1, "| at least 0.8x": 1, "| at most 5x": 4, "| at most 15 s": 4, "| patient agents: ": 1, "| patient agents: 0": 0,
+		"| The culprit's leader leases late": 5, "requests served, of 10 | 10 | direct: 10 |": 3, "NaN": 0,
 	} {
 		if got := strings.Count(string(text), want); got != count {
 			t.Errorf("the report has %q %d times, want %d (%v)", want, got, count, err)
