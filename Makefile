@@ -32,8 +32,9 @@ test: tools .tools/haproxy .tools/helm .tools/promtool ## Run the unit and end-t
 	go -C test test -race -count=1 -p 1 -timeout 20m ./...
 	go -C bench test -race -count=1 -p 1 ./...
 
-test-long: tools ## Run the generated end-to-end tests at their full size
-	go -C test test ./e2e -count=1 -timeout 30m -v -run 'EverySpelling|WithoutTheRight|MirrorGives' -long
+test-long: tools ## Run the generated end-to-end tests and the simulation at their full size
+	go -C test test ./e2e -count=1 -timeout 30m -v -run 'EverySpelling|WithoutTheRight|MirrorGives|HonestTraffic' -long
+	go test ./proxy/internal/stage/admission -count=1 -v -run Simulated -nodes 50000
 
 test-versions: .tools/etcd .tools/haproxy $(addprefix .tools/,$(RELEASES)) ## Run the end-to-end tests on the oldest, a middle and the newest Kubernetes
 	@status=0; for release in $(RELEASES); do \
