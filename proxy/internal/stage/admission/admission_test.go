@@ -129,7 +129,8 @@ func TestNoStormGetsPastTheWindow(t *testing.T) {
 		"ten times too high prices": {call{line: allPods, cpu: listTime, price: 10 * listTime}, 1},
 		"ten times too low prices":  {call{line: allPods, cpu: listTime, price: listTime / 11}, 3},
 		"small reads":               {call{line: onePod, cpu: 3 * ms}, 0},
-		"writes with many watchers": {call{line: creation, cpu: 2 * ms, events: 100 * ms}, 1},
+		// Nothing tells when events are through, so the last write's may overlap the next.
+		"writes with many watchers": {call{line: creation, cpu: 2 * ms, events: 100 * ms}, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onSmallSite(t, func(t *testing.T, s *site) {
