@@ -54,6 +54,8 @@ test-cluster: $(CLUSTER) build bin/seawall-bench ## Storm a whole cluster by a D
 conformance: $(CLUSTER) ## Run Kubernetes' own tests of its API directly and through seawall, and compare
 	$(EXTENDED) ./conformance $(ARGS)
 
+# The linter's cache holds paths, so checkouts that share one get each other's false findings.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 lint: .tools/golangci-lint .tools/buf ## Lint every module and the protos, and check what is generated
 	cd proto && ../.tools/buf lint && ../.tools/buf format --diff --exit-code
 	cd proto && fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && ../.tools/buf generate --output "$$fresh" && \
