@@ -55,15 +55,6 @@ func (s *Server) probeUpstreams(p *parts) {
 	})
 }
 
-func (p *parts) strained() bool {
-	for _, w := range p.windows {
-		if w.Strained() {
-			return true
-		}
-	}
-	return false
-}
-
 func (p *parts) delay(req *exchange.Request) time.Duration { return p.admission.Of(req).Delay(req) }
 
 func (p *parts) waits(req *exchange.Request) bool { return p.delay(req) > 0 }

@@ -113,7 +113,6 @@ func DefaultConfig() Config {
 		ReviewCacheTTL:          10 * time.Second,
 		QueueTimeout:            4 * time.Second,
 		FirstLoadTimeout:        50 * time.Second, // balancers often cut a connection that is silent for a minute
-		ClientQPS:               200,
 		ClientBurst:             400,
 		MaxAddedDelay:           25 * time.Millisecond,
 		MaxFirstLoadDelay:       250 * time.Millisecond,

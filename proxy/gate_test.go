@@ -68,7 +68,7 @@ var provocations = map[string]provocation{
 		r.block("*", time.Hour)
 		return r.request(user, lightGet)
 	}, "block"},
-	"clientrate": {func(_ *rig, c *Config) { c.ClientBurst = 1 }, func(r *rig, user string) *exchange.Request {
+	"clientrate": {func(_ *rig, c *Config) { c.ClientQPS, c.ClientBurst = 200, 1 }, func(r *rig, user string) *exchange.Request {
 		r.send(call{user: user, line: lightGet})
 		return r.request(user, lightGet)
 	}, "client-rate"},

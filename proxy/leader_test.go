@@ -33,7 +33,7 @@ func TestALeaderLeaseYieldsOnlyToOperators(t *testing.T) {
 			r.apply("rules: [{name: low, match: {levels: [workloads]}, level: lowest}]")
 		}, "", exchange.Lowest},
 	} {
-		r := newRig(t, func(_ *rig, c *Config) { c.ClientBurst = 10 })
+		r := newRig(t, func(_ *rig, c *Config) { c.ClientQPS, c.ClientBurst = 200, 10 })
 		tt.prepare(r)
 		req, _ := r.send(call{user: agent, line: "PUT /apis/coordination.k8s.io/v1/namespaces/a/leases/l", body: "{}"})
 		if req.Refusal != tt.refusal || req.Level != tt.level {

@@ -78,9 +78,9 @@ func newReplayed(config Config, cores int, given *policy.Policy) (replay.Config,
 	logged, p := replay.NewCluster(config.MaxAddedDelay), new(parts)
 	s := &Server{config: config, limits: config.limits(), now: logged.Now, parts: p, log: slog.New(slog.DiscardHandler), registry: prometheus.NewRegistry()}
 	s.addAdmission(p, []string{exchange.DefaultGroup}, func(string) string { return exchange.DefaultGroup }, cores)
-	// A log shows only the least that a load cost, so a storm is judged against the smallest window.
+	// A log shows only the least that a load cost, so a storm of them is judged against the smallest window.
 	smallest := func() float64 { return 1 }
-	s.addDeciders(p, cluster{Catalog: logged, sizeOf: logged.Size, strained: logged.Strained, cores: smallest}, func(storm.Storm, bool) {})
+	s.addDeciders(p, cluster{Catalog: logged, sizeOf: logged.Size, loadCores: smallest}, func(storm.Storm, bool) {})
 	if _, _, err := p.decideBy(given, 0, []string{exchange.DefaultGroup}); err != nil {
 		return replay.Config{}, err
 	}

@@ -74,16 +74,14 @@ func (s *Server) takeTurn(self store.Peer, peerAddress string, view replica.View
 		if report.Endpoint != nil {
 			endpoints = append(endpoints, *report.Endpoint)
 		}
-		for group, demand := range report.Heavy {
-			if demand > 0 {
-				busy[group]++
-			}
+		for _, group := range report.Busy {
+			busy[group]++
 		}
 	}
 	s.peers.Know(endpoints)
 	report := replica.Report{
 		Spendings: p.rules.Report(peers, view.Unheard), Tallies: p.storms.Exchange(tallies),
-		Top: p.inspector.SharedTop(), Heavy: map[string]float64{}, Endpoint: &replica.Endpoint{Address: peerAddress, Key: s.peers.Key()},
+		Top: p.inspector.SharedTop(), Endpoint: &replica.Endpoint{Address: peerAddress, Key: s.peers.Key()},
 	}
 	for group, window := range p.windows {
 		sharing := busy[group] + view.Unheard
@@ -91,7 +89,7 @@ func (s *Server) takeTurn(self store.Peer, peerAddress string, view replica.View
 			sharing = 0
 		}
 		if window.Share(len(view.Heard)+view.Unheard, sharing) {
-			report.Heavy[group] = 1
+			report.Busy = append(report.Busy, group)
 		}
 	}
 	return report

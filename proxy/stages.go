@@ -71,10 +71,9 @@ type parts struct {
 // A cluster is what the steps that decide know of the apiservers. A replay learns it from its log.
 type cluster struct {
 	parse.Catalog
-	sizeOf   func(schema.GroupResource) catalog.Size
-	strained func() bool
-	// cores is the window of which a storm asks for a share.
-	cores func() float64
+	sizeOf func(schema.GroupResource) catalog.Size
+	// loadCores is the window of which a storm of heavy loads asks for a share.
+	loadCores func() float64
 }
 
 // addDeciders makes the parts that decide, after addAdmission. They need neither a connection nor a file.
@@ -92,7 +91,7 @@ func (s *Server) addDeciders(p *parts, c cluster, listen func(_ storm.Storm, sta
 	})
 	p.blocks = blocks.New(p.levels.OfCaller, s.now, s.registry)
 	p.storms = storm.New(storm.Config{
-		MaxMembers: s.limits.tracked, Strained: c.strained, Cores: c.cores, Now: s.now, Listen: listen, Log: s.log,
+		MaxClients: s.limits.tracked, Cores: usual.Cores, LoadCores: c.loadCores, Now: s.now, Listen: listen, Log: s.log,
 		Price: func(storms []storm.Storm) { inspect.PriceStorms(storms, p.usage.Rows()) },
 	}, s.registry)
 	p.rules = rules.New(rules.Config{Current: p.policy.Load, Authorized: p.authorized, MaxClients: s.limits.tracked, Now: s.now}, s.registry)
@@ -108,7 +107,7 @@ func (s *Server) newParts() *parts {
 	s.addAdmission(p, s.upstreams.Groups(), s.upstreams.Serving, 0)
 	s.probeUpstreams(p)
 	p.tokens = s.newTokens(p)
-	s.addDeciders(p, cluster{Catalog: p.apis, sizeOf: p.apis.Size, strained: p.strained, cores: p.windows[exchange.DefaultGroup].Cores}, p.inspector.StormChanged)
+	s.addDeciders(p, cluster{Catalog: p.apis, sizeOf: p.apis.Size, loadCores: p.windows[exchange.DefaultGroup].Cores}, p.inspector.StormChanged)
 	p.watches.Blocked = p.blocks.Of
 	s.background = append(s.background, p.rules.KeepIn(filepath.Join(s.config.DataDir, budgetsFile), s.log))
 	p.reviews = s.newReviewCache(p)

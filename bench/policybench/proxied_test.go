@@ -29,7 +29,7 @@ func proxiedGETTime(b *testing.B) time.Duration {
 	cp, err := controlplane.Start(b.Context(), controlplane.Options{})
 	check(b, err)
 	defer func() { check(b, cp.Stop()) }()
-	s, err := cp.StartSeawall(b.Context(), controlplane.SeawallOptions{Flags: []string{"--client-qps=1000000", "--client-burst=1000000"}})
+	s, err := cp.StartSeawall(b.Context(), controlplane.SeawallOptions{})
 	check(b, err)
 	fleet := make([]*http.Client, clients)
 	for i := range fleet {

@@ -43,6 +43,7 @@ type fairnessResult struct {
 
 // Run fails unless seawall throttles the looping pod and nobody else suffers.
 func (f Fairness) Run(ctx context.Context, out io.Writer) error {
+	f.SeawallFlags = append([]string{"--client-qps=200"}, f.SeawallFlags...)
 	return f.inLab(ctx, out, "", func(l *lab) error {
 		pods, err := l.cluster.Workload(ctx, seed.Workload{
 			Namespace: agentNamespace, Name: "agent", Pods: f.Pods,

@@ -27,8 +27,7 @@ var (
 	calmGETs = load.Schedule{Clients: 1, Every: 200 * time.Millisecond, For: userLoop.For}
 )
 
-// impersonationCase is an access proxy. The user who loops exceeds any client's
-// rate, so only the other one's requests are counted.
+// impersonationCase is an access proxy. Only the requests of the user who does not loop are counted.
 func impersonationCase() harmCase {
 	return harmCase{
 		name:        "impersonation",

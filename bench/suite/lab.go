@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"seawall.dev/seawall/bench/seed"
 	"seawall.dev/seawall/bench/standin"
@@ -25,9 +24,6 @@ const (
 )
 
 var names = [...]string{seawall: "seawall", haproxy: "haproxy", reverseProxy: "ReverseProxy", noProxy: "direct"}
-
-// A few clients stand in for many here, so their limit is raised. It is still checked.
-var seawallFlags = []string{"--client-qps=1000000", "--client-burst=1000000"}
 
 // A lab is a control plane with some nodes and pods, and a stand-in beside it.
 type lab struct {
@@ -72,7 +68,7 @@ func (l *lab) start(ctx context.Context, which int, upstream controlplane.Endpoi
 	var err error
 	switch which {
 	case seawall:
-		if c.seawall, err = l.cp.StartSeawall(ctx, controlplane.SeawallOptions{Upstreams: []string{upstream.URL}, Flags: slices.Concat(seawallFlags, moreFlags)}); err == nil {
+		if c.seawall, err = l.cp.StartSeawall(ctx, controlplane.SeawallOptions{Upstreams: []string{upstream.URL}, Flags: moreFlags}); err == nil {
 			c.Endpoint, c.Meter, c.stop = c.seawall.Endpoint, c.seawall.Meter, c.seawall.Kill
 		}
 	case haproxy:

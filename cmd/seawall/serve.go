@@ -127,7 +127,7 @@ func addShieldFlags(flags *pflag.FlagSet, c *proxy.Config) {
 
 // addClientFlags adds those that a replay has too.
 func addClientFlags(flags *pflag.FlagSet, c *proxy.Config) {
-	flags.Float64Var(&c.ClientQPS, "client-qps", c.ClientQPS, "requests a second for each pod, node, or user at one address; 0 for no limit")
+	flags.Float64Var(&c.ClientQPS, "client-qps", c.ClientQPS, "requests a second for each pod, node, or user at one address; 0 limits only heartbeats")
 	flags.IntVar(&c.ClientBurst, "client-burst", c.ClientBurst, "requests that one client may send at once above --client-qps")
 	flags.StringSliceVar(&c.BreakGlassUsers, "break-glass-users", nil, "`users` who pass every limit, as certificates in group seawall:break-glass do")
 	flags.StringSliceVar(&c.ControlPlaneUsers, "control-plane-users", c.ControlPlaneUsers, "`users` at the control-plane level; replaces the default list")

@@ -76,7 +76,7 @@ func callersWithoutTheRight(t *testing.T, s *controlplane.Seawall, workload acco
 
 func TestCallersWithoutTheRightLeaveASharedBudgetUntouched(t *testing.T) {
 	attempts, budget := sized(1000, 10_000), sized(40, 200)
-	s := startSeawall(t, shared, "--client-qps=0")
+	s := startSeawall(t, shared)
 	newCLI(s).apply(t, fmt.Sprintf(`rules: [{name: brake, match: {verbs: [delete], resources: [nodes, namespaces]}, limit: {per: rule, requests: %d, every: 720h}}]`, budget))
 	tenant := newAccount(t, shared)
 	callers, admin := callersWithoutTheRight(t, s, tenant), connect(t, s.Endpoint, shared.Admin)

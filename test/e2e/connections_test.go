@@ -26,7 +26,7 @@ func TestGoawayChance(t *testing.T) {
 	} {
 		t.Run(tt.chance, func(t *testing.T) {
 			const senders = 4
-			s := startSeawall(t, shared, "--goaway-chance="+tt.chance, "--client-qps=0")
+			s := startSeawall(t, shared, "--goaway-chance="+tt.chance)
 			namespace := newNamespace(t, shared)
 			c := connect(t, s.Endpoint, shared.Admin)
 			watch := c.watch(t, configMapsPath(namespace)+"?watch=true")

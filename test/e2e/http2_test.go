@@ -41,7 +41,7 @@ func signedIn(t *testing.T, to controlplane.Endpoint, id controlplane.Identity) 
 }
 
 func TestHTTP2ConformsToH2spec(t *testing.T) {
-	s := startSeawall(t, shared, "--client-qps=0")
+	s := startSeawall(t, shared)
 	passed, err := h2spec.Run(&h2config.Config{
 		Host: "127.0.0.1", Port: signedIn(t, s.Endpoint, shared.Admin), Path: "/version", Strict: true, Timeout: 10 * time.Second, MaxHeaderLen: 4000,
 	})

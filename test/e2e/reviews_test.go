@@ -230,7 +230,7 @@ func TestDifferentSpecsShareNothing(t *testing.T) {
 		"other verb on a path":    onPath("put", "/a"),
 	}
 	workload := newAccount(t, shared)
-	s := startSeawall(t, shared, longTTL, "--client-qps=0")
+	s := startSeawall(t, shared, longTTL)
 	c := connect(t, s.Endpoint, shared.Admin)
 	undisturbed(t, s, func() error {
 		user, token := unique("subject"), workload.newToken(t).Token
@@ -256,7 +256,7 @@ func TestDifferentSpecsShareNothing(t *testing.T) {
 
 func TestWhatIsNeverCached(t *testing.T) {
 	good := newAccount(t, shared).newToken(t)
-	s := startSeawall(t, shared, longTTL, "--client-qps=0")
+	s := startSeawall(t, shared, longTTL)
 	direct, proxied := connect(t, shared.Direct(), shared.Admin), connect(t, s.Endpoint, shared.Admin)
 	aboutToken, aboutAccess := tokenReview(runtime.ContentTypeJSON, good.Token), newQuestion()
 	edited := func(r request, old, replacement string) request {

@@ -262,7 +262,7 @@ func TestRulesCatchEverySpellingOfWhatTheAuditLogRecords(t *testing.T) {
 		k.install(t, admin, g.namespace)
 	}
 	g.version = decode[*corev1.ConfigMapList](t, admin.expect(t, http.StatusOK, get(configMapsPath(g.namespace)))).ResourceVersion
-	s, id := startSeawall(t, cp, "--client-qps=0", "--queue-timeout=1m"), newUser(t, cp, speller, "system:masters")
+	s, id := startSeawall(t, cp, "--queue-timeout=1m"), newUser(t, cp, speller, "system:masters")
 	clients := map[protocol]*client{http1: connectOver(t, http1, s.Endpoint, id), http2: connectOver(t, http2, s.Endpoint, id)}
 	send := func(s spelling, header, value string) response {
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)

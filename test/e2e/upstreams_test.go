@@ -105,7 +105,7 @@ func TestUpstreamGoawayFailsNoWrite(t *testing.T) {
 	const senders, rounds = 8, 100
 	cp := startControlPlane(t, controlplane.Options{APIServerFlags: []string{"--goaway-chance=0.02"}})
 	counted := startRelay(t, cp.Direct())
-	s := startSeawallWith(t, cp, controlplane.SeawallOptions{Upstreams: []string{counted.URL}, Flags: []string{"--client-qps=0"}})
+	s := startSeawallWith(t, cp, controlplane.SeawallOptions{Upstreams: []string{counted.URL}})
 	namespace := newNamespace(t, cp)
 	admin := connect(t, s.Endpoint, cp.Admin)
 	admin.expect(t, http.StatusOK, discovery)

@@ -12,6 +12,7 @@ const NoticeableWait = 100 * time.Millisecond
 // The reason that a storm is given, and the measures that several stages look for.
 const (
 	Storm        Reason = "storm"
+	Cancelled    Reason = "cancelled"
 	DemoteStorm  Reason = "demote-storm"
 	CacheReview  Reason = "cache-review"
 	AnswerMirror Reason = "mirror"

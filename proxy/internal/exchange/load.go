@@ -86,10 +86,10 @@ type Load struct {
 	// Likely is less cautious than Cost while none like it has been measured.
 	Likely func() (_ time.Duration, unmeasured bool)
 
-	// Set by the storm guard, for a heavy load. Fleet is whose turn it takes. Stays is asked each
-	// time that it would be refused for waiting, and may demote it.
+	// Set by the storm guard, if it tracks the client. Fleet is whose turn it takes. Storm says, on any
+	// goroutine, whether that is named a storm by now, and whether this client is part of its repeats.
 	Fleet string
-	Stays func(*Request) bool
+	Storm func() (named, repeats bool)
 
 	once      sync.Once
 	listeners []func(Delivery)

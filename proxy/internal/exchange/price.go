@@ -23,7 +23,7 @@ type Price struct {
 	// Answer is the work of answering. A load has its own.
 	Answer time.Duration
 	// Feared is set for one of several requests at once for something of unknown size. It returns
-	// what that could cost, until the size is known.
+	// what that could cost, until the size is known, and may be called on any goroutine.
 	Feared func() time.Duration
 	// Events is what follows: the events that a write makes for its watchers, or those
 	// that a resumed watch is sent in a minute. A replay has none, since rules take it for a LIST.
@@ -50,16 +50,6 @@ func (r *Request) LikelyWork() (_ time.Duration, unmeasured bool) {
 		return r.Load.Likely()
 	}
 	return r.Work(), false
-}
-
-// Present returns the price for the window, of a load or of a request that is feared. It may be
-// called on any goroutine.
-func (p Price) Present(load *Load) time.Duration {
-	if p.Feared != nil {
-		return p.Feared()
-	}
-	likely, _ := load.Likely()
-	return likely
 }
 
 // Cost returns the price that rules go by. The control plane's leaves out events, so that

@@ -18,11 +18,11 @@ type Report struct {
 	// Leaving says that it has stopped serving.
 	Leaving bool `json:",omitzero"`
 
-	// Heavy is above zero for each upstream group whose window it is using.
-	Heavy     map[string]float64 `json:",omitempty"`
-	Spendings []Spending         `json:",omitempty"`
-	Tallies   []Tally            `json:",omitempty"`
-	Endpoint  *Endpoint          `json:"Keeper,omitempty"`
+	// Busy has the upstream groups whose windows it is using.
+	Busy      []string   `json:",omitempty"`
+	Spendings []Spending `json:",omitempty"`
+	Tallies   []Tally    `json:",omitempty"`
+	Endpoint  *Endpoint  `json:",omitempty"`
 	// Top is a TopResponse in protobuf.
 	Top []byte `json:",omitempty"`
 }
@@ -55,7 +55,7 @@ type Spending struct {
 // A Tally is one replica's part of a fleet of clients.
 type Tally struct {
 	Shape exchange.Shape
-	// Kind is the way in which the fleet costs the apiserver. Zero is by loads or reviews.
+	// Kind is the way in which the fleet costs the apiserver.
 	Kind uint8 `json:",omitzero"`
 	Tier uint8
 	Name string

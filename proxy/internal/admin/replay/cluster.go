@@ -22,9 +22,6 @@ func NewCluster(tolerance time.Duration) *Cluster {
 // Now is the moment that the replay has reached.
 func (c *Cluster) Now() time.Time { return c.now }
 
-// Strained reports whether light requests have lately been slow.
-func (c *Cluster) Strained() bool { return c.light.strained(c.now) }
-
 // Size calls every resource empty, so that a load is light until some have been seen to be slow.
 func (*Cluster) Size(schema.GroupResource) catalog.Size { return catalog.Size{Counted: true} }
 

@@ -24,18 +24,17 @@ type Queue struct {
 	MaxLength     int
 }
 
-// MayHold reports whether a load that has had its MaxWait is a first one, with time for another.
-func (q Queue) MayHold(req *exchange.Request) bool {
-	return req.Load.Rank != exchange.Repeat && time.Since(req.Arrived)+q.MaxWait <= q.FirstLoadWait
-}
-
-// Hold returns the Stay of a load that waits for an apiserver.
+// Hold returns the Stay of a load, which keeps a first one in its queue for up to FirstLoadWait.
+// Informers that are slow to watch pass for a storm, so only one that is seen to repeat ends that.
 func (q Queue) Hold(req *exchange.Request) func() bool {
 	return func() bool {
-		if req.Load.Stays == nil {
-			return q.MayHold(req) && !req.Storming
+		if req.Load.Storm != nil {
+			if _, repeats := req.Load.Storm(); repeats {
+				req.Storming = true
+				return false
+			}
 		}
-		return q.MayHold(req) && req.Load.Stays(req)
+		return req.Load.Rank != exchange.Repeat && time.Since(req.Arrived)+q.MaxWait <= q.FirstLoadWait
 	}
 }
 
@@ -107,7 +106,7 @@ func (p *Pool) refusal(req *exchange.Request, level exchange.Level, err error) *
 		refusal.RetryAfter = stormRetryAfter
 		return refusal
 	}
-	reason := exchange.Reason("cancelled")
+	reason := exchange.Cancelled
 	switch {
 	case errors.Is(err, fairqueue.ErrFull):
 		reason = "queue-full"

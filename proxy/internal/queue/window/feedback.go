@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 	"time"
-
-	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
 const (
@@ -76,16 +74,6 @@ func (w *Window) noteBusy() {
 	}
 }
 
-// Waited takes note of a request's wait, or of what it would have been.
-func (w *Window) Waited(wait time.Duration) {
-	if wait >= exchange.NoticeableWait {
-		w.strainedUntil.Store(w.config.Now().Add(settleTime).UnixNano())
-	}
-}
-
-// Strained reports whether the apiservers are being asked for more than they can take.
-func (w *Window) Strained() bool { return w.config.Now().UnixNano() < w.strainedUntil.Load() }
-
 // Follow counts an upstream, and probes it, until ctx ends.
 func (w *Window) Follow(ctx context.Context, followed Upstream) {
 	u := &upstream{Upstream: followed, window: startWindow, woken: make(chan struct{}, 1), quickest: [2]time.Duration{probeTimeout, probeTimeout}}
@@ -151,7 +139,6 @@ func (w *Window) endCalm(u *upstream, back time.Time) {
 	if slices.Contains(w.inUse(), u) {
 		w.calmAt = back.Add(settleTime)
 		w.CountParked(w.calmAt)
-		w.strainedUntil.Store(w.calmAt.UnixNano())
 	}
 }
 

@@ -65,8 +65,8 @@ type Window struct {
 	rehearsal *fairqueue.Pool
 	// size is replaced whenever it changes.
 	size atomic.Pointer[size]
-	// These are moments, in Unix nanoseconds.
-	busyUntil, strainedUntil atomic.Int64
+	// busyUntil is in Unix nanoseconds.
+	busyUntil atomic.Int64
 
 	mu        sync.Mutex
 	upstreams []*upstream

@@ -56,21 +56,41 @@ func (c *Controller) claimOf(req *exchange.Request) fairqueue.Claim {
 	if req.Kind == exchange.Probe { // a balancer's must pass a storm, and a flood must get no more than a share
 		claim.Level, claim.Workload = int(exchange.Heartbeats), "health probes"
 	}
-	if load == nil && price.Feared == nil {
-		if claim.Need = c.window.Need(req.Work(), false); req.Kind == exchange.Write {
-			claim.Weight = c.window.Need(req.Work()+price.Events, false).Weight
-		}
-		return claim
-	}
-	first := load != nil && load.Rank != exchange.Repeat && !req.InStorm()
-	claim.Renew = func() fairqueue.Need { return c.window.Need(price.Present(load), first) }
-	if claim.Need = claim.Renew(); load != nil {
+	if load != nil {
 		claim.Rank = int(load.Rank)
 		if fleet := cmp.Or(load.Fleet, claim.Workload); fleet != claim.Workload {
 			claim.Workload, claim.Client = fleet, claim.Workload+" "+claim.Client
 		}
 	}
+	switch {
+	case price.Feared != nil:
+		claim.Workload += " (unmeasured)" // it may only be waiting, and must not hold up its sender's other requests
+		claim.Renew = func() fairqueue.Need { return c.window.Need(price.Feared(), isFirst(load)) }
+	case load != nil:
+		claim.Renew = func() fairqueue.Need {
+			likely, _ := load.Likely()
+			return c.window.Need(likely, isFirst(load))
+		}
+	default:
+		if claim.Need = c.window.Need(req.Work(), false); req.Kind == exchange.Write {
+			claim.Weight = c.window.Need(req.Work()+price.Events, false).Weight
+		}
+		return claim
+	}
+	claim.Need = claim.Renew()
 	return claim
+}
+
+// isFirst reports whether a load may delay others by more, since its like end by themselves.
+func isFirst(load *exchange.Load) bool {
+	if load == nil || load.Rank == exchange.Repeat {
+		return false
+	}
+	named := false
+	if load.Storm != nil {
+		named, _ = load.Storm()
+	}
+	return !named
 }
 
 // neverWaits is for heartbeats, which rates bound.
@@ -90,10 +110,7 @@ func (c *Controller) take(req *exchange.Request, claim fairqueue.Claim) (*fairqu
 		seat, _ := c.window.Force(claim)
 		return seat, nil
 	}
-	before := req.Queued
-	seat, refusal := c.window.Take(req, claim, reasonFor(req))
-	c.window.Waited(req.Queued - before)
-	return seat, refusal
+	return c.window.Take(req, claim, reasonFor(req))
 }
 
 // Delay returns about how long a request would wait for its seat.

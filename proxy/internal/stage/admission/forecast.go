@@ -14,7 +14,6 @@ func (g Groups) Foresee(req *exchange.Request) {
 		return
 	}
 	c := g.Of(req)
-	req.Price.Feared = nil // it would have waited only for the first answer, and taken no such time
 	claim, longest, reason := c.claimOf(req), c.queue.MaxWait, reasonFor(req)
 	if req.InStorm() {
 		claim.Level, reason = int(exchange.Lowest), exchange.Storm
@@ -22,7 +21,7 @@ func (g Groups) Foresee(req *exchange.Request) {
 		longest = max(longest, c.queue.FirstLoadWait)
 	}
 	wait := c.window.Rehearse(claim, longest)
-	if c.window.Waited(wait); wait > longest && reason != exchange.Storm {
+	if wait > longest && reason != exchange.Storm {
 		reason = "queue-timeout"
 	}
 	if wait >= exchange.NoticeableWait {

@@ -157,7 +157,9 @@ func (c call) request(ctx context.Context) *exchange.Request {
 		req.Load.Rank = exchange.Repeat
 	}
 	if req.Storming = c.storm; c.storm {
-		req.Level = exchange.Lowest
+		if req.Level = exchange.Lowest; req.Load != nil {
+			req.Load.Storm = func() (named, repeats bool) { return true, true }
+		}
 	}
 	return req
 }

@@ -1,8 +1,10 @@
 // Package clientrate gives each client a token bucket, so that one looping pod
-// is throttled and the rest of its workload is not.
+// is throttled and the rest of its workload is not. Without a rate from the operator, only
+// heartbeats have one, since the window never holds those back.
 package clientrate
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"time"
@@ -21,6 +23,8 @@ const (
 	bucketLifetime = 10 * time.Minute
 	// controlPlaneFactor allows for one process that runs dozens of controllers.
 	controlPlaneFactor = 10
+	// heartbeatRate is a hundred times what a leader sends.
+	heartbeatRate = 200
 
 	reason exchange.Reason = "client-rate"
 )
@@ -50,7 +54,7 @@ func New(perSecond float64, burst, maxBuckets int, now exchange.Clock) *Limiter 
 
 // Check takes one request from the client's bucket.
 func (l *Limiter) Check(req *exchange.Request) *status.Refusal {
-	if l.perSecond == 0 {
+	if l.perSecond == 0 && req.Level != exchange.Heartbeats {
 		return nil
 	}
 	key := bucketKey{req.Client, req.Level, req.Kind == exchange.Probe}
@@ -89,7 +93,7 @@ func (l *Limiter) create(key bucketKey, req *exchange.Request) *rate.Limiter {
 	if req.Level == exchange.ControlPlane && !req.Caller.IsNode() {
 		factor = controlPlaneFactor
 	}
-	bucket := rate.NewLimiter(rate.Limit(l.perSecond*float64(factor)), l.burst*factor)
+	bucket := rate.NewLimiter(rate.Limit(cmp.Or(l.perSecond, heartbeatRate)*float64(factor)), l.burst*factor)
 	l.buckets.Set(key, bucket, bucketLifetime)
 	return bucket
 }

@@ -49,3 +49,22 @@ func TestOnlyTheLoopingClientIsThrottled(t *testing.T) {
 		}
 	})
 }
+
+func TestWithoutARateOnlyHeartbeatsHaveOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const burst, sent = 20, 1000
+		limiter := New(0, burst, 100, time.Now)
+		for level, want := range map[exchange.Level]int{exchange.Heartbeats: burst, exchange.ControlPlane: sent, exchange.Workloads: sent} {
+			admitted := 0
+			for range sent {
+				req := stagetest.Request(stagetest.Node("n"), "GET /api")
+				if req.Level = level; limiter.Check(req) == nil {
+					admitted++
+				}
+			}
+			if admitted != want {
+				t.Errorf("%s: %d admitted, want %d", level, admitted, want)
+			}
+		}
+	})
+}

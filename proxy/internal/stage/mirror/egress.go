@@ -85,7 +85,7 @@ func (e *egress) admit(req *exchange.Request) *fairqueue.Seat {
 		claim.Rank = int(req.Arrived.Sub(e.started).Milliseconds()) // a proof wakes its waiters in no order
 	}
 	claim.ParkAfter = answerTime
-	claim.Stay = func() bool { return e.queue.MayHold(req) && !req.Storming }
+	claim.Stay = e.queue.Hold(req)
 	seat, _ := e.answers.Acquire(req.Context(), claim)
 	return seat
 }

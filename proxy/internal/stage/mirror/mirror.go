@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"seawall.dev/seawall/cache"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/listener/stall"
@@ -60,6 +61,7 @@ type Mirror struct {
 	queued   queuedLoads
 	egress   *egress
 	packs    *pack.Cache
+	slow     *cache.Cache[sender, struct{}]
 	requests *prometheus.CounterVec
 }
 
@@ -67,7 +69,7 @@ type Mirror struct {
 func New(config Config, registry prometheus.Registerer) *Mirror {
 	metrics := promauto.With(registry)
 	m := &Mirror{
-		config: config, egress: newEgress(config, registry), packs: pack.NewCache(config.PackedBytes),
+		config: config, egress: newEgress(config, registry), packs: pack.NewCache(config.PackedBytes), slow: cache.New[sender, struct{}](mostSlow),
 		requests: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_mirror_requests_total",
 			Help: "LISTs and watches that reached the mirror, by result: served, refused, or the reason for forwarding.",
@@ -131,6 +133,9 @@ func (m *Mirror) Wrap(next exchange.Handler) exchange.Handler {
 func (m *Mirror) passOn(w http.ResponseWriter, req *exchange.Request, q *query, why exchange.Reason, next exchange.Handler) {
 	if req.Context().Err() != nil {
 		return
+	}
+	if req.Load != nil && (why == noCopy || why == alone) {
+		m.timeForwarded(req)
 	}
 	if why == noCopy || why == alone || why == noProof || why == noRevision || why == observing {
 		if m.countWhenAnswered(req, q); q.watch {

@@ -13,6 +13,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
+	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
 func TestLoadsThatAreQueuedWhenACopyOpensAreServedFromIt(t *testing.T) {
@@ -134,6 +135,28 @@ func TestNothingIsServedStalerThanPromised(t *testing.T) {
 		if time.Sleep(mostStaleWatch); !watching.endedCleanly() {
 			t.Error("a watch stays open on a copy that is far behind")
 		}
+	})
+}
+
+func TestAWorkloadThatTheApiserverKeepsWaitingIsMirroredForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "pods").open()
+		r.upstream = func(_ http.ResponseWriter, req *exchange.Request) {
+			req.Sending()
+			time.Sleep(2 * proofTime)
+			req.Responded(&http.Response{StatusCode: http.StatusOK})
+		}
+		r.expect(allPods, exchange.LightCost, alone)
+		r.expect(allPods, exchange.LightCost, exchange.Mirrored)
+
+		r.upstream = stagetest.Answer(http.StatusOK)
+		other := r.request(1, allPods, exchange.LightCost)
+		other.Client.Workload = "other"
+		if r.serve(other); other.Mirror != alone {
+			t.Errorf("another workload's LIST is %q", other.Mirror)
+		}
+		time.Sleep(slowFor)
+		r.expect(allPods, exchange.LightCost, alone)
 	})
 }
 

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"net/http"
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
@@ -16,6 +17,8 @@ const (
 	proofTime = time.Second
 	// A request waits so long for a proof, and a load so much longer for a copy's own LIST.
 	proofWait, loadingWait = 3 * time.Second, 10 * time.Second
+	// After slowFor, forwarding gets another try.
+	slowFor, mostSlow = time.Minute, 1024
 )
 
 // neededMoment returns the moment up to which a copy must be complete to answer.
@@ -28,11 +31,33 @@ func neededMoment(req *exchange.Request, q *query, c *follow.Copy) time.Time {
 
 func isLoading(c *follow.Copy) bool { return c == nil || c.Interrupted() }
 
+// A sender is a workload that asks for one shape. The apiserver's own queues are by user.
+type sender struct {
+	workload string
+	shape    exchange.Shape
+}
+
 // apiserverIsQuicker reports whether a load is answered sooner if it is forwarded than if it waits
 // for a proof. The lowest level, where storms are, has no claim to the apiserver's time.
 func (m *Mirror) apiserverIsQuicker(req *exchange.Request, q *query) bool {
+	if req.Load == nil || q.recalled || req.Level == exchange.Lowest {
+		return false
+	}
 	cost, _ := req.LikelyWork()
-	return req.Load != nil && !q.recalled && req.Level != exchange.Lowest && m.config.Delay(req)+cost < proofTime
+	_, slow := m.slow.Get(sender{req.Client.Workload, req.Shape()})
+	return !slow && m.config.Delay(req)+cost < proofTime
+}
+
+// timeForwarded notes a load that the apiserver is slow to answer. Its price does not show what it
+// waits for there.
+func (m *Mirror) timeForwarded(req *exchange.Request) {
+	var sent time.Time
+	req.OnSend(func() { sent = time.Now() })
+	req.OnResponse(func(response *http.Response) {
+		if response.StatusCode == http.StatusOK && time.Since(sent) > proofTime {
+			m.slow.Set(sender{req.Client.Workload, req.Shape().Clone()}, struct{}{}, slowFor)
+		}
+	})
 }
 
 // goesDirect reports whether a request is better off not waiting for a copy, which is nil while it opens.

@@ -97,6 +97,24 @@ func TestManyReadsOfAnUnseenObjectAreFearedUntilOneReturns(t *testing.T) {
 	})
 }
 
+func TestReadsAreNotFearedForLongWhileTheFirstOnlyWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPricer(catalog.Size{})
+		var last *exchange.Request
+		for range trustedReads + 1 {
+			go p.serve("GET "+settings, func(w http.ResponseWriter, req *exchange.Request) {
+				last = req
+				after(time.Minute, tiny)(w, req)
+			})
+			synctest.Wait()
+		}
+		if time.Sleep(2 * readFearedFor); last.Price.Feared() != exchange.LightCost {
+			t.Errorf("it is feared to cost %v", last.Price.Feared())
+		}
+		time.Sleep(time.Minute)
+	})
+}
+
 func TestASizeGuessedFromABrokenAnswerYieldsToAWholeOne(t *testing.T) {
 	const size = 900_000
 	p := newPricer(catalog.Size{})

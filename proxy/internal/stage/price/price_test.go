@@ -227,8 +227,8 @@ func TestAllButOneUnmeasuredLoadOfACollectionAreFearedUntilItReturns(t *testing.
 		}
 		for _, fearedFrom := range []int{2, len(asked)} {
 			for i, req := range asked {
-				if price := req.Price.Present(req.Load); price >= fearedLoad != (i >= fearedFrom) {
-					t.Errorf("load %d costs %v", i, price)
+				if feared := req.Price.Feared != nil && req.Price.Feared() >= fearedLoad; feared != (i >= fearedFrom) {
+					t.Errorf("load %d is feared: %t", i, feared)
 				}
 			}
 			time.Sleep(2 * time.Second)

@@ -20,6 +20,8 @@ const (
 	// trustedReads of one object may be in flight before anything is known of its size.
 	// A storm would otherwise be seconds of work ahead of its first answer.
 	trustedReads = 3
+	// No object takes readFearedFor to encode, so the first reads are then waiting, as for an authorizer.
+	readFearedFor = time.Second
 	// fearedLoad fills a core, even as a first load. Object counts lag by minutes, so they are no comfort.
 	fearedLoad = 250 * time.Millisecond
 
@@ -76,9 +78,9 @@ func (p *Pricer) fearLoad(req *exchange.Request) {
 }
 
 func (p *Pricer) fearRead(req *exchange.Request, object target) {
-	format := formatOf(req)
+	format, arrived := formatOf(req), time.Now()
 	req.Price.Feared = func() time.Duration {
-		if size, known := p.sizes.known.Get(object); known {
+		if size, known := p.sizes.known.Get(object); known || time.Since(arrived) > readFearedFor {
 			return format.cost(size.bytes)
 		}
 		return format.cost(largestObject)
@@ -88,7 +90,7 @@ func (p *Pricer) fearRead(req *exchange.Request, object target) {
 // Wrap puts the step that learns objects' sizes before next.
 func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.Load != nil {
+		if req.Load != nil && !req.Observed() {
 			p.fearLoad(req)
 		}
 		if req.Kind != exchange.Read && req.Kind != exchange.Write || !priced(req) || !sized(req) {
@@ -96,16 +98,16 @@ func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
 			return
 		}
 		s, object := p.sizes, objectOf(req)
-		crowded, complete := false, false
+		several, complete := false, false
 		if req.Kind == exchange.Read {
 			readers := s.readers(object)
 			defer readers.Add(-1)
-			crowded = readers.Add(1) > trustedReads
-			if _, known := s.known.Get(object); crowded && !known {
+			several = readers.Add(1) > trustedReads
+			if _, known := s.known.Get(object); several && !known && !req.Observed() {
 				p.fearRead(req, object)
 			}
 		}
-		defer func() { s.learn(object, req, complete, crowded) }() // an answer that breaks off ends in a panic
+		defer func() { s.learn(object, req, complete, several) }() // an answer that breaks off ends in a panic
 		next(w, req)
 		complete = true
 	}
@@ -116,9 +118,9 @@ func sized(req *exchange.Request) bool { return !req.Info.IsResourceRequest || r
 
 // learn forgets a size only by its age, or the small answer to a request for metadata
 // would make the whole object look cheap.
-func (s *sizes) learn(object target, req *exchange.Request, complete, crowded bool) {
+func (s *sizes) learn(object target, req *exchange.Request, complete, several bool) {
 	large := req.Size >= largeSize
-	if req.Status != http.StatusOK && req.Status != http.StatusNotFound || !large && (!crowded || !complete) {
+	if req.Status != http.StatusOK && req.Status != http.StatusNotFound || !large && (!several || !complete) {
 		return
 	}
 	switch old, known := s.known.Get(object); {

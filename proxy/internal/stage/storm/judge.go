@@ -2,14 +2,16 @@ package storm
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/replica"
 )
 
 // Thresholds say what counts as a storm.
 type Thresholds struct {
-	// Clients make a fleet, and as many repeating make it a storm.
+	// Clients make a fleet.
 	Clients int
 	// A storm asks for this much upstream time per second, and ends below half of
 	// it, or after QuietTime without a request. Zero stands for a share of the window.
@@ -18,160 +20,131 @@ type Thresholds struct {
 }
 
 // Defaults hold until a policy says otherwise.
-var Defaults = Thresholds{Clients: 10, QuietTime: 30 * time.Second}
-
-func (t Thresholds) within(cores float64) Thresholds {
-	window := time.Duration(cores * float64(time.Second))
-	t.Demand, t.ReviewDemand = cmp.Or(t.Demand, window/2), cmp.Or(t.ReviewDemand, window/4)
-	return t
-}
+var Defaults = Thresholds{Clients: 10, QuietTime: longTime}
 
 const (
-	// fewPollers is how many served clients must be seen not to watch.
-	fewPollers = 3
-	// A client whose loads an apiserver works on this often in a row is polling, even if it also watches.
-	relentless = 3
-	// A fleet whose clients each come once is a storm if it keeps coming.
-	sustainedLoads   = 30 * time.Second
-	sustainedReviews = 3 * time.Second
-	// A burst of other requests, or of events, is no storm.
-	sustainedOthers = 2 * time.Second
-	// The backlog that a hiccup leaves is worked off within sustainedStrain.
-	sustainedStrain = 3 * time.Second
-
-	// While an apiserver is strained, a fleet needs only this part of a storm's demand,
-	// since it is being paced. It must then make this part of all demand.
-	strainedDemand, strainedShare = 1.0 / 8, 1.0 / 4
+	// few of anything are no accident: clients that do not watch, or one client's loads in a row.
+	few = 3
+	// Within shortTime a burst is over, and an informer has begun to watch.
+	shortTime = 2 * time.Second
+	// What has gone on for longTime is a habit: a client's watch, or the coming of new clients.
+	longTime = 30 * time.Second
 )
 
-// A tally sums up a fleet.
-type tally struct {
-	// demand is that on all replicas, and own that on this one.
-	demand, own float64
-	lastAsk     time.Time
-	// A user at one address counts once, but for its connections that repeat.
-	addresses          map[exchange.Client]bool
-	clients, repeaters int
-	watchers, pollers  int
-	// insisters are the repeaters on this replica that have asked again by themselves.
-	insisters int
+// stormDemand returns what a fleet must ask for, in cores.
+func (g *Guard) stormDemand(k kind) float64 {
+	switch k {
+	case loads:
+		return cmp.Or(g.thresholds.Demand.Seconds(), g.config.LoadCores()/2)
+	case events: // the window cannot hold these back, so fewer are a storm
+		return cmp.Or(g.thresholds.Demand.Seconds(), g.config.Cores()/4)
+	case reviews:
+		return cmp.Or(g.thresholds.ReviewDemand.Seconds(), g.config.Cores()/4)
+	default:
+		return cmp.Or(g.thresholds.Demand.Seconds(), g.config.Cores()/2)
+	}
 }
 
-func (t *tally) count(m *member, now time.Time, quietTime time.Duration, watching, trusted bool) {
-	t.demand += m.demand.at(now)
-	t.own = t.demand
-	if m.demand.updated.After(t.lastAsk) {
-		t.lastAsk = m.demand.updated
-	}
-	switch {
-	case m.unfinished >= relentless && trusted:
-		t.pollers++
-	case m.served == 0 || m.served == 1 && now.Sub(m.servedAt) < watchWithin:
-	case watching && m.served < relentless:
-		t.watchers++
-	default:
-		t.pollers++
-	}
-	if m.id.port != 0 {
-		seen := t.addresses[m.id.client]
-		t.addresses[m.id.client] = true
-		if seen && (!m.repeats() || now.Sub(m.demand.updated) > quietTime) {
-			return
+// findStorms returns the storms of the moment.
+func (g *Guard) findStorms() []Storm {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.busy.age(min(g.stormDemand(events), g.stormDemand(reviews)))
+	var storms []Storm
+	var everything float64
+	now := g.config.Now()
+	for _, a := range g.activities {
+		for _, c := range a.clients {
+			if c.forgettable(now, g.thresholds.QuietTime) {
+				g.forget(a, c)
+			}
+		}
+		tallies := g.tally(a, now)
+		a.addReplicas(tallies)
+		storms = append(storms, g.judge(a, tallies, now)...)
+		for _, t := range tallies {
+			everything += t.Demand
 		}
 	}
-	t.clients++
-	if m.repeats() {
-		t.repeaters++
+	slices.SortFunc(storms, func(a, b Storm) int { return cmp.Compare(b.Demand, a.Demand) })
+	// A fleet can storm in two ways with one shape, as by its replays and by its events.
+	seen, distinct := map[stormKey]bool{}, storms[:0]
+	for _, s := range storms {
+		if key := (stormKey{s.Workload, s.Shape}); !seen[key] {
+			seen[key], s.CostShare = true, s.Demand/everything
+			distinct = append(distinct, s)
+		}
 	}
-	if m.asks > 1 {
-		t.insisters++
-	}
+	return distinct
 }
 
-// A judgement is one look at all crowds.
-type judgement struct {
-	now      time.Time
-	strained bool
-	// everything is the demand of all requests and events, tracked or not, and usual what that was
-	// before the strain.
-	everything, usual float64
-
-	storms []Storm
-	// tracked is the demand of all crowds.
-	tracked float64
-	// light says that a storm is of light requests.
-	light bool
+// tally sums up each fleet.
+func (g *Guard) tally(a *activity, now time.Time) map[fleet]replica.Tally {
+	type address struct {
+		fleet  fleet
+		client exchange.Client
+	}
+	tallies, seen := map[fleet]replica.Tally{}, map[address]bool{}
+	for _, c := range a.clients {
+		f := a.fleetOf(c, g.thresholds.Clients)
+		// Strangers who hang up before they are forbidden must not make a storm for others to join.
+		trusted := f.tier == oneWorkload || c.authorized
+		if !trusted && a.kind != loads { // most loads of a storm are never served
+			continue
+		}
+		one := replica.Tally{Clients: 1, Demand: c.demand.at(now), Idle: now.Sub(c.demand.updated)}
+		switch {
+		case c.unanswered >= few && trusted:
+			one.Pollers = 1
+		case c.served == 0, c.asks == 1 && now.Sub(c.servedAt) < shortTime:
+		case c.served < few && g.watching(a.shape, c):
+			one.Watchers = 1
+		default:
+			one.Pollers = 1
+		}
+		// A user at one address counts once, but for its connections that repeat.
+		if at := (address{f, c.id.client}); seen[at] && (c.asks < 2 || one.Idle > g.thresholds.QuietTime) {
+			one.Clients = 0
+		} else if c.id.port != 0 {
+			seen[at] = true
+		}
+		if c.asks > 1 {
+			one.Repeaters = one.Clients
+		}
+		tallies[f] = tallies[f].Plus(one)
+	}
+	return tallies
 }
 
 // judge decides which fleets are storms.
-func (c *crowd) judge(j *judgement, watching func(*member) bool) {
-	tallies := map[fleet]*tally{}
-	for _, m := range c.members {
-		f := c.fleetOf(m)
-		// Strangers who hang up before they are forbidden must not make a storm for others to join.
-		trusted := f.tier == oneWorkload || m.served > 0 || m.timedOut
-		if !trusted && c.kind != loads && c.kind != reviews {
-			continue
-		}
-		if tallies[f] == nil {
-			tallies[f] = &tally{addresses: map[exchange.Client]bool{}}
-		}
-		tallies[f].count(m, j.now, c.thresholds.QuietTime, watching(m), trusted)
-	}
-	c.pool(tallies, j.now)
-
-	wasCostly, wasStorm := c.costly, c.storms
-	c.costly, c.storms, c.insistent = map[fleet]time.Time{}, map[fleet]bool{}, map[fleet]bool{}
+func (g *Guard) judge(a *activity, tallies map[fleet]replica.Tally, now time.Time) (storms []Storm) {
+	wasCostly, named, threshold := a.costly, map[fleet]bool{}, g.stormDemand(a.kind)
+	a.costly = map[fleet]time.Time{}
+	defer a.storms.Store(&named)
 	for f, t := range tallies {
-		j.tracked += t.demand
-		if j.now.Sub(t.lastAsk) > c.thresholds.QuietTime || !wasStorm[f] && t.clients < c.thresholds.Clients {
+		was, _ := a.verdict(f)
+		goesOn := was && t.Demand >= threshold/2
+		if t.Idle > g.thresholds.QuietTime || !goesOn && (t.Demand < threshold || t.Clients < g.thresholds.Clients) {
 			continue
 		}
-		severity := c.severity(f, t, j, wasStorm[f])
-		goesOn := wasStorm[f] && severity >= 0.5
-		if !goesOn && severity < 1 {
-			continue
-		}
-		since, ok := wasCostly[f]
-		if !ok {
-			since = j.now
-		}
-		c.costly[f] = since
-		if goesOn || c.repeats(f, t, t.lastAsk.Sub(since)) {
-			c.storms[f], c.insistent[f] = true, t.insisters >= c.thresholds.Clients
-			j.light = j.light || c.kind == lightRequests
-			j.storms = append(j.storms, Storm{Workload: f.name, Shape: c.shape, Clients: t.clients, Demand: t.demand, tier: f.tier, reviews: c.kind == reviews})
+		a.costly[f] = cmp.Or(wasCostly[f], now)
+		if goesOn || g.keepsAsking(a.kind, f, t, now.Sub(a.costly[f])-t.Idle) {
+			named[f] = t.Repeaters >= g.thresholds.Clients
+			storms = append(storms, Storm{Workload: f.name, Shape: a.shape, Clients: t.Clients, Demand: t.Demand, tier: f.tier, reviews: a.kind == reviews})
 		}
 	}
+	return storms
 }
 
-// severity is a fleet's demand as a multiple of what makes a storm.
-func (c *crowd) severity(f fleet, t *tally, j *judgement, named bool) float64 {
-	outright := t.demand / c.thresholds.Demand.Seconds()
-	var straining float64
-	// Pacing, or the mirror, ends the strain but not the storm.
-	if f.tier != others && t.own > 0 && (named || j.strained && j.everything-j.usual >= t.own/2) {
-		straining = min(outright/strainedDemand, t.own/j.everything/strainedShare)
-	}
-	switch c.kind {
-	case reviews:
-		return t.demand / c.thresholds.ReviewDemand.Seconds()
-	case loads, heavyRequests:
-		return max(outright, straining)
-	default:
-		return straining
-	}
-}
-
-// repeats reports whether a costly fleet keeps coming back.
-func (c *crowd) repeats(f fleet, t *tally, sustained time.Duration) bool {
-	comesBack := t.repeaters >= c.thresholds.Clients || f.tier != others && sustained >= sustainedLoads
-	switch c.kind {
-	case reviews:
-		return sustained >= sustainedReviews && (f.tier != others || t.repeaters >= c.thresholds.Clients)
+// keepsAsking tells a storm from a burst, for a fleet that has asked for much for so long.
+func (g *Guard) keepsAsking(k kind, f fleet, t replica.Tally, lasted time.Duration) bool {
+	repeats, related := t.Repeaters >= g.thresholds.Clients, f.tier != others
+	switch k {
 	case loads:
-		return comesBack && t.pollers >= min(fewPollers, c.thresholds.Clients) && t.pollers > t.watchers
+		return t.Pollers >= min(few, g.thresholds.Clients) && t.Pollers > t.Watchers && (repeats || related && lasted >= shortTime)
+	case reviews:
+		return lasted >= shortTime && (repeats || related)
 	default:
-		return comesBack && sustained >= sustainedOthers
+		return lasted >= shortTime && repeats || related && lasted >= longTime
 	}
 }

@@ -44,13 +44,15 @@ type rig struct {
 	clients sync.WaitGroup
 	ctx     context.Context
 	stop    func()
-
-	strained atomic.Bool
+	// cores is the window.
+	cores atomic.Int32
 }
 
 func newRig(t *testing.T) *rig {
 	r, registry := new(rig), prometheus.NewRegistry()
-	r.Guard = New(Config{MaxMembers: 1 << 17, Strained: r.strained.Load, Cores: func() float64 { return 1 }, Now: time.Now, Listen: func(Storm, bool) {}, Log: slog.New(slog.NewJSONHandler(&r.log, nil))}, registry)
+	r.cores.Store(1)
+	cores := func() float64 { return float64(r.cores.Load()) }
+	r.Guard = New(Config{MaxClients: 1 << 17, Cores: cores, LoadCores: cores, Now: time.Now, Listen: func(Storm, bool) {}, Log: slog.New(slog.NewJSONHandler(&r.log, nil))}, registry)
 	r.seat = pool.New("heavy", queue.Config(), registry)
 	r.seat.SetLimits(fairqueue.Limits{Seats: 1, PerWorkload: 1})
 	var cancel func()
@@ -103,12 +105,12 @@ func (r *rig) sleep(d time.Duration) bool {
 	return r.ctx.Err() == nil
 }
 
-type client struct {
+type sender struct {
 	caller *exchange.Caller
 	source netip.AddrPort
 }
 
-func (c client) request(line string) *exchange.Request {
+func (c sender) request(line string) *exchange.Request {
 	req := stagetest.Priced(c.caller, line, listTime)
 	if c.source.IsValid() {
 		req.Source, req.Client = c.source, c.caller.Client(c.source.Addr())
@@ -117,7 +119,7 @@ func (c client) request(line string) *exchange.Request {
 }
 
 // load retries as client-go does, up to tries times.
-func (r *rig) load(c client, line string, tries int, watchFor time.Duration) bool {
+func (r *rig) load(c sender, line string, tries int, watchFor time.Duration) bool {
 	for range tries {
 		response := stagetest.Serve(r.Wrap(r.apiserver(watchFor)), c.request(line))
 		seconds, err := strconv.Atoi(response.Header().Get("Retry-After"))
@@ -132,7 +134,7 @@ func (r *rig) load(c client, line string, tries int, watchFor time.Duration) boo
 }
 
 // poll has n clients, spread evenly, each load once per period.
-func (r *rig) poll(n int, clientOf func(int) client, line string, period time.Duration) {
+func (r *rig) poll(n int, clientOf func(int) sender, line string, period time.Duration) {
 	r.clients.Go(func() {
 		for i := 0; r.sleep(period / time.Duration(n)); i++ {
 			r.clients.Go(func() { r.load(clientOf(i%n), line, 2, 0) })
@@ -140,8 +142,8 @@ func (r *rig) poll(n int, clientOf func(int) client, line string, period time.Du
 	})
 }
 
-func sharedAccount(i int) client {
-	return client{caller: stagetest.Pod("telemetry", "agent", fmt.Sprint(i))}
+func sharedAccount(i int) sender {
+	return sender{caller: stagetest.Pod("telemetry", "agent", fmt.Sprint(i))}
 }
 
 func TestStormsAreNamedQuicklySpareOthersAndEnd(t *testing.T) {
@@ -149,28 +151,29 @@ func TestStormsAreNamedQuicklySpareOthersAndEnd(t *testing.T) {
 	admin := stagetest.User("admin", "system:masters")
 	for _, tt := range []struct {
 		name, line string
-		clientOf   func(int) client
+		clientOf   func(int) sender
 		workload   string
 	}{
 		{"one account", list, sharedAccount, shared},
 		{"streaming lists", streaming, sharedAccount, shared},
-		{"an account each", list, func(i int) client { return client{caller: stagetest.Pod("telemetry", fmt.Sprint("agent-", i), "p")} }, shared + "-*"},
-		{"unrelated accounts", list, func(i int) client {
-			return client{caller: stagetest.Pod("telemetry", string([]rune{'a' + rune(i/26), 'a' + rune(i%26)}), "p")}
+		{"an account each", list, func(i int) sender { return sender{caller: stagetest.Pod("telemetry", fmt.Sprint("agent-", i), "p")} }, shared + "-*"},
+		{"unrelated accounts", list, func(i int) sender {
+			return sender{caller: stagetest.Pod("telemetry", string([]rune{'a' + rune(i/26), 'a' + rune(i%26)}), "p")}
 		}, "various workloads"},
-		{"system:masters", list, func(i int) client {
-			return client{admin, netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, byte(i >> 8), byte(i)}), 1)}
+		{"system:masters", list, func(i int) sender {
+			return sender{admin, netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, byte(i >> 8), byte(i)}), 1)}
 		}, "admin"},
-		{"one user behind one address", list, func(i int) client {
-			return client{admin, netip.AddrPortFrom(netip.MustParseAddr("192.0.2.1"), uint16(1+i))}
+		{"one user behind one address", list, func(i int) sender {
+			return sender{admin, netip.AddrPortFrom(netip.MustParseAddr("192.0.2.1"), uint16(1+i))}
 		}, "admin"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := newRig(t)
 				r.poll(500, tt.clientOf, tt.line, 10*time.Second)
-				if time.Sleep(10 * time.Second); r.storms() != 1 {
-					t.Fatalf("%d storms after 10 s", r.storms())
+				// The loosest fleets are known only once they repeat.
+				if time.Sleep(11 * time.Second); r.storms() != 1 {
+					t.Fatalf("%d storms after 11 s", r.storms())
 				}
 				var logged struct {
 					Msg, Workload, Shape string
@@ -182,7 +185,7 @@ func TestStormsAreNamedQuicklySpareOthersAndEnd(t *testing.T) {
 					t.Errorf("logged %s", &r.log)
 				}
 
-				demoted := func(c client, line string) bool {
+				demoted := func(c sender, line string) bool {
 					req := c.request(line)
 					stagetest.Serve(r.Wrap(stagetest.Answer(http.StatusOK)), req)
 					return req.Level == exchange.Lowest
@@ -191,10 +194,10 @@ func TestStormsAreNamedQuicklySpareOthersAndEnd(t *testing.T) {
 				if !demoted(tt.clientOf(1), tt.line) || demoted(tt.clientOf(1), "GET /api/v1/services") || demoted(tt.clientOf(1), resume) {
 					t.Error("want the storm's shape demoted, and only that")
 				}
-				exporter := client{caller: stagetest.Pod("monitoring", "exporter", "p")}
+				exporter := sender{caller: stagetest.Pod("monitoring", "exporter", "p")}
 				for i := range 3 {
 					// Among unrelated accounts, a repeating exporter is one more of them.
-					if demoted(client{caller: stagetest.User("operator")}, tt.line) || (i == 0 || tt.workload != "various workloads") && demoted(exporter, tt.line) {
+					if demoted(sender{caller: stagetest.User("operator")}, tt.line) || (i == 0 || tt.workload != "various workloads") && demoted(exporter, tt.line) {
 						t.Errorf("a bystander's request %d was demoted", i)
 					}
 				}
@@ -204,8 +207,8 @@ func TestStormsAreNamedQuicklySpareOthersAndEnd(t *testing.T) {
 					testutil.CollectAndCount(r.reporter.clients) != 0 {
 					t.Errorf("after it stopped: %d storms, log %s", r.storms(), &r.log)
 				}
-				if time.Sleep(memberLifetime); r.storms() != 0 || len(r.crowds)+len(r.loadRoom.byWorkload)+r.loadRoom.members != 0 {
-					t.Errorf("%d members are still tracked", r.loadRoom.members)
+				if time.Sleep(clientLifetime); r.storms() != 0 || len(r.activities)+len(r.byWorkload)+r.tracked != 0 {
+					t.Errorf("%d clients are still tracked", r.tracked)
 				}
 			})
 		})
@@ -230,7 +233,7 @@ func TestMassStartOfInformersIsNoStormAndFinishes(t *testing.T) {
 			var synced atomic.Int32
 			for i := range informers {
 				r.clients.Go(func() {
-					c := client{caller: stagetest.Pod("kube-system", "kube-proxy", fmt.Sprint(i))}
+					c := sender{caller: stagetest.Pod("kube-system", "kube-proxy", fmt.Sprint(i))}
 					for range 2 { // the second after a 410
 						if line == streaming && r.load(c, line, 1000, 2*time.Minute) {
 							synced.Add(1)
@@ -256,11 +259,11 @@ func TestNoFalseAlarm(t *testing.T) {
 		"a few eager exporters": func(r *rig) { r.poll(Defaults.Clients-1, sharedAccount, list, time.Second) },
 		"a cheap total":         func(r *rig) { r.poll(50, sharedAccount, list, time.Minute) },
 		"forbidden requests": func(r *rig) {
-			r.poll(500, func(i int) client { return client{caller: stagetest.Pod("a", "forbidden", fmt.Sprint(i))} }, list, 10*time.Second)
+			r.poll(500, func(i int) sender { return sender{caller: stagetest.Pod("a", "forbidden", fmt.Sprint(i))} }, list, 10*time.Second)
 		},
 		"kubectl in a loop": func(r *rig) {
-			r.poll(1, func(int) client {
-				return client{stagetest.User("operator"), netip.AddrPortFrom(netip.MustParseAddr("192.0.2.1"), uint16(1+ports.IntN(30000)))}
+			r.poll(1, func(int) sender {
+				return sender{stagetest.User("operator"), netip.AddrPortFrom(netip.MustParseAddr("192.0.2.1"), uint16(1+ports.IntN(30000)))}
 			}, list, listTime+time.Millisecond)
 		},
 	} {
@@ -308,13 +311,13 @@ func TestContinuationCountsOnlyAfterAPage(t *testing.T) {
 func TestStrangersInOneNamespaceDemoteNobodyInAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		r.poll(20, func(i int) client { return client{caller: stagetest.Pod("tenant", string('a'+rune(i)), "p")} },
+		r.poll(20, func(i int) sender { return sender{caller: stagetest.Pod("tenant", string('a'+rune(i)), "p")} },
 			"GET /api/v1/namespaces/tenant/pods", time.Second)
 		if time.Sleep(20 * time.Second); r.storms() != 1 {
 			t.Fatalf("%d storms", r.storms())
 		}
 		for range 5 {
-			req := client{caller: stagetest.Pod("other", "exporter", "p")}.request("GET /api/v1/namespaces/other/pods")
+			req := sender{caller: stagetest.Pod("other", "exporter", "p")}.request("GET /api/v1/namespaces/other/pods")
 			if stagetest.Serve(r.Wrap(stagetest.Answer(http.StatusOK)), req); req.Storming {
 				t.Fatal("the exporter was demoted")
 			}

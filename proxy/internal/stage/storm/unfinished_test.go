@@ -12,10 +12,10 @@ import (
 )
 
 func TestAFleetThatIsNeverServedCanBeAStorm(t *testing.T) {
-	ownAccount := func(i int) client { return client{caller: stagetest.Pod("telemetry", fmt.Sprint("agent-", i), "p")} }
+	ownAccount := func(i int) sender { return sender{caller: stagetest.Pod("telemetry", fmt.Sprint("agent-", i), "p")} }
 	const left = 0
 	for name, c := range map[string]struct {
-		clientOf func(int) client
+		clientOf func(int) sender
 		after    time.Duration
 		code     int
 		storms   int
