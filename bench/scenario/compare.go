@@ -22,13 +22,14 @@ type StormRun struct {
 }
 
 // Compare repeats the gzip storm directly, with tuned APF, and through seawall with its
-// mirror and without. It returns the runs of each route, in that order. Every round starts
+// mirror and without, and through any earlier one. It returns the runs of each route, in that order. Every round starts
 // with another route.
 func (s ListStorm) Compare(ctx context.Context, out io.Writer, rounds int) ([][]StormRun, error) {
 	plans := []routePlan{
 		{name: "Direct"}, {name: "Tuned APF", tuning: &oneSeatTuning},
 		{name: "Seawall", viaSeawall: true, seawallFlags: mirrorPlan.seawallFlags}, {name: "Seawall without the mirror", viaSeawall: true},
 	}
+	plans = append(plans, s.earlierPlans()...)
 	routes := make([][]StormRun, len(plans))
 	return routes, s.inLab(ctx, out, "", func(l *lab) error {
 		who, agents, err := s.seed(ctx, l, []variant{gzipVariant})

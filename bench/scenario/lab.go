@@ -38,6 +38,8 @@ type Setup struct {
 	// SeawallFlags add to, or replace, the scenario's own flags and those that
 	// connect seawall to the control plane.
 	SeawallFlags []string
+	// Earlier is another seawall program, through which compared storms also run.
+	Earlier string
 	// Hasty starts each run without waiting for the apiserver to calm down,
 	// for tests that ignore the timings.
 	Hasty bool
@@ -93,17 +95,17 @@ func (s Setup) inLabWith(ctx context.Context, out io.Writer, opts controlplane.O
 
 // startSeawall starts the one seawall of a scenario, which shares node reviews.
 func (l *lab) startSeawall(ctx context.Context) (err error) {
-	l.seawall, err = l.freshSeawall(ctx, shareNodeReviews)
+	l.seawall, err = l.freshSeawall(ctx, "", shareNodeReviews)
 	return err
 }
 
-func (l *lab) freshSeawall(ctx context.Context, flags ...string) (*controlplane.Seawall, error) {
+func (l *lab) freshSeawall(ctx context.Context, program string, flags ...string) (*controlplane.Seawall, error) {
 	if err := l.grantFor(ctx, flags); err != nil {
 		return nil, err
 	}
 	flags = slices.Concat(flags, l.seawallFlags)
 	l.progress.Step(strings.Join(append([]string{"Starting seawall"}, flags...), " "))
-	return l.cp.StartSeawall(ctx, controlplane.SeawallOptions{Flags: flags})
+	return l.cp.StartSeawall(ctx, controlplane.SeawallOptions{Flags: flags, Program: program})
 }
 
 // grantFor gives seawall the further permissions that its flags need.

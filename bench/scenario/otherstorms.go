@@ -131,6 +131,7 @@ type OtherStormResult struct {
 	Routes[LoadRun]
 	// Patient has the runs through seawall of agents that wait, if the storm's give up.
 	Patient []LoadRun
+	Earlier []LoadRun
 }
 
 // Compare repeats each storm through seawall. It sends each directly only once, to
@@ -157,6 +158,11 @@ func (s OtherStorms) Compare(ctx context.Context, out io.Writer, rounds int) ([]
 			results[i].Name, results[i].Description = kind.name, kind.description
 			if results[i].Seawall, err = repeat(kind, seawallPlan, rounds); err != nil {
 				return err
+			}
+			for _, plan := range s.earlierPlans() {
+				if results[i].Earlier, err = repeat(kind, plan, rounds); err != nil {
+					return err
+				}
 			}
 			if kind.patient != nil {
 				if results[i].Patient, err = repeat(*kind.patient, patientPlan, rounds); err != nil {

@@ -20,6 +20,7 @@ type routePlan struct {
 	name         string
 	viaSeawall   bool
 	seawallFlags []string
+	program      string     // empty for the checkout's
 	replicas     int        // zero for a seawall without etcd
 	tuning       *apfTuning // nil for stock Priority and Fairness
 }
@@ -48,6 +49,14 @@ func plainPlans(routes []string) (plans []routePlan) {
 
 func seawallPlanWith(flag string) routePlan {
 	return routePlan{name: "with " + flag, viaSeawall: true, seawallFlags: []string{flag}}
+}
+
+// earlierPlans is empty unless there is an earlier seawall to compare with.
+func (s Setup) earlierPlans() []routePlan {
+	if s.Earlier == "" {
+		return nil
+	}
+	return []routePlan{{name: "An earlier seawall, without the mirror", viaSeawall: true, program: s.Earlier}}
 }
 
 // onEachRoute returns the results in the order of the plans. The stock route
@@ -89,7 +98,7 @@ func (l *lab) onRoute(ctx context.Context, plan routePlan, run func(route) error
 		defer func() { err = errors.Join(err, l.restoreAPF(ctx)) }()
 	}
 	if plan.viaSeawall {
-		if via.seawall, err = l.freshSeawall(ctx, plan.seawallFlags...); err != nil {
+		if via.seawall, err = l.freshSeawall(ctx, plan.program, plan.seawallFlags...); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, via.seawall.Stop()) }()

@@ -103,12 +103,14 @@ const (
 	mostRatio
 	leastRatio
 	mostValue
+	leastValue
 	alwaysZero
 )
 
 func asFast(factor float64) target { return target{kind: leastSpeedup, bound: factor} }
 func costs(ratio float64) target   { return target{kind: mostRatio, bound: ratio} }
 func atMost(value float64) target  { return target{kind: mostValue, bound: value} }
+func atLeast(value float64) target { return target{kind: leastValue, bound: value} }
 func yields(ratio float64) target  { return target{kind: leastRatio, bound: ratio} }
 
 // noneEver judges every repeat, because a median would hide a failure in one.
@@ -122,6 +124,8 @@ func (f figure) met() bool {
 		return f.ours.over(f.theirs).median() <= f.target.bound || f.target.slack > 0 && f.ours.median()-f.theirs.median() <= f.target.slack
 	case leastRatio:
 		return f.ours.over(f.theirs).median() >= f.target.bound
+	case leastValue:
+		return f.ours.median() >= f.target.bound
 	case alwaysZero:
 		return slices.Max(f.ours) == 0
 	default:
@@ -151,6 +155,8 @@ func (f figure) cells() []string {
 		goal = "at least " + digits(f.target.bound) + "x"
 	case alwaysZero:
 		goal = "none in any run"
+	case leastValue:
+		goal = "at least " + samples{f.target.bound}.format(f.unit)
 	case mostValue:
 		goal = "at most " + samples{f.target.bound}.format(f.unit)
 	}

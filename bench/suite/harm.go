@@ -17,8 +17,8 @@ func (r *run) harm(ctx context.Context) ([]section, error) {
 	}
 	var figures []figure
 	var method strings.Builder
-	fmt.Fprintf(&method, "Each case runs %d times on a calm apiserver, directly and through a cold seawall. \"Again\" is a second time through the same seawall. "+
-		"No request is retried. The time is that of all the LISTs in `namespaces`, and otherwise of the slowest honest request.", r.Rounds)
+	fmt.Fprintf(&method, "Each case runs %s on a calm apiserver, directly and through a cold seawall. \"Again\" is a second time through the same seawall. "+
+		"No request is retried. The time is that of all the LISTs in `namespaces`, and otherwise of the slowest honest request.", r.repeats())
 	for _, c := range results {
 		if !c.Again {
 			fmt.Fprintf(&method, " In `%s`, %s.", c.Name, c.Description)

@@ -24,7 +24,7 @@ func (r *run) hotPaths(ctx context.Context) ([]section, error) {
 		"proxy/internal/stage/identity":  "^BenchmarkTokenHit$",
 		"proxy/internal/stage/admission": "^BenchmarkUncontended$",
 	} {
-		if err := r.benchmark(ctx, dir, pattern, found); err != nil {
+		if err := r.goTest(ctx, dir, found, "-run=^$", "-bench="+pattern, "-benchtime=21x"); err != nil {
 			return nil, err
 		}
 	}
@@ -58,20 +58,20 @@ func (r *run) hotPaths(ctx context.Context) ([]section, error) {
 	}
 	return []section{{
 		title: "Hot paths",
-		method: fmt.Sprintf("These are Go benchmarks, each run %d times, in which seawall and its peers take short turns. "+
+		method: fmt.Sprintf("These are Go benchmarks, each run %s, in which seawall and its peers take short turns. "+
 			"The caches are full, have lifetimes, and are asked from every core for 32-byte keys in a Zipf distribution of skew 0.99; times are wall time over all operations. "+
-			"The mix overwrites a key in one operation of ten. Tokens and admission run on one goroutine. Admission takes a seat and gives it back, with its metrics.", r.Rounds),
+			"The mix overwrites a key in one operation of ten. Tokens and admission run on one goroutine. Admission takes a seat and gives it back, with its metrics.", r.repeats()),
 		rows: rowsOf(figures),
 	}}, nil
 }
 
-func (r *run) benchmark(ctx context.Context, dir, pattern string, into results) error {
+func (r *run) goTest(ctx context.Context, dir string, into results, flags ...string) error {
 	root, err := controlplane.Checkout()
 	if err != nil {
 		return err
 	}
 	r.progress.Step("  " + dir)
-	cmd := exec.CommandContext(ctx, "go", "test", "-run=^$", "-bench="+pattern, "-benchtime=21x", "-count="+strconv.Itoa(r.Rounds))
+	cmd := exec.CommandContext(ctx, "go", append([]string{"test", "-count=" + strconv.Itoa(r.Rounds)}, flags...)...)
 	cmd.Dir = filepath.Join(root, dir)
 	output, err := cmd.CombinedOutput()
 	if err != nil {

@@ -21,14 +21,14 @@ func (r *run) otherStorms(ctx context.Context) (sections []section, err error) {
 		c := againstDirect(storm.Routes)
 		sections = append(sections, section{
 			title: "The " + storm.Name + " storm",
-			method: fmt.Sprintf("For %g s, %s. It runs %d times through a cold seawall, and once directly.",
-				r.OtherStorms.Duration.Seconds(), storm.Description, r.Rounds),
+			method: fmt.Sprintf("For %g s, %s. It runs %s through a cold seawall, and once directly.",
+				r.OtherStorms.Duration.Seconds(), storm.Description, r.repeats()),
 			rows: rowsOf(slices.Concat([]figure{
 				c.probesFailed(),
 				c.leaseP99(target{}),
 				c.leasesAgainstIdle(),
 				c.namedAfter(namedInTime),
-			}, c.leadersLate(), mostLists(storm), []figure{
+			}, c.leadersLate(), mostLists(storm), c.servedBeside(storm.Earlier), []figure{
 				c.figure("The storm's requests served, of "+report.Count(c.ours[0].Offered), plain, served, target{}),
 				c.figure("Cores that the load generator used", plain, func(run scenario.LoadRun) float64 { return run.GeneratorCores }, target{}),
 			})),

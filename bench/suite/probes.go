@@ -52,4 +52,12 @@ func (c contest) namedAfter(goal target) figure {
 	}, goal)
 }
 
+// servedBeside is empty unless an earlier seawall has run.
+func (c contest) servedBeside(earlier []scenario.LoadRun) []figure {
+	if earlier == nil {
+		return nil
+	}
+	return []figure{contest{c.ours, earlier, "earlier"}.figure("Served, against an earlier seawall", plain, served, yields(0.8))}
+}
+
 func served(run scenario.LoadRun) float64 { return float64(run.Served) }

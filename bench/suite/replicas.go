@@ -17,7 +17,7 @@ func (r *run) replicas(ctx context.Context) ([]section, error) {
 	return []section{{
 		title: fmt.Sprintf("A LIST storm through %d replicas", r.Replicas.Replicas),
 		method: fmt.Sprintf("The replicas share an etcd of their own, and the agents and probes of the LIST storm are spread evenly over them. "+
-			"It runs %d times through cold replicas and through one cold seawall. The storm is named once every replica has named it.", r.Rounds),
+			"It runs %s through cold replicas and through one cold seawall. The storm is named once every replica has named it.", r.repeats()),
 		rows: rowsOf(slices.Concat(
 			[]figure{c.probesFailed(), c.leaseP99(costs(1.5)), c.namedAfter(target{})},
 			c.leadersLate(),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/bench/scenario"
@@ -43,17 +44,17 @@ func (r *run) storm(ctx context.Context) ([]section, error) {
 		method: fmt.Sprintf("%s agents each list all %s pods every %g s, for %g s, while every node renews its lease and a leader, an operator and bystanders send probes. "+
 			"The agents ask for JSON and accept gzip, as client-go does by default. "+
 			"Tuned APF is the apiserver's Priority and Fairness, told the culprit in advance and giving it one seat and a queue. Seawall has `--mirror=auto`, starts cold and is told nothing. "+
-			"Each route runs %d times, on a restarted apiserver. The lines and bars are medians of those runs, and the bands their spread.",
-			report.Count(s.Nodes), report.Count(s.Pods), s.Interval.Seconds(), s.Duration.Seconds(), r.Rounds),
+			"Each route runs %s, on a restarted apiserver. The lines and bars are medians of those runs, and the bands their spread.",
+			report.Count(s.Nodes), report.Count(s.Pods), s.Interval.Seconds(), s.Duration.Seconds(), r.repeats()),
 		image: "![The slowest node lease of each second of a LIST storm, and the share of its LISTs served: directly, with tuned APF and through seawall](" + plotFile + ")",
 		rows:  rows,
-	}, unmirrored(routes[plottedRoutes], routes[0])}, plotStorm(filepath.Join(r.Out, plotFile), routes[:plottedRoutes], s.Duration)
+	}, unmirrored(routes[plottedRoutes], routes[0], slices.Concat(routes[plottedRoutes+1:]...))}, plotStorm(filepath.Join(r.Out, plotFile), routes[:plottedRoutes], s.Duration)
 }
 
-func unmirrored(ours, direct []scenario.StormRun) section {
+func unmirrored(ours, direct, earlier []scenario.StormRun) section {
 	outcomes := func(runs []scenario.StormRun) (all []scenario.LoadRun) {
 		for _, run := range runs {
-			all = append(all, scenario.LoadRun{Outcome: run.Outcome})
+			all = append(all, scenario.LoadRun{Outcome: run.Outcome, Served: run.Lists.Served()})
 		}
 		return all
 	}
@@ -61,6 +62,6 @@ func unmirrored(ours, direct []scenario.StormRun) section {
 	return section{
 		title:  "The LIST storm without the mirror",
 		method: "These are the same runs, against the targets of every storm.",
-		rows:   rowsOf([]figure{c.probesFailed(), c.leasesAgainstIdle(), c.namedAfter(namedInTime)}),
+		rows:   rowsOf(append([]figure{c.probesFailed(), c.leasesAgainstIdle(), c.namedAfter(namedInTime)}, c.servedBeside(outcomes(earlier))...)),
 	}
 }

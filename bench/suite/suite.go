@@ -65,6 +65,7 @@ var parts = []part{
 	{"harm", (*run).harm},
 	{"informers", (*run).informers},
 	{"cold-reviews", (*run).coldReviews},
+	{"simulated", (*run).simulated},
 	{"proxies", withLab((*run).proxies)},
 	{"apiserver", withLab((*run).apiserver)},
 	{"hot-paths", (*run).hotPaths},
@@ -175,4 +176,11 @@ func averaged(turns samples) (all samples) {
 
 func (r *run) turns() string {
 	return fmt.Sprintf("%d samples, each the mean of %d turns of %g s", r.Rounds*samplesPerRound, turnsPerSample, r.Turn.Seconds())
+}
+
+func (r *run) repeats() string {
+	if r.Rounds == 1 {
+		return "once"
+	}
+	return fmt.Sprintf("%d times", r.Rounds)
 }

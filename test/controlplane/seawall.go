@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -18,6 +19,8 @@ type SeawallOptions struct {
 	TokensOnly bool
 	// Upstreams are URLs to use instead of those of all the apiservers.
 	Upstreams []string
+	// Program is run instead of that of SeawallBinary.
+	Program string
 }
 
 // A Seawall is one "seawall serve". It keeps its addresses and files across
@@ -51,6 +54,7 @@ func (cp *ControlPlane) NewSeawall(ctx context.Context, opts SeawallOptions) (*S
 	if err != nil {
 		return nil, err
 	}
+	program = cmp.Or(opts.Program, program)
 	address, addressErr := FreeAddress()
 	metricsAddress, metricsErr := FreeAddress()
 	if err := errors.Join(addressErr, metricsErr); err != nil {

@@ -23,17 +23,21 @@ func allCommand() *cobra.Command {
 		Use:   "all",
 		Short: "Measure seawall beside its peers, and write one report",
 		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return s.Run(cmd.Context(), cmd.OutOrStdout()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s.OtherStorms.Earlier = s.Storm.Earlier
+			return s.Run(cmd.Context(), cmd.OutOrStdout())
+		},
 	}
 	listFlag(cmd, &s.Parts, "parts", suite.PartNames(), suite.PartNames(), "what to measure")
 	addHarmFlags(cmd, &s.Harm)
 	addOtherStormsFlag(cmd, &s.OtherStorms.Storms)
 	countFlag(cmd, &s.OtherStorms.Pods, "storm-pods", defaultPods, 1, maxPods, "pods of 4 KB in the other-storms part")
 	addMirrorVariantsFlag(cmd, &s.Mirror.Variants)
+	cmd.Flags().StringVar(&s.Storm.Earlier, "earlier", "", "another seawall `program`, against which the storms' served requests are judged")
 	cmd.Flags().StringVar(&s.Out, "out", ".report", "`directory` for the report and its plot")
 	countFlag(cmd, &s.Rounds, "rounds", 3, 1, 20, "repeats of each measurement; quick ones get three times as many")
 	durationFlag(cmd, &s.Turn, "turn", 250*time.Millisecond, 10*time.Millisecond, time.Minute, "how long a contender is measured at a time")
-	countFlag(cmd, &s.Nodes, "most-nodes", maxNodes, 100, maxNodes, "nodes that growth ends with")
+	countFlag(cmd, &s.Nodes, "most-nodes", maxNodes, 100, maxNodes, "nodes that growth ends with; ten times as many are simulated")
 	countFlag(cmd, &s.Watches, "most-watches", 50_000, 100, 100_000, "watches that memory and growth are measured with")
 	return cmd
 }

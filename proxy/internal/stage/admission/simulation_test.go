@@ -3,6 +3,7 @@ package admission
 import (
 	"context"
 	"flag"
+	"fmt"
 	"math"
 	"net/http"
 	"slices"
@@ -212,6 +213,10 @@ func TestASimulatedLargeClusterStaysQuickAndBusy(t *testing.T) {
 	t.Run("three replicas", func(t *testing.T) { three = largeStorm(t, nodes, 3, nil) })
 	t.Run("a fixed limit", func(t *testing.T) { fixed = largeStorm(t, nodes, 0, &countLimiter{limit: 3 * 400}) })
 	t.Run("a gradient limiter", func(t *testing.T) { gradient = largeStorm(t, nodes, 0, &countLimiter{limit: 20, gradient: true}) })
+	for name, got := range map[string]outcome{"one": one, "three": three, "fixed": fixed, "gradient": gradient} {
+		// "make bench" reads these lines.
+		fmt.Printf("BenchmarkSimulated/%s 1 %d p99 %d added %g cores\n", name, got.lightP99, got.lightP99-leaseTime, got.cores)
+	}
 	for _, got := range []outcome{one, three} {
 		// The p99 stands at about the allowed delay, and varies with the order in which goroutines run.
 		if got.lightP99 > leaseTime+allowedDelay*5/4 || got.cores < 0.65 || got.lightP99 > fixed.lightP99 || got.cores < gradient.cores {

@@ -1,0 +1,47 @@
+package suite
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"seawall.dev/seawall/bench/report"
+)
+
+// allowedDelay is the default of --max-added-delay.
+const allowedDelay = 25 * time.Millisecond
+
+// simulated runs a test, since only tests have virtual time. It prints its figures as benchmarks do.
+func (r *run) simulated(ctx context.Context) (sections []section, _ error) {
+	for _, nodes := range []int{r.Nodes, 10 * r.Nodes} {
+		found := results{}
+		if err := r.goTest(ctx, "proxy/internal/stage/admission", found, "-run=SimulatedLargeCluster", "-v", "-nodes="+strconv.Itoa(nodes)); err != nil {
+			return nil, err
+		}
+		var figures []figure
+		for _, c := range []struct {
+			name, label  string
+			delay, cores target
+		}{
+			{"one", "One replica", atMost(float64(allowedDelay)), atLeast(0.7)}, {"three", "Three replicas", atMost(float64(allowedDelay)), atLeast(0.7)},
+			{name: "fixed", label: "A fixed limit"}, {name: "gradient", label: "A gradient limiter"},
+		} {
+			got := found["Simulated/"+c.name]
+			if len(got["cores"]) != r.Rounds {
+				return nil, fmt.Errorf("the simulation gave no figure for %q", c.label)
+			}
+			figures = append(figures,
+				figure{measure: c.label + ": added to a lease, p99", unit: milliseconds, ours: got["added"], target: c.delay},
+				figure{measure: c.label + ": the storm's share of the cores", unit: percent, ours: got["cores"], target: c.cores})
+		}
+		sections = append(sections, section{
+			title: report.Count(nodes) + " nodes (simulated)",
+			method: "The real admission code runs on virtual time before three model apiservers of 64 cores, " + r.repeats() + ". " +
+				"An agent on each node lists all pods, 30 for each node, every 10 s, and gives up after 10 s. The figures cover the 10 s after the first 5 s.",
+			rows: rowsOf(append(figures,
+				figure{"Three replicas: lease p99", milliseconds, found["Simulated/three"]["p99"], found["Simulated/one"]["p99"], "one", costs(1.3)})),
+		})
+	}
+	return sections, nil
+}
