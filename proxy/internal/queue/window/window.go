@@ -102,7 +102,10 @@ func (w *Window) Need(price time.Duration, firstLoad bool) fairqueue.Need {
 	if firstLoad {
 		need.Tolerance = max(need.Tolerance, w.config.FirstLoadDelay)
 	}
-	if need.Weight = min(float64(price)/float64(need.Tolerance), 1); price >= exchange.HeavyCost {
+	if need.Weight = float64(price) / float64(need.Tolerance); need.Weight > 0.5 {
+		need.Weight = 1 // or the last one in could nearly double the work on a core
+	}
+	if price >= exchange.HeavyCost {
 		need.Bytes = min(int64(price/exchange.CostPerByte), bytesPerCore/2) // so that the bound never idles a core
 	}
 	return need
