@@ -100,7 +100,7 @@ func (s *Server) addDeciders(p *parts, c cluster, listen func(_ storm.Storm, sta
 func (s *Server) newParts() *parts {
 	p := &parts{
 		frontProxy: s.newFrontProxy(), apis: s.newCatalog(), inspector: new(inspect.Inspector),
-		watches: watches.New(s.limits.clientWatches, s.limits.clientStreams, s.registry),
+		watches: watches.New(s.limits.client, s.registry),
 	}
 	promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_policy_revision", Help: "The revision in force."},
 		func() float64 { return float64(p.policy.Load().Revision) })

@@ -157,6 +157,21 @@ func TestASenderPastItsWindowsIsStopped(t *testing.T) {
 	})
 }
 
+func TestBodiesThatWaitToBeReadHoldUpNoOtherOnTheirConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, s := clientOf(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+		check(t, client.headers(1, false, target("POST", "/")...))
+		client.sendBytes(streamWindow)
+		client.expect()
+		c := &s.onlyConn().conn
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if want := int32((testStreams - 1) * streamWindow); c.inflow.available < want {
+			t.Errorf("the other streams have %d bytes, want %d", c.inflow.available, want)
+		}
+	})
+}
+
 func TestBodiesThatNobodyReadsGiveTheirWindowBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, s := clientOf(t, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second) })

@@ -227,3 +227,13 @@ func TestAWatchIsPricedByTheEventsOfItsLike(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyALargeHeartbeatHasAPriceOfItsOwn(t *testing.T) {
+	for size, heavy := range map[int64]bool{500: false, 1 << 20: true} {
+		req := stagetest.Request(stagetest.Node("n"), "PUT /apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/n")
+		req.CallerLevel, req.ContentLength = exchange.Heartbeats, size
+		if newPricer(catalog.Size{}).Price(req); heavy && req.Work() < exchange.HeavyCost || !heavy && req.Cost() != exchange.LightCost {
+			t.Errorf("%d bytes cost %v", size, req.Cost())
+		}
+	}
+}

@@ -72,13 +72,19 @@ func (p *Pricer) Price(req *exchange.Request) {
 		p.priceLoad(req)
 	}
 	switch {
-	case !priced(req):
+	case req.Aggregated: // another server's work
 	case req.Kind == exchange.Watch:
 		p.priceWatch(req)
 	case req.Kind == exchange.Read:
 		req.Price.Answer = p.readCost(req)
 	case req.Kind == exchange.Write:
 		req.Price = p.writePrice(req)
+	}
+	// No rule about cost may come to match a heartbeat of a usual size, or because of what others watch.
+	if req.CallerLevel == exchange.Heartbeats {
+		if req.Price.Events = 0; req.Price.Answer < exchange.HeavyCost {
+			req.Price.Answer = 0
+		}
 	}
 }
 
@@ -89,18 +95,12 @@ func (p *Pricer) PriceBody(req *exchange.Request) {
 	}
 }
 
-// priced leaves out another server's work, and heartbeats, which no rule about cost
-// may come to match because of what others watch.
-func priced(req *exchange.Request) bool {
-	return !req.Aggregated && req.CallerLevel != exchange.Heartbeats
-}
-
 // reason says how the cost of req is known.
 func (p *Pricer) reason(req *exchange.Request) string {
 	switch {
 	case req.Load != nil:
 		return p.loadReason(loadKeyOf(req))
-	case !priced(req):
+	case req.Aggregated, req.CallerLevel == exchange.Heartbeats && req.Work() < exchange.HeavyCost:
 	case req.Kind == exchange.Watch:
 		return "opening it, and the events that such a watch is lately sent in a minute"
 	case req.Kind == exchange.Write:

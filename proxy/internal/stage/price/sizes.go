@@ -93,7 +93,7 @@ func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
 		if req.Load != nil && !req.Observed() {
 			p.fearLoad(req)
 		}
-		if req.Kind != exchange.Read && req.Kind != exchange.Write || !priced(req) || !sized(req) {
+		if req.Kind != exchange.Read && req.Kind != exchange.Write || req.Aggregated || !sized(req) {
 			next(w, req)
 			return
 		}

@@ -16,12 +16,25 @@ const clientLifetime = 10 * time.Minute
 type kind uint8
 
 const (
-	// loads are the heavy ones, and requests all other reads and writes.
+	// loads are only the heavy ones.
 	loads kind = iota
-	requests
-	reviews
+	heavyRequests
+	lightRequests
 	events
+	reviews
 )
+
+// kindOf keeps a fleet's reads of small objects out of its storm of large ones.
+func kindOf(req *exchange.Request, cost time.Duration) kind {
+	switch {
+	case cost < exchange.HeavyCost:
+		return lightRequests
+	case req.Load != nil:
+		return loads
+	default:
+		return heavyRequests
+	}
+}
 
 type tier uint8
 
@@ -62,7 +75,9 @@ type client struct {
 	id     clientID
 	fleets [others + 1]fleet
 	demand demand
-	asks   int // refused ones included
+	// asks includes refused ones, and open counts those in progress.
+	asks, open int
+	namespace  string
 	// authorized says that the apiserver has worked for it.
 	authorized bool
 
@@ -78,10 +93,10 @@ type client struct {
 func newClient(id clientID, level exchange.Level, namespace string) *client {
 	// Strangers are alike only if they ask for the same thing.
 	strangers := "various " + level.String()
-	if namespace != "" {
-		strangers += " reading " + exchange.Clip(namespace)
+	if namespace = exchange.Clip(namespace); namespace != "" {
+		strangers += " reading " + namespace
 	}
-	return &client{id: id, fleets: [...]fleet{{oneWorkload, id.workload}, {oneFamily, familyOf(id.workload)}, {others, strangers}}}
+	return &client{id: id, namespace: namespace, fleets: [...]fleet{{oneWorkload, id.workload}, {oneFamily, familyOf(id.workload)}, {others, strangers}}}
 }
 
 func (c *client) deliver(streaming bool, rank exchange.Rank, now time.Time) {
@@ -94,7 +109,7 @@ func (c *client) deliver(streaming bool, rank exchange.Rank, now time.Time) {
 // forgettable also drops one that the apiserver forbade, or whose load was only assumed to be heavy.
 func (c *client) forgettable(now time.Time, quietTime time.Duration) bool {
 	idle := now.Sub(c.demand.updated)
-	if c.cost == nil {
+	if c.cost == nil || !c.authorized && c.open == 0 {
 		return c.asks <= 0 || idle > quietTime
 	}
 	return c.asks <= 0 || idle > clientLifetime || c.cost() < exchange.HeavyCost
@@ -149,7 +164,14 @@ func (g *Guard) track(key activityKey, id clientID, level exchange.Level, namesp
 	a := g.activities[key]
 	switch {
 	case a != nil && a.clients[id] != nil:
-		return a, a.clients[id]
+		c := a.clients[id]
+		if alone := (fleet{others, id.workload}); c.namespace != namespace && c.fleets[others] != alone {
+			// What it asks of one namespace must not count against the readers of another.
+			addTo(a.sizes, c.fleets[others], -1)
+			addTo(a.sizes, alone, 1)
+			c.fleets[others] = alone
+		}
+		return a, c
 	case g.tracked >= g.config.MaxClients || g.byWorkload[id.client.Workload] >= g.config.MaxClients/4:
 		return nil, nil
 	case a == nil:

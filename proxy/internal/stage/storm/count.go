@@ -14,10 +14,9 @@ type watchKey struct {
 
 // countRequest counts a read, a write or a load, and reports whether it is part of a storm.
 func (g *Guard) countRequest(req *exchange.Request) bool {
-	key, load, cost := activityKey{requests, req.Shape()}, req.Load, req.Work()
-	if load != nil && cost >= exchange.HeavyCost {
-		key.kind = loads
-	} else if !ordinary(req) || !g.busy.add(key, cost) {
+	load, cost := req.Load, req.Work()
+	key := activityKey{kindOf(req, cost), req.Shape()}
+	if key.kind != loads && (!ordinary(req) || !g.busy.add(key, cost)) {
 		return false
 	}
 	g.mu.Lock()
@@ -27,8 +26,10 @@ func (g *Guard) countRequest(req *exchange.Request) bool {
 		return false
 	}
 	rank := g.ask(a, c, load)
-	c.demand.add(cost, g.config.Now())
-	req.OnEnd(func() { g.ended(c, req, cost) })
+	asked := g.config.Now()
+	c.demand.add(cost, asked)
+	c.open++
+	req.OnEnd(func() { g.ended(c, req, cost, asked) })
 	fleet := a.fleetOf(c, g.thresholds.Clients)
 	if belongs := c.belongsTo(fleet); load != nil {
 		load.Storm = func() (named, repeats bool) {
@@ -37,7 +38,10 @@ func (g *Guard) countRequest(req *exchange.Request) bool {
 		}
 	}
 	if replays := req.Replays; key.kind == loads {
-		c.cost, load.Fleet, load.Rank = load.Cost, fleet.name, rank
+		// One that has been served must not take turns with strangers who never will be.
+		if c.cost, load.Rank = load.Cost, rank; !c.authorized || a.includes(fleet, c) {
+			load.Fleet = fleet.name
+		}
 		load.OnDelivered(func(exchange.Delivery) {
 			g.mu.Lock()
 			defer g.mu.Unlock()
@@ -66,13 +70,14 @@ func (g *Guard) ask(a *activity, c *client, load *exchange.Load) exchange.Rank {
 	return exchange.FirstLoad
 }
 
-func (g *Guard) ended(c *client, req *exchange.Request, cost time.Duration) {
+func (g *Guard) ended(c *client, req *exchange.Request, cost time.Duration, asked time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := g.config.Now()
-	switch {
+	switch c.open--; {
 	case req.Status == 0, req.Refusal == exchange.Cancelled:
-	case req.Status == http.StatusGatewayTimeout:
+	// Anyone can ask for a timeout that is too short for authorization.
+	case req.Status == http.StatusGatewayTimeout && now.Sub(asked)-req.Queued >= shortTime:
 		c.authorized = true
 	case req.Status/100 > 2: // informers retry what is turned away, as by an apiserver that starts
 		c.unanswered = max(c.unanswered-1, 0)

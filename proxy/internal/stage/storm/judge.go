@@ -108,7 +108,7 @@ func (g *Guard) tally(a *activity, now time.Time) map[fleet]replica.Tally {
 		} else if c.id.port != 0 {
 			seen[at] = true
 		}
-		if c.asks > 1 {
+		if c.asks > 1 && trusted {
 			one.Repeaters = one.Clients
 		}
 		tallies[f] = tallies[f].Plus(one)

@@ -15,6 +15,7 @@ package storm
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -115,16 +116,17 @@ func ordinary(req *exchange.Request) bool {
 
 // wouldInclude judges a rehearsal as Check judges a request, but counts nothing.
 func (g *Guard) wouldInclude(req *exchange.Request) bool {
-	heavy := req.Load != nil && req.Load.Heavy()
-	switch {
-	case req.Rehearsal.AssumeStorm:
+	if req.Rehearsal.AssumeStorm {
 		return req.Load != nil || ordinary(req)
-	case (heavy || req.Load != nil && req.Rehearsal.HideCost) && g.wouldJoin(loads, req):
-		return true
-	case !ordinary(req):
-		return false
 	}
-	return req.Kind == exchange.Watch && g.wouldJoin(events, req) || !heavy && g.wouldJoin(requests, req)
+	kinds := []kind{kindOf(req, req.Work())}
+	if req.Rehearsal.HideCost {
+		kinds = append(kinds, kindOf(req, exchange.HeavyCost))
+	}
+	if req.Kind == exchange.Watch {
+		kinds = append(kinds, events)
+	}
+	return slices.ContainsFunc(kinds, func(k kind) bool { return (k == loads || ordinary(req)) && g.wouldJoin(k, req) })
 }
 
 // Run starts and ends storms until ctx ends.

@@ -2,6 +2,7 @@ package storm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -79,7 +80,7 @@ func (r *rig) apiserver(watchFor time.Duration) exchange.Handler {
 			return
 		}
 		seat, refusal := r.seat.Take(req, fairqueue.Claim{
-			Level: int(req.Level), Workload: req.Load.Fleet, Client: req.Client.Name, Rank: int(req.Load.Rank), Stay: queue.Hold(req),
+			Level: int(req.Level), Workload: cmp.Or(req.Load.Fleet, req.Client.Workload), Client: req.Client.Name, Rank: int(req.Load.Rank), Stay: queue.Hold(req),
 		}, "queue-heavy-loads")
 		switch {
 		case refusal != nil:
@@ -321,6 +322,38 @@ func TestStrangersInOneNamespaceDemoteNobodyInAnother(t *testing.T) {
 			if stagetest.Serve(r.Wrap(stagetest.Answer(http.StatusOK)), req); req.Storming {
 				t.Fatal("the exporter was demoted")
 			}
+		}
+	})
+}
+
+func TestReadersOfTwoNamespacesMakeNoStormInTheFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		tenant := func(i int) sender { return sender{caller: stagetest.Pod("tenant", string('a'+rune(i)), "p")} }
+		for i := range 20 {
+			stagetest.Serve(r.Wrap(stagetest.Answer(http.StatusOK)), tenant(i).request("GET /api/v1/namespaces/other/pods"))
+		}
+		r.poll(20, tenant, "GET /api/v1/namespaces/tenant/pods", time.Second)
+		if time.Sleep(20 * time.Second); r.storms() != 0 {
+			t.Errorf("got %+v", r.Storms())
+		}
+	})
+}
+
+func TestAClientThatWasServedTakesNoTurnsWithStrangers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		exporter := sender{caller: stagetest.Pod("monitoring", "exporter", "p")}
+		r.load(exporter, list, 1, 0)
+		for i := range 20 {
+			stagetest.Serve(r.Wrap(func(http.ResponseWriter, *exchange.Request) {}), sender{caller: strangers(i)}.request(list))
+		}
+		req := exporter.request(list)
+		if stagetest.Serve(r.Wrap(r.apiserver(0)), req); req.Load.Fleet != "" {
+			t.Errorf("it takes the turn of %q", req.Load.Fleet)
+		}
+		if time.Sleep(Defaults.QuietTime + time.Second); r.storms() != 0 || r.tracked != 1 {
+			t.Errorf("%d clients are remembered", r.tracked)
 		}
 	})
 }

@@ -22,6 +22,7 @@ func TestAFleetThatIsNeverServedCanBeAStorm(t *testing.T) {
 	}{
 		"it times out":                          {sharedAccount, time.Minute, http.StatusGatewayTimeout, 1},
 		"its accounts time out":                 {ownAccount, time.Minute, http.StatusGatewayTimeout, 1},
+		"its accounts ask for a short timeout":  {ownAccount, time.Millisecond, http.StatusGatewayTimeout, 0},
 		"it gives up":                           {sharedAccount, time.Second, left, 1},
 		"the apiserver is starting":             {sharedAccount, time.Millisecond, http.StatusServiceUnavailable, 0},
 		"the apiserver's queue turns it away":   {sharedAccount, 5 * time.Second, http.StatusTooManyRequests, 0},

@@ -42,7 +42,7 @@ func TestWhichWatchesDrift(t *testing.T) {
 		{"removed", kubectl, time.Second, leastPace},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			r := New(100, maxStreams, prometheus.NewRegistry())
+			r := New(Limits{Watches: 100, Streams: maxStreams, Requests: 2 * maxStreams}, prometheus.NewRegistry())
 			defer r.Close()
 			for range 20 {
 				go stagetest.Serve(r.Wrap(func(_ http.ResponseWriter, req *exchange.Request) {
@@ -64,7 +64,7 @@ func TestWhichWatchesDrift(t *testing.T) {
 
 func TestAClientsWatchesAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := New(1, maxStreams, prometheus.NewRegistry())
+		r := New(Limits{Watches: 1, Streams: maxStreams, Requests: 2 * maxStreams}, prometheus.NewRegistry())
 		defer r.Close()
 		if first, second, other := r.start("a", true), r.start("a", true), r.start("b", true); *first != 0 || *second != http.StatusTooManyRequests || *other != 0 {
 			t.Errorf("the first: %d, the second: %d, another's: %d", *first, *second, *other)
@@ -72,12 +72,14 @@ func TestAClientsWatchesAreBounded(t *testing.T) {
 	})
 }
 
-func TestAClientsStreamsAreBounded(t *testing.T) {
-	r, served := New(1, maxStreams, prometheus.NewRegistry()), 0
-	var nested exchange.Handler
-	nested = r.Wrap(func(w http.ResponseWriter, req *exchange.Request) { served++; nested(w, req) })
-	got := stagetest.Serve(nested, stagetest.Request(stagetest.User("u"), "GET /api/v1/namespaces/a/pods/b/log"))
-	if served != maxStreams || got.Code != http.StatusTooManyRequests || len(r.streams) != 0 {
-		t.Errorf("%d were served, then %d; %d clients are remembered", served, got.Code, len(r.streams))
+func TestAClientsStreamsAndOtherRequestsAreBounded(t *testing.T) {
+	for line, want := range map[string]int{"GET /api/v1/namespaces/a/pods/b/log": maxStreams, "POST /api/v1/namespaces/a/pods": 2 * maxStreams} {
+		r, served := New(Limits{Streams: maxStreams, Requests: 2 * maxStreams}, prometheus.NewRegistry()), 0
+		var nested exchange.Handler
+		nested = r.Wrap(func(w http.ResponseWriter, req *exchange.Request) { served++; nested(w, req) })
+		got := stagetest.Serve(nested, stagetest.Request(stagetest.User("u"), line))
+		if left := len(r.streams.open) + len(r.requests.open); served != want || got.Code != http.StatusTooManyRequests || left != 0 {
+			t.Errorf("%s: %d were served, then %d; %d clients are remembered", line, served, got.Code, left)
+		}
 	}
 }

@@ -57,25 +57,30 @@ type Registry struct {
 	// Blocked, if set, returns the refusal for a sender who is blocked, or nil.
 	Blocked func(exchange.Sender) *status.Refusal
 
-	maxPerClient, maxStreams int
-	tooMany, tooManyStreams  *status.Refusal
-	endings                  *prometheus.CounterVec
+	maxPerClient      int
+	tooMany           *status.Refusal
+	streams, requests *openLimit
+	endings           *prometheus.CounterVec
 
-	mu                sync.Mutex
-	open              map[*Watch]struct{}
-	byClient, streams map[exchange.Client]int
-	closed            bool
+	mu       sync.Mutex
+	open     map[*Watch]struct{}
+	byClient map[exchange.Client]int
+	closed   bool
 }
 
-// New returns a registry that lets a client have maxPerClient watches, and maxStreams exec, log,
-// port-forward and proxied requests.
-func New(maxPerClient, maxStreams int, registry prometheus.Registerer) *Registry {
+// Limits bound what one client has open. Streams are exec, log, port-forward and proxied requests.
+type Limits struct{ Watches, Streams, Requests int }
+
+// New returns a registry that knows of no watch.
+func New(limits Limits, registry prometheus.Registerer) *Registry {
 	return &Registry{
-		maxPerClient: maxPerClient, open: map[*Watch]struct{}{}, byClient: map[exchange.Client]int{}, streams: map[exchange.Client]int{},
-		maxStreams: maxStreams, tooManyStreams: status.TooManyRequests("stream-limit", fmt.Sprintf(
-			"seawall: this client already has %d exec, log, port-forward or proxied requests open. Close some.", maxStreams)),
+		maxPerClient: limits.Watches, open: map[*Watch]struct{}{}, byClient: map[exchange.Client]int{},
+		streams: newOpenLimit(limits.Streams, status.TooManyRequests("stream-limit", fmt.Sprintf(
+			"seawall: this client already has %d exec, log, port-forward or proxied requests open. Close some.", limits.Streams))),
+		requests: newOpenLimit(limits.Requests, status.TooManyRequests("request-limit", fmt.Sprintf(
+			"seawall: this client already has %d requests unanswered. Send fewer at once.", limits.Requests))),
 		tooMany: &status.Refusal{Code: http.StatusTooManyRequests, Reason: "watch-limit", RetryAfter: 5 * time.Second, Message: fmt.Sprintf(
-			"seawall: this client already has %d watches open. Close those that it no longer reads, or share informers.", maxPerClient)},
+			"seawall: this client already has %d watches open. Close those that it no longer reads, or share informers.", limits.Watches)},
 		endings: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_watches_ended_total", Help: "Watches that seawall ended, by reason: block, rebalance, overload, memory, upstream-down or shutdown.",
 		}, []string{"reason"}),
@@ -88,11 +93,11 @@ var ended = status.TooManyRequests("watch-ended", "seawall ended this watch befo
 func (r *Registry) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		if req.Kind == exchange.Stream {
-			r.serveStream(w, req, next)
+			r.streams.serve(w, req, next)
 			return
 		}
 		if req.Kind != exchange.Watch {
-			next(w, req)
+			r.requests.serve(w, req, next)
 			return
 		}
 		client := req.Context()
