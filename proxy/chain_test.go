@@ -9,6 +9,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stage/pressure"
+	"seawall.dev/seawall/proxy/internal/stage/usage"
 )
 
 const agent = "system:serviceaccount:telemetry:agent"
@@ -16,8 +17,8 @@ const agent = "system:serviceaccount:telemetry:agent"
 func defaults(*rig, *Config) {}
 
 func (r *rig) stages() (names []string) {
-	for _, step := range r.chain {
-		names = append(names, step.Stage)
+	for _, stage := range r.parts.chain {
+		names = append(names, stage.Name)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
@@ -31,6 +32,19 @@ func TestTheStageFolderListsTheStepsOfTheChain(t *testing.T) {
 	}
 	if stages := newRig(t, defaults).stages(); !slices.Equal(stages, folders) {
 		t.Errorf("the chain has %v, and the folder %v", stages, folders)
+	}
+}
+
+func TestOnlyThreeStagesStandInTheChainAgain(t *testing.T) {
+	var seen, again []string
+	for _, stage := range newRig(t, defaults).parts.chain {
+		if slices.Contains(seen, stage.Name) {
+			again = append(again, stage.Name)
+		}
+		seen = append(seen, stage.Name)
+	}
+	if want := []string{"price", "pressure", "blocks"}; !slices.Equal(again, want) {
+		t.Errorf("%v do, want %v", again, want)
 	}
 }
 
@@ -77,9 +91,13 @@ func TestTopCountsTheBytesOfASharedListsFollowers(t *testing.T) {
 	if sent := r.upstream.lists.Load(); sent >= int32(len(users)) {
 		t.Fatalf("%d LISTs went upstream, so none was shared", sent)
 	}
-	for _, row := range r.parts.usage.Rows() {
+	rows := slices.DeleteFunc(r.parts.usage.Rows(), func(row usage.Row) bool { return row.Shape.Verb != "list" })
+	if len(rows) != len(users) {
+		t.Errorf("%d users' LISTs have a row, want %d", len(rows), len(users))
+	}
+	for _, row := range rows {
 		// Rates are averaged over 10 to 11 s.
-		if row.Shape.Verb == "list" && (row.Bytes < listBytes/11.0 || row.Bytes > listBytes/10.0) {
+		if row.Bytes < listBytes/11.0 || row.Bytes > listBytes/10.0 {
 			t.Errorf("%s has %.0f bytes a second, for one LIST of %d", row.Workload, row.Bytes, listBytes)
 		}
 	}

@@ -5,8 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-
-	"github.com/prometheus/client_golang/prometheus"
+	"time"
 
 	"seawall.dev/seawall/proxy/internal/admin/doctor"
 	"seawall.dev/seawall/proxy/internal/reload"
@@ -44,23 +43,24 @@ func Doctor(ctx context.Context, config Config, userKubeconfigs ...string) ([]Fi
 
 // doctorSetup loads what New does, but goes on with the files that are good.
 func doctorSetup(config Config, userKubeconfigs []string) doctor.Setup {
-	s := &Server{config: config, log: slog.New(slog.DiscardHandler), registry: prometheus.NewRegistry()}
-	s.watcher = reload.NewWatcher(s.log, s.registry)
+	b := newBase(config, slog.New(slog.DiscardHandler), time.Now)
+	watcher := reload.NewWatcher(b.log, b.registry)
 	setup := doctor.Setup{
 		TokensOnly: config.ProxyClientCertFile == "", ShareNodeReviews: config.ShareNodeReviews,
 		ClientCAFile: config.ClientCAFile, AdminCAFile: config.AdminCAFile, UserKubeconfigs: userKubeconfigs,
 		Memory: doctor.Memory{Limit: config.MemoryLimit, PerPlace: bytesPerConnection, Private: config.PrivateUpstreams},
-		Mirror: doctor.Mirror{Choice: config.mirrorChoice(), AuditLog: config.mirrorAuditLog(), Share: config.limits().copiedBytes, Limited: config.MemoryLimit != 0},
+		Mirror: doctor.Mirror{Choice: config.mirrorChoice(), AuditLog: config.mirrorAuditLog(), Share: b.limits.copiedBytes, Limited: config.MemoryLimit != 0},
 	}
-	s.files, setup.LoadErr = loadFiles(&config, s.watcher)
-	setup.Kubeconfig, setup.ClientCAs = loaded(s.files.kubeconfig), loaded(s.files.clientCAs)
-	setup.Serving, setup.FrontProxy = loaded(s.files.serving), loaded(s.files.frontProxy)
-	setup.ServingTLS = s.files.servingTLS()
+	files, err := loadFiles(&config, watcher)
+	setup.LoadErr = err
+	setup.Kubeconfig, setup.ClientCAs = loaded(files.kubeconfig), loaded(files.clientCAs)
+	setup.Serving, setup.FrontProxy = loaded(files.serving), loaded(files.frontProxy)
+	setup.ServingTLS = files.servingTLS()
 	if setup.FrontProxy == nil {
-		s.files.frontProxy = func() *tls.Certificate { return nil }
+		files.frontProxy = func() *tls.Certificate { return nil }
 	}
 	if setup.Kubeconfig != nil {
-		upstreams, err := s.newUpstreams()
+		upstreams, err := newUpstreams(b, files, watcher)
 		if setup.LoadErr = errors.Join(setup.LoadErr, err); err == nil {
 			setup.Upstreams = upstreams
 		}

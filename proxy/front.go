@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"syscall"
@@ -13,6 +14,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/listener"
 	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
+	"seawall.dev/seawall/proxy/internal/stage/parse"
 )
 
 // maxUnsent bounds what the kernel holds for a client that has stopped reading.
@@ -69,4 +71,15 @@ func (s *Server) frontServer(handler http.Handler) *http.Server {
 	}
 	h2.Configure(front, h2.ServerConfig{MaxStreams: s.config.MaxStreamsPerConnection, WriteTimeout: time.Minute, Hold: listener.Hold})
 	return front
+}
+
+// handler serves clients' requests.
+func (s *Server) handler() http.Handler {
+	serve := s.parts.chain.Handler(s.gate)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ProtoMajor == 2 && rand.Float64() < s.config.GoawayChance {
+			listener.Dismiss(w)
+		}
+		serve(w, parse.Request(r))
+	})
 }

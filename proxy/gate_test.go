@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"crypto/tls"
+	"fmt"
 	"io"
 	"net/http/httptest"
 	"slices"
@@ -13,6 +14,18 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/listener"
 	"seawall.dev/seawall/proxy/internal/stage/pressure"
+)
+
+// A reach is whom a stage may hinder.
+type reach int
+
+const (
+	// enforced is neither break-glass nor observed, and the last two add observed requests.
+	enforced reach = iota
+	nobody
+	everybody
+	ordered
+	vital
 )
 
 // A provocation brings a stage to act.
@@ -38,12 +51,44 @@ func behindAHeavyLoad(r *rig, user string) *exchange.Request {
 	return r.request(user, "GET /api/v1/pods")
 }
 
-// harmless are the stages that take no measure. Every provocation passes through them.
-// The mirror takes none without a real apiserver, so its end-to-end tests stand in.
-// The body's budget guards memory, so it holds while observing too, and has tests of its own.
-var harmless = []string{"body", "headers", "leader", "meter", "mirror", "outcome", "price", "usage"}
+func aList(r *rig, user string) *exchange.Request { return r.request(user, "GET /api/v1/pods") }
+
+// reaches leaves out those that are enforced. Running out of memory would hinder everyone, and
+// the apiserver takes no larger body from anybody.
+var reaches = map[string]reach{
+	"outcome": nobody, "meter": nobody, "price": nobody, "usage": nobody, "mirror": nobody,
+	"parse": everybody, "body": everybody, "blocks": ordered, "review": ordered, "pressure": vital,
+}
 
 var provocations = map[string]provocation{
+	"outcome": {defaults, func(r *rig, user string) *exchange.Request {
+		req := r.request(user, lightGet)
+		req.Header.Set("Origin", "https://example.com")
+		return req
+	}, ""},
+	"parse": {defaults, func(r *rig, user string) *exchange.Request {
+		req := r.request(user, lightGet)
+		req.Header.Set(exchange.HopHeader, "1")
+		return req
+	}, ""},
+	"meter": {defaults, aList, ""},
+	"price": {defaults, func(r *rig, user string) *exchange.Request {
+		r.send(call{user: user, line: "GET /api/v1/pods"}) // it is now known to be heavy
+		return aList(r, user)
+	}, ""},
+	"usage": {defaults, func(r *rig, user string) *exchange.Request {
+		for i := range 300 { // more shapes than a workload has rows
+			r.send(call{user: user, line: fmt.Sprintf("GET /api/v1/namespaces/a/kind%d/c", i)})
+		}
+		return r.request(user, lightGet)
+	}, ""},
+	"body": {defaults, func(r *rig, user string) *exchange.Request {
+		return call{user: user, line: "PUT /api/v1/namespaces/a/configmaps/c", body: strings.Repeat(" ", 4<<20)}.request(r.t.Context())
+	}, ""},
+	"mirror": {func(_ *rig, c *Config) { c.Mirror = []string{"pods"} }, func(r *rig, user string) *exchange.Request {
+		r.await("the catalog", r.parts.apis.KnowsAPIs)
+		return r.request(user, "GET /api/v1/namespaces/a/pods?fieldSelector=spec.nodeName=n")
+	}, exchange.AnswerMirror},
 	"identity": {defaults, func(r *rig, user string) *exchange.Request {
 		r.send(call{user: breakGlassUser, line: lightGet}) // a token that was never seen is nobody's
 		r.upstream.refusesTokens.Store(true)
@@ -68,7 +113,7 @@ var provocations = map[string]provocation{
 		r.block("*", time.Hour)
 		return r.request(user, lightGet)
 	}, "block"},
-	"clientrate": {func(_ *rig, c *Config) { c.ClientQPS, c.ClientBurst = 200, 1 }, func(r *rig, user string) *exchange.Request {
+	"limits": {func(_ *rig, c *Config) { c.ClientQPS, c.ClientBurst = 200, 1 }, func(r *rig, user string) *exchange.Request {
 		r.send(call{user: user, line: lightGet})
 		return r.request(user, lightGet)
 	}, "client-rate"},
@@ -81,9 +126,6 @@ var provocations = map[string]provocation{
 		r.apply("rules: [{name: all, match: {}, deny: {}}, {name: low, match: {}, level: lowest}]")
 		return r.request(user, lightGet)
 	}, "rule-deny"},
-	"parse": {defaults, func(r *rig, user string) *exchange.Request {
-		return r.request(user, lightGet+"?"+strings.Repeat("&", 10_000))
-	}, "bad-query"},
 	"upsert": {defaults, func(r *rig, user string) *exchange.Request {
 		r.apply("rules: [{name: no-creates, match: {levels: [workloads], verbs: [create]}, deny: {}}]")
 		return r.request(user, "PUT /apis/example.com/v1/widgets/w")
@@ -111,17 +153,15 @@ func TestOnlyOrdersAndMemoryHinderUnderObserveAndNothingHindersBreakGlass(t *tes
 	for _, stage := range newRig(t, defaults).stages() {
 		p, listed := provocations[stage]
 		if !listed {
-			if !slices.Contains(harmless, stage) {
-				t.Errorf("the stage %s has no provocation", stage)
-			}
+			t.Errorf("the stage %s has no provocation", stage)
 			continue
 		}
 		for _, mode := range []struct {
 			name, user string
 			observe    bool
 		}{{"enforced", agent, false}, {"observed", agent, true}, {"break-glass", breakGlassUser, false}, {"observed break-glass", breakGlassUser, true}} {
-			ordered := stage == "blocks" || stage == "review"
-			if mode.observe && mode.user == breakGlassUser && !ordered {
+			reach := reaches[stage]
+			if mode.observe && mode.user == breakGlassUser && reach != ordered {
 				continue
 			}
 			t.Run(stage+"/"+mode.name, func(t *testing.T) {
@@ -130,14 +170,26 @@ func TestOnlyOrdersAndMemoryHinderUnderObserveAndNothingHindersBreakGlass(t *tes
 				req, response := p.provoke(r, mode.user), httptest.NewRecorder()
 				r.serve(response, req)
 				hindered := response.Code/100 != 2 || req.Level != req.CallerLevel || req.Storming
-				// Running out of memory would hinder everyone.
-				if hindered != (mode.user == agent && (!mode.observe || ordered || stage == "pressure")) {
+				if hindered != (reach == everybody || reach != nobody && mode.user == agent && (!mode.observe || reach != enforced)) {
 					t.Errorf("got %d, refused for %q, placed as %+v", response.Code, req.Refusal, req.Placement)
 				}
-				if spares := mode.observe && !ordered; spares && p.measure != "" && !slices.Contains(req.Spared, p.measure) || !spares && len(req.Spared) > 0 {
+				if spares := mode.observe && reach != ordered; spares && p.measure != "" && !slices.Contains(req.Spared, p.measure) || !spares && len(req.Spared) > 0 {
 					t.Errorf("it was spared %v; the stage's measure is %q", req.Spared, p.measure)
 				}
 			})
+		}
+	}
+}
+
+func TestALongQueryIsRefusedOnlyWhileEnforcing(t *testing.T) {
+	for observe, want := range map[bool]exchange.Reason{false: "bad-query", true: ""} {
+		r := newRig(t, func(_ *rig, c *Config) { c.Observe = observe })
+		line := lightGet + "?" + strings.Repeat("&", 10_000)
+		if req, _ := r.send(call{user: agent, line: line}); req.Refusal != want || slices.Contains(req.Spared, "bad-query") != observe {
+			t.Errorf("observing %t, it was refused for %q and spared %v", observe, req.Refusal, req.Spared)
+		}
+		if req, _ := r.send(call{user: breakGlassUser, line: line}); req.Refusal != "" {
+			t.Errorf("break-glass was refused for %q", req.Refusal)
 		}
 	}
 }

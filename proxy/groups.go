@@ -10,14 +10,15 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/reload"
 )
 
-func (s *Server) newUpstreams() (*upstream.Set, error) {
-	groups, err := s.upstreamGroups()
+func newUpstreams(b *base, files *files, watcher *reload.Watcher) (*upstream.Set, error) {
+	groups, err := upstreamGroups(&b.config, files, watcher)
 	if err != nil {
 		return nil, err
 	}
-	for _, given := range s.config.UpstreamFallbacks {
+	for _, given := range b.config.UpstreamFallbacks {
 		from, to, _ := strings.Cut(given, "=")
 		i := indexOfGroup(groups, from)
 		if i < 0 || indexOfGroup(groups, to) < 0 || from == to || groups[i].Fallback != "" {
@@ -26,28 +27,28 @@ func (s *Server) newUpstreams() (*upstream.Set, error) {
 		groups[i].Fallback = to
 	}
 	set, err := upstream.NewSet(upstream.Config{
-		Groups: groups, Kubeconfig: s.files.kubeconfig, FrontProxy: s.files.frontProxy,
-		Resolver: net.DefaultResolver, Ramp: s.config.UpstreamRamp, Log: s.log,
-	}, s.registry)
+		Groups: groups, Kubeconfig: files.kubeconfig, FrontProxy: files.frontProxy,
+		Resolver: net.DefaultResolver, Ramp: b.config.UpstreamRamp, Log: b.log,
+	}, b.registry)
 	return set, blame("--upstream", err)
 }
 
-func (s *Server) upstreamGroups() ([]upstream.Group, error) {
-	flag, urls := "--upstream", s.config.Upstreams
+func upstreamGroups(config *Config, files *files, watcher *reload.Watcher) ([]upstream.Group, error) {
+	flag, urls := "--upstream", config.Upstreams
 	if len(urls) == 0 {
-		flag, urls = "--kubeconfig: server", []string{s.files.kubeconfig().Server}
+		flag, urls = "--kubeconfig: server", []string{files.kubeconfig().Server}
 	}
-	sources, err := upstream.ParseSources(s.watcher, urls)
+	sources, err := upstream.ParseSources(watcher, urls)
 	if err != nil {
 		return nil, blame(flag, err)
 	}
 	groups := []upstream.Group{{Name: exchange.DefaultGroup, Sources: sources}}
-	for _, given := range s.config.UpstreamGroups {
+	for _, given := range config.UpstreamGroups {
 		name, list, _ := strings.Cut(given, "=")
 		if len(validation.IsDNS1123Label(name)) > 0 || list == "" || indexOfGroup(groups, name) >= 0 {
 			return nil, fmt.Errorf("--upstream-group is %q, but must be NAME=URL[,URL...], with a new name of lower-case letters, digits and dashes", given)
 		}
-		if sources, err = upstream.ParseSources(s.watcher, strings.Split(list, ",")); err != nil {
+		if sources, err = upstream.ParseSources(watcher, strings.Split(list, ",")); err != nil {
 			return nil, blame("--upstream-group", err)
 		}
 		groups = append(groups, upstream.Group{Name: name, Sources: sources})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -12,24 +11,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
-	"seawall.dev/seawall/proxy/internal/admin/history"
 	"seawall.dev/seawall/proxy/internal/replica"
 )
 
-const (
-	historyDir = "history"
-	// peerHistoryWait, or less of the caller's time, leaves room for an answer without a stuck replica.
-	peerHistoryWait = 45 * time.Second
-)
-
-func (s *Server) addHistory(p *parts) {
-	p.history = history.New(history.Config{
-		Sources: history.Sources{Usage: p.usage, Storms: p.storms.Storms, Observing: s.gate.Observing},
-		Dir:     filepath.Join(s.config.DataDir, historyDir), MaxSize: s.config.HistoryMaxSize, Log: s.log,
-	}, s.registry)
-	p.inspector.Events.OnPublish = p.history.Note
-	s.background = append(s.background, p.history.Run)
-}
+// peerHistoryWait, or less of the caller's time, leaves room for an answer without a stuck replica.
+const peerHistoryWait = 45 * time.Second
 
 // ownHistory is for the other replicas.
 func (s *Server) ownHistory(ctx context.Context, since time.Time) ([]byte, error) {
@@ -79,11 +65,11 @@ func (s *Server) historyOf(ctx context.Context, name string, heard []replica.Rep
 	if i < 0 {
 		return nil, errors.New("it is not heard through etcd, so ask it yourself")
 	}
-	patience := peerHistoryWait
+	timeout := peerHistoryWait
 	if deadline, set := ctx.Deadline(); set {
-		patience = min(patience, time.Until(deadline)*3/4)
+		timeout = min(timeout, time.Until(deadline)*3/4)
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	encoded, err := s.peers.HistoryOf(ctx, *heard[i].Endpoint, since)
 	if err != nil {

@@ -6,7 +6,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
+	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/listener/stall"
 	"seawall.dev/seawall/proxy/internal/mirror/audit"
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
 	"seawall.dev/seawall/proxy/internal/mirror/follow"
@@ -41,31 +44,32 @@ func (s *Server) openAuditLog() (*audit.Log, error) {
 	return log, blame("--mirror-audit-log", err)
 }
 
-func (s *Server) addMirror(p *parts) {
-	p.copies = copies.New(copies.Config{
-		Choice: s.config.mirrorChoice(), Memory: s.limits.copiedBytes, Apiservers: s.sourceApiservers, Discovered: p.apis.Discovered, Log: s.log,
+func newCopies(b *base, upstreams *upstream.Set, apis *catalog.Catalog) *copies.Set {
+	return copies.New(copies.Config{
+		Choice: b.config.mirrorChoice(), Memory: b.limits.copiedBytes, Discovered: apis.Discovered, Log: b.log,
+		Apiservers: func() []follow.Apiserver { return sourceApiservers(upstreams) },
 		StoredBytes: func(resource schema.GroupResource) int64 {
-			size := p.apis.Size(resource)
+			size := apis.Size(resource)
 			return size.Objects * size.ObjectBytes
 		},
-	}, s.registry)
-	p.mirror = mirror.New(mirror.Config{
-		Copies: p.copies, Local: p.apis.Local, Allowed: p.vouchedFor, Recheck: p.blocks.Recheck,
-		Provable: func(resource schema.GroupResource) bool { return !p.apis.Size(resource).Uncached },
-		Delay:    p.delay, MemoryShort: func() bool { return p.memory.Severity() > pressure.Calm },
-		PackedBytes: s.limits.packedBytes, Bandwidth: s.config.MirrorMaxBandwidth, Processors: runtime.GOMAXPROCS(0),
-		Queue: s.queue(), Patience: p.patience, Audit: s.auditLog,
-	}, s.registry)
-	if !s.gate.Observing && !p.copies.Choice().Off() {
-		s.background = append(s.background, p.copies.Run, p.mirror.Run)
-	}
+	}, b.registry)
+}
+
+func newMirror(b *base, d *deciders, set *copies.Set, access access, slowReaders *stall.SlowReaders, auditLog *audit.Log) *mirror.Mirror {
+	return mirror.New(mirror.Config{
+		Copies: set, Local: access.apis.Local, Allowed: access.allowedCaller, Recheck: d.blocks.Recheck,
+		Provable: func(resource schema.GroupResource) bool { return !access.apis.Size(resource).Uncached },
+		Delay:    d.admission.Delay, MemoryShort: func() bool { return d.memory.Severity() > pressure.Calm },
+		PackedBytes: b.limits.packedBytes, Bandwidth: b.config.MirrorMaxBandwidth, Processors: runtime.GOMAXPROCS(0),
+		Queue: b.queue(), SlowReaders: slowReaders, Audit: auditLog,
+	}, b.registry)
 }
 
 // sourceApiservers falls back on those that are unwell, since an overloaded one needs the mirror most.
-func (s *Server) sourceApiservers() []follow.Apiserver {
+func sourceApiservers(upstreams *upstream.Set) []follow.Apiserver {
 	var ready, unwell []follow.Apiserver
-	for _, u := range s.upstreams.In(s.upstreams.Serving(exchange.DefaultGroup)) {
-		switch a := (follow.Apiserver{Host: u.Host, Transport: s.upstreams.OwnAt(u).Transport, Unwell: u.Unwell()}); {
+	for _, u := range upstreams.In(upstreams.Serving(exchange.DefaultGroup)) {
+		switch a := (follow.Apiserver{Host: u.Host, Transport: upstreams.OwnAt(u).Transport, Unwell: u.Unwell()}); {
 		case a.Unwell:
 			unwell = append(unwell, a)
 		case u.Ready():
@@ -76,17 +80,4 @@ func (s *Server) sourceApiservers() []follow.Apiserver {
 		return unwell
 	}
 	return ready
-}
-
-// vouchedFor returns the caller if, within the cache's lifetime, the apiserver has accepted its
-// credential and allowed it exactly this request. An answer from memory needs no less.
-func (p *parts) vouchedFor(req *exchange.Request) *exchange.Caller {
-	ttl := p.reviews.TTL()
-	if ttl == 0 {
-		return nil
-	}
-	if caller := p.tokens.Confirm(req, ttl); caller != nil && p.reviews.Allows(caller, req) {
-		return caller
-	}
-	return nil
 }

@@ -28,7 +28,7 @@ func (s *Server) keepBalance(ctx context.Context) {
 	overloaded := 0
 	wait.UntilWithContext(ctx, func(context.Context) {
 		p.watches.Drift(s.upstreams, s.config.RebalanceWatchesAfter)
-		if s.stranded() {
+		if s.noUpstream() {
 			p.watches.End("upstream-down", watches.All, func(*watches.Watch) bool { return true })
 		}
 		if p.memory.Danger() >= pressure.Severe || p.memory.Severity() >= pressure.Severe && !s.gate.Observing {
@@ -38,7 +38,7 @@ func (s *Server) keepBalance(ctx context.Context) {
 			return
 		}
 		overloaded++
-		if !cpu.busy() && p.memory.Severity() == pressure.Calm && !s.listener.Crowded() {
+		if !cpu.busy() && p.memory.Severity() == pressure.Calm && !s.listener.NearlyFull() {
 			overloaded = 0
 		}
 		if overloaded >= overloadedAfter && s.config.GoawayRate > 0 {
@@ -50,8 +50,8 @@ func (s *Server) keepBalance(ctx context.Context) {
 	}, time.Second)
 }
 
-// stranded reports whether clients are better off with another replica, whose apiserver may be up.
-func (s *Server) stranded() bool {
+// noUpstream reports whether clients are better off with another replica, whose apiserver may be up.
+func (s *Server) noUpstream() bool {
 	return s.config.PrivateUpstreams && s.config.GoawayRate > 0 && s.upstreams.Gone()
 }
 

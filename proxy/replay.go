@@ -7,8 +7,6 @@ import (
 	"io"
 	"log/slog"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/policy/store"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
@@ -74,18 +72,18 @@ func replayWith(ctx context.Context, config Config, options ReplayOptions, polic
 
 // newReplayed makes the parts of a seawall that decide, on a log's clock.
 func newReplayed(config Config, cores int, given *policy.Policy) (replay.Config, error) {
-	config.MemoryLimit, config.ShareLists = 0, false
-	logged, p := replay.NewCluster(config.MaxAddedDelay), new(parts)
-	s := &Server{config: config, limits: config.limits(), now: logged.Now, parts: p, log: slog.New(slog.DiscardHandler), registry: prometheus.NewRegistry()}
-	s.addAdmission(p, []string{exchange.DefaultGroup}, func(string) string { return exchange.DefaultGroup }, cores)
-	// A log shows only the least that a load cost, so a storm of them is judged against the smallest window.
-	smallest := func() float64 { return 1 }
-	s.addDeciders(p, cluster{Catalog: logged, sizeOf: logged.Size, loadCores: smallest}, func(storm.Storm, bool) {})
-	if _, _, err := p.decideBy(given, 0, []string{exchange.DefaultGroup}); err != nil {
+	config.MemoryLimit = 0
+	logged := replay.NewCluster(config.MaxAddedDelay)
+	d := newDeciders(newBase(config, slog.New(slog.DiscardHandler), logged.Now), cluster{
+		catalog: logged, sizeOf: logged.Size, groups: []string{exchange.DefaultGroup}, serving: func(string) string { return exchange.DefaultGroup }, cores: cores,
+		// A log shows only the least that a load cost, so a storm of them is judged against the smallest window.
+		loadCores: func() float64 { return 1 },
+	}, func(storm.Storm, bool) {})
+	if _, _, err := d.decideBy(given, 0); err != nil {
 		return replay.Config{}, err
 	}
-	if err := p.blocks.Set(&store.State{Policy: given}); err != nil {
+	if err := d.blocks.Set(&store.State{Policy: given}); err != nil {
 		return replay.Config{}, err
 	}
-	return replay.Config{Cluster: logged, Cores: cores, Chain: s.newChain(), Pricer: p.pricer, Usage: p.usage, Storms: p.storms}, nil
+	return replay.Config{Cluster: logged, Cores: cores, Chain: newChain(d, serving{}), Pricer: d.pricer, Usage: d.usage, Storms: d.storms}, nil
 }

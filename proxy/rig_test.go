@@ -157,9 +157,9 @@ func newRig(t *testing.T, adjust func(*rig, *Config)) *rig {
 	check(t, err)
 	t.Cleanup(func() { r.state.Close() })
 	r.listener = listener.New(stagetest.Pipes{}, listener.Config{MaxConnections: r.limits.connections}, r.registry)
-	r.assemble()
+	r.assemble(nil)
 	r.state.Follow(r.enforce)
-	r.serve = r.chain.Handler(r.gate)
+	r.serve = r.parts.chain.Handler(r.gate)
 
 	// The storm guard is left to be called, so that it judges at known moments.
 	r.background = []func(context.Context){r.upstreams.Run, r.parts.memory.Run, func(ctx context.Context) {

@@ -22,11 +22,12 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/admin/peer"
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
-	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/listener"
 	"seawall.dev/seawall/proxy/internal/mirror/audit"
+	"seawall.dev/seawall/proxy/internal/queue/pool"
 	"seawall.dev/seawall/proxy/internal/reload"
+	"seawall.dev/seawall/proxy/internal/stage/connection"
 )
 
 // warmUpLimit is how long the first clients are kept waiting while seawall learns
@@ -34,26 +35,37 @@ import (
 // down.
 const warmUpLimit = 2 * time.Second
 
+// A base is what every part is built from.
+type base struct {
+	config   Config
+	limits   bounds
+	gate     exchange.Gate
+	now      exchange.Clock
+	log      *slog.Logger
+	registry *prometheus.Registry
+}
+
+func newBase(config Config, log *slog.Logger, now exchange.Clock) *base {
+	return &base{config: config, limits: config.bounds(), gate: exchange.Gate{Observing: config.Observe}, now: now, log: log, registry: prometheus.NewRegistry()}
+}
+
+func (b *base) queue() pool.Queue {
+	return pool.Queue{MaxWait: b.config.QueueTimeout, FirstLoadWait: b.config.FirstLoadTimeout, MaxLength: b.limits.queued}
+}
+
 // A Server is one seawall.
 type Server struct {
-	config    Config
-	limits    limits
-	gate      exchange.Gate
-	now       exchange.Clock
+	*base
 	balancers []netip.Prefix
-	log       *slog.Logger
-	registry  *prometheus.Registry
 	etcd      *clientv3.Config // nil without replicas
 	watcher   *reload.Watcher
 	files     *files
 	upstreams *upstream.Set
 	peers     *peer.Peers
-	auditLog  *audit.Log // nil without one
 
 	listener *listener.Listener
 	parts    *parts
-	chain    chain.Chain
-	// What the stages need from Run.
+	// background is what Run keeps running.
 	background []func(context.Context)
 
 	started, draining atomic.Bool
@@ -64,10 +76,7 @@ func New(config Config) (*Server, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{
-		config: config, limits: config.limits(), gate: exchange.Gate{Observing: config.Observe}, now: time.Now,
-		log: cmp.Or(config.Logger, slog.Default()), registry: prometheus.NewRegistry(),
-	}
+	s := &Server{base: newBase(config, cmp.Or(config.Logger, slog.Default()), time.Now)}
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	s.watcher = reload.NewWatcher(s.log, s.registry)
@@ -75,7 +84,7 @@ func New(config Config) (*Server, error) {
 	if s.files, err = loadFiles(&config, s.watcher); err != nil {
 		return nil, err
 	}
-	if s.upstreams, err = s.newUpstreams(); err != nil {
+	if s.upstreams, err = newUpstreams(s.base, s.files, s.watcher); err != nil {
 		return nil, err
 	}
 	if s.etcd, err = s.etcdConfig(); err != nil {
@@ -107,15 +116,16 @@ func (s *Server) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer state.Close()
-	if s.auditLog, err = s.openAuditLog(); err != nil {
+	auditLog, err := s.openAuditLog()
+	if err != nil {
 		return err
 	}
-	defer s.auditLog.Close()
+	defer auditLog.Close()
 	if s.listener, err = s.listen(ctx); err != nil {
 		return err
 	}
 	defer s.listener.Close()
-	s.assemble()
+	s.assemble(auditLog)
 	state.Follow(s.enforce)
 	if etcd != nil {
 		peers, err := s.listenForPeers(ctx)
@@ -158,11 +168,11 @@ func (s *Server) Run(ctx context.Context) (err error) {
 	return errors.Join(err, s.drain(front))
 }
 
-// assemble makes the stages and their chain, for the listener.
-func (s *Server) assemble() {
-	s.parts = s.newParts()
-	s.chain = s.newChain()
-	s.parts.inspector.Chain = s.chain
+// assemble builds the parts, once there is a listener. auditLog may be nil.
+func (s *Server) assemble(auditLog *audit.Log) {
+	connections := connection.Stage{Listener: s.listener, Draining: s.draining.Load, NoUpstream: s.noUpstream}
+	s.parts = newParts(s.base, s.files, s.upstreams, connections, auditLog)
+	s.background = append(s.background, s.parts.tasks...)
 }
 
 // startBackground runs the stages' own work, which outlasts ctx so that

@@ -8,8 +8,6 @@ import (
 	"seawall.dev/seawall/policy/store"
 	"seawall.dev/seawall/proxy/internal/reload"
 	"seawall.dev/seawall/proxy/internal/stage/review"
-	"seawall.dev/seawall/proxy/internal/stage/rules"
-	"seawall.dev/seawall/proxy/internal/stage/storm"
 	"seawall.dev/seawall/proxy/internal/stage/watches"
 )
 
@@ -76,11 +74,11 @@ func (s *Server) enforce(state *store.State, _ []store.Change) {
 }
 
 func (s *Server) enforcePolicy(given *policy.Policy, revision uint64) {
-	p, groups := s.parts, s.upstreams.Groups()
-	if err := given.CheckRoutes(groups); err != nil {
+	p := s.parts
+	if err := given.CheckRoutes(p.groups); err != nil {
 		s.log.Error("ignoring routes to groups that this seawall does not have", "revision", revision, "error", err)
 	}
-	set, thresholds, err := p.decideBy(given, revision, groups)
+	set, thresholds, err := p.decideBy(given, revision)
 	if err != nil {
 		panic(err)
 	}
@@ -90,27 +88,4 @@ func (s *Server) enforcePolicy(given *policy.Policy, revision uint64) {
 		StaleFor: given.ReviewCache.StaleFor.Or(s.config.ReviewCacheStaleFor),
 	})
 	p.mirror.SetThresholds(thresholds.Clients, thresholds.Demand)
-}
-
-// decideBy gives a policy to the parts that decide.
-func (p *parts) decideBy(given *policy.Policy, revision uint64, groups []string) (*rules.Set, storm.Thresholds, error) {
-	set, err := rules.NewSet(given, revision, groups)
-	if err != nil {
-		return nil, storm.Thresholds{}, err
-	}
-	p.policy.Store(set)
-	for _, controller := range p.admission.Controllers {
-		controller.SetShares(set.Shares)
-	}
-	thresholds := storm.Thresholds{
-		Clients:      storm.Defaults.Clients,
-		Demand:       given.Storms.MinCostPerSecond.Or(0),
-		ReviewDemand: given.Storms.MinReviewCostPerSecond.Or(0),
-		QuietTime:    given.Storms.QuietTime.Or(storm.Defaults.QuietTime),
-	}
-	if given.Storms.MinClients != nil {
-		thresholds.Clients = *given.Storms.MinClients
-	}
-	p.storms.SetThresholds(thresholds)
-	return set, thresholds, nil
 }

@@ -17,8 +17,8 @@ const (
 	deadlineInterval   = 100 * time.Millisecond
 )
 
-// timekeeper makes the rollbacks of revisions that were not confirmed.
-const timekeeper = "seawall"
+// rollbackAuthor makes the rollbacks of revisions that were not confirmed.
+const rollbackAuthor = "seawall"
 
 // A Trial is the condition on which a revision stays in force. Any later revision
 // ends it, so replicas settle a confirmation against a rollback by transaction.
@@ -31,7 +31,7 @@ type Trial struct {
 func (t *Trial) over() bool { return t != nil && !time.Now().Before(t.Deadline) }
 
 // newTrial returns the trial of the revision after current, if within is set. One
-// that replaces another keeps its fallback, since nobody has vouched for that one.
+// that replaces another keeps its fallback, since nobody has confirmed that one.
 func newTrial(current Revision, within *time.Duration) (*Trial, error) {
 	fallback := current.Number
 	if current.Trial != nil {
@@ -76,7 +76,7 @@ func (s *Store) Confirm(ctx context.Context, number *uint64, by Author) (Revisio
 	return next, s.publishRevision(ctx, next)
 }
 
-func (r *Revision) endsTrial() bool { return r.Change.Who == timekeeper && r.Restores() != nil }
+func (r *Revision) endsTrial() bool { return r.Change.Who == rollbackAuthor && r.Restores() != nil }
 
 // keepDeadlines takes an unconfirmed policy out of force, which needs neither etcd
 // nor a write to the disk, and then tries to record that until it succeeds.
@@ -119,7 +119,7 @@ func (s *Store) settled(ctx context.Context) (*State, error) {
 	if state.Lapsed == nil {
 		return state, nil
 	}
-	by := Author{Who: timekeeper, Reason: fmt.Sprintf("revision %d was not confirmed in time", state.Lapsed.Number)}
+	by := Author{Who: rollbackAuthor, Reason: fmt.Sprintf("revision %d was not confirmed in time", state.Lapsed.Number)}
 	next, err := successor(state, state.Revision.Document, state.Policy, by, fmt.Sprintf(rollbackVerb, state.Revision.Number))
 	if err == nil {
 		err = s.publishRevision(ctx, next)

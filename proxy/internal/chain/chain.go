@@ -12,69 +12,59 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange/status"
 )
 
-// A Step is one stage's place in the order. A stage may have several.
-type Step struct {
-	// Stage is the name of its package.
-	Stage string
+// A Wrapper puts a stage before the rest of the chain.
+type Wrapper = func(next exchange.Handler) exchange.Handler
 
-	decide func(*exchange.Request) *status.Refusal
-	wrap   func(next exchange.Handler) exchange.Handler
+// A Stage has up to three steps, which run in this order. Note and Check decide: they do no I/O.
+type Stage struct {
+	// Name is that of its package.
+	Name string
+	// Note adds to the record of every request.
+	Note func(*exchange.Request)
+	// Check may hinder a request. It need not mind the gate: it never sees break-glass, and under
+	// --observe its refusal is only recorded, unless it is vital or ordered.
+	Check func(*exchange.Request) *status.Refusal
+	// Serve needs the client itself: it reads, waits or answers. Before any measure it must ask the
+	// request's Enforce.
+	Serve Wrapper
 }
 
-// Note is a step that adds to the record of every request.
-func Note(stage string, note func(*exchange.Request)) Step {
-	return Step{Stage: stage, decide: func(req *exchange.Request) *status.Refusal {
-		note(req)
+func (s *Stage) decide(req *exchange.Request) *status.Refusal {
+	if s.Note != nil {
+		s.Note(req)
+	}
+	if s.Check == nil || req.Exempt() {
 		return nil
-	}}
-}
-
-// Check is a step that may hinder a request. It need not mind the gate: it never
-// sees break-glass, and under --observe its refusal is only recorded, unless it is vital
-// or ordered.
-func Check(stage string, check func(*exchange.Request) *status.Refusal) Step {
-	return Step{Stage: stage, decide: func(req *exchange.Request) *status.Refusal {
-		if req.Exempt() {
-			return nil
-		}
-		refusal := check(req)
-		if refusal == nil || !refusal.Vital && !req.Enforce(refusal.Reason) {
-			return nil
-		}
-		return refusal
-	}}
-}
-
-// Serve is a step that needs the client itself: it reads, waits or answers. Before
-// any measure it must ask the request's Enforce.
-func Serve(stage string, wrap func(next exchange.Handler) exchange.Handler) Step {
-	return Step{Stage: stage, wrap: wrap}
-}
-
-// Wrap puts the step before next.
-func (s Step) Wrap(next exchange.Handler) exchange.Handler {
-	if s.wrap != nil {
-		return s.wrap(next)
 	}
-	return Chain{s}.decideBefore(next)
+	refusal := s.Check(req)
+	if refusal == nil || !refusal.Vital && !req.Enforce(refusal.Reason) {
+		return nil
+	}
+	return refusal
 }
 
-// A Chain is steps in order, of which the last answers.
-type Chain []Step
+// Wrap puts the stage before next.
+func (s Stage) Wrap(next exchange.Handler) exchange.Handler { return Chain{s}.before(next) }
 
-// Steps returns the steps alone, for a request that is already on its way.
-func (c Chain) Steps() (handler exchange.Handler) {
+// A Chain is stages in order, of which the last answers.
+type Chain []Stage
+
+// Steps returns the stages alone, for a request that is already on its way.
+func (c Chain) Steps() exchange.Handler { return c.before(nil) }
+
+func (c Chain) before(next exchange.Handler) exchange.Handler {
 	end := len(c)
-	for i, step := range slices.Backward(c) {
-		if step.wrap != nil {
-			handler, end = step.wrap(c[i+1:end].decideBefore(handler)), i
+	for i, stage := range slices.Backward(c) {
+		if stage.Serve != nil {
+			next, end = stage.Serve(c[i+1:end].decideBefore(next)), i+1
 		}
 	}
-	return c[:end].decideBefore(handler)
+	return c[:end].decideBefore(next)
 }
 
-// decideBefore runs steps that decide in one frame, since a watch over HTTP/1 keeps the chain's stack.
+// decideBefore runs the steps that decide in one frame, since a watch over HTTP/1 keeps the chain's stack.
 func (c Chain) decideBefore(next exchange.Handler) exchange.Handler {
+	c = slices.DeleteFunc(slices.Clone(c), func(s Stage) bool { return s.Note == nil && s.Check == nil })
 	if len(c) == 0 {
 		return next
 	}
@@ -95,14 +85,14 @@ func (c Chain) Handler(gate exchange.Gate) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		req.Gate = gate
 		response, suspends := w.(suspender)
-		req.Unwinds = suspends
+		req.CanSuspend = suspends
 		suspended := false
 		defer func() {
 			if !suspended {
 				req.End()
 			}
 		}()
-		if handler(w, req); req.Sequel() != nil {
+		if handler(w, req); req.Resume() != nil {
 			suspended = true
 			response.Suspend(func(wake func()) (over bool) {
 				over = true // also if it panics
@@ -111,30 +101,28 @@ func (c Chain) Handler(gate exchange.Gate) exchange.Handler {
 						req.End()
 					}
 				}()
-				return req.Sequel()(wake)
+				return req.Resume()(wake)
 			})
 		}
 	}
 }
 
 // A suspender is a response that can outlast its handler.
-type suspender interface{ Suspend(exchange.Sequel) }
+type suspender interface{ Suspend(exchange.ResumeFunc) }
 
 // Rehearse returns what an enforcing seawall would tell a request whose caller is
 // set, or nil. It goes on after a refusal, so that the rehearsal has every reason.
 func (c Chain) Rehearse(req *exchange.Request, rehearsal *exchange.Rehearsal) (first *status.Refusal) {
 	req.Rehearsal = rehearsal
-	for _, step := range c {
-		if step.decide != nil {
-			first = cmp.Or(first, step.decide(req))
-		}
+	for i := range c {
+		first = cmp.Or(first, c[i].decide(req))
 	}
 	return first
 }
 
-// Split returns the steps before the first of a stage, and the rest.
-func (c Chain) Split(stage string) (before, rest Chain) {
-	i := slices.IndexFunc(c, func(step Step) bool { return step.Stage == stage })
+// Split returns the stages before the first of a name, and the rest.
+func (c Chain) Split(name string) (before, rest Chain) {
+	i := slices.IndexFunc(c, func(s Stage) bool { return s.Name == name })
 	return c[:i], c[i:]
 }
 
@@ -142,9 +130,7 @@ func (c Chain) Split(stage string) (before, rest Chain) {
 // count it and spend for it as they would under --observe.
 func (c Chain) Observe(req *exchange.Request) {
 	req.Gate.Observing = true
-	for _, step := range c {
-		if step.decide != nil {
-			_ = step.decide(req) // only a shortage of memory refuses an observed request
-		}
+	for i := range c {
+		_ = c[i].decide(req) // only a shortage of memory refuses an observed request
 	}
 }

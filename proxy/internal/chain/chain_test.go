@@ -11,27 +11,27 @@ import (
 
 type suspendable struct {
 	http.ResponseWriter
-	sequel exchange.Sequel
+	resume exchange.ResumeFunc
 }
 
-func (s *suspendable) Suspend(sequel exchange.Sequel) { s.sequel = sequel }
+func (s *suspendable) Suspend(resume exchange.ResumeFunc) { s.resume = resume }
 
-func TestStagesEndAfterTheSequelInTheUsualOrder(t *testing.T) {
-	for _, tt := range []struct{ unwinds, breaks bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
+func TestStagesEndAfterASuspendedAnswerInTheUsualOrder(t *testing.T) {
+	for _, tt := range []struct{ suspends, breaks bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
 		var story []string
 		tell := func(what string) func() { return func() { story = append(story, what) } }
-		stage := func(name string) Step {
-			return Serve(name, func(next exchange.Handler) exchange.Handler {
+		stage := func(name string) Stage {
+			return Stage{Name: name, Serve: func(next exchange.Handler) exchange.Handler {
 				return func(w http.ResponseWriter, req *exchange.Request) {
 					req.OnEnd(tell("end of " + name))
 					defer req.Finally(tell(name))
 					next(w, req)
 				}
-			})
+			}}
 		}
-		answer := Serve("answer", func(exchange.Handler) exchange.Handler {
+		answer := Stage{Name: "answer", Serve: func(exchange.Handler) exchange.Handler {
 			return func(_ http.ResponseWriter, req *exchange.Request) {
-				req.Continue(func(wake func()) bool {
+				req.Suspend(func(wake func()) bool {
 					if tell("event")(); len(story) == 2 && tt.breaks {
 						panic(http.ErrAbortHandler)
 					}
@@ -39,7 +39,7 @@ func TestStagesEndAfterTheSequelInTheUsualOrder(t *testing.T) {
 					return len(story) == 2
 				})
 			}
-		})
+		}}
 		func() {
 			defer func() {
 				if broke := recover() != nil; broke != tt.breaks {
@@ -47,12 +47,12 @@ func TestStagesEndAfterTheSequelInTheUsualOrder(t *testing.T) {
 				}
 			}()
 			serve := Chain{stage("outer"), stage("inner"), answer}.Handler(exchange.Gate{})
-			if !tt.unwinds {
+			if !tt.suspends {
 				serve(httptest.NewRecorder(), new(exchange.Request))
 				return
 			}
 			w := new(suspendable)
-			if serve(w, new(exchange.Request)); len(story) > 0 || w.sequel(func() {}) || !w.sequel(func() {}) {
+			if serve(w, new(exchange.Request)); len(story) > 0 || w.resume(func() {}) || !w.resume(func() {}) {
 				t.Errorf("%+v: it did not wait to be called twice", tt)
 			}
 		}()

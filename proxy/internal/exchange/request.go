@@ -12,10 +12,16 @@ import (
 	"time"
 
 	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"seawall.dev/seawall/policy"
 )
 
 // DefaultGroup has the upstreams of requests that nothing routes elsewhere.
 const DefaultGroup = "default"
+
+// MaxSelectorKeys bounds those of one request. A short key takes many times its length in memory, even
+// while its sender is unknown.
+const MaxSelectorKeys = 256
 
 // HopHeader marks what a seawall sends upstream. One that receives it answers
 // 508, which tells the sender that its upstream leads back to seawall.
@@ -45,7 +51,7 @@ type Request struct {
 	// Rehearsal is nil for a request that is really served.
 	Rehearsal *Rehearsal
 
-	unwinding
+	suspension
 	hooks []hook
 }
 
@@ -87,7 +93,7 @@ type Identity struct {
 	Unidentified bool
 }
 
-// A Placement is where a request waits and goes. The stages leader, storm, rules and
+// A Placement is where a request waits and goes. The stages limits, storm, rules and
 // admission change it.
 type Placement struct {
 	// Level starts as CallerLevel.
@@ -100,8 +106,14 @@ type Placement struct {
 	Queued time.Duration
 	// DelayedBy names the first wait after which that was noticeable.
 	DelayedBy Reason
-	// Toll, if not nil, collects what it owes to shared budgets, and then calls next.
-	Toll func(w http.ResponseWriter, req *Request, next Handler)
+	// Owed is what the rules found it to owe to shared budgets, which it pays once it is authorized.
+	Owed []Debit
+}
+
+// A Debit is an amount of one rule's budget, in the unit of its limit.
+type Debit struct {
+	Rule   *policy.Rule
+	Amount int
 }
 
 // An Outcome is how a request ended. Whoever answers writes it.
@@ -140,7 +152,7 @@ const Mirrored Reason = "served"
 func (r *Request) WithContext(ctx context.Context) *Request {
 	clone := *r
 	clone.Request = r.Request.WithContext(ctx)
-	clone.unwinding, clone.hooks = unwinding{}, slices.Clone(r.hooks)
+	clone.suspension, clone.hooks = suspension{}, slices.Clone(r.hooks)
 	return &clone
 }
 

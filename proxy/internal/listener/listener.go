@@ -114,8 +114,8 @@ func (l *Listener) Open() int {
 // Limit returns the most connections.
 func (l *Listener) Limit() int { return l.config.MaxConnections }
 
-// Crowded reports whether workloads get no more connections.
-func (l *Listener) Crowded() bool {
+// NearlyFull reports whether workloads get no more connections.
+func (l *Listener) NearlyFull() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return !l.places.hasRoom(exchange.Workloads)

@@ -42,6 +42,7 @@ func (e *exam) startTrial(u *upstream.Upstream) *trial {
 		headers = e.authentication.frontProxy
 	}
 	identifier := &identity.Identifier{
+		Levels:       &identity.Levels{Assigned: func() map[string]exchange.Level { return nil }},
 		Certificates: &identity.Certificates{Forwardable: headers.Check},
 		Tokens:       identity.NewTokens(authenticationv1.NewForConfigOrDie(upstreams.Own()).TokenReviews(), tokens, lookups, log, registry),
 		Refused:      func(*exchange.Request, exchange.Reason) {},
@@ -49,12 +50,10 @@ func (e *exam) startTrial(u *upstream.Upstream) *trial {
 	if e.noCertificateUsers() == "" {
 		identifier.Certificates.Roots = func() *x509.CertPool { return e.ClientCAs }
 	}
-	levels := &identity.Levels{Assigned: func() map[string]exchange.Level { return nil }}
 	serve := chain.Chain{
-		chain.Serve("identity", identifier.Wrap),
-		chain.Note("identity", levels.Assign),
-		chain.Serve("body", body.New(bodyBytes, queue).Wrap),
-		chain.Serve("forward", forward.New(upstreams, headers, log).Wrap),
+		{Name: "identity", Serve: identifier.Wrap},
+		{Name: "body", Serve: body.New(bodyBytes, queue).Wrap},
+		{Name: "forward", Serve: forward.New(upstreams, headers, log).Wrap},
 	}.Handler(exchange.Gate{})
 	t := &trial{listener: bufconn.Listen(bufferBytes), Server: &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

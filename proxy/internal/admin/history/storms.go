@@ -28,8 +28,8 @@ type stormKey struct {
 // A followed storm has not been called over.
 type followed struct {
 	*policyv1.PastStorm
-	// lull is how others have fared since its last request, which counts only if it goes on.
-	lull *policyv1.LightRequests
+	// sinceLast is how others have fared since its last request, which counts only if it goes on.
+	sinceLast *policyv1.LightRequests
 }
 
 // A second is what one tick drained.
@@ -51,7 +51,7 @@ func (r *Recorder) followStorms(storms []storm.Storm, latest second) {
 		key := stormKey{s.Workload, s.Shape}
 		f := ended[key]
 		if delete(ended, key); f == nil {
-			f, fresh = &followed{lull: new(policyv1.LightRequests), PastStorm: &policyv1.PastStorm{
+			f, fresh = &followed{sinceLast: new(policyv1.LightRequests), PastStorm: &policyv1.PastStorm{
 				Workload: exchange.Text(s.Workload), Shape: s.Shape.String(), Named: latest.until, Ongoing: true, Tally: new(policyv1.Tally), Light: new(policyv1.LightRequests),
 			}}, true
 		}
@@ -97,14 +97,14 @@ func (r *Recorder) charge(storms []storm.Storm, following []*followed, s second,
 		if !chosen(f) || f.Start == nil {
 			continue
 		}
-		if addLight(f.lull, s.light); f.End == s.until {
-			addLight(f.Light, f.lull)
-			f.lull.Reset()
+		if addLight(f.sinceLast, s.light); f.End == s.until {
+			addLight(f.Light, f.sinceLast)
+			f.sinceLast.Reset()
 		}
 	}
 }
 
-func sample(s *policyv1.PastStorm, seen usage.Sighting) {
+func sample(s *policyv1.PastStorm, seen usage.ClientUse) {
 	extra := seen.Caller.User.Extra
 	s.UserAgents = withSamples(s.UserAgents, seen.UserAgent)
 	s.Pods = withSamples(s.Pods, extra[serviceaccount.PodNameKey]...)

@@ -53,7 +53,7 @@ func (i *Inspector) LockdownImpact() *policyv1.Impact { return i.impact(i.Blocks
 
 func (i *Inspector) impact(hits func(exchange.Sender) bool) *policyv1.Impact {
 	t := newTally()
-	for _, seen := range i.Usage.Sightings() {
+	for _, seen := range i.Usage.ClientUses() {
 		if hits(seen.Sender) {
 			t.add(seen, i.Levels)
 		}
@@ -61,7 +61,7 @@ func (i *Inspector) impact(hits func(exchange.Sender) bool) *policyv1.Impact {
 	return t.impact(exchange.Gate{}) // blocks and the lockdown hold in every mode
 }
 
-// A tally sums sightings by workload, and counts each client once.
+// A tally sums clientUses by workload, and counts each client once.
 type tally struct {
 	workloads map[string]*policyv1.Hit
 	counted   map[exchange.Client]bool
@@ -78,7 +78,7 @@ func (t *tally) reset() {
 	t.watches = 0
 }
 
-func (t *tally) add(seen usage.Sighting, levels *identity.Levels) {
+func (t *tally) add(seen usage.ClientUse, levels *identity.Levels) {
 	hit := t.workloads[seen.Client.Workload]
 	if hit == nil {
 		level, _ := levels.OfCaller(seen.Caller)

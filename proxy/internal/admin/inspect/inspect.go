@@ -118,13 +118,15 @@ func (i *Inspector) upstreamMessage(u *upstream.Upstream) *policyv1.Upstream {
 	}
 }
 
-// StormChanged publishes a storm's start or end.
-func (i *Inspector) StormChanged(s storm.Storm, started bool) {
-	event := &policyv1.WatchEventsResponse{Event: &policyv1.WatchEventsResponse_StormEnded{StormEnded: stormMessage(s)}}
-	if started {
-		event.Event = &policyv1.WatchEventsResponse_StormStarted{StormStarted: stormMessage(s)}
+// StormPublisher returns what publishes a storm's start or end.
+func StormPublisher(events *service.Events) func(_ storm.Storm, started bool) {
+	return func(s storm.Storm, started bool) {
+		event := &policyv1.WatchEventsResponse{Event: &policyv1.WatchEventsResponse_StormEnded{StormEnded: stormMessage(s)}}
+		if started {
+			event.Event = &policyv1.WatchEventsResponse_StormStarted{StormStarted: stormMessage(s)}
+		}
+		events.Publish(event)
 	}
-	i.Events.Publish(event)
 }
 
 // UpstreamChanged publishes an upstream's new state.

@@ -43,9 +43,9 @@ func newInspector(t *testing.T, state store.State) *Inspector {
 	}
 	pricer := price.New(price.Config{SizeOf: func(schema.GroupResource) catalog.Size { return catalog.Size{} }, MaxEstimates: 16, Now: time.Now})
 	i.Chain = chain.Chain{
-		chain.Note("parse", parse.Describer{Catalog: stagetest.Catalog{}}.Describe), chain.Note("identity", levels.Assign),
-		chain.Note("price", pricer.Price), chain.Serve("usage", i.Usage.Wrap), chain.Check("blocks", i.Blocks.Check),
-		chain.Serve("forward", func(exchange.Handler) exchange.Handler { return stagetest.Answer(http.StatusOK) }),
+		chain.Stage{Name: "parse", Note: parse.Describer{Catalog: stagetest.Catalog{}}.Describe}, chain.Stage{Name: "identity", Note: levels.Assign},
+		chain.Stage{Name: "price", Note: pricer.Price}, chain.Stage{Name: "usage", Serve: i.Usage.Wrap}, chain.Stage{Name: "blocks", Check: i.Blocks.Check},
+		chain.Stage{Name: "forward", Serve: func(exchange.Handler) exchange.Handler { return stagetest.Answer(http.StatusOK) }},
 	}
 	return i
 }
@@ -59,7 +59,7 @@ func TestAWorkloadLearnsACostOnlyIfItMayAsk(t *testing.T) {
 		"allowed": {allowed: true, asked: true, shown: true}, "forbidden": {asked: true}, "blocked": {state: blocked, allowed: true},
 	} {
 		i, asked := newInspector(t, tt.state), false
-		i.Chain = append(i.Chain, chain.Note("rules", func(req *exchange.Request) { req.Level = exchange.ControlPlane }))
+		i.Chain = append(i.Chain, chain.Stage{Name: "rules", Note: func(req *exchange.Request) { req.Level = exchange.ControlPlane }})
 		i.Authorizes = func(req *exchange.Request) bool {
 			asked = true
 			return tt.allowed && req.Level == exchange.Workloads

@@ -31,9 +31,9 @@ func (i *Inspector) Vet(current, candidate *policy.Policy) *policyv1.Preview {
 // nodes goes by traffic too, since the apiserver may be down.
 func (i *Inspector) nodes() int {
 	seen := sets.New[string]()
-	for sighting := range i.Usage.Requests() {
-		if sighting.Caller.IsNode() {
-			seen.Insert(sighting.Client.Name)
+	for clientUse := range i.Usage.Requests() {
+		if clientUse.Caller.IsNode() {
+			seen.Insert(clientUse.Client.Name)
 		}
 	}
 	return max(seen.Len(), int(i.APIs.Size(schema.GroupResource{Resource: "nodes"}).Objects))
@@ -85,7 +85,7 @@ func (i *Inspector) RuleImpacts(current, candidate *policy.Policy) (impacts []*p
 		t.reset()
 		for _, found := range fits {
 			if found.rules[position] {
-				t.add(found.Sighting, levels)
+				t.add(found.ClientUse, levels)
 			}
 		}
 		impacts = append(impacts, &policyv1.RuleImpact{Rule: rule.Name, Change: all[position].change, Impact: t.impact(i.Gate)})
@@ -93,9 +93,9 @@ func (i *Inspector) RuleImpacts(current, candidate *policy.Policy) (impacts []*p
 	return impacts, uint32(len(all))
 }
 
-// A fit says which rules, by position, fit a request of a sighting.
+// A fit says which rules, by position, fit a request of a clientUse.
 type fit struct {
-	usage.Sighting
+	usage.ClientUse
 	rules [maxPreviewedRules]bool
 }
 
@@ -110,7 +110,7 @@ func (i *Inspector) fits(matcher *policy.Matcher, levels *identity.Levels) (fits
 		if seen.Exempt() || len(positions) == 0 {
 			continue
 		}
-		found := &fit{Sighting: seen}
+		found := &fit{ClientUse: seen}
 		for _, position := range positions {
 			found.rules[position] = true
 		}

@@ -30,7 +30,7 @@ type estimator struct {
 	next  func(*run)
 
 	now   time.Time
-	due   agenda
+	due   schedule
 	light lightTimes
 	// working counts the loads in progress, and given is the processor time that one would have had
 	// since the log began.

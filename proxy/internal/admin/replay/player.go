@@ -16,7 +16,7 @@ const (
 	// Past maxRunning, those that are nearest to their end are ended early.
 	maxRunning = 100_000
 	// After so long without a request all is forgotten, and the clock may leap.
-	longestLull = 12 * time.Minute
+	longestIdle = 12 * time.Minute
 )
 
 // A player takes requests through one seawall's steps.
@@ -26,7 +26,7 @@ type player struct {
 	estimator                    *estimator
 	summary                      *history.Summary
 	recorder                     *history.Recorder
-	running                      agenda
+	running                      schedule
 	weight                       int
 	nextTick                     time.Time
 	counts
@@ -72,7 +72,7 @@ func (p *player) play(r *run) {
 
 // advance ends the requests, and does the chores, that are due until a moment.
 func (p *player) advance(until time.Time) {
-	leap := p.Cluster.now.Add(longestLull)
+	leap := p.Cluster.now.Add(longestIdle)
 	for {
 		switch {
 		case p.running.dueBy(until) && p.running[0].at.Before(p.nextTick):

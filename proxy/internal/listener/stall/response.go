@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// WriteLimit is how long a client may take to accept one buffer, unless it gets patience.
+// WriteLimit is how long a client may take to accept one buffer, unless its guard is extended.
 const WriteLimit = 15 * time.Second
 
 // ForResponse returns a guard for the writes of a response.
@@ -19,10 +19,10 @@ func Bound(w http.ResponseWriter) {
 }
 
 // Finish covers what the server sends once the handler has returned. That is little, and so needs
-// no place among those who get patience.
-func (g *Guard) Finish(patient bool) {
+// no place among the slow readers.
+func (g *Guard) Finish(extended bool) {
 	limit := g.limit
-	if patient {
+	if extended {
 		limit = Longest
 	}
 	_ = g.setDeadline(time.Now().Add(limit)) // both protocols support it

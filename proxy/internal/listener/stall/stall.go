@@ -1,6 +1,6 @@
 // Package stall cuts off a client that holds up a read or a write.
 //
-// A deadline that has passed cannot be taken back, and whether a call gets patience is known only
+// A deadline that has passed cannot be taken back, and whether a call may go on is known only
 // then. So a deadline is set only once it has passed.
 package stall
 
@@ -15,11 +15,11 @@ type Guard struct {
 	limit       time.Duration
 	setDeadline func(time.Time) error
 
-	mu       sync.Mutex // a ResponseWriter must not be touched once its handler has returned
-	timer    *time.Timer
-	armed    bool
-	heldUp   time.Duration
-	reprieve *reprieve
+	mu        sync.Mutex // a ResponseWriter must not be touched once its handler has returned
+	timer     *time.Timer
+	armed     bool
+	heldUp    time.Duration
+	extension *extension
 }
 
 // NewGuard takes a method of an http.ResponseController.
@@ -27,10 +27,10 @@ func NewGuard(limit time.Duration, setDeadline func(time.Time) error) *Guard {
 	return &Guard{limit: limit, setDeadline: setDeadline}
 }
 
-// Extend lets calls outlast the limit, until ctx ends, if patience has a place for
+// Extend lets calls outlast the limit, until ctx ends, if there is a place for
 // them. Call it before Arm.
-func (g *Guard) Extend(ctx context.Context, patience *Patience, workload string) {
-	g.reprieve = &reprieve{patience: patience, workload: workload, wanted: ctx}
+func (g *Guard) Extend(ctx context.Context, slowReaders *SlowReaders, workload string) {
+	g.extension = &extension{slowReaders: slowReaders, workload: workload, wanted: ctx}
 }
 
 // Arm starts the time. Disarm must follow before the handler returns. Both do
@@ -58,7 +58,7 @@ func (g *Guard) Disarm() {
 	defer g.mu.Unlock()
 	g.armed = false
 	g.timer.Stop()
-	g.reprieve.end()
+	g.extension.end()
 }
 
 func (g *Guard) expire() {
@@ -67,7 +67,7 @@ func (g *Guard) expire() {
 	g.heldUp += g.limit
 	switch {
 	case !g.armed:
-	case g.reprieve.grant(g.heldUp):
+	case g.extension.grant(g.heldUp):
 		g.timer.Reset(g.limit)
 	default:
 		_ = g.setDeadline(time.Now().Add(-time.Second)) // fails only for a response held in memory, which cannot stall

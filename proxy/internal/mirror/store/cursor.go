@@ -89,7 +89,7 @@ type Cursor struct {
 }
 
 // Watch returns a cursor for the changes after a revision, or nil if the ring has lost
-// some of them. class says whom Crowd counts. Close it.
+// some of them. class says whom WokenTogether counts. Close it.
 func (s *Store) Watch(selector Selector, since int64, class string) *Cursor {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -118,8 +118,8 @@ func (c *Cursor) Close() {
 	}
 }
 
-// Crowd counts the cursors of its class that are woken together with it.
-func (c *Cursor) Crowd() int {
+// WokenTogether counts the cursors of its class that are woken together with it.
+func (c *Cursor) WokenTogether() int {
 	c.store.mu.Lock()
 	defer c.store.mu.Unlock()
 	return c.topic.cursors[c.class]

@@ -114,7 +114,8 @@ func (c *Controller) take(req *exchange.Request, claim fairqueue.Claim) (*fairqu
 }
 
 // Delay returns about how long a request would wait for its seat.
-func (c *Controller) Delay(req *exchange.Request) time.Duration {
+func (g Groups) Delay(req *exchange.Request) time.Duration {
+	c := g.Of(req)
 	return c.window.Delay(c.claimOf(req))
 }
 

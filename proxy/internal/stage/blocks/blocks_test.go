@@ -37,7 +37,7 @@ func blocking(t *testing.T, kind store.Kind, name string, force bool) *Enforcer 
 }
 
 func (e *Enforcer) refuses(req *exchange.Request) bool {
-	return stagetest.Serve(chain.Check("blocks", e.Check).Wrap(stagetest.Answer(http.StatusOK)), req).Code == http.StatusTooManyRequests
+	return stagetest.Serve(chain.Stage{Name: "blocks", Check: e.Check}.Wrap(stagetest.Answer(http.StatusOK)), req).Code == http.StatusTooManyRequests
 }
 
 func TestWhomABlockHits(t *testing.T) {

@@ -19,7 +19,7 @@ const kubectl = "kubectl/v1.34.3 (linux/amd64) kubernetes/df11db1"
 func (e *Enforcer) answer(caller *exchange.Caller, userAgent string) http.Header {
 	req := stagetest.Request(caller, list)
 	req.Header.Set("User-Agent", userAgent)
-	return stagetest.Serve(chain.Check("blocks", e.Check).Wrap(stagetest.Answer(http.StatusOK)), req).Header()
+	return stagetest.Serve(chain.Stage{Name: "blocks", Check: e.Check}.Wrap(stagetest.Answer(http.StatusOK)), req).Header()
 }
 
 func TestOnlyAPersonsToolIsNotToldToRetry(t *testing.T) {

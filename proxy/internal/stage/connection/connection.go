@@ -13,12 +13,12 @@ import (
 	"seawall.dev/seawall/proxy/internal/listener"
 )
 
-// A Keeper is the stage that applies a listener's decisions.
-type Keeper struct {
+// Stage applies a listener's decisions.
+type Stage struct {
 	Listener *listener.Listener
-	// Draining reports whether seawall is shutting down, and Stranded whether only other
+	// Draining reports whether seawall is shutting down, and NoUpstream whether only other
 	// replicas have an apiserver.
-	Draining, Stranded func() bool
+	Draining, NoUpstream func() bool
 }
 
 var (
@@ -32,16 +32,16 @@ func asksReadiness(req *exchange.Request) bool {
 }
 
 // Wrap puts the stage before next.
-func (k Keeper) Wrap(next exchange.Handler) exchange.Handler {
+func (s Stage) Wrap(next exchange.Handler) exchange.Handler {
 	full := status.TooManyRequests("connection-limit", fmt.Sprintf(
-		"seawall is near its limit of %d connections, and keeps the rest for higher levels and for clients with fewer. Share one connection among your requests.", k.Listener.Limit()))
+		"seawall is near its limit of %d connections, and keeps the rest for higher levels and for clients with fewer. Share one connection among your requests.", s.Listener.Limit()))
 	full.RetryAfter = 5 * time.Second
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		switch leaving := req.Connection.Leaving.Load() || k.Stranded(); {
-		case asksReadiness(req) && k.Draining():
+		switch leaving := req.Connection.Leaving.Load() || s.NoUpstream(); {
+		case asksReadiness(req) && s.Draining():
 			listener.Dismiss(w)
 			draining.Write(w, req)
-		case !k.Listener.Admit(req) && req.Enforce(full.Reason):
+		case !s.Listener.Admit(req) && req.Enforce(full.Reason):
 			listener.Dismiss(w)
 			full.Write(w, req)
 		// It would hold the connection open. In HTTP/1 that has nothing else on it, and its

@@ -22,13 +22,13 @@ func never() bool  { return false }
 func always() bool { return true }
 
 func ask(l *listener.Listener, on *exchange.Connection, line string) (code int, dismissed bool) {
-	return Keeper{l, never, never}.ask(on, 2, line)
+	return Stage{l, never, never}.ask(on, 2, line)
 }
 
-func (k Keeper) ask(on *exchange.Connection, protocol int, line string) (code int, dismissed bool) {
+func (s Stage) ask(on *exchange.Connection, protocol int, line string) (code int, dismissed bool) {
 	req := stagetest.Request(stagetest.User(fmt.Sprintf("%p", on)), line)
 	req.Connection, req.ProtoMajor = on, protocol
-	got := stagetest.Serve(k.Wrap(stagetest.Answer(http.StatusOK)), req)
+	got := stagetest.Serve(s.Wrap(stagetest.Answer(http.StatusOK)), req)
 	return got.Code, got.Header().Get("Connection") == "close"
 }
 
@@ -64,12 +64,12 @@ func TestALeavingConnectionIsServedButStartsNoWatch(t *testing.T) {
 	}
 }
 
-func TestDrainingAndStrandedReplicasLetClientsGoElsewhere(t *testing.T) {
+func TestDrainingAndNoUpstreamReplicasLetClientsGoElsewhere(t *testing.T) {
 	const watch = "GET /api/v1/pods?watch=1"
 	l := newListener(100)
-	draining, stranded := Keeper{l, always, never}, Keeper{l, never, always}
+	draining, noUpstream := Stage{l, always, never}, Stage{l, never, always}
 	for _, tt := range []struct {
-		keeper    Keeper
+		stage     Stage
 		protocol  int
 		line      string
 		code      int
@@ -79,12 +79,12 @@ func TestDrainingAndStrandedReplicasLetClientsGoElsewhere(t *testing.T) {
 		{draining, 2, "GET /healthz?verbose", http.StatusServiceUnavailable, true},
 		{draining, 2, "GET /livez", http.StatusOK, false},
 		{draining, 2, watch, http.StatusOK, false},
-		{stranded, 2, "GET /api", http.StatusOK, true},
-		{stranded, 2, watch, http.StatusTooManyRequests, true},
-		{stranded, 1, watch, http.StatusOK, true},
+		{noUpstream, 2, "GET /api", http.StatusOK, true},
+		{noUpstream, 2, watch, http.StatusTooManyRequests, true},
+		{noUpstream, 1, watch, http.StatusOK, true},
 	} {
-		if code, dismissed := tt.keeper.ask(accept(l), tt.protocol, tt.line); code != tt.code || dismissed != tt.dismissed {
-			t.Errorf("%s in HTTP/%d, draining %v: %d, dismissed %v", tt.line, tt.protocol, tt.keeper.Draining(), code, dismissed)
+		if code, dismissed := tt.stage.ask(accept(l), tt.protocol, tt.line); code != tt.code || dismissed != tt.dismissed {
+			t.Errorf("%s in HTTP/%d, draining %v: %d, dismissed %v", tt.line, tt.protocol, tt.stage.Draining(), code, dismissed)
 		}
 	}
 }

@@ -32,8 +32,8 @@ type Headers interface {
 
 // A Forwarder is the last stage.
 type Forwarder struct {
-	// Patience, if set, spares slow watchers.
-	Patience *stall.Patience
+	// SlowReaders, if set, spares slow watchers.
+	SlowReaders *stall.SlowReaders
 
 	upstreams Upstreams
 	headers   Headers

@@ -33,8 +33,8 @@ func (f *Forwarder) relay(w http.ResponseWriter, req *exchange.Request, response
 		c.guard = stall.ForResponse(&c.client)
 		// A watch lasts, and a client that is cut off loads its collection again. Any other
 		// response would keep the apiserver's memory, and time out there within a minute.
-		if c.patient = (req.Kind == exchange.Watch || req.Observed()) && f.Patience != nil; c.patient {
-			c.guard.Extend(req.Context(), f.Patience, req.Client.Workload)
+		if c.extended = (req.Kind == exchange.Watch || req.Observed()) && f.SlowReaders != nil; c.extended {
+			c.guard.Extend(req.Context(), f.SlowReaders, req.Client.Workload)
 		}
 	}
 	if live {
@@ -46,7 +46,7 @@ func (f *Forwarder) relay(w http.ResponseWriter, req *exchange.Request, response
 		}
 	}
 	response.Header, response.Request = nil, nil // an open watch would keep them
-	req.Continue(c.copyEvents)
+	req.Suspend(c.copyEvents)
 }
 
 // begin shows a response to the other stages, and passes its headers on.
@@ -74,11 +74,11 @@ type copier struct {
 	// live has each piece sent on at once.
 	live bool
 	// drains has it read to its end even if the client has gone, since the apiserver works on.
-	drains  bool
-	patient bool
+	drains   bool
+	extended bool
 }
 
-// followReplay returns what reports whether the rest may be left to a sequel. A replay may not,
+// followReplay returns a function that reports whether the answer may be suspended. A replay may not,
 // since it is seated, and measured by how long its reads take.
 func (c *copier) followReplay(load *exchange.Load) (over func() bool) {
 	if c.stream == nil || load == nil {
@@ -114,7 +114,7 @@ func (c *copier) copyPiece() (over bool) {
 	case err == nil:
 		return false
 	case err != io.EOF: //nolint:errorlint // readers return it bare
-		c.patient = false
+		c.extended = false
 		panic(http.ErrAbortHandler)
 	case len(c.from.Trailer) > 0:
 		_ = c.write(nil, true) // a response that is not chunked can have no trailer
@@ -139,7 +139,7 @@ func (c *copier) copyBuffer() error {
 
 func (c *copier) close() {
 	if c.guard != nil {
-		c.guard.Finish(c.patient)
+		c.guard.Finish(c.extended)
 	}
 	c.from.Body.Close()
 }

@@ -105,7 +105,7 @@ func TestOnlyAClientThatHoldsUpAWriteIsCutOff(t *testing.T) {
 				req := stagetest.Priced(stagetest.User("u"), tt.line, 0)
 				req.Header = header
 				f := answering(func() io.Reader { return events })
-				f.Patience = stall.NewPatience(tt.places)
+				f.SlowReaders = stall.NewSlowReaders(tt.places)
 				f.Serve(client, req)
 			})
 		}

@@ -20,10 +20,11 @@ var badToken = &status.Refusal{Code: http.StatusUnauthorized, Reason: "bad-token
 // might accept it, and then it would be somebody else's request than seawall thinks.
 var unreviewable = new(*badToken)
 
-// An Identifier is the stage that sets a request's caller.
+// An Identifier is the stage that sets a request's caller, client and level.
 type Identifier struct {
 	Certificates *Certificates
 	Tokens       *Tokens
+	Levels       *Levels
 	// Refused is told of each request that is about to be refused.
 	Refused func(*exchange.Request, exchange.Reason)
 }
@@ -46,6 +47,7 @@ func (id *Identifier) Wrap(next exchange.Handler) exchange.Handler {
 			return
 		}
 		req.Caller = caller
+		id.Levels.Assign(req)
 		if caller.By == exchange.Token {
 			req.OnResponse(func(response *http.Response) {
 				if response.StatusCode == http.StatusUnauthorized {

@@ -24,8 +24,12 @@ type Levels struct {
 	Assigned func() map[string]exchange.Level
 }
 
-// Assign gives a request whose caller is known its client and level.
+// Assign gives a request its client and level, if its caller is known. One that is explained or
+// replayed comes with its caller.
 func (l *Levels) Assign(req *exchange.Request) {
+	if req.Caller == nil {
+		return
+	}
 	if req.Rehearsal != nil && req.Rehearsal.Candidate != nil {
 		tried := *l
 		tried.Assigned = func() map[string]exchange.Level { return policyinput.AssignedLevels(req.Rehearsal.Candidate) }

@@ -51,7 +51,8 @@ func newTokenRig() *tokenRig {
 	rig := new(tokenRig)
 	rig.latency = time.Millisecond
 	lookups := window.New(window.Config{AllowedDelay: 25 * time.Millisecond, Queue: pool.Queue{MaxWait: 4 * time.Second, MaxLength: 4096}, Now: time.Now}, prometheus.NewRegistry())
-	rig.stage = &Identifier{Tokens: NewTokens(rig, 1<<14, lookups, stagetest.Log, prometheus.NewRegistry()), Refused: func(*exchange.Request, exchange.Reason) {}}
+	levels := &Levels{Assigned: func() map[string]exchange.Level { return nil }}
+	rig.stage = &Identifier{Levels: levels, Tokens: NewTokens(rig, 1<<14, lookups, stagetest.Log, prometheus.NewRegistry()), Refused: func(*exchange.Request, exchange.Reason) {}}
 	return rig
 }
 

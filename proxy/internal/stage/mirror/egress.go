@@ -42,13 +42,13 @@ type egress struct {
 	answers, writing, computing *fairqueue.Pool
 	queue                       pool.Queue
 	bandwidth                   *rate.Limiter
-	patience                    *stall.Patience
+	slowReaders                 *stall.SlowReaders
 	sent                        prometheus.Counter
 }
 
 func newEgress(config Config, registry prometheus.Registerer) *egress {
 	e := &egress{
-		started: time.Now(), turns: max(1, config.Processors/2), queue: config.Queue, patience: config.Patience, bandwidth: rate.NewLimiter(rate.Inf, 0),
+		started: time.Now(), turns: max(1, config.Processors/2), queue: config.Queue, slowReaders: config.SlowReaders, bandwidth: rate.NewLimiter(rate.Inf, 0),
 		sent: promauto.With(registry).NewCounter(prometheus.CounterOpts{Name: "seawall_mirror_sent_bytes_total", Help: "Bytes of mirrored answers, as they are sent."}),
 	}
 	if config.Bandwidth > 0 {
@@ -105,9 +105,9 @@ func (e *egress) compress(req *exchange.Request, work func()) {
 	work()
 }
 
-// gathering returns how long a watcher of a crowd should let events gather.
-func (e *egress) gathering(crowd int) time.Duration {
-	return min(time.Duration(crowd-1)*flushCost/time.Duration(e.turns), mostGathering)
+// gathering returns how long one of so many watchers should let events gather.
+func (e *egress) gathering(watchers int) time.Duration {
+	return min(time.Duration(watchers-1)*flushCost/time.Duration(e.turns), mostGathering)
 }
 
 // A pacedWriter writes to a client in turns.
@@ -130,7 +130,7 @@ func (e *egress) writerFor(w http.ResponseWriter, req *exchange.Request) *pacedW
 	p := &pacedWriter{egress: e, claim: pool.ClaimOf(req), to: w, client: http.NewResponseController(w), live: req.Kind == exchange.Watch}
 	p.claim.ParkAfter = turnTime
 	if p.guard = stall.ForResponse(p.client); p.live {
-		p.guard.Extend(req.Context(), e.patience, req.Client.Workload)
+		p.guard.Extend(req.Context(), e.slowReaders, req.Client.Workload)
 	}
 	return p
 }

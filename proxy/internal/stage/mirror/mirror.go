@@ -37,7 +37,7 @@ type Config struct {
 	Local func(schema.GroupVersion) bool
 	// Provable is false for a resource that is known to have no watch cache, and so no bookmarks.
 	Provable func(schema.GroupResource) bool
-	// Allowed returns the caller if the apiserver has lately vouched for it and the request, or nil.
+	// Allowed returns the caller if the apiserver has lately accepted it and allowed the request, or nil.
 	Allowed func(*exchange.Request) *exchange.Caller
 	// Recheck returns the refusal for a request that was blocked while it waited, or nil.
 	Recheck func(*exchange.Request) *status.Refusal
@@ -50,7 +50,7 @@ type Config struct {
 	PackedBytes, Bandwidth int64
 	Processors             int
 	Queue                  pool.Queue
-	Patience               *stall.Patience
+	SlowReaders            *stall.SlowReaders
 	// Audit may be nil.
 	Audit *audit.Log
 }
@@ -213,7 +213,7 @@ func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) 
 	if why != "" {
 		return why
 	}
-	r := &reply{Mirror: m, query: q, outlet: outlet{w: w, req: req, entry: e, copy: c, form: c.Kind.Form(q.metadataOnly), pacer: m.egress}}
+	r := &reply{Mirror: m, query: q, recipient: recipient{w: w, req: req, entry: e, copy: c, form: c.Kind.Form(q.metadataOnly), pacer: m.egress}}
 	if q.watch {
 		return r.serveWatch()
 	}

@@ -25,11 +25,11 @@ const servedHeader = "Seawall-Mirror"
 type reply struct {
 	*Mirror
 	*query
-	outlet
+	recipient
 }
 
-// An outlet is the part of a reply that an open watch keeps.
-type outlet struct {
+// A recipient is the part of a reply that an open watch keeps.
+type recipient struct {
 	w     http.ResponseWriter
 	req   *exchange.Request
 	entry *copies.Entry
@@ -43,7 +43,7 @@ type outlet struct {
 	paced *pacedWriter
 }
 
-func (r *outlet) out() *pacedWriter {
+func (r *recipient) out() *pacedWriter {
 	if r.paced == nil {
 		r.paced = r.pacer.writerFor(r.w, r.req)
 	}
@@ -99,7 +99,7 @@ func (r *reply) overstays(began time.Time) bool {
 	return taken > longestWatch || taken > listTimeout && r.config.MemoryShort()
 }
 
-func (r *outlet) end() {
+func (r *recipient) end() {
 	out := r.out()
 	out.guard.Finish(out.live)
 	r.trail.Record(auditv1.StageResponseComplete)
@@ -107,9 +107,9 @@ func (r *outlet) end() {
 
 // send gives write a buffer, and passes all of it on. An answer that breaks off is reset, so
 // that it cannot look whole.
-func (r *outlet) send(write func(*bufio.Writer) error) {
+func (r *recipient) send(write func(*bufio.Writer) error) {
 	out := r.out()
-	out.awaitTurn() // first, or a crowd that is woken together would hold a buffer each
+	out.awaitTurn() // first, or watchers that are woken together would hold a buffer each
 	defer out.endTurn()
 	buffer := buffers.Get().(*bufio.Writer)
 	buffer.Reset(out)

@@ -51,7 +51,7 @@ func newRig(t *testing.T, choice string, adjust ...func(*copies.Config, *Config)
 	}
 	config := Config{
 		Local: func(schema.GroupVersion) bool { return true }, Provable: func(schema.GroupResource) bool { return true },
-		MemoryShort: r.memoryShort.Load, PackedBytes: 1 << 30, Processors: 2, Patience: stall.NewPatience(0),
+		MemoryShort: r.memoryShort.Load, PackedBytes: 1 << 30, Processors: 2, SlowReaders: stall.NewSlowReaders(0),
 		Queue: pool.Queue{MaxWait: 4 * time.Second, MaxLength: 100},
 		Delay: func(*exchange.Request) time.Duration {
 			if r.congested.Load() {

@@ -29,14 +29,14 @@ const (
 
 // An openWatch is one whose replay is over.
 type openWatch struct {
-	outlet
+	recipient
 	bookmarks         bool
 	cursor            *store.Cursor
 	ends, bookmarkDue time.Time
 	leave             func()
 	// spared is what its events since the last bookmark would have cost the apiserver.
 	spared time.Duration
-	// These are nil until its sequel is first called.
+	// These are nil until it is first resumed.
 	timer  *time.Timer
 	unlink func() bool
 }
@@ -48,11 +48,11 @@ func (r *reply) serveWatch() exchange.Reason {
 		return why
 	}
 	w := &openWatch{
-		outlet: r.outlet, bookmarks: r.bookmarks, cursor: cursor, leave: r.entry.Watching(r.resumable()),
+		recipient: r.recipient, bookmarks: r.bookmarks, cursor: cursor, leave: r.entry.Watching(r.resumable()),
 		ends: ends, bookmarkDue: time.Now().Add(bookmarkInterval),
 	}
 	defer r.req.Finally(w.close)
-	r.req.Continue(w.sequel)
+	r.req.Suspend(w.resume)
 	r.req.ForgetQuestion()
 	return exchange.Mirrored
 }
@@ -123,7 +123,7 @@ func (r *reply) sendReplay(replay selection) {
 	r.out().flush()
 }
 
-func (w *openWatch) sequel(wake func()) (over bool) {
+func (w *openWatch) resume(wake func()) (over bool) {
 	if w.timer == nil {
 		w.timer, w.unlink = time.AfterFunc(w.untilDue(), wake), context.AfterFunc(w.req.Context(), wake)
 	}
@@ -137,7 +137,7 @@ func (w *openWatch) sequel(wake func()) (over bool) {
 		}
 		if last {
 			if len(events) > 0 {
-				time.Sleep(w.pacer.gathering(w.cursor.Crowd()))
+				time.Sleep(w.pacer.gathering(w.cursor.WokenTogether()))
 			}
 			w.paced = nil
 			return false
@@ -177,7 +177,7 @@ func (w *openWatch) sendBookmark() {
 	}
 }
 
-func (r *outlet) sendAll(events ...wire.Event) {
+func (r *recipient) sendAll(events ...wire.Event) {
 	if len(events) == 0 {
 		return
 	}

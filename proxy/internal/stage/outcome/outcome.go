@@ -1,4 +1,4 @@
-// Package outcome counts and logs how requests end.
+// Package outcome counts and logs how requests end, and gives seawall's own answers the apiserver's headers.
 package outcome
 
 import (
@@ -18,6 +18,7 @@ import (
 
 // A Reporter is the outermost stage.
 type Reporter struct {
+	headers     *Headers
 	log         *slog.Logger
 	refusalLogs *rate.Limiter
 	requests    *prometheus.CounterVec
@@ -36,9 +37,10 @@ type series struct {
 }
 
 // New returns a reporter.
-func New(log *slog.Logger, registry prometheus.Registerer) *Reporter {
+func New(headers *Headers, log *slog.Logger, registry prometheus.Registerer) *Reporter {
 	metrics := promauto.With(registry)
 	r := &Reporter{
+		headers:     headers,
 		log:         log,
 		refusalLogs: rate.NewLimiter(1, 10), // a storm must not become a storm of logs
 		requests: metrics.NewCounterVec(prometheus.CounterOpts{
@@ -71,6 +73,7 @@ func New(log *slog.Logger, registry prometheus.Registerer) *Reporter {
 
 // Wrap puts the stage before next.
 func (r *Reporter) Wrap(next exchange.Handler) exchange.Handler {
+	next = r.headers.wrap(next)
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		r.open[req.Kind].Inc()
 		defer req.Finally(func() { r.finish(req) }) // an aborted response ends in a panic

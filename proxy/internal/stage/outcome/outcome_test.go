@@ -16,8 +16,10 @@ import (
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
+var noHeaders = NewHeaders(nil, func() string { return "" })
+
 func TestUnansweredRequestIsAbortedAndNotAnEmptySuccess(t *testing.T) {
-	r := New(stagetest.Log, prometheus.NewRegistry())
+	r := New(noHeaders, stagetest.Log, prometheus.NewRegistry())
 	defer func() {
 		aborted, _ := recover().(error)
 		if counted := testutil.ToFloat64(r.requests.WithLabelValues("people", "list", "0")); aborted == nil || counted != 1 {
@@ -30,7 +32,7 @@ func TestUnansweredRequestIsAbortedAndNotAnEmptySuccess(t *testing.T) {
 func TestRefusalsAreAllCountedButLoggedSparinglyAndWithoutTheQuery(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
-		r := New(slog.New(slog.NewJSONHandler(&log, nil)), prometheus.NewRegistry())
+		r := New(noHeaders, slog.New(slog.NewJSONHandler(&log, nil)), prometheus.NewRegistry())
 		for range 100 {
 			stagetest.Serve(r.Wrap(status.TooManyRequests("test", "").Write), stagetest.Request(stagetest.User("u"), "GET /a%0Ab?token=secret"))
 		}

@@ -52,7 +52,7 @@ func (d Describer) Describe(req *exchange.Request) {
 		byLabel.add(term.Key(), term.Operator())
 		terms = append(terms, "label "+term.Key()+" "+string(term.Operator()))
 	}
-	if req.TooManyKeys = len(byField)+len(byLabel) > maxKeys; !req.TooManyKeys {
+	if req.TooManyKeys = len(byField)+len(byLabel) > exchange.MaxSelectorKeys; !req.TooManyKeys {
 		req.FieldKeys, req.NegatedFieldKeys = byField.split()
 		req.LabelKeys, req.NegatedLabelKeys = byLabel.split()
 	}

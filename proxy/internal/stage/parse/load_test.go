@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
-	"seawall.dev/seawall/proxy/internal/stage/parse"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
@@ -67,9 +66,9 @@ func TestTooManyKeysAreRefusedAndNotKept(t *testing.T) {
 			fmt.Fprintf(&selector, "!k%d,", i)
 		}
 		req := stagetest.Request(exchange.Nobody, "GET /api/v1/pods?fieldSelector=spec.nodeName=n&labelSelector="+selector.String()+"!k0")
-		kept, refusal := len(req.FieldKeys)+len(req.NegatedLabelKeys), parse.CheckQuery(req)
-		if kept != wantKept || (refusal != nil) != (wantKept == 0) {
-			t.Errorf("of %d labels and a field, %d are kept, and the refusal is %v", labels, kept, refusal)
+		kept := len(req.FieldKeys) + len(req.NegatedLabelKeys)
+		if kept != wantKept || req.TooManyKeys != (wantKept == 0) {
+			t.Errorf("of %d labels and a field, %d are kept, and too many is %t", labels, kept, req.TooManyKeys)
 		}
 	}
 }

@@ -37,7 +37,7 @@ func TestKinds(t *testing.T) {
 
 func TestOpaqueTargetIsRefused(t *testing.T) {
 	req := Request(httptest.NewRequest("GET", "a:https://host/api/v1/pods", nil))
-	Guard{}.Wrap(nil)(httptest.NewRecorder(), req)
+	Guard(nil)(httptest.NewRecorder(), req)
 	if req.Status != 400 {
 		t.Errorf("got %d, want 400", req.Status)
 	}

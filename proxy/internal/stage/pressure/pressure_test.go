@@ -25,7 +25,7 @@ func TestTheLowestLevelsAreShedFirstAndComeBack(t *testing.T) {
 			for level := exchange.Lowest; ; level-- {
 				req := stagetest.Request(stagetest.User("u"), line)
 				req.Level, req.CallerLevel, req.Gate.Observing = level, level, observing
-				if stagetest.Serve(chain.Check("pressure", g.Check).Wrap(stagetest.Answer(http.StatusOK)), req).Code == http.StatusOK {
+				if stagetest.Serve(chain.Stage{Name: "pressure", Check: g.Check}.Wrap(stagetest.Answer(http.StatusOK)), req).Code == http.StatusOK {
 					return level
 				}
 			}

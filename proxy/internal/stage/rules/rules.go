@@ -23,27 +23,23 @@ import (
 // Config sets up an Enforcer.
 type Config struct {
 	// Current returns the set in force.
-	Current func() *Set
-	// Authorized asks the apiserver whether it would authorize a request. The refusal
-	// is for when it does not say.
-	Authorized func(*exchange.Request) (bool, *status.Refusal)
+	Current    func() *Set
 	MaxClients int
 	Now        exchange.Clock
 }
 
 // An Enforcer is the stage that denies, limits, sets levels and routes.
 type Enforcer struct {
-	current    func() *Set
-	authorized func(*exchange.Request) (bool, *status.Refusal)
-	budgets    *budgets
-	unpaid     *fairqueue.Pool
-	actions    *prometheus.CounterVec
+	current func() *Set
+	budgets *budgets
+	unpaid  *fairqueue.Pool
+	actions *prometheus.CounterVec
 }
 
 // New returns a stage whose budgets are full.
 func New(config Config, registry prometheus.Registerer) *Enforcer {
 	return &Enforcer{
-		current: config.Current, authorized: config.Authorized, budgets: newBudgets(config.MaxClients, config.Now), unpaid: newUnpaidTurns(),
+		current: config.Current, budgets: newBudgets(config.MaxClients, config.Now), unpaid: newUnpaidTurns(),
 		actions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_policy_actions_total",
 			Help: "Requests that a rule met with an action (deny, limit, level or route), in mode enforce or observe.",
@@ -173,10 +169,10 @@ func usedUp(rule *policy.Rule, wait time.Duration) *status.Refusal {
 }
 
 // limit charges every matching limit, or none. What is owed to shared budgets is
-// left for the toll.
+// left in the request, for the Collector.
 func (e *Enforcer) limit(req *exchange.Request, set *Set, matches []int, cost time.Duration, dryRun bool) *status.Refusal {
 	var paid charges
-	var owed []bill
+	var owed []exchange.Debit
 	for _, position := range matches {
 		rule := &set.rules[position]
 		if rule.Limit == nil {
@@ -189,7 +185,7 @@ func (e *Enforcer) limit(req *exchange.Request, set *Set, matches []int, cost ti
 		case req.Rehearsal != nil, key.shared() && dryRun:
 			wait = e.budgets.shortfall(due)
 		case key.shared() && req.Enforced() && !rule.Observe:
-			wait, owed = e.budgets.shortfall(due), append(owed, due)
+			wait, owed = e.budgets.shortfall(due), append(owed, exchange.Debit{Rule: rule, Amount: due.amount})
 		default:
 			wait = paid.add(e.budgets.spend(due))
 		}
@@ -199,10 +195,6 @@ func (e *Enforcer) limit(req *exchange.Request, set *Set, matches []int, cost ti
 		}
 	}
 	paid.settle(req, false)
-	if len(owed) > 0 {
-		req.Toll = func(w http.ResponseWriter, req *exchange.Request, next exchange.Handler) {
-			e.collect(w, req, next, owed)
-		}
-	}
+	req.Owed = owed
 	return nil
 }

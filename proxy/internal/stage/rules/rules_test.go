@@ -30,14 +30,13 @@ type rig struct {
 	set *Set
 	// forbidding has the apiserver say that it would forbid every request.
 	forbidding bool
+	authorized func(*exchange.Request) (bool, *status.Refusal)
 }
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t}
-	r.Enforcer = New(Config{
-		Current: func() *Set { return r.set }, MaxClients: 1 << 10, Now: time.Now,
-		Authorized: func(*exchange.Request) (bool, *status.Refusal) { return !r.forbidding, nil },
-	}, prometheus.NewRegistry())
+	r.authorized = func(*exchange.Request) (bool, *status.Refusal) { return !r.forbidding, nil }
+	r.Enforcer = New(Config{Current: func() *Set { return r.set }, MaxClients: 1 << 10, Now: time.Now}, prometheus.NewRegistry())
 	return r
 }
 
@@ -64,11 +63,11 @@ func (r *rig) example(name string) *rig {
 }
 
 func (r *rig) steps() chain.Chain {
-	return chain.Chain{chain.Check("rules", r.Check), chain.Note("rules", r.RouteExempt)}
+	return chain.Chain{{Name: "rules", Note: r.RouteExempt, Check: r.Check, Serve: r.Collector(r.authorized)}}
 }
 
 func (r *rig) Wrap(next exchange.Handler) exchange.Handler {
-	return r.steps()[0].Wrap(r.steps()[1].Wrap(Collect(next)))
+	return r.steps()[0].Wrap(next)
 }
 
 func (r *rig) send(req *exchange.Request) int {

@@ -36,7 +36,7 @@ type Config struct {
 	Waiting func(*exchange.Request) bool
 	// Local reports whether an API is known to be the apiserver's own.
 	Local func(schema.GroupVersion) bool
-	// Allowed reports whether the apiserver lately vouched for the request.
+	// Allowed reports whether the apiserver lately allowed the request.
 	Allowed func(*exchange.Request) bool
 	// Recheck returns the refusal for a request that was blocked while it waited, or nil.
 	Recheck func(*exchange.Request) *status.Refusal

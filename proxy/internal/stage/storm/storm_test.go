@@ -65,7 +65,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) Wrap(next exchange.Handler) exchange.Handler {
-	return chain.Check("storm", r.Check).Wrap(next)
+	return chain.Stage{Name: "storm", Check: r.Check}.Wrap(next)
 }
 
 func (r *rig) storms() int {

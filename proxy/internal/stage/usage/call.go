@@ -10,7 +10,7 @@ import (
 // A Call is one request while it is counted.
 type Call struct {
 	row  *row
-	seen *sighting
+	seen *clientUse
 	req  *exchange.Request
 	// client is the context as it was before later stages gave the request theirs.
 	client  context.Context

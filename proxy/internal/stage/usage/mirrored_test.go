@@ -15,7 +15,7 @@ func TestMirrorResultsAreCountedOnceAndWhileWatchesAreOpen(t *testing.T) {
 	type uses = map[exchange.Reason]MirrorUse
 	for line, open := range map[string]int{"GET /api/v1/pods": 0, "GET /api/v1/pods?watch=1&resourceVersion=5": 1} {
 		synctest.Test(t, func(t *testing.T) {
-			table, end := New(sightings, time.Now), make(chan struct{})
+			table, end := New(clientUses, time.Now), make(chan struct{})
 			send := func(treat func(*exchange.Request), stays bool) {
 				go stagetest.Serve(table.Wrap(func(_ http.ResponseWriter, req *exchange.Request) {
 					if treat(req); stays {

@@ -17,8 +17,8 @@ import (
 
 const (
 	// A client keeps its last question in each row, and more while there is room.
-	maxQuestions         = 16
-	sightingsPerQuestion = 4
+	maxQuestions          = 16
+	clientUsesPerQuestion = 4
 	// These bound the keys that are kept of one selector.
 	maxKeys, maxKeysSize = 8, 256
 	// maxOptionsSize is far more than the options of a delete take.
@@ -58,7 +58,7 @@ func (q *question) isAskedBy(req *exchange.Request, force bool) bool {
 }
 
 // ask notes a request. The caller holds the row's mutex.
-func (s *sighting) ask(req *exchange.Request, cost time.Duration, force bool, now time.Time, room *atomic.Int64) {
+func (s *clientUse) ask(req *exchange.Request, cost time.Duration, force bool, now time.Time, room *atomic.Int64) {
 	for i := range s.questions {
 		if q := &s.questions[i]; q.isAskedBy(req, force) {
 			q.Cost, q.last = cost, now
@@ -73,7 +73,7 @@ func (s *sighting) ask(req *exchange.Request, cost time.Duration, force bool, no
 
 // placeFor gives up the oldest question, or rather one of the same namespace, so
 // that many names in one namespace hide no other.
-func (s *sighting) placeFor(namespace string, room *atomic.Int64) *question {
+func (s *clientUse) placeFor(namespace string, room *atomic.Int64) *question {
 	if held := len(s.questions); held == 0 || held < maxQuestions && room.Load() > 0 {
 		room.Add(-int64(min(held, 1)))
 		s.questions = append(s.questions, question{})
@@ -90,7 +90,7 @@ func (s *sighting) placeFor(namespace string, room *atomic.Int64) *question {
 }
 
 // forget drops old questions, unless they may be those of open watches.
-func (s *sighting) forget(now time.Time) (freed int64) {
+func (s *clientUse) forget(now time.Time) (freed int64) {
 	if s.watches > 0 {
 		return 0
 	}
@@ -136,15 +136,15 @@ func clipKeys(keys, negated []string) (kept, keptNegated []string) {
 
 // Requests yields each client of each row, with what it asked there of late. The
 // slice lasts until the next one.
-func (t *Table) Requests() iter.Seq2[Sighting, []policy.Request] {
-	return func(yield func(Sighting, []policy.Request) bool) {
+func (t *Table) Requests() iter.Seq2[ClientUse, []policy.Request] {
+	return func(yield func(ClientUse, []policy.Request) bool) {
 		var requests []policy.Request
 		for _, r := range t.snapshot() {
 			r.mu.Lock()
 			clients := slices.Collect(maps.Keys(r.clients))
 			r.mu.Unlock()
 			for _, client := range clients {
-				var seen Sighting
+				var seen ClientUse
 				if seen, requests = r.requestsOf(client, requests[:0]); len(requests) > 0 && !yield(seen, requests) {
 					return
 				}
@@ -153,17 +153,17 @@ func (t *Table) Requests() iter.Seq2[Sighting, []policy.Request] {
 	}
 }
 
-func (r *row) requestsOf(client exchange.Client, requests []policy.Request) (Sighting, []policy.Request) {
+func (r *row) requestsOf(client exchange.Client, requests []policy.Request) (ClientUse, []policy.Request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	seen := r.clients[client]
 	if seen == nil {
-		return Sighting{}, requests
+		return ClientUse{}, requests
 	}
 	sender, stormed := policyinput.OfSender(seen.Sender), r.table.now().Sub(seen.stormed) < clientMemory
 	for _, q := range seen.questions {
 		q.User, q.Groups, q.Level, q.UserAgent, q.Source, q.Storm = sender.User, sender.Groups, sender.Level, sender.UserAgent, sender.Source, stormed
 		requests = append(requests, q.Request)
 	}
-	return Sighting{seen.Sender, client, seen.watches}, requests
+	return ClientUse{seen.Sender, client, seen.watches}, requests
 }

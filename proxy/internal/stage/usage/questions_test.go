@@ -22,7 +22,7 @@ func allRequests(table *Table) (all []policy.Request) {
 
 func TestManyNamesHideNoNamespaceAndAreForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table := New(sightings, time.Now)
+		table := New(clientUses, time.Now)
 		go table.Run(t.Context())
 		send := func(line string) {
 			stagetest.Serve(table.Wrap(stagetest.Answer(http.StatusOK)), stagetest.Request(pod(0), line))
@@ -40,7 +40,7 @@ func TestManyNamesHideNoNamespaceAndAreForgotten(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 		time.Sleep(2 * clientMemory)
-		if got, room := allRequests(table), table.room.questions.Load(); len(got) != 0 || room != sightings/sightingsPerQuestion {
+		if got, room := allRequests(table), table.room.questions.Load(); len(got) != 0 || room != clientUses/clientUsesPerQuestion {
 			t.Errorf("left: %+v, with room for %d", got, room)
 		}
 	})
@@ -49,7 +49,7 @@ func TestManyNamesHideNoNamespaceAndAreForgotten(t *testing.T) {
 func TestALargeDeleteIsNotDecoded(t *testing.T) {
 	const options = "kind: DeleteOptions\napiVersion: v1\ngracePeriodSeconds: 30\n"
 	for body, forced := range map[string]bool{options: false, options + "x: [" + strings.Repeat("a,", 1<<20) + "]": true} {
-		table, req := New(sightings, time.Now), stagetest.Request(pod(0), "DELETE /api/v1/namespaces/db/pods/db-0")
+		table, req := New(clientUses, time.Now), stagetest.Request(pod(0), "DELETE /api/v1/namespaces/db/pods/db-0")
 		req.Header.Set("Content-Type", "application/yaml")
 		req.Payload = []byte(body)
 		allocations := testing.AllocsPerRun(1, func() { stagetest.Serve(table.Wrap(stagetest.Answer(http.StatusOK)), req) })
@@ -64,7 +64,7 @@ func TestLongSelectorsAreKeptInLittleRoom(t *testing.T) {
 	for i := range 20 {
 		selector += fmt.Sprintf(",%s.%s/k%d!=1", strings.Repeat("c", 60), strings.Repeat("d", 60), i)
 	}
-	table := New(sightings, time.Now)
+	table := New(clientUses, time.Now)
 	stagetest.Serve(table.Wrap(stagetest.Answer(http.StatusOK)), stagetest.Priced(pod(0), "GET /api/v1/pods?labelSelector="+selector, time.Second))
 	got := allRequests(table)[0]
 	if keys := got.LabelSelectorKeys; len(strings.Join(keys, "")) > 256 || keys[0] != "a" || keys[1] != "b" || !slices.Equal(got.NegatedLabelKeys, keys[1:]) {

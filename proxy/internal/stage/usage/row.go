@@ -21,7 +21,7 @@ type row struct {
 
 	mu      sync.Mutex
 	seconds [windowSeconds + 1]tally // the last one may still be running
-	clients map[exchange.Client]*sighting
+	clients map[exchange.Client]*clientUse
 	level   exchange.Level
 	// open counts requests in progress.
 	open, watches int
@@ -41,7 +41,7 @@ type tally struct {
 	byResult        resultCounts
 }
 
-type sighting struct {
+type clientUse struct {
 	exchange.Sender
 	last, stormed time.Time
 	watches       int
@@ -58,7 +58,7 @@ func (r *row) tallyAt(now time.Time) *tally {
 }
 
 // arrive returns nil for a client that there is no room for.
-func (r *row) arrive(req *exchange.Request) *sighting {
+func (r *row) arrive(req *exchange.Request) *clientUse {
 	room := &r.table.room
 	work, cost := req.Work(), req.Cost() // events are counted for the watches that get them
 	r.mu.Lock()
@@ -72,9 +72,9 @@ func (r *row) arrive(req *exchange.Request) *sighting {
 	r.open++
 
 	seen := r.clients[req.Client]
-	if seen == nil && (room.sightings.Load() > 0 || len(r.clients) < freeSightings) {
-		room.sightings.Add(-1)
-		seen = new(sighting)
+	if seen == nil && (room.clientUses.Load() > 0 || len(r.clients) < freeClientUses) {
+		room.clientUses.Add(-1)
+		seen = new(clientUse)
 		r.clients[req.Client] = seen
 	}
 	if seen != nil {
@@ -93,7 +93,7 @@ func (r *row) arrive(req *exchange.Request) *sighting {
 	return seen
 }
 
-func (r *row) leave(req *exchange.Request, seen *sighting) {
+func (r *row) leave(req *exchange.Request, seen *clientUse) {
 	force := mayBeForced(req) && isForced(req)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -104,7 +104,7 @@ func (r *row) leave(req *exchange.Request, seen *sighting) {
 	r.countWatch(req, seen, -1)
 }
 
-func (r *row) countWatch(req *exchange.Request, seen *sighting, change int) {
+func (r *row) countWatch(req *exchange.Request, seen *clientUse, change int) {
 	if req.Kind == exchange.Watch {
 		r.watches += change
 		if seen != nil {
@@ -136,7 +136,7 @@ func (r *row) sweep() {
 		room.questions.Add(seen.forget(now))
 		if seen.watches == 0 && now.Sub(seen.last) > clientMemory {
 			delete(r.clients, client)
-			room.sightings.Add(1)
+			room.clientUses.Add(1)
 			room.questions.Add(int64(max(len(seen.questions)-1, 0)))
 		}
 	}

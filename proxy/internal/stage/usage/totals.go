@@ -68,7 +68,7 @@ func (t *Table) Drain() ([]Totals, Light) {
 }
 
 // Sample returns a few clients of a row.
-func (t *Table) Sample(workload string, shape exchange.Shape, most int) (some []Sighting) {
+func (t *Table) Sample(workload string, shape exchange.Shape, most int) (some []ClientUse) {
 	t.mu.RLock()
 	r := t.rows[key{workload, shape}]
 	t.mu.RUnlock()
@@ -78,7 +78,7 @@ func (t *Table) Sample(workload string, shape exchange.Shape, most int) (some []
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for client, seen := range r.clients {
-		if some = append(some, Sighting{seen.Sender, client, seen.watches}); len(some) == most {
+		if some = append(some, ClientUse{seen.Sender, client, seen.watches}); len(some) == most {
 			break
 		}
 	}

@@ -44,7 +44,7 @@ func TestEachRequestHasOneFate(t *testing.T) {
 			if c.left {
 				leave()
 			}
-			table := New(sightings, time.Now)
+			table := New(clientUses, time.Now)
 			stagetest.Serve(table.Wrap(c.handler), stagetest.Request(pod(0), "GET /api/v1/namespaces/a/pods/p").WithContext(ctx))
 			totals, _ := table.Drain()
 			if len(totals) != 1 || len(totals[0].Counts) != 1 || totals[0].Counts[0].Fate != c.want || totals[0].Counts[0].Requests != 1 {
@@ -62,7 +62,7 @@ func TestOnlySingleSmallObjectsAreLight(t *testing.T) {
 		"GET /api/v1/namespaces/a/pods/p": 1, "DELETE /api/v1/namespaces/a/pods/p": 1,
 		"DELETE /api/v1/namespaces/a/pods": 0, "GET /api/v1/namespaces/a/pods/p/log": 0,
 	} {
-		table := New(sightings, time.Now)
+		table := New(clientUses, time.Now)
 		stagetest.Serve(table.Wrap(stagetest.Answer(http.StatusServiceUnavailable)), stagetest.Request(pod(0), line))
 		if _, light := table.Drain(); light.Failed != want {
 			t.Errorf("%s counts as %d light requests", line, light.Failed)

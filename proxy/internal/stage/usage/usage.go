@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	sightingsPerRow    = 8
+	clientUsesPerRow   = 8
 	maxRowsPerWorkload = 256
 	// Each row has a few regardless, so that no workload is missing from a preview.
-	freeSightings = 2
+	freeClientUses = 2
 	// SweepInterval is how often Sweep is due.
 	SweepInterval = 5 * time.Second
 
@@ -38,7 +38,7 @@ type key struct {
 }
 
 // room is how many more the table may hold.
-type room struct{ sightings, questions atomic.Int64 }
+type room struct{ clientUses, questions atomic.Int64 }
 
 // A Table is the stage that counts.
 type Table struct {
@@ -57,10 +57,10 @@ type Table struct {
 }
 
 // New returns an empty table.
-func New(maxSightings int, now exchange.Clock) *Table {
-	t := &Table{maxRows: maxSightings / sightingsPerRow, now: now, rows: map[key]*row{}, byWorkload: map[string]int{}}
-	t.room.sightings.Store(int64(maxSightings))
-	t.room.questions.Store(int64(maxSightings / sightingsPerQuestion))
+func New(maxClientUses int, now exchange.Clock) *Table {
+	t := &Table{maxRows: maxClientUses / clientUsesPerRow, now: now, rows: map[key]*row{}, byWorkload: map[string]int{}}
+	t.room.clientUses.Store(int64(maxClientUses))
+	t.room.questions.Store(int64(maxClientUses / clientUsesPerQuestion))
 	return t
 }
 
@@ -90,7 +90,7 @@ func (t *Table) Wrap(next exchange.Handler) exchange.Handler {
 }
 
 // arrive holds the table's lock until the row is in use, so no sweep takes it.
-func (t *Table) arrive(req *exchange.Request) (*row, *sighting) {
+func (t *Table) arrive(req *exchange.Request) (*row, *clientUse) {
 	k := key{req.Client.Workload, req.Shape()}
 	t.mu.RLock()
 	if r := t.rows[k]; r != nil {
@@ -111,7 +111,7 @@ func (t *Table) arrive(req *exchange.Request) (*row, *sighting) {
 	r := t.rows[k]
 	if r == nil {
 		k.shape = k.shape.Clone()
-		r = &row{key: k, table: t, clients: map[exchange.Client]*sighting{}}
+		r = &row{key: k, table: t, clients: map[exchange.Client]*clientUse{}}
 		t.rows[k] = r
 		t.byWorkload[k.workload]++
 	}
@@ -172,19 +172,19 @@ func (t *Table) Rows() (rows []Row) {
 	return rows
 }
 
-// A Sighting is a client as it was last seen in one row.
-type Sighting struct {
+// A ClientUse is a client as it was last seen in one row.
+type ClientUse struct {
 	exchange.Sender
 	Client  exchange.Client
 	Watches int
 }
 
-// Sightings returns the clients of every row, so one may come more than once.
-func (t *Table) Sightings() (all []Sighting) {
+// ClientUses returns the clients of every row, so one may come more than once.
+func (t *Table) ClientUses() (all []ClientUse) {
 	for _, r := range t.snapshot() {
 		r.mu.Lock()
 		for client, seen := range r.clients {
-			all = append(all, Sighting{seen.Sender, client, seen.watches})
+			all = append(all, ClientUse{seen.Sender, client, seen.watches})
 		}
 		r.mu.Unlock()
 	}

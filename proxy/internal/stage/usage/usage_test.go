@@ -15,13 +15,13 @@ import (
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
-const sightings = 1 << 14
+const clientUses = 1 << 14
 
 func pod(i int) *exchange.Caller { return stagetest.Pod("telemetry", "agent", fmt.Sprint(i)) }
 
 func TestRatesAreThoseOfTheLastSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table := New(sightings, time.Now)
+		table := New(clientUses, time.Now)
 		refusalSize := 0
 		for i := range 300 {
 			response := stagetest.Serve(meter.Wrap(table.Wrap(func(w http.ResponseWriter, req *exchange.Request) {
@@ -46,26 +46,26 @@ func TestRatesAreThoseOfTheLastSeconds(t *testing.T) {
 
 func TestOpenWatchesCountAndIdleRowsGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table, end := New(sightings, time.Now), make(chan struct{})
+		table, end := New(clientUses, time.Now), make(chan struct{})
 		go table.Run(t.Context())
 		go stagetest.Serve(table.Wrap(func(http.ResponseWriter, *exchange.Request) { <-end }), stagetest.Request(pod(0), "GET /api/v1/pods?watch=1&resourceVersion=5"))
 		stagetest.Serve(table.Wrap(stagetest.Answer(http.StatusOK)), stagetest.Request(pod(1), "GET /version"))
 		table.Drain()
 		time.Sleep(time.Hour)
-		if rows, seen := table.Rows(), table.Sightings(); len(rows) != 1 || rows[0].Watches != 1 || len(seen) != 1 || seen[0].Watches != 1 {
-			t.Errorf("rows %+v, sightings %+v", rows, seen)
+		if rows, seen := table.Rows(), table.ClientUses(); len(rows) != 1 || rows[0].Watches != 1 || len(seen) != 1 || seen[0].Watches != 1 {
+			t.Errorf("rows %+v, clientUses %+v", rows, seen)
 		}
 		close(end)
 		synctest.Wait()
 		table.Drain()
-		if time.Sleep(2 * SweepInterval); len(table.Rows()) != 0 || len(table.byWorkload) != 0 || table.room.sightings.Load() != sightings {
+		if time.Sleep(2 * SweepInterval); len(table.Rows()) != 0 || len(table.byWorkload) != 0 || table.room.clientUses.Load() != clientUses {
 			t.Errorf("left: %+v", table.Rows())
 		}
 	})
 }
 
 func TestInventedShapesCrowdNobodyOut(t *testing.T) {
-	table := New(sightings, time.Now)
+	table := New(clientUses, time.Now)
 	handler := table.Wrap(stagetest.Answer(http.StatusOK))
 	for i := range 4 * maxRowsPerWorkload {
 		stagetest.Serve(handler, stagetest.Request(pod(0), fmt.Sprint("GET /invented-", i, "/more")))

@@ -15,8 +15,6 @@ import (
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
-const maxStreams = 100
-
 type surplus map[string]int
 
 func (s surplus) Surplus(time.Duration) map[string]int           { return maps.Clone(s) }
@@ -42,7 +40,7 @@ func TestWhichWatchesDrift(t *testing.T) {
 		{"removed", kubectl, time.Second, leastPace},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			r := New(Limits{Watches: 100, Streams: maxStreams, Requests: 2 * maxStreams}, prometheus.NewRegistry())
+			r := New(100, prometheus.NewRegistry())
 			defer r.Close()
 			for range 20 {
 				go stagetest.Serve(r.Wrap(func(_ http.ResponseWriter, req *exchange.Request) {
@@ -64,22 +62,10 @@ func TestWhichWatchesDrift(t *testing.T) {
 
 func TestAClientsWatchesAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := New(Limits{Watches: 1, Streams: maxStreams, Requests: 2 * maxStreams}, prometheus.NewRegistry())
+		r := New(1, prometheus.NewRegistry())
 		defer r.Close()
 		if first, second, other := r.start("a", true), r.start("a", true), r.start("b", true); *first != 0 || *second != http.StatusTooManyRequests || *other != 0 {
 			t.Errorf("the first: %d, the second: %d, another's: %d", *first, *second, *other)
 		}
 	})
-}
-
-func TestAClientsStreamsAndOtherRequestsAreBounded(t *testing.T) {
-	for line, want := range map[string]int{"GET /api/v1/namespaces/a/pods/b/log": maxStreams, "POST /api/v1/namespaces/a/pods": 2 * maxStreams} {
-		r, served := New(Limits{Streams: maxStreams, Requests: 2 * maxStreams}, prometheus.NewRegistry()), 0
-		var nested exchange.Handler
-		nested = r.Wrap(func(w http.ResponseWriter, req *exchange.Request) { served++; nested(w, req) })
-		got := stagetest.Serve(nested, stagetest.Request(stagetest.User("u"), line))
-		if left := len(r.streams.open) + len(r.requests.open); served != want || got.Code != http.StatusTooManyRequests || left != 0 {
-			t.Errorf("%s: %d were served, then %d; %d clients are remembered", line, served, got.Code, left)
-		}
-	}
 }

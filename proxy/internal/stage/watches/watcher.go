@@ -12,7 +12,7 @@ import (
 // it watches again, but "kubectl get --watch" would just exit.
 func (r *Registry) serveWatcher(w http.ResponseWriter, req *exchange.Request, watch *Watch, next exchange.Handler) {
 	stream := &lineWriter{ResponseWriter: w}
-	req.Unwinds = false
+	req.CanSuspend = false
 	next(stream, req)
 	plain := w.Header().Get("Content-Type") == runtime.ContentTypeJSON && w.Header().Get("Content-Encoding") == ""
 	if req.Status != http.StatusOK || !plain || stream.midLine || req.WantsIndentation() {

@@ -15,7 +15,7 @@ import (
 
 func TestOnlyAPersonsWholeJSONWatchIsToldOfItsBlock(t *testing.T) {
 	const json = "application/json"
-	r := New(Limits{Watches: 10, Streams: maxStreams, Requests: 2 * maxStreams}, prometheus.NewRegistry())
+	r := New(10, prometheus.NewRegistry())
 	r.Blocked = func(sender exchange.Sender) *status.Refusal {
 		if sender.Caller.User.Name != "blocked" {
 			return nil

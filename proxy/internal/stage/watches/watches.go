@@ -57,10 +57,9 @@ type Registry struct {
 	// Blocked, if set, returns the refusal for a sender who is blocked, or nil.
 	Blocked func(exchange.Sender) *status.Refusal
 
-	maxPerClient      int
-	tooMany           *status.Refusal
-	streams, requests *openLimit
-	endings           *prometheus.CounterVec
+	maxPerClient int
+	tooMany      *status.Refusal
+	endings      *prometheus.CounterVec
 
 	mu       sync.Mutex
 	open     map[*Watch]struct{}
@@ -68,19 +67,12 @@ type Registry struct {
 	closed   bool
 }
 
-// Limits bound what one client has open. Streams are exec, log, port-forward and proxied requests.
-type Limits struct{ Watches, Streams, Requests int }
-
-// New returns a registry that knows of no watch.
-func New(limits Limits, registry prometheus.Registerer) *Registry {
+// New returns a registry that lets a client have maxPerClient watches.
+func New(maxPerClient int, registry prometheus.Registerer) *Registry {
 	return &Registry{
-		maxPerClient: limits.Watches, open: map[*Watch]struct{}{}, byClient: map[exchange.Client]int{},
-		streams: newOpenLimit(limits.Streams, status.TooManyRequests("stream-limit", fmt.Sprintf(
-			"seawall: this client already has %d exec, log, port-forward or proxied requests open. Close some.", limits.Streams))),
-		requests: newOpenLimit(limits.Requests, status.TooManyRequests("request-limit", fmt.Sprintf(
-			"seawall: this client already has %d requests unanswered. Send fewer at once.", limits.Requests))),
+		maxPerClient: maxPerClient, open: map[*Watch]struct{}{}, byClient: map[exchange.Client]int{},
 		tooMany: &status.Refusal{Code: http.StatusTooManyRequests, Reason: "watch-limit", RetryAfter: 5 * time.Second, Message: fmt.Sprintf(
-			"seawall: this client already has %d watches open. Close those that it no longer reads, or share informers.", limits.Watches)},
+			"seawall: this client already has %d watches open. Close those that it no longer reads, or share informers.", maxPerClient)},
 		endings: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_watches_ended_total", Help: "Watches that seawall ended, by reason: block, rebalance, overload, memory, upstream-down or shutdown.",
 		}, []string{"reason"}),
@@ -92,12 +84,8 @@ var ended = status.TooManyRequests("watch-ended", "seawall ended this watch befo
 // Wrap puts the stage before next.
 func (r *Registry) Wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.Kind == exchange.Stream {
-			r.streams.serve(w, req, next)
-			return
-		}
 		if req.Kind != exchange.Watch {
-			r.requests.serve(w, req, next)
+			next(w, req)
 			return
 		}
 		client := req.Context()

@@ -28,7 +28,7 @@ func (r *Registry) start(user string, answered bool) *int {
 
 func TestEndedWatchesAreNeverReset(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := New(Limits{Watches: 10, Streams: maxStreams, Requests: 2 * maxStreams}, prometheus.NewRegistry())
+		r := New(10, prometheus.NewRegistry())
 		open, unanswered, other := r.start("a", true), r.start("a", false), r.start("b", true)
 		r.End("test", All, func(w *Watch) bool { return w.Caller.User.Name == "a" })
 		if synctest.Wait(); *open != http.StatusOK || *unanswered != http.StatusTooManyRequests || *other != 0 {

@@ -1,4 +1,4 @@
-package leader
+package limits
 
 import (
 	"net/http"
@@ -31,8 +31,8 @@ type claim struct {
 	writes bool
 }
 
-// A ration is what one workload may have promoted.
-type ration struct {
+// leaderRates are what one workload may have promoted.
+type leaderRates struct {
 	// held has a reserve for each lease, which only its last writer may spend.
 	held []holding
 	// These are open to all its clients. Standbys only read, so however many there
@@ -49,12 +49,12 @@ type holding struct {
 	reserve *rate.Limiter
 }
 
-func newRation() *ration {
-	return &ration{reads: rate.NewLimiter(openRate, openBurst), writes: rate.NewLimiter(openRate, openBurst)}
+func newLeaderRates() *leaderRates {
+	return &leaderRates{reads: rate.NewLimiter(openRate, openBurst), writes: rate.NewLimiter(openRate, openBurst)}
 }
 
 // bucketFor returns the bucket that can pay for c, or nil.
-func (r *ration) bucketFor(c claim, now time.Time) *rate.Limiter {
+func (r *leaderRates) bucketFor(c claim, now time.Time) *rate.Limiter {
 	shared, open := r.namespace.TokensAt(now), r.reads
 	if c.writes {
 		open = r.writes
@@ -72,7 +72,7 @@ func (r *ration) bucketFor(c claim, now time.Time) *rate.Limiter {
 
 // spend takes a request from a bucket, which may be nil. It returns the bucket if
 // the caller has yet to prove its right, and settle must follow.
-func (r *ration) spend(bucket *rate.Limiter, now time.Time) (trial *rate.Limiter) {
+func (r *leaderRates) spend(bucket *rate.Limiter, now time.Time) (trial *rate.Limiter) {
 	if bucket == nil {
 		return nil
 	}
@@ -87,7 +87,7 @@ func (r *ration) spend(bucket *rate.Limiter, now time.Time) (trial *rate.Limiter
 // settle takes the apiserver's code, or zero if the client did not wait for it. What
 // the namespace cannot be charged for costs the workload dearly, so that accounts
 // without rights add up to little.
-func (r *ration) settle(trial *rate.Limiter, code int, now time.Time) {
+func (r *leaderRates) settle(trial *rate.Limiter, code int, now time.Time) {
 	switch code {
 	// Only these come after authorization for certain.
 	case http.StatusOK, http.StatusCreated, http.StatusNotFound, http.StatusConflict, http.StatusUnprocessableEntity:
@@ -99,7 +99,7 @@ func (r *ration) settle(trial *rate.Limiter, code int, now time.Time) {
 
 // renewed notes a write that succeeded. A lease keeps its place while it is renewed,
 // and its reserve when it changes hands.
-func (r *ration) renewed(c claim, now time.Time) {
+func (r *leaderRates) renewed(c claim, now time.Time) {
 	r.held = slices.DeleteFunc(r.held, func(h holding) bool { return h.lapsed(now) })
 	if h := r.holdingOf(c.lease); h != nil {
 		h.holder, h.renewed = c.client, now
@@ -108,7 +108,7 @@ func (r *ration) renewed(c claim, now time.Time) {
 	}
 }
 
-func (r *ration) holdingOf(lease leaseID) *holding {
+func (r *leaderRates) holdingOf(lease leaseID) *holding {
 	if i := slices.IndexFunc(r.held, func(h holding) bool { return h.lease == lease }); i >= 0 {
 		return &r.held[i]
 	}

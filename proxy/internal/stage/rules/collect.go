@@ -20,32 +20,33 @@ const (
 	maxUnpaidWait   = 4 * time.Second
 )
 
-// Collect is the step that takes what Check left owing to shared budgets. It is apart
-// because it may wait for the apiserver.
-func Collect(next exchange.Handler) exchange.Handler {
-	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.Toll == nil {
-			next(w, req)
-			return
+// Collector returns the step that takes what Check left owing to shared budgets. It asks before it
+// charges: seawall acts before the apiserver authorizes, so a caller with no rights could otherwise
+// spend, or hold, what others need. The refusal of authorize is for when the apiserver does not say.
+func (e *Enforcer) Collector(authorize func(*exchange.Request) (bool, *status.Refusal)) func(next exchange.Handler) exchange.Handler {
+	return func(next exchange.Handler) exchange.Handler {
+		return func(w http.ResponseWriter, req *exchange.Request) {
+			if len(req.Owed) == 0 {
+				next(w, req)
+				return
+			}
+			var owed []bill
+			for _, debit := range req.Owed {
+				owed = append(owed, bill{debit.Rule, budgetOf(debit.Rule, req.Client), debit.Amount})
+			}
+			authorized, refusal := authorize(req)
+			if authorized {
+				refusal = e.pay(req, owed)
+			}
+			switch {
+			case refusal != nil:
+				refusal.Write(w, req)
+			case authorized:
+				next(w, req)
+			default:
+				e.serveUnpaid(w, req, next, owed)
+			}
 		}
-		req.Toll(w, req, next)
-	}
-}
-
-// collect asks before it charges. Seawall acts before the apiserver authorizes, so a
-// caller with no rights could otherwise spend, or hold, what others need.
-func (e *Enforcer) collect(w http.ResponseWriter, req *exchange.Request, next exchange.Handler, owed []bill) {
-	authorized, refusal := e.authorized(req)
-	if authorized {
-		refusal = e.pay(req, owed)
-	}
-	switch {
-	case refusal != nil:
-		refusal.Write(w, req)
-	case authorized:
-		next(w, req)
-	default:
-		e.serveUnpaid(w, req, next, owed)
 	}
 }
 

@@ -1,4 +1,4 @@
-package clientrate
+package limits
 
 import (
 	"net/http"
@@ -13,7 +13,7 @@ import (
 
 func TestOnlyTheLoopingClientIsThrottled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		handler := chain.Check("clientrate", New(10, 20, 100, time.Now).Check).Wrap(stagetest.Answer(http.StatusOK))
+		handler := chain.Stage{Name: "limits", Check: newRates(10, 20, 100, time.Now).take}.Wrap(stagetest.Answer(http.StatusOK))
 		admitted := func(caller *exchange.Caller, level exchange.Level, line string) (n int) {
 			for range 300 {
 				req := stagetest.Request(caller, line)
@@ -53,12 +53,12 @@ func TestOnlyTheLoopingClientIsThrottled(t *testing.T) {
 func TestWithoutARateOnlyHeartbeatsHaveOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const burst, sent = 20, 1000
-		limiter := New(0, burst, 100, time.Now)
+		limiter := newRates(0, burst, 100, time.Now)
 		for level, want := range map[exchange.Level]int{exchange.Heartbeats: burst, exchange.ControlPlane: sent, exchange.Workloads: sent} {
 			admitted := 0
 			for range sent {
 				req := stagetest.Request(stagetest.Node("n"), "GET /api")
-				if req.Level = level; limiter.Check(req) == nil {
+				if req.Level = level; limiter.take(req) == nil {
 					admitted++
 				}
 			}

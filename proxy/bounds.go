@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"runtime"
 	"syscall"
-
-	"seawall.dev/seawall/proxy/internal/stage/watches"
 )
 
 // unlimitedMemory stands in for a missing limit. It gives every budget its most.
@@ -13,39 +11,37 @@ const unlimitedMemory = 16 << 30
 
 const bytesPerConnection, bytesPerWatch = 96 << 10, 16 << 10
 
-// limits are the bounds that follow from the memory limit, or from a flag.
-type limits struct {
+// bounds follow from the memory limit, or from a flag.
+type bounds struct {
 	connections, handshakes int
 	headerBytes             int
 	// queued is per level and pool, and tracked per table of clients.
-	queued, tracked        int
-	client                 watches.Limits
-	bodyBytes, sharedBytes int64
-	unreadBytes            int64
+	queued, tracked                              int
+	clientWatches, clientStreams, clientRequests int
+	bodyBytes, sharedBytes                       int64
+	unreadBytes                                  int64
 	// The mirror has a quarter of the memory for these two.
 	copiedBytes, packedBytes int64
 }
 
-func (c *Config) limits() limits {
+func (c *Config) bounds() bounds {
 	memory := cmp.Or(c.MemoryLimit, unlimitedMemory)
 	onePer := func(bytes, least, most int64) int { return int(min(max(memory/bytes, least), most)) }
 	queued := onePer(256<<10, 512, 8192) // up to one from each node of the largest cluster
-	return limits{
+	return bounds{
 		connections: cmp.Or(c.MaxConnections, min(onePer(bytesPerConnection, 512, 100_000), spareFiles())),
 		handshakes:  cmp.Or(c.MaxTLSHandshakes, max(1, runtime.GOMAXPROCS(0)/2)),
 		headerBytes: cmp.Or(c.MaxHeaderBytes, onePer(4<<10, 64<<10, 1<<20)), // up to the apiserver's own
 		queued:      queued,
 		tracked:     onePer(16<<10, 8192, 1<<17),
-		// Each of these may take a quarter. Requests are as many as can wait and be in flight.
-		client: watches.Limits{
-			Watches:  cmp.Or(c.MaxWatchesPerClient, onePer(4*bytesPerWatch, 5000, maxInflight)),
-			Streams:  min(onePer(4*bytesPerConnection, 1000, maxInflight), spareFiles()/4),
-			Requests: 2 * queued,
-		},
-		bodyBytes:   int64(onePer(8, 16<<20, 128<<20)),
-		sharedBytes: int64(onePer(8, 16<<20, 256<<20)),
-		unreadBytes: int64(onePer(8, 16<<20, 1<<30)),
-		copiedBytes: memory / 5, packedBytes: memory / 20,
+		// One client's watches, streams or requests may take a quarter. Those are as many as can wait and be in flight.
+		clientWatches:  cmp.Or(c.MaxWatchesPerClient, onePer(4*bytesPerWatch, 5000, maxInflight)),
+		clientStreams:  min(onePer(4*bytesPerConnection, 1000, maxInflight), spareFiles()/4),
+		clientRequests: 2 * queued,
+		bodyBytes:      int64(onePer(8, 16<<20, 128<<20)),
+		sharedBytes:    int64(onePer(8, 16<<20, 256<<20)),
+		unreadBytes:    int64(onePer(8, 16<<20, 1<<30)),
+		copiedBytes:    memory / 5, packedBytes: memory / 20,
 	}
 }
 

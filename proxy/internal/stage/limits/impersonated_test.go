@@ -1,4 +1,4 @@
-package clientrate
+package limits
 
 import (
 	"fmt"
@@ -24,7 +24,7 @@ func TestImpersonatedUsersShareOneRateFairly(t *testing.T) {
 		"made-up names":      {{"*", 1000, true}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			l, req := New(perSecond, burst, 16, time.Now), stagetest.Request(stagetest.Pod("access", "proxy", "p"), "GET /api")
+			l, req := newRates(perSecond, burst, 16, time.Now), stagetest.Request(stagetest.Pod("access", "proxy", "p"), "GET /api")
 			admitted, refused := 0, map[string]bool{}
 			for ms := range seconds * 1000 {
 				for _, u := range users {
@@ -35,7 +35,7 @@ func TestImpersonatedUsersShareOneRateFairly(t *testing.T) {
 					if u.name == "*" {
 						req.Header.Set("Impersonate-User", fmt.Sprint(ms))
 					}
-					if l.Check(req) == nil {
+					if l.take(req) == nil {
 						admitted++
 					} else {
 						refused[u.name] = true
@@ -58,10 +58,10 @@ func TestImpersonatedUsersShareOneRateFairly(t *testing.T) {
 func TestALoneImpersonatedUserGetsTheRateOfAnyBucket(t *testing.T) {
 	for _, burst := range []int{1, 2, 5, 400} {
 		synctest.Test(t, func(t *testing.T) {
-			l, req := New(10, burst, 16, time.Now), stagetest.Request(stagetest.User("admin"), "GET /api")
+			l, req := newRates(10, burst, 16, time.Now), stagetest.Request(stagetest.User("admin"), "GET /api")
 			req.Header.Set("Impersonate-User", "a")
 			for i := range 1000 {
-				if refusal := l.Check(req); refusal != nil {
+				if refusal := l.take(req); refusal != nil {
 					t.Fatalf("with a burst of %d, request %d got: %s", burst, i, refusal.Message)
 				}
 				time.Sleep(101 * time.Millisecond)

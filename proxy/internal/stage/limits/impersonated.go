@@ -1,4 +1,4 @@
-package clientrate
+package limits
 
 import (
 	"hash/maphash"

@@ -1,7 +1,4 @@
-// Package clientrate gives each client a token bucket, so that one looping pod
-// is throttled and the rest of its workload is not. Without a rate from the operator, only
-// heartbeats have one, since the window never holds those back.
-package clientrate
+package limits
 
 import (
 	"cmp"
@@ -29,8 +26,10 @@ const (
 	reason exchange.Reason = "client-rate"
 )
 
-// A Limiter is the stage that enforces the buckets.
-type Limiter struct {
+// rates gives each client a token bucket, so that one looping pod is throttled and the rest of its
+// workload is not. Without a rate from the operator, only heartbeats have one, since the window
+// never holds those back.
+type rates struct {
 	perSecond float64
 	burst     int
 	now       exchange.Clock
@@ -47,13 +46,11 @@ type bucketKey struct {
 	probe  bool
 }
 
-// New returns a limiter that keeps maxBuckets.
-func New(perSecond float64, burst, maxBuckets int, now exchange.Clock) *Limiter {
-	return &Limiter{perSecond: perSecond, burst: burst, now: now, buckets: cache.New[bucketKey, *rate.Limiter](maxBuckets), sharing: newSharing(maxBuckets)}
+func newRates(perSecond float64, burst, maxBuckets int, now exchange.Clock) *rates {
+	return &rates{perSecond: perSecond, burst: burst, now: now, buckets: cache.New[bucketKey, *rate.Limiter](maxBuckets), sharing: newSharing(maxBuckets)}
 }
 
-// Check takes one request from the client's bucket.
-func (l *Limiter) Check(req *exchange.Request) *status.Refusal {
+func (l *rates) take(req *exchange.Request) *status.Refusal {
 	if l.perSecond == 0 && req.Level != exchange.Heartbeats {
 		return nil
 	}
@@ -83,7 +80,7 @@ func (l *Limiter) Check(req *exchange.Request) *status.Refusal {
 		req.Client.Name, req.Client.Workload, bucket.Limit(), advice))
 }
 
-func (l *Limiter) create(key bucketKey, req *exchange.Request) *rate.Limiter {
+func (l *rates) create(key bucketKey, req *exchange.Request) *rate.Limiter {
 	l.creating.Lock()
 	defer l.creating.Unlock()
 	if bucket, ok := l.buckets.Get(key); ok {

@@ -1,4 +1,4 @@
-package watches
+package limits
 
 import (
 	"net/http"

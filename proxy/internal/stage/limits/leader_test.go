@@ -1,4 +1,4 @@
-package leader
+package limits
 
 import (
 	"fmt"
@@ -21,9 +21,9 @@ const (
 func pod(name string) *exchange.Caller { return stagetest.Pod("a", "operator", name) }
 
 // promoted sends a request that the apiserver answers with code, unless that is zero.
-func (p *Promoter) promoted(caller *exchange.Caller, line string, code int) bool {
+func (p *promoter) promoted(caller *exchange.Caller, line string, code int) bool {
 	req := stagetest.Request(caller, line)
-	stagetest.Serve(chain.Note("leader", p.Promote).Wrap(func(_ http.ResponseWriter, req *exchange.Request) {
+	stagetest.Serve(chain.Stage{Name: "limits", Note: p.promote}.Wrap(func(_ http.ResponseWriter, req *exchange.Request) {
 		req.Sending()
 		if code != 0 {
 			req.Responded(&http.Response{StatusCode: code})
@@ -77,7 +77,7 @@ func TestWhatIsPromoted(t *testing.T) {
 			tt.change(req)
 		}
 		was := req.CallerLevel
-		New(8, time.Now).Promote(req)
+		newPromoter(8, time.Now).promote(req)
 		if got := req.Level == exchange.Heartbeats; got != tt.want || req.CallerLevel != was {
 			t.Errorf("%s: the level is %v, and the caller's %v", name, req.Level, req.CallerLevel)
 		}
@@ -85,20 +85,20 @@ func TestWhatIsPromoted(t *testing.T) {
 }
 
 func TestTheLeaderAlwaysPasses(t *testing.T) {
-	for name, others := range map[string]func(p *Promoter, i int){
-		"standbys":           func(p *Promoter, i int) { p.promoted(pod(fmt.Sprint(i)), read, http.StatusOK) },
-		"rivals that lose":   func(p *Promoter, i int) { p.promoted(pod(fmt.Sprint(i)), renew, http.StatusConflict) },
-		"rivals' dry runs":   func(p *Promoter, i int) { p.promoted(pod(fmt.Sprint(i)), renew+"?dryRun=All", http.StatusOK) },
-		"its own other ones": func(p *Promoter, i int) { p.promoted(pod("leader"), fmt.Sprint(renew, i), http.StatusOK) },
-		"its own forbidden":  func(p *Promoter, i int) { p.promoted(pod("leader"), fmt.Sprint(renew, i), http.StatusForbidden) },
-		"neighbours' standbys": func(p *Promoter, i int) {
+	for name, others := range map[string]func(p *promoter, i int){
+		"standbys":           func(p *promoter, i int) { p.promoted(pod(fmt.Sprint(i)), read, http.StatusOK) },
+		"rivals that lose":   func(p *promoter, i int) { p.promoted(pod(fmt.Sprint(i)), renew, http.StatusConflict) },
+		"rivals' dry runs":   func(p *promoter, i int) { p.promoted(pod(fmt.Sprint(i)), renew+"?dryRun=All", http.StatusOK) },
+		"its own other ones": func(p *promoter, i int) { p.promoted(pod("leader"), fmt.Sprint(renew, i), http.StatusOK) },
+		"its own forbidden":  func(p *promoter, i int) { p.promoted(pod("leader"), fmt.Sprint(renew, i), http.StatusForbidden) },
+		"neighbours' standbys": func(p *promoter, i int) {
 			p.promoted(stagetest.Pod("a", fmt.Sprint("n", i), "p"), read, http.StatusOK)
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			p := New(1024, time.Now)
+			p := newPromoter(1024, time.Now)
 			p.promoted(pod("leader"), renew, http.StatusOK)
-			late := during(rationLifetime+time.Minute, func(tick int) int {
+			late := during(ratesLifetime+time.Minute, func(tick int) int {
 				for i := 0; i < 12 && tick%3000 < 200; i++ { // for 20 s in every 5 minutes
 					others(p, (12*tick+i)%300)
 				}
@@ -116,7 +116,7 @@ func TestTheLeaderAlwaysPasses(t *testing.T) {
 
 func TestTheReserveFollowsTheLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := New(8, time.Now)
+		p := newPromoter(8, time.Now)
 		readsAmongStandbys := func(name string) bool {
 			count(300, func(i int) bool { return p.promoted(pod(fmt.Sprint(i)), read, http.StatusOK) })
 			return p.promoted(pod(name), read, http.StatusOK)
@@ -139,21 +139,21 @@ func TestAbuseGainsLittle(t *testing.T) {
 	const seconds = 40
 	account := func(i int) *exchange.Caller { return stagetest.Pod("a", fmt.Sprint("n", i), "p") }
 	for name, tt := range map[string]struct {
-		send func(p *Promoter, i int) bool
+		send func(p *promoter, i int) bool
 		most int
 	}{
-		"one lease": {func(p *Promoter, _ int) bool { return p.promoted(pod("p"), renew, http.StatusOK) },
+		"one lease": {func(p *promoter, _ int) bool { return p.promoted(pod("p"), renew, http.StatusOK) },
 			seconds*(holderRate+openRate) + holderBurst + openBurst},
-		"many leases and pods": {func(p *Promoter, i int) bool {
+		"many leases and pods": {func(p *promoter, i int) bool {
 			return p.promoted(pod(fmt.Sprint(i)), fmt.Sprint(renew, i), http.StatusOK)
 		}, seconds*(maxHeld*holderRate+openRate) + maxHeld*holderBurst + openBurst},
-		"many accounts": {func(p *Promoter, i int) bool { return p.promoted(account(i), renew, http.StatusOK) },
+		"many accounts": {func(p *promoter, i int) bool { return p.promoted(account(i), renew, http.StatusOK) },
 			seconds*namespaceRate + namespaceBurst},
-		"no rights": {func(p *Promoter, _ int) bool { return p.promoted(pod("p"), renew, http.StatusForbidden) }, seconds / 3},
-		"no wait":   {func(p *Promoter, _ int) bool { return p.promoted(pod("p"), renew, 0) }, seconds / 3},
+		"no rights": {func(p *promoter, _ int) bool { return p.promoted(pod("p"), renew, http.StatusForbidden) }, seconds / 3},
+		"no wait":   {func(p *promoter, _ int) bool { return p.promoted(pod("p"), renew, 0) }, seconds / 3},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			p := New(1024, time.Now)
+			p := newPromoter(1024, time.Now)
 			got := during(seconds*time.Second, func(int) int { return count(20, func(i int) bool { return tt.send(p, i) }) })
 			if got > tt.most || got < tt.most/2 {
 				t.Errorf("%s: %d were promoted, want nearly %d", name, got, tt.most)
@@ -164,7 +164,7 @@ func TestAbuseGainsLittle(t *testing.T) {
 
 func TestCallersWithoutRightsSpendOnlyTheirOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := New(1024, time.Now)
+		p := newPromoter(1024, time.Now)
 		count(2*namespaceBurst, func(i int) bool {
 			return p.promoted(stagetest.Pod("a", fmt.Sprint("n", i), "p"), renew, []int{http.StatusForbidden, http.StatusBadRequest}[i%2])
 		})
@@ -176,12 +176,12 @@ func TestCallersWithoutRightsSpendOnlyTheirOwn(t *testing.T) {
 
 func TestARehearsalSpendsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := New(8, time.Now)
+		p := newPromoter(8, time.Now)
 		p.promoted(pod("p"), read, http.StatusOK)
 		if got := count(100, func(int) bool {
 			req := stagetest.Request(pod("p"), read)
 			req.Rehearsal = new(exchange.Rehearsal)
-			p.Promote(req)
+			p.promote(req)
 			return req.Level == exchange.Heartbeats && req.Rehearsal.LevelReason != ""
 		}); got != 100 {
 			t.Errorf("%d of 100 rehearsals were promoted", got)
@@ -191,7 +191,7 @@ func TestARehearsalSpendsNothing(t *testing.T) {
 
 func TestASmallPatchOfALargeLeaseIsNoHeartbeat(t *testing.T) {
 	req := stagetest.Priced(pod("p"), renew, exchange.HeavyCost)
-	if New(8, time.Now).Promote(req); req.Level != req.CallerLevel {
+	if newPromoter(8, time.Now).promote(req); req.Level != req.CallerLevel {
 		t.Errorf("its level is %s", req.Level)
 	}
 }

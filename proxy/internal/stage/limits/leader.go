@@ -1,10 +1,4 @@
-// Package leader gives each workload's few leader leases the priority of
-// heartbeats, so that no storm costs an operator its leadership, not even its own.
-//
-// The priority is rationed, and a request beyond the ration keeps its caller's
-// level. Only the request's level changes: blocks, the lockdown and rules go by the
-// caller's.
-package leader
+package limits
 
 import (
 	"hash/maphash"
@@ -24,30 +18,32 @@ const (
 	maxBody = 8 << 10
 	// maxWork leaves out a small patch of a lease that has been made large.
 	maxWork = exchange.HeavyCost
-	// A forgotten ration comes back full, and learns its holders at their next renewal.
-	rationLifetime = 10 * time.Minute
+	// Forgotten rates come back full, and learn their holders at their next renewal.
+	ratesLifetime = 10 * time.Minute
 )
 
-// A Promoter is the stage that raises requests for leases.
-type Promoter struct {
+// A promoter gives each workload's few leader leases the level of heartbeats, so that no storm
+// costs an operator its leadership, not even its own.
+//
+// A request beyond the workload's rates keeps its caller's level. Only the request's level changes:
+// blocks, the lockdown and rules go by the caller's.
+type promoter struct {
 	now  exchange.Clock
 	seed maphash.Seed
 
 	mu         sync.Mutex
-	rations    *cache.Cache[string, *ration]
+	workloads  *cache.Cache[string, *leaderRates]
 	namespaces *cache.Cache[string, *rate.Limiter]
 }
 
-// New returns a promoter that keeps the rations of maxWorkloads.
-func New(maxWorkloads int, now exchange.Clock) *Promoter {
-	return &Promoter{
+func newPromoter(maxWorkloads int, now exchange.Clock) *promoter {
+	return &promoter{
 		now: now, seed: maphash.MakeSeed(),
-		rations: cache.New[string, *ration](maxWorkloads), namespaces: cache.New[string, *rate.Limiter](maxWorkloads),
+		workloads: cache.New[string, *leaderRates](maxWorkloads), namespaces: cache.New[string, *rate.Limiter](maxWorkloads),
 	}
 }
 
-// Promote makes a heartbeat of a request for a lease, if its workload's ration allows.
-func (p *Promoter) Promote(req *exchange.Request) {
+func (p *promoter) promote(req *exchange.Request) {
 	if !eligible(req) {
 		return
 	}
@@ -57,7 +53,7 @@ func (p *Promoter) Promote(req *exchange.Request) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r, now := p.rationOf(req), p.now()
+	r, now := p.ratesOf(req), p.now()
 	from := r.bucketFor(c, now)
 	if from != nil {
 		req.Level = exchange.Heartbeats
@@ -70,7 +66,7 @@ func (p *Promoter) Promote(req *exchange.Request) {
 }
 
 // eligible leaves out whom the policy has put lowest, and an access proxy's users,
-// who would spend the proxy's own ration.
+// who would spend the proxy's own rates.
 func eligible(req *exchange.Request) bool {
 	info := req.Info
 	return info.Resource == "leases" && info.APIGroup == "coordination.k8s.io" && info.Subresource == "" &&
@@ -81,7 +77,7 @@ func eligible(req *exchange.Request) bool {
 
 // follow settles for a request once it is over. One that was not promoted can
 // still show who holds the lease.
-func (p *Promoter) follow(req *exchange.Request, r *ration, c claim, trial *rate.Limiter) {
+func (p *promoter) follow(req *exchange.Request, r *leaderRates, c claim, trial *rate.Limiter) {
 	renews := c.writes && req.Info.Name != "" && !req.URL.Query().Has("dryRun")
 	sent, code := false, 0
 	req.OnSend(func() { sent = true })
@@ -95,18 +91,18 @@ func (p *Promoter) follow(req *exchange.Request, r *ration, c claim, trial *rate
 		}
 		if renews && code/100 == 2 {
 			r.renewed(c, p.now())
-			p.rations.Set(c.client.Workload, r, rationLifetime)
+			p.workloads.Set(c.client.Workload, r, ratesLifetime)
 		}
 	})
 }
 
-func (p *Promoter) rationOf(req *exchange.Request) *ration {
+func (p *promoter) ratesOf(req *exchange.Request) *leaderRates {
 	// Whoever has a namespace can make any number of accounts in it.
 	owner := req.Client.Workload
 	if namespace, _, err := serviceaccount.SplitUsername(owner); err == nil {
 		owner = serviceaccount.ServiceAccountUsernamePrefix + namespace
 	}
-	r := lookUp(p.rations, req.Client.Workload, req, newRation)
+	r := lookUp(p.workloads, req.Client.Workload, req, newLeaderRates)
 	r.namespace = lookUp(p.namespaces, owner, req, func() *rate.Limiter { return rate.NewLimiter(namespaceRate, namespaceBurst) })
 	return r
 }
@@ -117,7 +113,7 @@ func lookUp[V any](table *cache.Cache[string, V], key string, req *exchange.Requ
 	if !known {
 		value = fresh()
 		if req.Rehearsal == nil {
-			table.Set(key, value, rationLifetime)
+			table.Set(key, value, ratesLifetime)
 		}
 	}
 	return value

@@ -1,9 +1,4 @@
-// Package headers gives seawall's own answers the headers that the apiserver puts on all of its:
-// Strict-Transport-Security, the client's Audit-Id, and those of CORS.
-//
-// Which origins are allowed is known only to the apiserver, so no request with an Origin is
-// answered from memory. A refusal cannot be left to the apiserver, and takes its word instead.
-package headers
+package outcome
 
 import (
 	"context"
@@ -34,8 +29,12 @@ type allowed struct {
 	asked time.Time
 }
 
-// An Adder is the stage.
-type Adder struct {
+// Headers gives seawall's own answers those that the apiserver puts on all of its:
+// Strict-Transport-Security, the client's Audit-Id, and those of CORS.
+//
+// Which origins are allowed is known only to the apiserver, so no request with an Origin is
+// answered from memory. A refusal cannot be left to the apiserver, so seawall asks it about the origin.
+type Headers struct {
 	apiserver         *rest.Config
 	transportSecurity func() string
 	origins           *cache.Cache[string, allowed]
@@ -43,20 +42,19 @@ type Adder struct {
 	asks              *rate.Limiter
 }
 
-// New takes the configuration for seawall's own requests, and the apiserver's value of
+// NewHeaders takes the configuration for seawall's own requests, and the apiserver's value of
 // Strict-Transport-Security, which may be empty.
-func New(apiserver *rest.Config, transportSecurity func() string) *Adder {
-	return &Adder{
+func NewHeaders(apiserver *rest.Config, transportSecurity func() string) *Headers {
+	return &Headers{
 		apiserver: apiserver, transportSecurity: transportSecurity,
 		origins: cache.New[string, allowed](mostOrigins), asks: rate.NewLimiter(asksPerSecond, asksPerSecond),
 	}
 }
 
-// Wrap puts the stage before next.
-func (a *Adder) Wrap(next exchange.Handler) exchange.Handler {
+func (h *Headers) wrap(next exchange.Handler) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		if req.HasOrigin() || req.Header[auditID] != nil || a.transportSecurity() != "" {
-			w = &answer{ResponseWriter: w, adder: a, req: req}
+		if req.HasOrigin() || req.Header[auditID] != nil || h.transportSecurity() != "" {
+			w = &answer{ResponseWriter: w, headers: h, req: req}
 		}
 		next(w, req)
 	}
@@ -64,19 +62,19 @@ func (a *Adder) Wrap(next exchange.Handler) exchange.Handler {
 
 type answer struct {
 	http.ResponseWriter
-	adder *Adder
-	req   *exchange.Request
+	headers *Headers
+	req     *exchange.Request
 }
 
 func (a *answer) WriteHeader(code int) {
 	if req := a.req; req.Refusal != "" || req.Cached || req.Mirror == exchange.Mirrored {
 		header := a.Header()
-		for name, value := range map[string]string{transportSecurity: a.adder.transportSecurity(), auditID: exchange.Clip(req.Header.Get(auditID))} {
+		for name, value := range map[string]string{transportSecurity: a.headers.transportSecurity(), auditID: exchange.Clip(req.Header.Get(auditID))} {
 			if value != "" {
 				header.Set(name, value)
 			}
 		}
-		maps.Copy(header, a.adder.corsFor(req).Clone())
+		maps.Copy(header, a.headers.corsFor(req).Clone())
 	}
 	a.ResponseWriter.WriteHeader(code)
 }
@@ -85,29 +83,29 @@ func (a *answer) WriteHeader(code int) {
 func (a *answer) Unwrap() http.ResponseWriter { return a.ResponseWriter }
 
 // corsFor returns no headers unless the apiserver is known to allow the origin.
-func (a *Adder) corsFor(req *exchange.Request) http.Header {
+func (h *Headers) corsFor(req *exchange.Request) http.Header {
 	origin := req.Header.Get("Origin")
 	if origin == "" || len(origin) > mostOriginBytes {
 		return nil
 	}
-	known, _ := a.origins.Get(origin)
+	known, _ := h.origins.Get(origin)
 	if time.Since(known.asked) > askAgainAfter {
-		a.flights.Do(req.Context(), origin, func() struct{} { a.ask(strings.Clone(origin)); return struct{}{} })
-		known, _ = a.origins.Get(origin)
+		h.flights.Do(req.Context(), origin, func() struct{} { h.ask(strings.Clone(origin)); return struct{}{} })
+		known, _ = h.origins.Get(origin)
 	}
 	return known.cors
 }
 
 // ask leaves what is known as it is, unless the apiserver answers.
-func (a *Adder) ask(origin string) {
-	if !a.asks.Allow() {
+func (h *Headers) ask(origin string) {
+	if !h.asks.Allow() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
-	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, a.apiserver.Host+"/version", nil) // the URL is seawall's own
-	request.Header = http.Header{"Origin": {origin}, "User-Agent": {a.apiserver.UserAgent}}
-	response, err := a.apiserver.Transport.RoundTrip(request)
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, h.apiserver.Host+"/version", nil) // the URL is seawall's own
+	request.Header = http.Header{"Origin": {origin}, "User-Agent": {h.apiserver.UserAgent}}
+	response, err := h.apiserver.Transport.RoundTrip(request)
 	if err != nil {
 		return
 	}
@@ -119,8 +117,8 @@ func (a *Adder) ask(origin string) {
 		}
 	}
 	if len(cors) > 0 {
-		a.origins.Set(origin, allowed{cors, time.Now()}, originLifetime)
+		h.origins.Set(origin, allowed{cors, time.Now()}, originLifetime)
 	} else {
-		a.origins.Delete(origin)
+		h.origins.Delete(origin)
 	}
 }

@@ -1,4 +1,4 @@
-package headers
+package outcome
 
 import (
 	"fmt"
@@ -35,8 +35,8 @@ func TestStrangersOriginsCostLittleAndDisplaceNoAllowedOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const console, seconds = "https://console.example", 90
 		upstream := &apiserver{origin: console}
-		refuse := New(&rest.Config{Host: "https://apiserver", Transport: upstream}, func() string { return "" }).
-			Wrap(status.TooManyRequests("block", "blocked").Write)
+		refuse := NewHeaders(&rest.Config{Host: "https://apiserver", Transport: upstream}, func() string { return "" }).
+			wrap(status.TooManyRequests("block", "blocked").Write)
 		allows := func(origin string) bool {
 			req := stagetest.Request(exchange.Nobody, "GET /api")
 			req.Header.Set("Origin", origin)

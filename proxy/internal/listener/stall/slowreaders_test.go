@@ -12,7 +12,7 @@ import (
 const limit = 15 * time.Second
 
 // heldUp returns how long a call that would take so long was allowed.
-func heldUp(ctx context.Context, p *Patience, workload string, takes time.Duration) time.Duration {
+func heldUp(ctx context.Context, p *SlowReaders, workload string, takes time.Duration) time.Duration {
 	began, cutOff := time.Now(), make(chan struct{})
 	g := NewGuard(limit, func(time.Time) error { close(cutOff); return nil })
 	g.Extend(ctx, p, workload)
@@ -25,9 +25,9 @@ func heldUp(ctx context.Context, p *Patience, workload string, takes time.Durati
 	return time.Since(began)
 }
 
-func TestPatienceHasPlacesForOnlySoMany(t *testing.T) {
+func TestSlowReadersHavePlacesForOnlySoMany(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, workloads := NewPatience(4), []string{"a", "a", "a", "b", "c", "d"}
+		p, workloads := NewSlowReaders(4), []string{"a", "a", "a", "b", "c", "d"}
 		for range 2 { // the places come back
 			got := make([]time.Duration, len(workloads))
 			var calls sync.WaitGroup
@@ -46,11 +46,11 @@ func TestPatienceHasPlacesForOnlySoMany(t *testing.T) {
 	})
 }
 
-func TestPatienceEndsSoonAfterItsRequest(t *testing.T) {
+func TestAnExtensionEndsSoonAfterItsRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 2*limit+time.Second)
 		defer cancel()
-		if got := heldUp(ctx, NewPatience(2), "a", time.Hour); got != 3*limit {
+		if got := heldUp(ctx, NewSlowReaders(2), "a", time.Hour); got != 3*limit {
 			t.Errorf("it was allowed %v, want %v", got, 3*limit)
 		}
 	})
