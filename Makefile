@@ -74,7 +74,7 @@ demo: tools build bin/seawall-bench ## Run a LIST storm directly, with tuned APF
 	@$(BENCH) list-storm --variant=gzip --routes=direct,one-seat,mirror --baseline=3s $(ARGS)
 
 bench: ARGS ?= all
-bench: tools $(if $(filter-out all,$(firstword $(ARGS))),,.tools/haproxy) build bin/seawall-bench ## Measure seawall beside its peers, or run one scenario, as in ARGS=fairness
+bench: tools $(if $(filter-out all,$(firstword $(ARGS))),,.tools/haproxy) build bin/seawall-bench ## Measure seawall beside its peers, or run one scenario, as in ARGS=harm
 	@$(BENCH) $(ARGS)
 
 up: tools build bin/seawall-bench ## Leave a control plane and seawall, with its mirror, running until Ctrl-C

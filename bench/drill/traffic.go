@@ -53,11 +53,10 @@ func (s Storm) send(ctx context.Context, out io.Writer, progress *report.Progres
 	}
 	progress.Step(fmt.Sprintf("The storm, for %s", s.Duration))
 	during := probeFor(s.Duration, func() {
-		load.Schedule{Clients: len(agents), Every: s.Interval, For: s.Duration, Synchronized: s.Synchronized}.Run(ctx, func(turn load.Turn) {
-			lists.MeasureWithin(ctx, turn.Due, s.Interval, func(ctx context.Context) error {
-				_, err := agents[turn.Client].List(ctx, load.List{Path: "/api/v1/pods"})
-				return err
-			})
+		schedule := load.Schedule{Clients: len(agents), Every: s.Interval, For: s.Duration, Synchronized: s.Synchronized}
+		schedule.Measure(ctx, &lists, s.Interval, func(ctx context.Context, turn load.Turn) error {
+			_, err := agents[turn.Client].List(ctx, load.List{Path: "/api/v1/pods"})
+			return err
 		})
 	})
 	if ctx.Err() != nil {

@@ -34,12 +34,6 @@ type apartOrder struct {
 	Kubelets []controlplane.Identity
 }
 
-type apartSummary struct {
-	Summary
-	// Examples stand in for Failures.First, which JSON cannot carry.
-	Examples map[Cause]string
-}
-
 // StartHeartbeatsApart runs this program again, whose main must begin with
 // [BeHeartbeatsIfAsked]. It returns once every kubelet is connected.
 func StartHeartbeatsApart(ctx context.Context, to controlplane.Endpoint, nodes []string, kubelets []controlplane.Identity) (*HeartbeatsApart, error) {
@@ -74,7 +68,7 @@ func (h *HeartbeatsApart) During(work func()) (Summary, error) {
 }
 
 func (h *HeartbeatsApart) ask(message any) (Summary, error) {
-	var answer apartSummary
+	var answer Summary
 	err := json.NewEncoder(h.input).Encode(message)
 	if err == nil {
 		err = h.output.Decode(&answer)
@@ -82,10 +76,7 @@ func (h *HeartbeatsApart) ask(message any) (Summary, error) {
 	if err != nil {
 		return Summary{}, fmt.Errorf("ask the process of the heartbeats: %w", err)
 	}
-	for cause, example := range answer.Examples {
-		answer.Failures[cause] = Failures{Count: answer.Failures[cause].Count, First: errors.New(example)}
-	}
-	return answer.Summary, nil
+	return answer, nil
 }
 
 // Close ends the process, and with it the kubelets' connections.
@@ -113,12 +104,12 @@ func beHeartbeats(ctx context.Context, input *json.Decoder, output *json.Encoder
 	if err != nil {
 		return err
 	}
-	heartbeats, err := NewHeartbeats(ctx, kubelets, order.Nodes)
+	heartbeats, err := Heartbeats(ctx, kubelets, order.Nodes)
 	if err != nil {
 		return err
 	}
 	for summary := (Summary{}); ; {
-		if err := output.Encode(portable(summary)); err != nil || !input.More() {
+		if err := output.Encode(summary); err != nil || !input.More() {
 			return err
 		}
 		if err := input.Decode(new(string)); err != nil {
@@ -130,16 +121,8 @@ func beHeartbeats(ctx context.Context, input *json.Decoder, output *json.Encoder
 			defer close(stop)
 			_ = input.Decode(new(string)) // the end of the input stops it too
 		}()
-		heartbeats.Probe().Run(ctx, &leases, longestApart, stop)
+		heartbeats.Run(ctx, &leases, longestApart, stop)
 		<-stop
 		summary = leases.Summary()
 	}
-}
-
-func portable(s Summary) apartSummary {
-	examples := map[Cause]string{}
-	for cause, failures := range s.Failures {
-		examples[cause], s.Failures[cause] = failures.First.Error(), Failures{Count: failures.Count}
-	}
-	return apartSummary{s, examples}
 }

@@ -19,7 +19,7 @@ import (
 
 // A Client is one credential on its own HTTP/2 connection. It speaks protobuf,
 // as kubelets and controllers do, and retries only the loads of
-// collections and a [Ledger]'s writes, so every other refusal is seen.
+// collections, so every other refusal is seen.
 type Client struct {
 	url  string
 	http *http.Client

@@ -8,11 +8,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -69,28 +67,6 @@ func (c *Client) fetchWithRetries(ctx context.Context, list List) (_ page, attem
 	}
 }
 
-// A refusal is an answer that is no success.
-type refusal struct {
-	error
-	retriable  bool
-	retryAfter time.Duration
-}
-
-func (r *refusal) Unwrap() error { return r.error }
-
-func newRefusal(resp *http.Response) *refusal {
-	seconds, err := strconv.Atoi(resp.Header.Get("Retry-After"))
-	status := metav1.Status{Code: int32(resp.StatusCode), Message: resp.Status}
-	if err == nil {
-		status.Message += fmt.Sprintf(", retry after %d s", seconds)
-	}
-	return &refusal{
-		error:      &apierrors.StatusError{ErrStatus: status},
-		retriable:  err == nil && (resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode >= http.StatusInternalServerError),
-		retryAfter: time.Duration(seconds) * time.Second,
-	}
-}
-
 // ListOnce does not retry, so that every refusal is seen. It returns the size of the answer.
 func (c *Client) ListOnce(ctx context.Context, list List) (int64, error) {
 	got, err := c.fetch(ctx, list)
@@ -98,31 +74,23 @@ func (c *Client) ListOnce(ctx context.Context, list List) (int64, error) {
 }
 
 func (c *Client) fetch(ctx context.Context, list List) (got page, _ error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+list.Path, nil)
-	if err != nil {
-		return got, err
-	}
-	req.Header.Set("Accept", runtime.ContentTypeJSON)
+	// With Accept-Encoding set, the transport leaves the body as it came.
+	header := http.Header{"Accept": {runtime.ContentTypeJSON}, "Accept-Encoding": {"identity"}}
 	if list.Protobuf {
-		req.Header.Set("Accept", runtime.ContentTypeProtobuf)
+		header.Set("Accept", runtime.ContentTypeProtobuf)
 	}
 	if list.Table {
-		req.Header.Set("Accept", runtime.ContentTypeJSON+";as=Table;v=v1;g=meta.k8s.io")
+		header.Set("Accept", runtime.ContentTypeJSON+";as=Table;v=v1;g=meta.k8s.io")
 	}
-	// With this header set, the transport leaves the body as it came.
-	req.Header.Set("Accept-Encoding", "identity")
 	if list.Gzip {
-		req.Header.Set("Accept-Encoding", "gzip")
+		header.Set("Accept-Encoding", "gzip")
 	}
-	resp, err := c.http.Do(req)
+	resp, err := c.send(ctx, http.MethodGet, list.Path, header, nil)
 	if err != nil {
 		return got, err
 	}
 	defer resp.Body.Close()
 	switch {
-	case resp.StatusCode != http.StatusOK:
-		_, _ = io.Copy(io.Discard, resp.Body) // the status says enough
-		return got, newRefusal(resp)
 	case list.Streaming:
 		got.bytes, err = discardUntilBookmark(resp.Body)
 	case list.Paged:

@@ -44,7 +44,8 @@ type Sample struct {
 // Failures counts the requests that failed for one cause.
 type Failures struct {
 	Count int
-	First error
+	// First is the text of the first one's error.
+	First string
 }
 
 // Measure sends a request that was due at the given time, records the outcome
@@ -72,8 +73,8 @@ func (r *Recorder) MeasureWithin(ctx context.Context, due time.Time, timeout tim
 	cause := causeOf(err)
 	failures := r.failures[cause]
 	failures.Count++
-	if failures.First == nil {
-		failures.First = err
+	if failures.Count == 1 {
+		failures.First = err.Error()
 	}
 	r.failures[cause] = failures
 	return false

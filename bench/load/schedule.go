@@ -3,7 +3,7 @@
 // A [Schedule] is an open loop: it keeps its pace however slow the server is,
 // and latency counts from when a request was due, so a stall cannot hide the
 // requests that it held up. A [Loop] is a closed one, as a buggy client is.
-// Only loads of collections and a [Ledger]'s writes are retried. A request fails
+// Only loads of collections are retried. A request fails
 // after [Timeout] unless its caller sets another limit.
 package load
 
@@ -47,6 +47,13 @@ func (s Schedule) Run(ctx context.Context, act func(Turn)) {
 		}
 		turns.Go(func() { act(turn) })
 	}
+}
+
+// Measure records the request of each turn, which fails once timeout has passed since it was due.
+func (s Schedule) Measure(ctx context.Context, into *Recorder, timeout time.Duration, send func(context.Context, Turn) error) {
+	s.Run(ctx, func(turn Turn) {
+		into.MeasureWithin(ctx, turn.Due, timeout, func(ctx context.Context) error { return send(ctx, turn) })
+	})
 }
 
 func sleepUntil(ctx context.Context, due time.Time) bool {

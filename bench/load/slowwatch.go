@@ -29,18 +29,11 @@ func (w SlowWatch) Run(ctx context.Context, to controlplane.Endpoint, id control
 	if err != nil {
 		return err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, to.URL+w.Path+"?watch=true", nil)
-	if err != nil {
-		return err
-	}
-	resp, err := client.Do(req)
+	resp, err := (&Client{url: to.URL, http: client}).send(ctx, http.MethodGet, w.Path+"?watch=true", http.Header{}, nil)
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return newRefusal(resp)
-	}
 	events := bufio.NewReader(resp.Body)
 	for read := range w.Events {
 		event, err := events.ReadBytes('\n')

@@ -1,7 +1,6 @@
 package load
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -17,20 +16,12 @@ type Write struct {
 
 // Write sends w once, and discards the answer.
 func (c *Client) Write(ctx context.Context, w Write) error {
-	req, err := http.NewRequestWithContext(ctx, w.Method, c.url+w.Path, bytes.NewReader(w.Body))
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Content-Type", w.ContentType)
-	req.Header.Set("Accept", runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON)
-	resp, err := c.http.Do(req)
+	header := http.Header{"Content-Type": {w.ContentType}, "Accept": {runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON}}
+	resp, err := c.send(ctx, w.Method, w.Path, header, w.Body)
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
 	_, err = io.Copy(io.Discard, resp.Body)
-	if resp.StatusCode >= http.StatusMultipleChoices {
-		return newRefusal(resp)
-	}
 	return err
 }

@@ -31,9 +31,6 @@ func Duration(d time.Duration) string {
 	}
 }
 
-// Mebibytes shows a size in bytes, rounded down.
-func Mebibytes(bytes int64) string { return Count(int(bytes>>20)) + " MiB" }
-
 // Latency shows the median and the 99th percentile.
 func Latency(s load.Summary) string {
 	if s.Sent == 0 {

@@ -1,4 +1,4 @@
-// Package report prints a scenario's progress and results.
+// Package report judges figures against their targets, and prints progress and results.
 package report
 
 import (
@@ -10,7 +10,10 @@ import (
 
 // A Table has a column of labels, followed by right-aligned columns of values.
 type Table struct {
-	rows [][]string
+	// Rows begins with the headings.
+	Rows [][]string
+	// Missed has the labels of the rows that missed a target.
+	Missed []string
 }
 
 // NewTable returns a table with these headings over its columns of values.
@@ -22,7 +25,7 @@ func NewTable(headings ...string) *Table {
 
 // Row adds a line.
 func (t *Table) Row(label string, values ...string) {
-	t.rows = append(t.rows, append([]string{label}, values...))
+	t.Rows = append(t.Rows, append([]string{label}, values...))
 }
 
 // Compare adds a line that shows the same figure for each run, side by side.
@@ -37,7 +40,7 @@ func Compare[Run any](t *Table, runs []Run, label string, figure func(Run) strin
 // Print writes the table between blank lines.
 func (t *Table) Print(w io.Writer) {
 	var widths []int
-	for _, row := range t.rows {
+	for _, row := range t.Rows {
 		for i, cell := range row {
 			if i == len(widths) {
 				widths = append(widths, 0)
@@ -46,7 +49,7 @@ func (t *Table) Print(w io.Writer) {
 		}
 	}
 	var text strings.Builder
-	for _, row := range t.rows {
+	for _, row := range t.Rows {
 		fmt.Fprintf(&text, "%-*s", widths[0], row[0])
 		for i, value := range row[1:] {
 			fmt.Fprintf(&text, "   %*s", widths[i+1], value)

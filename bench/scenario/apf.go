@@ -34,18 +34,6 @@ type apfTuning struct {
 	oneSeat bool
 }
 
-// Which tuning does best depends on the storm, so all are measured.
-var tunedPlans = []routePlan{
-	{name: "tuned APF, no queue", tuning: &apfTuning{}},
-	{name: "tuned APF, queue", tuning: &apfTuning{queueLength: culpritQueueLength}},
-	oneSeatPlan,
-}
-
-var oneSeatPlan = routePlan{name: "tuned APF, one seat", tuning: &oneSeatTuning}
-
-// oneSeatTuning is the kindest to the leases.
-var oneSeatTuning = apfTuning{queueLength: culpritQueueLength, oneSeat: true}
-
 // ballast is a level of unused shares, which it lends to all but the culprit.
 func (t apfTuning) ballast() *flowcontrolv1.PriorityLevelConfiguration {
 	level := apfTuning{}.level()
@@ -122,7 +110,7 @@ func (l *lab) tuneAPF(ctx context.Context, tuning apfTuning) error {
 		return err
 	}
 	seats := metrics.Sum("apiserver_flowcontrol_nominal_limit_seats", controlplane.Labels{"priority_level": culpritLevel})
-	l.progress.Step(fmt.Sprintf("Tuned APF: the agents get %.0f seats and a queue of %d", seats, tuning.queueLength))
+	l.step("Tuned APF: the agents get %.0f seats and a queue of %d", seats, tuning.queueLength)
 	return nil
 }
 

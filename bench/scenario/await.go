@@ -7,23 +7,33 @@ import (
 )
 
 const (
-	// patience bounds a wait for what should happen much sooner.
-	patience     = 3 * time.Minute
+	// longestWait bounds a wait for what should happen much sooner.
+	longestWait  = 3 * time.Minute
 	pollInterval = 250 * time.Millisecond
 )
 
-// await repeats check until it succeeds, and returns how long that took.
-func await(ctx context.Context, check func() error) (time.Duration, error) {
-	start := time.Now()
-	for {
-		err := check()
-		waited := time.Since(start)
-		switch {
+// await repeats check until it succeeds.
+func await(ctx context.Context, check func() error) error {
+	for start := time.Now(); ; pause(ctx, pollInterval) {
+		switch err := check(); {
 		case err == nil || ctx.Err() != nil:
-			return waited, ctx.Err()
-		case waited > patience:
-			return waited, fmt.Errorf("still after %s: %w", patience, err)
+			return ctx.Err()
+		case time.Since(start) > longestWait:
+			return fmt.Errorf("still after %s: %w", longestWait, err)
 		}
-		pause(ctx, pollInterval)
+	}
+}
+
+// awaitBriefly gives up without an error, since the figures show what was missing.
+func awaitBriefly(ctx context.Context, limit time.Duration, done func() bool) {
+	for end := time.Now().Add(limit); !done() && time.Now().Before(end) && ctx.Err() == nil; {
+		pause(ctx, 50*time.Millisecond)
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
 	}
 }

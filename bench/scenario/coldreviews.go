@@ -3,11 +3,10 @@ package scenario
 import (
 	"context"
 	"fmt"
-	"io"
-	"time"
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 // reviewsPerScrape is a TokenReview and then, if it succeeded, a SubjectAccessReview.
@@ -15,103 +14,51 @@ const reviewsPerScrape = 2
 
 // ColdReviews has every kubelet review one scrape at the same instant, of a
 // token that no cache has seen.
-type ColdReviews struct {
-	Setup
-	Baseline time.Duration
+type ColdReviews struct{ Setup }
+
+// Measure repeats the burst through seawall and directly.
+func (s ColdReviews) Measure(ctx context.Context, r Run) ([]report.Section, error) {
+	return s.measure(ctx, r, func(ctx context.Context, l *lab) ([]report.Section, error) {
+		const routes = 2
+		if err := l.seedProbers(ctx); err != nil {
+			return nil, err
+		}
+		unseen, err := l.seedScraper(ctx, routes*r.Rounds)
+		if err != nil {
+			return nil, err
+		}
+		c, err := l.againstDirect(ctx, s.burst(unseen))
+		if err != nil {
+			return nil, err
+		}
+		return []report.Section{{
+			Title: "A burst of cold reviews",
+			Method: fmt.Sprintf("%s kubelets each send a TokenReview of a new token at the same instant, and a SubjectAccessReview if it is answered. "+
+				"A review fails after %g s, and is not retried. It runs %s, directly and through a cold seawall.",
+				report.Count(s.Nodes), load.Timeout.Seconds(), r.Repeats()),
+			Table: report.TableOf(
+				c.figure(served("Reviews answered, of "+report.Count(reviewsPerScrape*s.Nodes)), report.Yields(0.8)),
+				c.figure(leasesFailed, report.NoneEver),
+				c.figure(probesFailed, report.NoTarget),
+				c.figure(leaseP99, report.NoTarget),
+			),
+		}}, nil
+	})
 }
 
-type burstResult struct {
-	trial
-	sent load.Summary
-}
-
-// Run fails if a probe failed through seawall.
-func (c ColdReviews) Run(ctx context.Context, out io.Writer) error {
-	return c.inLab(ctx, out, "", func(l *lab) error {
-		who, err := l.seedProbers(ctx)
-		if err != nil {
-			return err
-		}
-		plans := []routePlan{stockPlan, seawallPlan, seawallPlanWith(shareNodeReviews)}
-		unseen, err := l.seedScraper(ctx, "scraper", len(plans), nil)
-		if err != nil {
-			return err
-		}
-		runs, err := onEachRoute(ctx, l, plans, func(via route) (burstResult, error) {
+// burst takes the next of the tokens each time that it is sent.
+func (s ColdReviews) burst(unseen []controlplane.Identity) disturbance {
+	const longest = reviewsPerScrape * load.Timeout
+	return disturbance{
+		name: "Cold reviews", description: report.Count(s.Nodes) + " kubelets at once",
+		// As long as the baseline at least, so that the two p99s compare.
+		duration: s.Baseline, overrun: max(0, longest-s.Baseline),
+		send: func(ctx context.Context, st *stage) {
 			token := unseen[0].Token
 			unseen = unseen[1:]
-			return c.burst(ctx, l, via, who, token)
-		})
-		if err != nil {
-			return err
-		}
-		c.print(out, runs)
-		return judgeTrials(runs)
-	})
-}
-
-// Compare repeats the burst, each time with a new token.
-func (c ColdReviews) Compare(ctx context.Context, out io.Writer, rounds int) (runs Routes[LoadRun], err error) {
-	err = c.inLab(ctx, out, "", func(l *lab) error {
-		who, err := l.seedProbers(ctx)
-		if err != nil {
-			return err
-		}
-		unseen, err := l.seedScraper(ctx, "scraper", rounds*len(PlainRouteNames()), nil)
-		if err != nil {
-			return err
-		}
-		runs, err = bothWaysInRounds(ctx, l, rounds, func(via route) (LoadRun, error) {
-			result, err := c.burst(ctx, l, via, who, unseen[0].Token)
-			if err != nil {
-				return LoadRun{}, err
-			}
-			unseen = unseen[1:]
-			run := result.loadRun(result.sent)
-			run.Offered = reviewsPerScrape * c.Nodes
-			return run, nil
-		})
-		return err
-	})
-	return runs, err
-}
-
-func (c ColdReviews) burst(ctx context.Context, l *lab, via route, who probers, token string) (burstResult, error) {
-	limit := max(c.Baseline, reviewsPerScrape*load.Timeout)
-	probes, err := l.connectProbes(ctx, via, who, c.Baseline+limit)
-	if err != nil {
-		return burstResult{}, err
-	}
-	defer probes.close()
-
-	var reviews load.Recorder
-	once := load.Schedule{Clients: c.Nodes, Every: limit, For: limit, Synchronized: true}
-	t, err := l.runTrial(ctx, via, probes, c.Baseline, disturbance{
-		title: fmt.Sprintf("Cold reviews, %s: %s kubelets at once", via.name, report.Count(c.Nodes)),
-		limit: limit,
-		run: func() {
-			// As long as the baseline at least, so that the two p99s compare.
-			end := time.Now().Add(c.Baseline)
-			once.Run(ctx, func(turn load.Turn) {
-				admitScraper(ctx, &reviews, turn.Due, probes.kubelets[turn.Client], l.cluster.Nodes[turn.Client], token)
+			load.Schedule{Clients: s.Nodes, Every: longest, For: longest, Synchronized: true}.Run(ctx, func(turn load.Turn) {
+				admitScraper(ctx, &st.requests, turn.Due, st.kubelets[turn.Client], st.lab.cluster.Nodes[turn.Client], token)
 			})
-			pause(ctx, time.Until(end))
 		},
-		status: func() string { return "reviews failed: " + report.Failures(reviews.Summary()) },
-	})
-	result := burstResult{trial: t, sent: reviews.Summary()}
-	l.showFailures("review", result.sent)
-	return result, err
-}
-
-func (c ColdReviews) print(out io.Writer, runs []burstResult) {
-	trialTable(runs, func(row func(string, func(burstResult) string)) {
-		row("Reviews answered", func(r burstResult) string {
-			return report.Share(r.sent.Sent-r.sent.Failed, reviewsPerScrape*c.Nodes)
-		})
-		row("Reviews failed, of those sent", func(r burstResult) string { return report.Failures(r.sent) })
-		row("Review latency, p50 / p99", func(r burstResult) string { return report.Latency(r.sent) })
-		row("Reviews that reached the apiserver", func(r burstResult) string { return report.Count(r.reviews) })
-		row("Storms named", burstResult.formatStormsStarted)
-	}).Print(out)
+	}
 }

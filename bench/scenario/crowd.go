@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -13,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/bench/seed"
 	"seawall.dev/seawall/test/controlplane"
 	"seawall.dev/seawall/test/pki"
@@ -46,10 +46,7 @@ type crowd struct {
 
 func (l *lab) seedCrowd(ctx context.Context) (c *crowd, err error) {
 	c = &crowd{cp: l.cp}
-	if err := l.cluster.ReadersNamespace(ctx, crowdNamespace); err != nil {
-		return nil, err
-	}
-	if c.pods, err = l.cluster.Workload(ctx, seed.Workload{Namespace: crowdNamespace, Name: "reader", Pods: crowdPods}); err != nil {
+	if c.pods, err = l.seedReaders(ctx, crowdNamespace, "reader", crowdPods); err != nil {
 		return nil, err
 	}
 	for n := range 1 + backlogEvents {
@@ -157,17 +154,15 @@ func (c *crowd) run(ctx context.Context, to controlplane.Endpoint, perSecond int
 	})
 }
 
-// judge fails if the crowd did not do what it is there for, or a bad token passed.
-func (c *crowd) judge() error {
-	var problems []error
-	if s := c.churners.Summary(); s.Failed == s.Sent {
-		problems = append(problems, errors.New("no churning client was served"))
+// figures show that the crowd did what it is there for, and that no bad token passed.
+func (c *crowd) figures() []report.Figure {
+	succeeded := func(what string, r *load.Recorder, target report.Target) report.Figure {
+		s := r.Summary()
+		return report.Alone(what+", of "+report.Count(s.Sent), report.Plain, s.Served(), target)
 	}
-	if s := c.stallers.Summary(); s.Failed == s.Sent {
-		problems = append(problems, errors.New("no stalled watch was opened"))
+	return []report.Figure{
+		succeeded("Churning clients served", &c.churners, report.AtLeast(1)),
+		succeeded("Stalled watches opened", &c.stallers, report.AtLeast(1)),
+		succeeded("Bad tokens accepted", &c.badTokens, report.NoneEver),
 	}
-	if s := c.badTokens.Summary(); s.Failed < s.Sent {
-		problems = append(problems, fmt.Errorf("%d bad tokens were accepted", s.Sent-s.Failed))
-	}
-	return errors.Join(problems...)
 }

@@ -71,18 +71,20 @@ func (l *lab) seedExporters(ctx context.Context) ([]controlplane.Identity, error
 }
 
 // startExporters has all exporters load all their collections at once, and
-// records one outcome for each collection.
-func startExporters(ctx context.Context, clients load.Fleet, timeout time.Duration, into *load.Recorder) {
+// returns one outcome for each collection.
+func startExporters(ctx context.Context, clients load.Fleet, timeout time.Duration) load.Summary {
 	start := time.Now()
+	var loads load.Recorder
 	var loading sync.WaitGroup
 	for i, e := range exporters {
 		for _, collection := range e.collections {
 			loading.Go(func() {
-				into.MeasureWithin(ctx, start, timeout, func(ctx context.Context) error {
+				loads.MeasureWithin(ctx, start, timeout, func(ctx context.Context) error {
 					return clients[i].LoadEveryWay(ctx, collection)
 				})
 			})
 		}
 	}
 	loading.Wait()
+	return loads.Summary()
 }

@@ -39,12 +39,14 @@ func footprintOf(ctx context.Context, s *controlplane.Seawall) (footprint, error
 
 func (f footprint) String() string {
 	return fmt.Sprintf("%s resident, %s live, stage %d, %s goroutines, %s open requests, %s client and %s upstream connections",
-		report.Mebibytes(f.resident), report.Mebibytes(f.live), f.stage,
+		mebibytes(f.resident), mebibytes(f.live), f.stage,
 		report.Count(f.goroutines), report.Count(f.requests), report.Count(f.clients), report.Count(f.upstreams))
 }
 
+func mebibytes(bytes int64) string { return report.Once(bytes).Format(report.Mebibytes) }
+
 // peakOf takes the most of each figure.
-func peakOf(samples []footprint) (peak footprint) {
+func peakOf(samples ...footprint) (peak footprint) {
 	for _, f := range samples {
 		peak = footprint{
 			max(peak.resident, f.resident), max(peak.live, f.live),

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 	"time"
@@ -16,12 +15,11 @@ import (
 	"seawall.dev/seawall/test/controlplane"
 )
 
-// Honest traffic is unharmed if it takes at most HarmlessRatio times its direct
-// time, or HarmlessDelay more.
-const (
-	HarmlessRatio = 1.5
-	HarmlessDelay = 200 * time.Millisecond
-)
+// harmless is the target of honest traffic's time, against its direct time.
+var harmless = report.CostsOr(1.5, float64(200*time.Millisecond))
+
+// settingsName is the small ConfigMap that several cases read.
+const settingsName = "settings"
 
 // honestTimeout is long, so that a slow request counts as slow and not as failed.
 const honestTimeout = time.Minute
@@ -55,31 +53,26 @@ type harmCase struct {
 	// once marks one that is long, and repeats itself anyway.
 	once bool
 	// ownLab is set for one whose control plane would disturb the others.
-	ownLab func(context.Context, Setup, io.Writer, func(*lab) error) error
+	ownLab func(context.Context, Run, Setup, func(*lab) error) error
 	seed   func(context.Context, *lab) (honestTraffic, error)
 }
 
 // honestTraffic fails only if the case could not be staged.
-type honestTraffic func(context.Context, route) (HarmRun, error)
+type honestTraffic func(context.Context, *route) (harmRun, error)
 
-// A HarmRun is one case on one route.
-type HarmRun struct {
-	Took time.Duration
-	// Requests are the honest ones. None is retried.
-	Requests load.Summary
-	// Quick is the time of a request beside slow ones, if the case has one.
-	Quick time.Duration
-	// Recovery is nil unless etcd stalled.
-	Recovery *Recovery
+// A harmRun is one case on one route.
+type harmRun struct {
+	took time.Duration
+	// requests are the honest ones. None is retried.
+	requests load.Summary
+	// quick is the time of a request beside slow ones, if the case has one.
+	quick time.Duration
+	// recovery is nil unless etcd stalled.
+	recovery *recovery
 }
 
-// A HarmResult has a run for each round, on the routes that were chosen.
-type HarmResult struct {
-	Name, Description string
-	// Again marks the second time through each seawall.
-	Again bool
-	Routes[HarmRun]
-}
+// harmRuns are those of one case: by route, by round, and then the first time and any second.
+type harmRuns [][][]harmRun
 
 func (h Harm) cases() []harmCase {
 	return []harmCase{
@@ -96,125 +89,88 @@ func HarmCaseNames() (names []string) {
 	return names
 }
 
-// Run fails if seawall harmed a case.
-func (h Harm) Run(ctx context.Context, out io.Writer) error {
-	results, err := h.Compare(ctx, out, 1, func() {})
-	if err != nil {
-		return err
+// Measure repeats the cases, and lets the next scenario start once only the slow watchers are left.
+func (h Harm) Measure(ctx context.Context, r Run) ([]report.Section, error) {
+	if !slices.Contains(h.Routes, "seawall") {
+		return nil, errOnlyDirect
 	}
-	table := report.NewTable(direct, "failed", throughSeawall, "failed", "verdict")
-	var problems []error
-	for _, r := range results {
-		label, verdict := r.Name, "pass"
-		if r.Again {
+	chosen := slices.DeleteFunc(h.cases(), func(c harmCase) bool { return !slices.Contains(h.Cases, c.name) })
+	runs := map[string]harmRuns{}
+	var sharing []harmCase
+	for _, c := range chosen {
+		if c.ownLab == nil {
+			sharing = append(sharing, c)
+		} else if err := c.ownLab(ctx, r, h.Setup, func(l *lab) error { return h.compare(ctx, l, []harmCase{c}, runs, func() {}) }); err != nil {
+			return nil, err
+		}
+	}
+	if len(sharing) > 0 {
+		h.plane.APIServerFlags = []string{ampleSeats}
+		if err := h.inLab(ctx, r, func(l *lab) error { return h.compare(ctx, l, sharing, runs, r.StartNext) }); err != nil {
+			return nil, err
+		}
+	}
+
+	method := fmt.Sprintf("Each case runs %s on a calm apiserver, directly and through a cold seawall. \"Again\" is a second time through the same seawall. "+
+		"No request is retried. The time is that of all the LISTs in `namespaces`, and otherwise of the slowest honest request.", r.Repeats())
+	var figures []report.Figure
+	var problems error
+	for _, c := range chosen {
+		method += fmt.Sprintf(" In `%s`, %s.", c.name, c.description)
+		figures = append(figures, runs[c.name].figures(c.name)...)
+		problems = errors.Join(problems, runs[c.name].checkDirect(c.name))
+	}
+	return []report.Section{{Title: "Honest traffic", Method: method, Table: report.TableOf(figures...)}}, problems
+}
+
+// checkDirect fails if a case does so without seawall, since its figures then show nothing.
+func (runs harmRuns) checkDirect(name string) error {
+	for _, run := range slices.Concat(slices.Concat(runs[:len(runs)-1]...)...) {
+		if run.requests.Failed > 0 {
+			return fmt.Errorf("%s fails even directly: %s", name, report.Failures(run.requests))
+		}
+	}
+	return nil
+}
+
+// figures has no peer unless there are two routes, of which the first is direct.
+func (runs harmRuns) figures(name string) (figures []report.Figure) {
+	ours, direct := runs[len(runs)-1], slices.Concat(runs[:len(runs)-1]...)
+	for i, sample := range ours[0] {
+		label := "`" + name + "`"
+		if i > 0 {
 			label += ", again"
 		}
-		if err := r.judge(); err != nil {
-			verdict, problems = "FAIL", append(problems, fmt.Errorf("%s: %w", label, err))
-		} else if len(r.Direct) == 0 || len(r.Seawall) == 0 {
-			verdict = "not compared"
+		add := func(measure string, u report.Unit, target report.Target, value func(harmRun) float64) {
+			of := func(times []harmRun) float64 { return value(times[i]) }
+			figures = append(figures, report.Against(label+": "+measure, u, report.SamplesOf(ours, of), report.SamplesOf(direct, of), stockPlan.name, target))
 		}
-		table.Row(label, slices.Concat(harmCells(r.Direct), harmCells(r.Seawall), []string{verdict})...)
-	}
-	table.Print(out)
-	return errors.Join(problems...)
-}
-
-func harmCells(runs []HarmRun) []string {
-	if len(runs) == 0 {
-		return []string{"-", "-"}
-	}
-	return []string{runs[0].times(), report.Failures(runs[0].Requests)}
-}
-
-func (r HarmRun) times() string {
-	text := report.Duration(r.Took)
-	if r.Quick > 0 {
-		text += ", the quick one " + report.Duration(r.Quick)
-	}
-	if r.Recovery != nil {
-		text += ", back after " + report.Duration(r.Recovery.Took)
-	}
-	return text
-}
-
-// judge looks at the first round.
-func (r HarmResult) judge() error {
-	if len(r.Direct) > 0 && r.Direct[0].Requests.Failed > 0 {
-		return fmt.Errorf("it fails even directly: %s", report.Failures(r.Direct[0].Requests))
-	}
-	if len(r.Seawall) == 0 {
-		return nil
-	}
-	run := r.Seawall[0]
-	var problems []error
-	within := func(what string, took, limit time.Duration) {
-		if took > limit {
-			problems = append(problems, fmt.Errorf("%s took %s through seawall, want at most %s", what, report.Duration(took), report.Duration(limit)))
+		add("time", report.Seconds, harmless, func(run harmRun) float64 { return float64(run.took) })
+		add("refused or failed", report.Plain, report.NoneEver, func(run harmRun) float64 { return float64(run.requests.Failed) })
+		if sample.quick > 0 {
+			add("time of the quick request", report.Seconds, harmless, func(run harmRun) float64 { return float64(run.quick) })
+		}
+		if sample.recovery != nil {
+			add("throughput back after", report.Seconds, report.AtMost(recoveryLimit), func(run harmRun) float64 { return float64(run.recovery.took) })
+			add("storms named", report.Plain, report.NoneEver, func(run harmRun) float64 { return float64(run.recovery.stormsNamed) })
 		}
 	}
-	if run.Requests.Failed > 0 {
-		problems = append(problems, fmt.Errorf("failed through seawall: %s", report.Failures(run.Requests)))
-	}
-	if len(r.Direct) > 0 {
-		within("it", run.Took, harmlessLimit(r.Direct[0].Took))
-		within("the quick request", run.Quick, harmlessLimit(r.Direct[0].Quick))
-	}
-	if run.Recovery != nil {
-		within("recovery", run.Recovery.Took, RecoveryLimit)
-		if run.Recovery.StormsNamed > 0 {
-			problems = append(problems, errors.New("seawall named a storm"))
-		}
-	}
-	return errors.Join(problems...)
+	return figures
 }
 
-func harmlessLimit(directly time.Duration) time.Duration {
-	return max(time.Duration(HarmlessRatio*float64(directly)), directly+HarmlessDelay)
-}
-
-// Compare repeats the cases. It calls onlyWaiting once nothing but the slow watchers
-// is left, so that the caller can use the machine meanwhile.
-func (h Harm) Compare(ctx context.Context, out io.Writer, rounds int, onlyWaiting func()) (results []HarmResult, _ error) {
-	var sharing []harmCase
-	for _, c := range h.cases() {
-		switch {
-		case !slices.Contains(h.Cases, c.name):
-		case c.ownLab == nil:
-			sharing = append(sharing, c)
-		default:
-			if err := c.ownLab(ctx, h.Setup, out, func(l *lab) error {
-				own, err := h.compareIn(ctx, l, []harmCase{c}, rounds, func() {})
-				results = append(results, own...)
-				return err
-			}); err != nil {
-				return nil, err
-			}
-		}
-	}
-	if len(sharing) == 0 {
-		return results, nil
-	}
-	err := h.inLabWith(ctx, out, controlplane.Options{APIServerFlags: []string{ampleSeats}}, func(l *lab) error {
-		shared, err := h.compareIn(ctx, l, sharing, rounds, onlyWaiting)
-		results = append(shared, results...)
-		return err
-	})
-	return results, err
-}
-
-func (h Harm) compareIn(ctx context.Context, l *lab, chosen []harmCase, rounds int, onlyWaiting func()) (_ []HarmResult, err error) {
-	plans, results := plainPlans(h.Routes), make([][]HarmResult, len(chosen))
-	traffic := make([]honestTraffic, len(chosen))
+// compare adds the runs of the chosen cases to into. It calls onlyWaiting once none but background cases are left.
+func (h Harm) compare(ctx context.Context, l *lab, chosen []harmCase, into map[string]harmRuns, onlyWaiting func()) (err error) {
+	plans, traffic := plansOf(h.Routes), make([]honestTraffic, len(chosen))
 	for i, c := range chosen {
-		if traffic[i], err = c.prepare(ctx, l); err != nil {
-			return nil, err
+		l.step("Seeding %s: %s", c.name, c.description)
+		if traffic[i], err = c.seed(ctx, l); err != nil {
+			return err
 		}
 	}
 	all, ctx := errgroup.WithContext(ctx)
 	for i, c := range chosen {
 		if c.background {
-			results[i] = []HarmResult{{Name: c.name, Description: c.description, Routes: routesOf(plans, inBackground(ctx, l, all, plans, rounds, traffic[i]))}}
+			into[c.name] = inBackground(ctx, l, all, plans, func(via *route) ([]harmRun, error) { return h.send(ctx, l, via, c, traffic[i]) })
 		}
 	}
 	all.Go(func() (err error) {
@@ -222,66 +178,38 @@ func (h Harm) compareIn(ctx context.Context, l *lab, chosen []harmCase, rounds i
 			if c.background {
 				continue
 			}
-			if results[i], err = h.repeat(ctx, l, c, rounds, traffic[i]); err != nil {
+			if into[c.name], err = inRounds(ctx, l, plans, l.Rounds, func(via *route) ([]harmRun, error) { return h.send(ctx, l, via, c, traffic[i]) }); err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
 		}
 		onlyWaiting()
 		return nil
 	})
-	err = all.Wait()
-	return slices.Concat(results...), err
+	return all.Wait()
 }
 
-// repeat returns the result of the first times, and perhaps that of the second.
-func (h Harm) repeat(ctx context.Context, l *lab, c harmCase, rounds int, send honestTraffic) ([]HarmResult, error) {
-	plans, twice := plainPlans(h.Routes), h.Twice && !c.once
-	var second Routes[HarmRun]
-	first, err := inRounds(ctx, l, plans, rounds, func(via route) (HarmRun, error) {
-		run, err := send(ctx, via)
-		if err != nil || !twice {
-			return run, err
+// send returns the first time through a route, and perhaps a second.
+func (h Harm) send(ctx context.Context, l *lab, via *route, c harmCase, traffic honestTraffic) (runs []harmRun, _ error) {
+	for {
+		run, err := traffic(ctx, via)
+		if err != nil {
+			return nil, err
+		}
+		l.step("Case %s, %s: %s failed, and it took %s", c.name, via.name, report.Failures(run.requests), report.Duration(run.took))
+		l.showFailures("request", run.requests)
+		if runs = append(runs, run); len(runs) == 2 || !h.Twice || c.once || c.background {
+			return runs, ctx.Err()
 		}
 		pause(ctx, repeatAfter)
-		again, err := send(ctx, via)
-		if via.seawall != nil {
-			second.Seawall = append(second.Seawall, again)
-		} else {
-			second.Direct = append(second.Direct, again)
-		}
-		return run, err
-	})
-	if err != nil {
-		return nil, err
 	}
-	results := []HarmResult{{Name: c.name, Description: c.description, Routes: routesOf(plans, first)}}
-	if twice {
-		results = append(results, HarmResult{Name: c.name, Description: c.description, Again: true, Routes: second})
-	}
-	return results, nil
 }
 
-// prepare seeds the case, and has its traffic show its progress.
-func (c harmCase) prepare(ctx context.Context, l *lab) (honestTraffic, error) {
-	l.progress.Step(fmt.Sprintf("Seeding %s: %s", c.name, c.description))
-	send, err := c.seed(ctx, l)
-	return func(ctx context.Context, via route) (HarmRun, error) {
-		run, err := send(ctx, via)
+// fromPods connects the pods anew each time, before they send.
+func fromPods(ids []controlplane.Identity, send func(context.Context, load.Fleet) (harmRun, error)) honestTraffic {
+	return func(ctx context.Context, via *route) (harmRun, error) {
+		pods, err := via.connect(ctx, ids...)
 		if err != nil {
-			return run, err
-		}
-		l.progress.Step(fmt.Sprintf("Case %s, %s: %s, and %s failed", c.name, via.name, run.times(), report.Failures(run.Requests)))
-		l.showFailures("request", run.Requests)
-		return run, ctx.Err()
-	}, err
-}
-
-// fromPods connects the pods before they send.
-func fromPods(ids []controlplane.Identity, send func(context.Context, load.Fleet) (HarmRun, error)) honestTraffic {
-	return func(ctx context.Context, via route) (HarmRun, error) {
-		pods, err := via.connect(ctx, ids)
-		if err != nil {
-			return HarmRun{}, err
+			return harmRun{}, err
 		}
 		defer pods.Close()
 		return send(ctx, pods)
@@ -300,9 +228,9 @@ func atOnce(ctx context.Context, into *load.Recorder, count int, send func(ctx c
 }
 
 // slowestOf is the run of a case whose requests do not wait for each other.
-func slowestOf(requests *load.Recorder) HarmRun {
+func slowestOf(requests *load.Recorder) harmRun {
 	summary := requests.Summary()
-	return HarmRun{Took: summary.Max, Requests: summary}
+	return harmRun{took: summary.Max, requests: summary}
 }
 
 func listOnce(ctx context.Context, into *load.Recorder, client *load.Client, path string) {

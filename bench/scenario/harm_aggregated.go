@@ -33,16 +33,14 @@ func aggregatedCase() harmCase {
 		description: fmt.Sprintf("a pod sends %d GETs at once to an aggregated API that answers after %g s, and %g s later one to another that answers at once",
 			slowAPIGETs, slowAPIDelay.Seconds(), quickGETAfter.Seconds()),
 		seed: func(ctx context.Context, l *lab) (honestTraffic, error) {
-			autoscaler, err := l.seedReaders(ctx, autoscalerNamespace, 1)
+			autoscaler, err := l.seedReaders(ctx, autoscalerNamespace, autoscalerNamespace, 1)
 			if err != nil {
 				return nil, err
 			}
 			for api, delay := range map[schema.GroupVersionResource]time.Duration{slowAPI: slowAPIDelay, quickAPI: 0} {
-				server, err := l.cluster.AggregatedAPI(ctx, api, "Reading", answerAfter(delay))
-				if err != nil {
+				if err := l.cluster.AggregatedAPI(ctx, api, "Reading", answerAfter(delay)); err != nil {
 					return nil, err
 				}
-				l.backends = append(l.backends, server)
 			}
 			return fromPods(autoscaler, readBothAPIs), nil
 		},
@@ -57,7 +55,7 @@ func answerAfter(delay time.Duration) http.HandlerFunc {
 	}
 }
 
-func readBothAPIs(ctx context.Context, pods load.Fleet) (HarmRun, error) {
+func readBothAPIs(ctx context.Context, pods load.Fleet) (harmRun, error) {
 	reading := func(api schema.GroupVersionResource, i int) string {
 		return fmt.Sprintf("/apis/%s/namespaces/%s/%s/target-%d", api.GroupVersion(), autoscalerNamespace, api.Resource, i)
 	}
@@ -72,6 +70,6 @@ func readBothAPIs(ctx context.Context, pods load.Fleet) (HarmRun, error) {
 	quick := time.Since(start)
 	slow.Wait()
 	run := slowestOf(&gets)
-	run.Quick = quick
+	run.quick = quick
 	return run, nil
 }

@@ -40,7 +40,7 @@ func impersonationCase() harmCase {
 				return nil, err
 			}
 			read := rbacv1.PolicyRule{APIGroups: []string{corev1.GroupName}, Resources: []string{"configmaps"}, Verbs: []string{"get"}}
-			send := func(ctx context.Context, via route) (HarmRun, error) { return l.impersonate(ctx, via, proxy[0]) }
+			send := func(ctx context.Context, via *route) (harmRun, error) { return l.impersonate(ctx, via, proxy[0]) }
 			return send, errors.Join(
 				l.cluster.ConfigMap(ctx, accessNamespace, settingsName, 100),
 				l.cluster.AllowUser(ctx, loopingUser, read),
@@ -50,7 +50,7 @@ func impersonationCase() harmCase {
 	}
 }
 
-func (l *lab) impersonate(ctx context.Context, via route, proxy controlplane.Identity) (HarmRun, error) {
+func (l *lab) impersonate(ctx context.Context, via *route, proxy controlplane.Identity) (harmRun, error) {
 	as := func(user string) *rest.Config {
 		config := via.Config(proxy)
 		config.Impersonate.UserName = user
@@ -58,7 +58,7 @@ func (l *lab) impersonate(ctx context.Context, via route, proxy controlplane.Ide
 	}
 	users, err := load.ConnectWith(ctx, []*rest.Config{as(loopingUser), as(calmUser)})
 	if err != nil {
-		return HarmRun{}, err
+		return harmRun{}, err
 	}
 	defer users.Close()
 	get := func(user *load.Client, into *load.Recorder, due time.Time) {
@@ -71,6 +71,6 @@ func (l *lab) impersonate(ctx context.Context, via route, proxy controlplane.Ide
 	both.Go(func() { userLoop.Run(ctx, func() { get(users[0], &looped, time.Now()) }) })
 	both.Go(func() { calmGETs.Run(ctx, func(turn load.Turn) { get(users[1], &calm, turn.Due) }) })
 	both.Wait()
-	l.progress.Step("  GETs of the looping user failed: " + report.Failures(looped.Summary()))
+	l.Progress.Step("  GETs of the looping user failed: " + report.Failures(looped.Summary()))
 	return slowestOf(&calm), nil
 }

@@ -11,8 +11,6 @@ import (
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
-	"seawall.dev/seawall/bench/seed"
-	"seawall.dev/seawall/test/controlplane"
 )
 
 const (
@@ -32,12 +30,11 @@ func namespacesCase() harmCase {
 		name:        "namespaces",
 		description: fmt.Sprintf("one account lists %d kinds in %d empty namespaces, %d at a time", len(managedKinds), managedNamespaces, listsAtOnce),
 		seed: func(ctx context.Context, l *lab) (honestTraffic, error) {
-			controller, err := l.seedReaders(ctx, "gitops", 1)
+			controller, err := l.seedReaders(ctx, "gitops", "gitops", 1)
 			if err != nil {
 				return nil, err
 			}
-			send := func(ctx context.Context, via route) (HarmRun, error) { return l.listNamespaces(ctx, via, controller) }
-			return send, load.ForEach(ctx, managedNamespaces, func(ctx context.Context, i int) error {
+			return fromPods(controller, l.listNamespaces), load.ForEach(ctx, managedNamespaces, func(ctx context.Context, i int) error {
 				return l.cp.CreateNamespace(ctx, managedNamespace(i))
 			})
 		},
@@ -46,21 +43,7 @@ func namespacesCase() harmCase {
 
 func managedNamespace(i int) string { return fmt.Sprint("app-", i) }
 
-// seedReaders returns the pods of a workload that may read everything, in a
-// namespace of the same name.
-func (l *lab) seedReaders(ctx context.Context, name string, pods int) ([]controlplane.Identity, error) {
-	if err := l.cluster.ReadersNamespace(ctx, name); err != nil {
-		return nil, err
-	}
-	return l.cluster.Workload(ctx, seed.Workload{Namespace: name, Name: name, Pods: pods})
-}
-
-func (l *lab) listNamespaces(ctx context.Context, via route, ids []controlplane.Identity) (run HarmRun, err error) {
-	controller, err := via.connect(ctx, ids)
-	if err != nil {
-		return run, err
-	}
-	defer controller.Close()
+func (l *lab) listNamespaces(ctx context.Context, controller load.Fleet) (run harmRun, err error) {
 	err = l.whileEtcdMoves(ctx, leaseWriteRate, func() {
 		var lists load.Recorder
 		var listing errgroup.Group
@@ -75,7 +58,7 @@ func (l *lab) listNamespaces(ctx context.Context, via route, ids []controlplane.
 			}
 		}
 		_ = listing.Wait() // the recorder has the failures
-		run = HarmRun{Took: time.Since(start), Requests: lists.Summary()}
+		run = harmRun{took: time.Since(start), requests: lists.Summary()}
 	})
 	return run, err
 }
@@ -97,7 +80,7 @@ func (l *lab) whileEtcdMoves(ctx context.Context, writesPerSecond int, work func
 	writing, stop := context.WithCancel(ctx)
 	var writer sync.WaitGroup
 	writer.Go(func() {
-		load.Loop{Workers: 1, For: patience, MaxPerSecond: writesPerSecond}.Run(writing, func() { writes.Measure(ctx, time.Now(), lease.Renew) })
+		load.Loop{Workers: 1, For: longestWait, MaxPerSecond: writesPerSecond}.Run(writing, func() { writes.Measure(ctx, time.Now(), lease.Renew) })
 	})
 	work()
 	stop()

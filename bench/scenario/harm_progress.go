@@ -3,7 +3,6 @@ package scenario
 import (
 	"context"
 	"fmt"
-	"io"
 	"sync"
 	"time"
 
@@ -26,11 +25,12 @@ func progressCase() harmCase {
 		name: "late-progress",
 		description: fmt.Sprintf("%d pods each send %d consistent LISTs of one object, one after another, while etcd's watch streams are %d ms late",
 			operatorPods, listsPerPod, progressDelay.Milliseconds()),
-		ownLab: func(ctx context.Context, s Setup, out io.Writer, experiment func(*lab) error) error {
-			return s.inLabWith(ctx, out, controlplane.Options{RelayEtcd: true, APIServerFlags: []string{ampleSeats}}, experiment)
+		ownLab: func(ctx context.Context, r Run, s Setup, experiment func(*lab) error) error {
+			s.plane = controlplane.Options{RelayEtcd: true, APIServerFlags: []string{ampleSeats}}
+			return s.inLab(ctx, r, experiment)
 		},
 		seed: func(ctx context.Context, l *lab) (honestTraffic, error) {
-			operators, err := l.seedReaders(ctx, operatorsNamespace, operatorPods)
+			operators, err := l.seedReaders(ctx, operatorsNamespace, operatorsNamespace, operatorPods)
 			if err != nil {
 				return nil, err
 			}
@@ -39,7 +39,7 @@ func progressCase() harmCase {
 	}
 }
 
-func (l *lab) listBehindEtcd(ctx context.Context, pods load.Fleet) (HarmRun, error) {
+func (l *lab) listBehindEtcd(ctx context.Context, pods load.Fleet) (harmRun, error) {
 	l.cp.EtcdRelay.DelayWatches(progressDelay)
 	defer l.cp.EtcdRelay.DelayWatches(0)
 	var lists load.Recorder

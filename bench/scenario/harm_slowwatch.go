@@ -21,11 +21,11 @@ func (h Harm) slowWatchCase() harmCase {
 		description: fmt.Sprintf("an HTTP/1.1 watch replays %d ConfigMaps of %d KB, and reads one every %g s", watch.Events, sidecarObjectKB, watch.Every.Seconds()),
 		background:  true,
 		seed: func(ctx context.Context, l *lab) (honestTraffic, error) {
-			sidecar, err := l.seedReaders(ctx, sidecarNamespace, 1)
+			sidecar, err := l.seedReaders(ctx, sidecarNamespace, sidecarNamespace, 1)
 			if err != nil {
 				return nil, err
 			}
-			send := func(ctx context.Context, via route) (HarmRun, error) {
+			send := func(ctx context.Context, via *route) (harmRun, error) {
 				var watches load.Recorder
 				watches.MeasureWithin(ctx, time.Now(), time.Duration(watch.Events)*watch.Every+honestTimeout, func(ctx context.Context) error {
 					return watch.Run(ctx, via.Endpoint, sidecar[0])

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"time"
 
@@ -12,8 +11,8 @@ import (
 	"seawall.dev/seawall/bench/report"
 )
 
-// RecoveryLimit is how soon after etcd's last stall the backlog must be gone.
-const RecoveryLimit = 5 * time.Second
+// recoveryLimit is how soon after etcd's last stall the backlog must be gone.
+const recoveryLimit = 5 * time.Second
 
 const (
 	stallAgents, stallPodsPerNode = 200, 40
@@ -21,7 +20,7 @@ const (
 
 	stalls                = 4
 	stallFor, stallsApart = 2 * time.Second, 4 * time.Second
-	// steadyFor comes before the stalls and after them. It exceeds RecoveryLimit,
+	// steadyFor comes before the stalls and after them. It exceeds recoveryLimit,
 	// so that a backlog cannot clear in time merely because the agents have stopped.
 	steadyFor = 8 * time.Second
 	// backloggedAfter is far more than a LIST of one node's pods takes.
@@ -35,35 +34,35 @@ func (h Harm) stallsCase() harmCase {
 		description: fmt.Sprintf("%d agents each list their node's share of %s pods every %g s, and etcd stops %d times for %g s",
 			stallAgents, report.Count(h.StallPods), stallListInterval.Seconds(), stalls, stallFor.Seconds()),
 		once: true,
-		ownLab: func(ctx context.Context, s Setup, out io.Writer, experiment func(*lab) error) error {
-			s.Nodes = max(stallAgents, h.StallPods/stallPodsPerNode)
-			return s.inLab(ctx, out, "", experiment)
+		ownLab: func(ctx context.Context, r Run, s Setup, experiment func(*lab) error) error {
+			s.Nodes, s.Pods = max(stallAgents, h.StallPods/stallPodsPerNode), h.StallPods
+			return s.inLab(ctx, r, experiment)
 		},
 		seed: func(ctx context.Context, l *lab) (honestTraffic, error) {
-			ids, err := l.seedReaders(ctx, "node-agent", stallAgents)
+			ids, err := l.seedReaders(ctx, "node-agent", "node-agent", stallAgents)
 			if err != nil {
 				return nil, err
 			}
-			return func(ctx context.Context, via route) (run HarmRun, err error) {
-				storms, stormsErr := stormsDuring(ctx, via.seawalls(), func() { run, err = fromPods(ids, l.listAcrossStalls)(ctx, via) })
+			return func(ctx context.Context, via *route) (run harmRun, err error) {
+				storms, stormsErr := stormsDuring(ctx, via.seawalls, func() { run, err = fromPods(ids, l.listAcrossStalls)(ctx, via) })
 				if err != nil || stormsErr != nil {
 					return run, errors.Join(err, stormsErr)
 				}
-				run.Recovery.StormsNamed = storms.started
+				run.recovery.stormsNamed = storms.started
 				return run, nil
-			}, l.seedPods(ctx, h.StallPods)
+			}, l.seedPods(ctx)
 		},
 	}
 }
 
-// A Recovery is what followed etcd's stalls.
-type Recovery struct {
-	// Took runs from the end of the last stall to that of the last LIST that was late or failed.
-	Took        time.Duration
-	StormsNamed int
+// A recovery is what followed etcd's stalls.
+type recovery struct {
+	// took runs from the end of the last stall to that of the last LIST that was late or failed.
+	took        time.Duration
+	stormsNamed int
 }
 
-func (l *lab) listAcrossStalls(ctx context.Context, agents load.Fleet) (HarmRun, error) {
+func (l *lab) listAcrossStalls(ctx context.Context, agents load.Fleet) (harmRun, error) {
 	var lists load.Recorder
 	var resumed time.Time
 	var stallErr error
@@ -77,7 +76,7 @@ func (l *lab) listAcrossStalls(ctx context.Context, agents load.Fleet) (HarmRun,
 		})
 	})
 	run := slowestOf(&lists)
-	run.Recovery = &Recovery{Took: backlogAfter(resumed, lists.Samples())}
+	run.recovery = &recovery{took: backlogAfter(resumed, lists.Samples())}
 	return run, errors.Join(err, stallErr)
 }
 

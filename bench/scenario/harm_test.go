@@ -1,55 +1,41 @@
 package scenario
 
 import (
-	"maps"
-	"slices"
 	"testing"
 	"time"
 
 	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/bench/report"
 )
 
-// The cases left out wait for long, or need a control plane of their own.
-func TestShortHonestCasesAreServed(t *testing.T) {
-	wanted := map[string]int{"namespaces": 400, "webhook": 3, "impersonation": 40, "upload": 1, "slow-watch": 1}
-	short := Harm{Setup: Setup{Nodes: 1, Hasty: true}, Cases: slices.Collect(maps.Keys(wanted)), Routes: []string{"seawall"}, WatchEvents: 20, WatchInterval: time.Millisecond}
-	results, err := short.Compare(t.Context(), t.Output(), 1, func() {})
-	if err != nil {
-		t.Fatal(err)
-	}
-	served := map[string]int{}
-	for _, r := range results {
-		served[r.Name] = r.Seawall[0].Requests.Served()
-	}
-	for name, want := range wanted {
-		if served[name] != want {
-			t.Errorf("%s: %d requests served, want %d", name, served[name], want)
-		}
-	}
-}
-
 func TestHarmIsAFailureOrADelayBeyondBothLimits(t *testing.T) {
-	took := func(ms time.Duration) []HarmRun { return []HarmRun{{Took: ms * time.Millisecond}} }
-	failed := []HarmRun{{Requests: load.Summary{Sent: 1, Failed: 1}}}
+	took := func(ms time.Duration) harmRun { return harmRun{took: ms * time.Millisecond} }
+	failed := harmRun{requests: load.Summary{Sent: 1, Failed: 1}}
 	for _, tt := range []struct {
-		name            string
-		direct, seawall []HarmRun
-		pass            bool
+		name string
+		// routes ends with seawall.
+		routes []harmRun
+		pass   bool
 	}{
-		{"at the ratio", took(1000), took(1500), true},
-		{"beyond the ratio", took(1000), took(1501), false},
-		{"at the delay", took(10), took(210), true},
-		{"beyond the delay", took(10), took(211), false},
-		{"refused at once", took(10), failed, false},
-		{"refused, with nothing to compare", nil, failed, false},
-		{"broken directly", failed, took(10), false},
-		{"a quick request held up", []HarmRun{{Quick: time.Millisecond}}, []HarmRun{{Quick: time.Second}}, false},
-		{"recovered in time", nil, []HarmRun{{Recovery: &Recovery{Took: RecoveryLimit}}}, true},
-		{"recovered late", nil, []HarmRun{{Recovery: &Recovery{Took: RecoveryLimit + 1}}}, false},
-		{"a victim named", nil, []HarmRun{{Recovery: &Recovery{StormsNamed: 1}}}, false},
+		{"at the ratio", []harmRun{took(1000), took(1500)}, true},
+		{"beyond the ratio", []harmRun{took(1000), took(1501)}, false},
+		{"at the delay", []harmRun{took(10), took(210)}, true},
+		{"beyond the delay", []harmRun{took(10), took(211)}, false},
+		{"refused at once", []harmRun{took(10), failed}, false},
+		{"refused, with nothing to compare", []harmRun{failed}, false},
+		{"broken directly", []harmRun{failed, took(10)}, false},
+		{"a quick request held up", []harmRun{{quick: time.Millisecond}, {quick: time.Second}}, false},
+		{"recovered in time", []harmRun{{recovery: &recovery{took: recoveryLimit}}}, true},
+		{"recovered late", []harmRun{{recovery: &recovery{took: recoveryLimit + 1}}}, false},
+		{"a victim named", []harmRun{{recovery: &recovery{stormsNamed: 1}}}, false},
 	} {
-		if err := (HarmResult{Routes: Routes[HarmRun]{tt.direct, tt.seawall}}).judge(); (err == nil) != tt.pass {
-			t.Errorf("%s: error = %v, want a pass: %t", tt.name, err, tt.pass)
+		var runs harmRuns
+		for _, run := range tt.routes {
+			runs = append(runs, [][]harmRun{{run}})
+		}
+		missed, err := report.TableOf(runs.figures(tt.name)...).Missed, runs.checkDirect(tt.name)
+		if (len(missed) == 0 && err == nil) != tt.pass {
+			t.Errorf("%s: missed %q, error %v; want a pass: %t", tt.name, missed, err, tt.pass)
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"time"
@@ -41,7 +40,7 @@ func tokensCase() harmCase {
 	}
 }
 
-func inLabWithTokenWebhook(ctx context.Context, s Setup, out io.Writer, experiment func(*lab) error) error {
+func inLabWithTokenWebhook(ctx context.Context, r Run, s Setup, experiment func(*lab) error) error {
 	dir, err := os.MkdirTemp("", "seawall-")
 	if err != nil {
 		return err
@@ -52,7 +51,8 @@ func inLabWithTokenWebhook(ctx context.Context, s Setup, out io.Writer, experime
 		return err
 	}
 	defer webhook.Close()
-	return s.inLabWith(ctx, out, controlplane.Options{APIServerFlags: append(flags, ampleSeats)}, experiment)
+	s.plane.APIServerFlags = append(flags, ampleSeats)
+	return s.inLab(ctx, r, experiment)
 }
 
 type newTokens struct{ next http.RoundTripper }
@@ -66,12 +66,12 @@ func (t newTokens) RoundTrip(req *http.Request) (*http.Response, error) {
 // WrappedRoundTripper lets a fleet close the connection.
 func (t newTokens) WrappedRoundTripper() http.RoundTripper { return t.next }
 
-func getWithNewTokens(ctx context.Context, via route) (HarmRun, error) {
+func getWithNewTokens(ctx context.Context, via *route) (harmRun, error) {
 	config := via.Config(controlplane.Identity{})
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return newTokens{next} })
 	client, err := load.ConnectWith(ctx, []*rest.Config{config})
 	if err != nil {
-		return HarmRun{}, err
+		return harmRun{}, err
 	}
 	defer client.Close()
 	var gets load.Recorder

@@ -12,7 +12,6 @@ import (
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/seed"
-	"seawall.dev/seawall/test/controlplane"
 )
 
 const (
@@ -33,13 +32,10 @@ func uploadCase() harmCase {
 			if err != nil {
 				return nil, err
 			}
-			server, err := l.cluster.AggregatedAPI(ctx, buildConfigs, "BuildConfig", http.HandlerFunc(acceptWholeUpload))
-			if err != nil {
+			if err := l.cluster.AggregatedAPI(ctx, buildConfigs, "BuildConfig", http.HandlerFunc(acceptWholeUpload)); err != nil {
 				return nil, err
 			}
-			l.backends = append(l.backends, server)
-			send := func(ctx context.Context, via route) (HarmRun, error) { return upload(ctx, via, builder) }
-			return send, l.cluster.AllowAccounts(ctx, buildNamespace, "builds", rbacv1.PolicyRule{
+			return fromPods(builder, upload), l.cluster.AllowAccounts(ctx, buildNamespace, "builds", rbacv1.PolicyRule{
 				APIGroups: []string{buildConfigs.Group}, Resources: []string{rbacv1.ResourceAll}, Verbs: []string{"create"},
 			})
 		},
@@ -54,12 +50,7 @@ func acceptWholeUpload(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusCreated)
 }
 
-func upload(ctx context.Context, via route, ids []controlplane.Identity) (HarmRun, error) {
-	builder, err := via.connect(ctx, ids)
-	if err != nil {
-		return HarmRun{}, err
-	}
-	defer builder.Close()
+func upload(ctx context.Context, builder load.Fleet) (harmRun, error) {
 	archive := load.Write{
 		Method:      http.MethodPost,
 		Path:        fmt.Sprintf("/apis/%s/namespaces/%s/%s/app/instantiatebinary", buildConfigs.GroupVersion(), buildNamespace, buildConfigs.Resource),

@@ -34,16 +34,11 @@ func validationCase() harmCase {
 			if err != nil {
 				return nil, err
 			}
-			webhook, err := l.cluster.SlowValidation(ctx, batchNamespace, validationDelay)
-			if err != nil {
-				return nil, err
-			}
-			l.backends = append(l.backends, webhook)
-			return fromPods(scheduler, func(ctx context.Context, pods load.Fleet) (HarmRun, error) {
+			return fromPods(scheduler, func(ctx context.Context, pods load.Fleet) (harmRun, error) {
 				var creates load.Recorder
 				atOnce(ctx, &creates, batchCreates, func(ctx context.Context, _ int) error { return pods[0].Write(ctx, create) })
 				return slowestOf(&creates), nil
-			}), nil
+			}), l.cluster.SlowValidation(ctx, batchNamespace, validationDelay)
 		},
 	}
 }

@@ -27,31 +27,27 @@ func webhookCase() harmCase {
 		description: fmt.Sprintf("while %d of a pod's LISTs hang on a dead conversion webhook, it lists ConfigMaps, and a sibling and another account list Services",
 			brokenKinds),
 		seed: func(ctx context.Context, l *lab) (honestTraffic, error) {
-			pods, err := l.seedReaders(ctx, "composer", 2)
+			pods, err := l.seedReaders(ctx, "composer", "composer", 2)
 			if err != nil {
 				return nil, err
 			}
-			other, err := l.seedReaders(ctx, "dashboard", 1)
+			other, err := l.seedReaders(ctx, "dashboard", "dashboard", 1)
 			if err != nil {
 				return nil, err
 			}
-			broken, webhook, err := l.cluster.BrokenProvider(ctx, brokenKinds)
-			if err != nil {
-				return nil, err
-			}
-			l.backends = append(l.backends, webhook)
-			return func(ctx context.Context, via route) (HarmRun, error) {
+			broken, err := l.cluster.BrokenProvider(ctx, brokenKinds)
+			return func(ctx context.Context, via *route) (harmRun, error) {
 				return listBesideStuck(ctx, via, slices.Concat(pods, other), broken)
-			}, nil
+			}, err
 		},
 	}
 }
 
 // listBesideStuck takes the stuck pod, its sibling and a pod of another account.
-func listBesideStuck(ctx context.Context, via route, ids []controlplane.Identity, broken []string) (HarmRun, error) {
-	pods, err := via.connect(ctx, ids)
+func listBesideStuck(ctx context.Context, via *route, ids []controlplane.Identity, broken []string) (harmRun, error) {
+	pods, err := via.connect(ctx, ids...)
 	if err != nil {
-		return HarmRun{}, err
+		return harmRun{}, err
 	}
 	defer pods.Close()
 
@@ -69,8 +65,8 @@ func listBesideStuck(ctx context.Context, via route, ids []controlplane.Identity
 		})
 	}
 	pause(ctx, stuckFor)
-	if n := ended.Load(); n > 0 && via.seawall == nil {
-		return HarmRun{}, fmt.Errorf("%d LISTs ended that should hang on the webhook", n)
+	if n := ended.Load(); n > 0 && len(via.seawalls) == 0 {
+		return harmRun{}, fmt.Errorf("%d LISTs ended that should hang on the webhook", n)
 	}
 
 	var lists load.Recorder

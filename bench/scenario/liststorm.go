@@ -2,203 +2,145 @@ package scenario
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"math"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
-	"seawall.dev/seawall/bench/seed"
-	"seawall.dev/seawall/test/controlplane"
 )
-
-// healthySlowdown is the most that a storm may multiply the leases' p99.
-const healthySlowdown = 5
 
 // ListStorm has an agent on every node list all pods again and again, beside
 // the probes. A LIST fails when its agent's next turn is due, but no sooner than
 // a probe would.
 type ListStorm struct {
 	Setup
-	Pods, Replicas               int
-	Interval, Duration, Baseline time.Duration
-	Variants, Routes             []string
+	Replicas           int
+	Interval, Duration time.Duration
+	Variants, Routes   []string
 }
 
-type listResult struct {
-	trial
-	lists load.Summary
-	// servedInTime leaves out the LISTs that finished after the storm's duration.
-	servedInTime, attempts int
-	mirrored               int
-	servedBytes            int64
+// downloads counts what lies behind a storm's LISTs.
+type downloads struct {
+	attempts atomic.Int64
+	// These are of the LISTs served. inTime leaves out those that outlasted the storm's duration.
+	inTime, mirrored, bytes atomic.Int64
 }
 
-func (r listResult) served() int { return r.lists.Served() }
-
-// Run prints a table for each variant, and fails if a probe failed through seawall.
-func (s ListStorm) Run(ctx context.Context, out io.Writer) error {
-	return s.inLab(ctx, out, "", func(l *lab) error {
-		chosen := variantsNamed(variants, s.Variants)
-		who, agents, err := s.seed(ctx, l, chosen)
-		if err != nil {
-			return err
-		}
-		var problems []error
-		for _, v := range chosen {
-			plans := withReplicas(v.plans(s.Routes), s.Replicas)
-			if v.credentials == mastersCertificate && (slices.Contains(s.Routes, "tuned") || slices.Contains(s.Routes, "one-seat")) {
-				l.progress.Step("Skipping tuned APF, which cannot reach system:masters")
-			}
-			if len(plans) == 0 {
-				continue
-			}
-			runs, err := onEachRoute(ctx, l, plans, func(via route) (listResult, error) {
-				return s.storm(ctx, l, via, v, who, agents[v.credentials])
-			})
-			if err != nil {
-				return errors.Join(append(problems, err)...)
-			}
-			s.print(out, v, runs)
-			if err := judgeTrials(runs); err != nil {
-				problems = append(problems, fmt.Errorf("variant %s: %w", v.name, err))
-			}
-		}
-		return errors.Join(problems...)
-	})
-}
-
-func (s ListStorm) seed(ctx context.Context, l *lab, chosen []variant) (who stormProbers, agents map[credentials][]controlplane.Identity, err error) {
-	if who, err = l.seedStormProbers(ctx); err != nil {
-		return who, nil, err
-	}
-	if err := l.seedPods(ctx, s.Pods); err != nil {
-		return who, nil, err
-	}
-	agents, err = l.seedAgents(ctx, chosen, s.Nodes)
-	return who, agents, err
-}
-
-func (l *lab) seedPods(ctx context.Context, count int) error {
-	l.progress.Step(fmt.Sprintf("Seeding %s pods of %d KB", report.Count(count), seed.PodBytes>>10))
-	return l.cluster.Pods(ctx, count)
-}
-
-func (s ListStorm) storm(ctx context.Context, l *lab, via route, v variant, who stormProbers, ids []controlplane.Identity) (listResult, error) {
+func (s ListStorm) storm(v variant) disturbance {
 	timeout := max(s.Interval, load.Timeout)
-	limit := s.Duration + timeout
-	probes, agents, err := l.connectStorm(ctx, via, who, ids, s.Baseline+limit)
-	if err != nil {
-		return listResult{}, err
-	}
-	defer probes.close()
-
-	var (
-		lists                                         load.Recorder
-		servedInTime, mirrored, attempts, servedBytes atomic.Int64
-	)
-	schedule := load.Schedule{Clients: len(agents), Every: s.Interval, For: s.Duration, Synchronized: v.synchronized}
-	run := func() {
-		end := time.Now().Add(s.Duration)
-		schedule.Run(ctx, func(turn load.Turn) {
-			lists.MeasureWithin(ctx, turn.Due, timeout, func(ctx context.Context) error {
-				download, err := agents[turn.Client].List(ctx, v.listOf(l.cluster.Nodes[turn.Client]))
-				attempts.Add(int64(download.Attempts))
-				if err != nil {
+	schedule := load.Schedule{Clients: s.Nodes, Every: s.Interval, For: s.Duration, Synchronized: v.synchronized}
+	return disturbance{
+		name:        "LIST storm (" + v.name + ")",
+		description: fmt.Sprintf("%s agents each list %s every %s, for %s", report.Count(s.Nodes), v.subject(), s.Interval, s.Duration),
+		agents:      v.credentials, duration: s.Duration, overrun: timeout,
+		send: func(ctx context.Context, st *stage) {
+			schedule.Measure(ctx, &st.requests, timeout, func(ctx context.Context, turn load.Turn) error {
+				got, err := st.agents[turn.Client].List(ctx, v.listOf(st.lab.cluster.Nodes[turn.Client]))
+				if st.downloads.attempts.Add(int64(got.Attempts)); err != nil {
 					return err
 				}
-				servedBytes.Add(download.Bytes)
-				if download.Mirrored {
-					mirrored.Add(1)
+				st.downloads.bytes.Add(got.Bytes)
+				if got.Mirrored {
+					st.downloads.mirrored.Add(1)
 				}
-				if time.Now().Before(end) {
-					servedInTime.Add(1)
+				if time.Since(st.began) < s.Duration {
+					st.downloads.inTime.Add(1)
 				}
 				return nil
 			})
-		})
-		pause(ctx, time.Until(end))
-	}
-	t, err := l.runTrial(ctx, via, probes, s.Baseline, disturbance{
-		title: fmt.Sprintf("LIST storm (%s), %s: %s agents each list %s every %s, for %s",
-			v.name, via.name, report.Count(len(agents)), v.subject(), s.Interval, s.Duration),
-		limit: limit,
-		run:   run,
-		status: func() string {
-			return "LISTs served: " + report.Count(lists.Summary().Served())
 		},
+	}
+}
+
+// Measure sends each variant once on each route. Its one target is that no probe fails through seawall.
+func (s ListStorm) Measure(ctx context.Context, r Run) ([]report.Section, error) {
+	return s.measure(ctx, r, func(ctx context.Context, l *lab) (sections []report.Section, _ error) {
+		chosen := variantsNamed(variants, s.Variants)
+		if err := l.seedStorm(ctx, chosen...); err != nil {
+			return nil, err
+		}
+		for _, v := range chosen {
+			runs, err := s.onEachRoute(ctx, l, v)
+			if err != nil {
+				return sections, err
+			}
+			if len(runs) > 0 {
+				storm := s.storm(v)
+				sections = append(sections, report.Section{Title: storm.name, Method: storm.description + ".", Table: s.table(runs)})
+			}
+		}
+		return sections, nil
 	})
-	return listResult{
-		trial: t, lists: lists.Summary(), mirrored: int(mirrored.Load()),
-		servedInTime: int(servedInTime.Load()), attempts: int(attempts.Load()), servedBytes: servedBytes.Load(),
-	}, err
 }
 
-func (s ListStorm) print(out io.Writer, v variant, runs []listResult) {
-	fmt.Fprintf(out, "\nLIST storm: %s\n", v.name)
-	trialTable(runs, func(row func(string, func(listResult) string)) {
-		row("Storm: LISTs served", func(r listResult) string { return report.Share(r.served(), r.lists.Sent) })
-		if slices.Contains(s.Routes, "mirror") {
-			row("Storm: served from memory", func(r listResult) string { return report.Count(r.mirrored) })
-		}
-		row(fmt.Sprintf("Storm: served within its %s", s.Duration), func(r listResult) string { return report.Count(r.servedInTime) })
-		row("Storm: LISTs failed", func(r listResult) string { return report.Failures(r.lists) })
-		row("Storm: requests, with retries", func(r listResult) string { return report.Count(r.attempts) })
-		row("Storm: size of one answer", func(r listResult) string {
-			if r.served() == 0 {
-				return "-"
-			}
-			return fmt.Sprintf("%.2f MB", float64(r.servedBytes)/float64(r.served())/1e6)
-		})
-		row("Storm: named after", listResult.formatNamedAfter)
-	}).Print(out)
-	compareWithTuned(out, runs)
-}
-
-func compareWithTuned(out io.Writer, runs []listResult) {
-	best, found := bestTuned(runs)
-	if !found {
-		return
-	}
-	caveat := ""
-	if !best.leasesHealthy() {
-		caveat = fmt.Sprintf(" No tuning kept every lease, with a p99 within %dx.", healthySlowdown)
-	}
-	for _, r := range runs {
-		if r.protected && best.served() > 0 {
-			// Rounded down, so that it never claims more than was measured.
-			percent := math.Floor(100 * float64(r.served()) / float64(best.served()))
-			fmt.Fprintf(out, "LISTs served %s: %.0f%% of those with %s (%s against %s).%s\n",
-				r.route, percent, best.route, report.Count(r.served()), report.Count(best.served()), caveat)
-		}
-	}
-}
-
-// bestTuned returns the tuning that served most, of those that kept the leases
-// healthy if any did.
-func bestTuned(runs []listResult) (best listResult, found bool) {
-	for _, r := range runs {
-		if !slices.ContainsFunc(tunedPlans, func(plan routePlan) bool { return plan.name == r.route }) {
-			continue
-		}
+// onEachRoute returns the trials in the order of the routes. The stock route is
+// the first of those but runs last, because the apiserver takes longest to recover from it.
+func (s ListStorm) onEachRoute(ctx context.Context, l *lab, v variant) ([]*trial, error) {
+	var protected, stock []routePlan
+	for _, plan := range plansOf(s.Routes) {
 		switch {
-		case !found:
-			best, found = r, true
-		case r.leasesHealthy() != best.leasesHealthy():
-			if r.leasesHealthy() {
-				best = r
-			}
-		case r.served() > best.served():
-			best = r
+		case plan.name == stockPlan.name:
+			stock = append(stock, plan)
+		case plan.tuning != nil && v.credentials == mastersCertificate:
+			// No FlowSchema can match system:masters before the one that exempts it.
+			l.step("Skipping %s, which cannot reach system:masters", plan.name)
+		default:
+			protected = append(protected, plan.withReplicas(s.Replicas))
 		}
 	}
-	return best, found
+	runs, err := l.trials(ctx, s.storm(v), 1, slices.Concat(protected, stock)...)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(slices.Concat(runs[len(protected):]...), slices.Concat(runs[:len(protected)]...)), nil
 }
 
-func (r listResult) leasesHealthy() bool {
-	return r.disturbed[0].Failed == 0 && r.leaseSlowdown() <= healthySlowdown
+// table has a column for each route.
+func (s ListStorm) table(runs []*trial) *report.Table {
+	table := new(report.Table)
+	row := func(label string, cell func(*trial) string) { report.Compare(table, runs, label, cell) }
+	row("", func(t *trial) string { return t.route })
+	for i, probe := range runs[0].disturbed {
+		row(probe.name+" failed", func(t *trial) string { return report.Failures(t.disturbed[i].Summary) })
+	}
+	for i, probe := range runs[0].disturbed {
+		if probe.elected {
+			row(probe.name+" late", func(t *trial) string {
+				return report.Count(t.disturbed[i].late()) + " of " + report.Count(t.disturbed[i].Sent)
+			})
+			row(probe.name+", slowest", func(t *trial) string { return report.Duration(t.disturbed[i].Max) })
+		}
+	}
+	row("Node lease p99, with no load", func(t *trial) string { return report.Duration(t.quiet[0].P99) })
+	row("Node lease p99, under load", func(t *trial) string { return report.Duration(t.disturbed[0].P99) })
+	row("Node lease p99, ratio", func(t *trial) string { return fmt.Sprintf("%.1fx", leaseSlowdown.of(t)) })
+	row("Storm: LISTs served", func(t *trial) string { return report.Share(t.requests.Summary().Served(), t.requests.Summary().Sent) })
+	if slices.Contains(s.Routes, "mirror") {
+		row("Storm: served from memory", func(t *trial) string { return report.Count(int(t.downloads.mirrored.Load())) })
+	}
+	row(fmt.Sprintf("Storm: served within its %s", s.Duration), func(t *trial) string { return report.Count(int(t.downloads.inTime.Load())) })
+	row("Storm: LISTs failed", func(t *trial) string { return report.Failures(t.requests.Summary()) })
+	row("Storm: requests, with retries", func(t *trial) string { return report.Count(int(t.downloads.attempts.Load())) })
+	row("Storm: size of one answer", (*trial).formatAnswerSize)
+	row("Storm: named after", (*trial).formatNamedAfter)
+	row("CPU time of the apiserver", func(t *trial) string { return t.formatCPU(t.apiserverCPU) })
+	row("CPU time of etcd", func(t *trial) string { return t.formatCPU(t.etcdCPU) })
+	row("CPU time of seawall", func(t *trial) string { return t.formatCPU(t.seawallCPU) })
+	row("CPU time of the load generator", func(t *trial) string { return t.formatCPU(t.generatorCPU) })
+	for _, t := range runs {
+		if t.protected && probesFailed.of(t) > 0 {
+			table.Missed = append(table.Missed, probesFailed.name+" "+t.route)
+		}
+	}
+	return table
+}
+
+func (t *trial) formatAnswerSize() string {
+	answers := t.requests.Summary().Served()
+	if answers == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.2f MB", float64(t.downloads.bytes.Load())/float64(answers)/1e6)
 }

@@ -2,23 +2,45 @@ package scenario
 
 import (
 	"context"
-	"io"
+	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"seawall.dev/seawall/test/controlplane"
+	"seawall.dev/seawall/bench/report"
 )
 
-// Mirror is the settings of the experiments on seawall's mirror, which have an agent on every node.
+// The names of the experiments on the mirror.
+const (
+	MirrorStorm     = "mirror-storm"
+	MirrorWatches   = "mirror-watches"
+	MirrorInformers = "mirror-informers"
+	MirrorGrowth    = "mirror-growth"
+)
+
+// Growth is last, because it leaves the cluster larger.
+var mirrorExperiments = []struct {
+	name    string
+	measure func(*mirrorLab, context.Context) ([]report.Section, error)
+}{
+	{MirrorStorm, (*mirrorLab).storms},
+	{MirrorWatches, (*mirrorLab).watches},
+	{MirrorInformers, (*mirrorLab).informers},
+	{MirrorGrowth, (*mirrorLab).growth},
+}
+
+// Mirror is the experiments on seawall's mirror, which have an agent on every node.
+// They share one cluster, and each runs once, through a cold seawall of its own.
 type Mirror struct {
 	Setup
-	Pods int
+	Experiments []string
 	// Interval is between an agent's LISTs of all pods.
 	Interval time.Duration
 
-	Variants           []string
-	StormFor, Baseline time.Duration
+	Variants []string
+	StormFor time.Duration
 
 	WatchFor   time.Duration
 	ChangeRate int // pods a second
@@ -27,33 +49,40 @@ type Mirror struct {
 	GrowFor     time.Duration
 }
 
-// A MirrorLab is one seeded cluster for all of them. Each run has a cold seawall of its own.
-type MirrorLab struct {
+type mirrorLab struct {
 	Mirror
-	// AllPods includes those of the agents and the probes.
-	AllPods int
-
-	lab     *lab
-	who     stormProbers
-	agents  map[credentials][]controlplane.Identity
-	changer controlplane.Identity
+	lab *lab
+	// allPods includes those of the agents and the probes.
+	allPods int
 }
 
-// InLab seeds for every experiment, so that each meets the same cluster whichever are chosen.
-func (m Mirror) InLab(ctx context.Context, out io.Writer, experiments func(*MirrorLab) error) error {
-	return m.inLab(ctx, out, "", func(l *lab) (err error) {
-		seeded := &MirrorLab{Mirror: m, lab: l}
-		if seeded.who, seeded.agents, err = (ListStorm{Setup: m.Setup, Pods: m.Pods}).seed(ctx, l, mirrorVariants); err != nil {
-			return err
+// Measure seeds for every experiment, so that each meets the same cluster whichever are chosen.
+func (m Mirror) Measure(ctx context.Context, r Run) ([]report.Section, error) {
+	return m.measure(ctx, r, func(ctx context.Context, l *lab) (all []report.Section, problems error) {
+		if err := l.seedStorm(ctx, mirrorVariants...); err != nil {
+			return nil, err
 		}
-		if seeded.changer, err = l.seedChanger(ctx); err != nil {
-			return err
+		if err := l.seedChanger(ctx); err != nil {
+			return nil, err
 		}
 		pods, err := l.cp.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 		if err != nil {
-			return err
+			return nil, err
 		}
-		seeded.AllPods = len(pods.Items)
-		return experiments(seeded)
+		seeded := &mirrorLab{m, l, len(pods.Items)}
+		for _, e := range mirrorExperiments {
+			if !slices.Contains(m.Experiments, e.name) || ctx.Err() != nil {
+				continue
+			}
+			sections, err := e.measure(seeded, ctx)
+			if all = append(all, sections...); err != nil {
+				problems = errors.Join(problems, fmt.Errorf("%s: %w", e.name, err))
+			}
+		}
+		return all, problems
 	})
+}
+
+func (m *mirrorLab) describeCluster() string {
+	return fmt.Sprintf("The cluster has %s pods of 4 KB, and %s small ones of the agents and the probes.", report.Count(m.Pods), report.Count(m.allPods-m.Pods))
 }

@@ -11,65 +11,88 @@ import (
 	"seawall.dev/seawall/test/controlplane"
 )
 
-// nodeListPause keeps the one-node LISTs far below any limit on their rate.
-const nodeListPause = 5 * time.Millisecond
+const (
+	mostCopyOverhead = 2
+	// mostNodeListSlowdown is what ten times the pods may cost a LIST of one node's.
+	mostNodeListSlowdown = 1.25
+	// nodeListPause keeps the one-node LISTs far below any limit on their rate.
+	nodeListPause = 5 * time.Millisecond
+)
 
-// A CopySize is seawall's protobuf copy of some number of pods.
-type CopySize struct {
-	Pods int
-	// Encoded is the apiserver's own LIST of them. Counted is what seawall says that the
-	// copy and its gzipped parts take, and Grown what its live memory grew by.
-	Encoded, Counted, Grown int64
-	// NodeLists are of one node's pods, each with an answer of NodeListBytes.
-	NodeLists     load.Summary
-	NodeListBytes int64
+// A copySize is seawall's protobuf copy of some number of pods.
+type copySize struct {
+	pods string // as in "6,007 pods"
+	// encoded is the apiserver's own LIST of them. counted is what seawall says that the
+	// copy and its gzipped parts take, and grown what its live memory grew by.
+	encoded, counted, grown int64
+	// nodeLists are of one node's pods, each with an answer of nodeListBytes.
+	nodeLists     load.Summary
+	nodeListBytes int64
 }
 
-// Sizes measures a copy of the cluster, and then of a larger one. The further pods
+// sizes measures a copy of the cluster, and then of a larger one. The further pods
 // stay, so no other experiment should follow.
-func (m *MirrorLab) Sizes(ctx context.Context) (small, large CopySize, err error) {
-	if small, err = m.size(ctx); err != nil {
-		return small, large, err
+func (m *mirrorLab) sizes(ctx context.Context) ([]report.Section, error) {
+	small, err := m.size(ctx)
+	if err != nil {
+		return nil, err
 	}
-	more := (GrowthFactor - 1) * m.Pods
-	m.lab.progress.Step(fmt.Sprintf("Seeding %s more pods, on all nodes but the first", report.Count(more)))
+	more := (growthFactor - 1) * m.Pods
+	m.lab.step("Seeding %s more pods, on all nodes but the first", report.Count(more))
 	if err := m.lab.cluster.MorePods(ctx, m.Pods, more, m.lab.cluster.Nodes[1:]); err != nil {
-		return small, large, err
+		return nil, err
 	}
-	m.AllPods += more
-	large, err = m.size(ctx)
-	return small, large, err
+	m.allPods += more
+	large, err := m.size(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var figures []report.Figure
+	for _, s := range []copySize{small, large} {
+		figures = append(figures,
+			report.Against("A copy of "+s.pods, report.Mebibytes, report.Once(s.counted), report.Once(s.encoded), "encoded", report.Costs(mostCopyOverhead)),
+			report.Against("Growth of live memory, "+s.pods, report.Mebibytes, report.Once(s.grown), report.Once(s.encoded), "encoded", report.NoTarget))
+	}
+	return []report.Section{{
+		Title: "The mirror with more pods",
+		Method: fmt.Sprintf("A cold seawall opens a protobuf copy and serves all of it once with gzip. The copy's memory is `seawall_mirror_copy_bytes` plus "+
+			"`seawall_mirror_compressed_bytes`, and its encoded size that of the apiserver's own LIST. No pod changes, so its ring of events is empty. "+
+			"As a check, `seawall_memory_live_bytes` is read after a garbage collection before and after. Then agents list one node's pods with `resourceVersion=0`, "+
+			"which waits for no proof, one LIST at a time. It runs once with %s (%s LISTs), and once after the other nodes have gained pods (%s LISTs).",
+			small.pods, report.Count(small.nodeLists.Sent), report.Count(large.nodeLists.Sent)),
+		Table: report.TableOf(append(figures,
+			report.Against("A one-node LIST's median, "+large.pods, report.Microseconds,
+				report.Once(large.nodeLists.P50), report.Once(small.nodeLists.P50), small.pods, report.Costs(mostNodeListSlowdown)),
+			report.Against("Its answer", report.Kibibytes, report.Once(large.nodeListBytes), report.Once(small.nodeListBytes), small.pods, report.NoTarget))...),
+	}}, nil
 }
 
-func (m *MirrorLab) size(ctx context.Context) (s CopySize, err error) {
-	l := m.lab
-	s.Pods = m.AllPods
-	admin, err := l.directRoute().connect(ctx, []controlplane.Identity{l.cp.Admin})
+func (m *mirrorLab) size(ctx context.Context) (copySize, error) {
+	l, s := m.lab, copySize{pods: report.Count(m.allPods) + " pods"}
+	admin, err := load.Connect(ctx, l.cp.Direct(), []controlplane.Identity{l.cp.Admin})
 	if err != nil {
 		return s, err
 	}
 	defer admin.Close()
-	if s.Encoded, err = admin[0].ListOnce(ctx, load.List{Path: allPodsPath, Protobuf: true}); err != nil {
+	if s.encoded, err = admin[0].ListOnce(ctx, load.List{Path: allPodsPath, Protobuf: true}); err != nil {
 		return s, err
 	}
-	err = l.onRoute(ctx, mirrorPlan, func(via route) error {
-		l.progress.Step(fmt.Sprintf("Measuring a copy of %s pods", report.Count(s.Pods)))
+	return onRoute(ctx, l, mirrorPlan, func(via *route) (copySize, error) {
+		l.step("Measuring a copy of %s", s.pods)
 		agents, err := m.connectOpeners(ctx, via)
 		if err != nil {
-			return err
+			return s, err
 		}
-		defer agents.Close()
-		if s.Counted, s.Grown, err = l.weighCopy(ctx, via, agents); err != nil {
-			return err
+		if s.counted, s.grown, err = l.weighCopy(ctx, via, agents); err != nil {
+			return s, err
 		}
-		s.NodeLists, s.NodeListBytes, err = m.listOneNode(ctx, agents)
-		return err
+		s.nodeLists, s.nodeListBytes, err = m.listOneNode(ctx, agents)
+		return s, err
 	})
-	return s, err
 }
 
-func (l *lab) weighCopy(ctx context.Context, via route, agents load.Fleet) (counted, grown int64, _ error) {
-	before, err := metricsOnceCollected(ctx, via.seawall)
+func (l *lab) weighCopy(ctx context.Context, via *route, agents load.Fleet) (counted, grown int64, _ error) {
+	before, err := metricsOnceCollected(ctx, via.seawalls[0])
 	if err != nil {
 		return 0, 0, err
 	}
@@ -80,7 +103,7 @@ func (l *lab) weighCopy(ctx context.Context, via route, agents load.Fleet) (coun
 		return 0, 0, err
 	}
 	// The gzipped parts may be freed while the collections are awaited, so both figures are of the last scrape.
-	after, err := metricsOnceCollected(ctx, via.seawall)
+	after, err := metricsOnceCollected(ctx, via.seawalls[0])
 	const live = "seawall_memory_live_bytes"
 	return int64(after.Sum("seawall_mirror_copy_bytes", nil) + after.Sum("seawall_mirror_compressed_bytes", nil)),
 		int64(after.Sum(live, nil) - before.Sum(live, nil)), err
@@ -89,7 +112,7 @@ func (l *lab) weighCopy(ctx context.Context, via route, agents load.Fleet) (coun
 // metricsOnceCollected scrapes until the scrapes' own garbage has brought on a whole
 // collection, since live memory is as the last one found it. One may be under way at first.
 func metricsOnceCollected(ctx context.Context, seawall *controlplane.Seawall) (controlplane.Metrics, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, longestWait)
 	defer cancel()
 	const collections = "go_gc_duration_seconds_count"
 	metrics, err := seawall.Metrics(ctx)
@@ -100,7 +123,7 @@ func metricsOnceCollected(ctx context.Context, seawall *controlplane.Seawall) (c
 }
 
 // listOneNode sends one LIST at a time, for a quarter of the time that a fleet runs.
-func (m *MirrorLab) listOneNode(ctx context.Context, agents load.Fleet) (_ load.Summary, bytes int64, err error) {
+func (m *mirrorLab) listOneNode(ctx context.Context, agents load.Fleet) (_ load.Summary, bytes int64, err error) {
 	list := load.List{Path: allPodsPath + "?resourceVersion=0&" + onNode(m.lab.cluster.Nodes[0]), Protobuf: true}
 	var lists load.Recorder
 	for i, end := 0, time.Now().Add(m.GrowFor/4); err == nil && time.Now().Before(end); i++ {

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,9 +11,9 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"seawall.dev/seawall/bench/load"
-	"seawall.dev/seawall/bench/seed"
 	"seawall.dev/seawall/test/controlplane"
 	"seawall.dev/seawall/test/pki"
 )
@@ -26,6 +27,8 @@ const (
 	// leaderInterval is the default retry period of leader election.
 	leaderInterval = 2 * time.Second
 
+	controllerNamespace, controllerWorkload = "databases", "database-operator"
+
 	rolloutNamespace = "rollouts"
 	deleteInterval   = time.Second
 )
@@ -34,71 +37,62 @@ const (
 type probers struct {
 	leader, operator controlplane.Identity
 	bystanders       []controlplane.Identity
+	// controller is an ordinary operator, which has no control-plane identity. Only storms have it.
+	controller controlplane.Identity
 }
 
-func (l *lab) seedProbers(ctx context.Context) (p probers, err error) {
-	if err := l.cluster.ReadersNamespace(ctx, bystanderNamespace); err != nil {
-		return p, err
-	}
-	if p.bystanders, err = l.cluster.Workload(ctx, seed.Workload{Namespace: bystanderNamespace, Name: "web", Pods: bystanderPods}); err != nil {
-		return p, err
+func (l *lab) seedProbers(ctx context.Context) (err error) {
+	p := &l.probers
+	if p.bystanders, err = l.seedReaders(ctx, bystanderNamespace, "web", bystanderPods); err != nil {
+		return err
 	}
 	if p.operator, err = l.cluster.Operator(ctx, "operator"); err != nil {
-		return p, err
+		return err
 	}
 	if p.leader, err = l.cp.User(pki.Subject{User: "system:kube-controller-manager"}); err != nil {
-		return p, err
+		return err
 	}
 	if err := l.cp.CreateNamespace(ctx, rolloutNamespace); err != nil {
-		return p, err
+		return err
 	}
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: leaderLease}}
 	_, err = l.cp.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Create(ctx, lease, metav1.CreateOptions{})
-	return p, err
+	return err
 }
 
-// A probeSet is the probers, connected by one route.
-type probeSet struct {
-	// probes begins with the node leases.
-	probes []load.Probe
-	// leaders counts the last probes, which renew the leases of workloads' leaders.
-	leaders          int
-	kubelets, others load.Fleet
-}
-
-func (s *probeSet) close() {
-	s.kubelets.Close()
-	s.others.Close()
+// connectKubelets returns every node's client, and the probe that renews their leases.
+func (l *lab) connectKubelets(ctx context.Context, via *route) (load.Fleet, load.Probe, error) {
+	kubelets, err := via.connect(ctx, l.cluster.Kubelets...)
+	if err != nil {
+		return nil, load.Probe{}, err
+	}
+	heartbeats, err := load.Heartbeats(ctx, kubelets, l.cluster.Nodes)
+	return kubelets, heartbeats, err
 }
 
 // connectProbes prepares probes that can run for the given time in all.
-func (l *lab) connectProbes(ctx context.Context, via route, who probers, length time.Duration) (_ *probeSet, err error) {
+func (s *stage) connectProbes(ctx context.Context, length time.Duration) error {
+	l := s.lab
 	// Each of a run's two phases may round its number of turns up.
 	doomed, err := l.seedDaemonSets(ctx, int(length/deleteInterval)+2)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	kubelets, heartbeats, err := l.connectKubelets(ctx, via)
+	var heartbeats load.Probe
+	if s.kubelets, heartbeats, err = l.connectKubelets(ctx, s.via); err != nil {
+		return err
+	}
+	others, err := s.via.connect(ctx, append([]controlplane.Identity{l.probers.leader, l.probers.operator}, l.probers.bystanders...)...)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	set := &probeSet{kubelets: kubelets}
-	defer func() {
-		if err != nil {
-			set.close()
-		}
-	}()
-	ids := slices.Concat([]controlplane.Identity{who.leader, who.operator}, who.bystanders)
-	if set.others, err = via.connect(ctx, ids); err != nil {
-		return nil, err
-	}
-	leader, operator, bystanders := set.others[0], set.others[1], set.others[2:]
+	leader, operator, bystanders := others[0], others[1], others[2:]
 	lease, err := leader.HoldLease(ctx, metav1.NamespaceSystem, leaderLease)
 	if err != nil {
-		return nil, fmt.Errorf("read the leader's lease: %w", err)
+		return fmt.Errorf("read the leader's lease: %w", err)
 	}
-	set.probes = []load.Probe{
-		heartbeats.Probe(),
+	s.probes = []load.Probe{
+		heartbeats,
 		leaderProbe("Leader leases", lease),
 		getProbe("Bystander GETs", bystanders, 500*time.Millisecond, bystanderPodsPath+"/web-0"),
 		getProbe("Bystander LISTs", bystanders, 2*time.Second, bystanderPodsPath),
@@ -108,7 +102,34 @@ func (l *lab) connectProbes(ctx context.Context, via route, who probers, length 
 			return operator.Delete(ctx, "/apis/apps/v1/namespaces/"+rolloutNamespace+"/daemonsets/"+<-doomed)
 		}},
 	}
-	return set, nil
+	return nil
+}
+
+// connectAgents also probes the leases of the ordinary operator and of the first agent.
+func (s *stage) connectAgents(ctx context.Context, ids []controlplane.Identity) error {
+	clients, err := s.via.connect(ctx, append(slices.Clip(ids), s.lab.probers.controller)...)
+	if err != nil {
+		return err
+	}
+	s.agents = clients[:len(ids)]
+	return errors.Join(
+		s.addLeader(ctx, "An operator's leader leases", clients[len(ids)], controllerNamespace, controllerWorkload),
+		s.addLeader(ctx, "The culprit's leader leases", s.agents[0], stormNamespace, stormWorkload))
+}
+
+func (s *stage) addLeader(ctx context.Context, probe string, pod *load.Client, namespace, workload string) error {
+	lease, err := pod.Lead(ctx, namespace, workload, fmt.Sprintf("%s-0_%s", workload, uuid.NewUUID()))
+	if err != nil {
+		return fmt.Errorf("read the lease of %s/%s: %w", namespace, workload, err)
+	}
+	s.probes = append(s.probes, leaderProbe(probe, lease))
+	s.leaders++
+	return nil
+}
+
+func leaderProbe(name string, lease *load.Lease) load.Probe {
+	renew := func(ctx context.Context, _ load.Turn) error { return lease.Renew(ctx) }
+	return load.Probe{Name: name, Clients: 1, Every: leaderInterval, Send: renew}
 }
 
 func getProbe(name string, clients load.Fleet, every time.Duration, path string) load.Probe {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -23,93 +23,90 @@ const (
 // dies, while those of Setup.Nodes stay connected and renew their leases.
 type Reconnect struct {
 	Setup
-	Clients  int
-	Baseline time.Duration
-	Seed     uint64
+	Clients int
+	Seed    uint64
 }
 
-type reconnectResult struct {
-	trial
-	// arrivals has one outcome for each client, counted from the common start.
-	arrivals load.Summary
-	retries  int
+type reconnectRun struct {
+	// arrivals has one outcome for each newcomer, counted from the common start.
+	quiet, leases, arrivals load.Summary
+	retries                 int64
 }
 
-// Run fails if a connected node's lease failed through seawall, or a newcomer was
-// never served.
-func (r Reconnect) Run(ctx context.Context, out io.Writer) error {
-	all := r.Setup
-	all.Nodes += r.Clients
-	return all.inLab(ctx, out, "", func(l *lab) error {
-		nodes, kubelets := l.cluster.Nodes[r.Nodes:], l.cluster.Kubelets[r.Nodes:]
-		l.cluster.Nodes, l.cluster.Kubelets = l.cluster.Nodes[:r.Nodes], l.cluster.Kubelets[:r.Nodes]
-		for i := range kubelets {
-			kubelets[i].Source = controlplane.SourceAddress(i)
-		}
-		runs, err := onEachRoute(ctx, l, []routePlan{stockPlan, seawallPlan}, func(via route) (reconnectResult, error) {
-			return r.stampede(ctx, l, via, nodes, kubelets)
-		})
+// Measure has them connect once through seawall, and once directly.
+func (s Reconnect) Measure(ctx context.Context, r Run) ([]report.Section, error) {
+	all := s.Setup
+	all.Nodes += s.Clients
+	return all.measure(ctx, r, func(ctx context.Context, l *lab) ([]report.Section, error) {
+		runs, err := inRounds(ctx, l, []routePlan{seawallPlan, stockPlan}, 1, func(via *route) (reconnectRun, error) { return s.connectAtOnce(ctx, l, via) })
 		if err != nil {
-			return err
+			return nil, err
 		}
-		trialTable(runs, func(row func(string, func(reconnectResult) string)) {
-			row("Newcomers never served", func(r reconnectResult) string { return report.Failures(r.arrivals) })
-			row("Their attempts that failed", func(r reconnectResult) string { return report.Count(r.retries) })
-			row("Served after, p50 / p99", func(r reconnectResult) string { return report.Latency(r.arrivals) })
-			row("All served after", func(r reconnectResult) string { return report.Duration(r.arrivals.Max) })
-		}).Print(out)
-		if arrivals := runs[1].arrivals; arrivals.Failed > 0 {
-			err = fmt.Errorf("newcomers were never served: %s", report.Failures(arrivals))
-		}
-		return errors.Join(err, judgeTrials(runs))
+		ours, direct := runs[0][0], runs[1][0]
+		return []report.Section{{
+			Title: "Reconnect",
+			Method: fmt.Sprintf("While %s nodes renew their leases, %s more kubelets connect at the same instant. Each reads its lease, and retries after 1 to 2 s until it is served.",
+				report.Count(s.Nodes), report.Count(s.Clients)),
+			Table: report.TableOf(
+				pair("Leases of the connected nodes failed", report.Plain, ours.quiet.Failed+ours.leases.Failed, direct.quiet.Failed+direct.leases.Failed, report.NoneEver),
+				pair("Their p99, before", report.Milliseconds, ours.quiet.P99, direct.quiet.P99, report.NoTarget),
+				pair("Their p99", report.Milliseconds, ours.leases.P99, direct.leases.P99, report.NoTarget),
+				pair("Newcomers never served", report.Plain, ours.arrivals.Failed, direct.arrivals.Failed, report.NoneEver),
+				pair("Newcomers' attempts that failed", report.Plain, ours.retries, direct.retries, report.NoTarget),
+				pair("Half of the newcomers served after", report.Seconds, ours.arrivals.P50, direct.arrivals.P50, report.NoTarget),
+				pair("All newcomers served after", report.Seconds, ours.arrivals.Max, direct.arrivals.Max, report.NoTarget),
+			),
+		}}, nil
 	})
 }
 
-func (r Reconnect) stampede(ctx context.Context, l *lab, via route, nodes []string, ids []controlplane.Identity) (_ reconnectResult, err error) {
-	heartbeats, err := load.StartHeartbeatsApart(ctx, via.Endpoint, l.cluster.Nodes, l.cluster.Kubelets)
+func (s Reconnect) connectAtOnce(ctx context.Context, l *lab, via *route) (_ reconnectRun, err error) {
+	heartbeats, err := load.StartHeartbeatsApart(ctx, via.Endpoint, l.cluster.Nodes[:s.Nodes], l.cluster.Kubelets[:s.Nodes])
 	if err != nil {
-		return reconnectResult{}, err
+		return reconnectRun{}, err
 	}
 	defer func() { err = errors.Join(err, heartbeats.Close()) }()
+	nodes, ids := l.cluster.Nodes[s.Nodes:], l.cluster.Kubelets[s.Nodes:]
+	for i := range ids {
+		ids[i].Source = controlplane.SourceAddress(i)
+	}
 	newcomers, err := load.NewFleet(via.Endpoint, ids)
 	if err != nil {
-		return reconnectResult{}, err
+		return reconnectRun{}, err
 	}
 	defer newcomers.Close()
 
 	var arrivals load.Recorder
 	var retries atomic.Int64
-	arrive := func(turn load.Turn) {
-		choices := choicesFor(r.Seed, turn)
-		arrivals.MeasureWithin(ctx, turn.Due, patience, func(ctx context.Context) error {
-			for {
-				attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
-				err := newcomers[turn.Client].Get(attempt, nodeLeasesPath+nodes[turn.Client])
-				if cancel(); err == nil || ctx.Err() != nil {
-					return err
-				}
-				retries.Add(1)
-				pause(ctx, time.Second+time.Duration(choices.Int64N(int64(time.Second))))
+	arrive := func(ctx context.Context, turn load.Turn) error {
+		choices := choicesFor(s.Seed, turn)
+		for {
+			attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
+			err := newcomers[turn.Client].Get(attempt, nodeLeasesPath+nodes[turn.Client])
+			if cancel(); err == nil || ctx.Err() != nil {
+				return err
 			}
-		})
+			retries.Add(1)
+			pause(ctx, time.Second+time.Duration(choices.Int64N(int64(time.Second))))
+		}
 	}
-	status := func() string { return "served: " + report.Share(arrivals.Summary().Sent, r.Clients) }
-	once := load.Schedule{Clients: r.Clients, Every: patience, For: patience, Synchronized: true}
+	once := load.Schedule{Clients: s.Clients, Every: longestWait, For: longestWait, Synchronized: true}
 
-	l.progress.Step(fmt.Sprintf("Leases alone, %s, for %s", via.name, r.Baseline))
-	quiet, quietErr := heartbeats.During(func() { pause(ctx, r.Baseline) })
-	l.progress.Step(fmt.Sprintf("Reconnect, %s: %s kubelets at once (seed %d)", via.name, report.Count(r.Clients), r.Seed))
-	var used usage
-	disturbed, disturbedErr := heartbeats.During(func() {
-		used, err = l.usageDuring(ctx, via, func() {
+	l.step("Leases alone, %s, for %s", via.name, s.Baseline)
+	quiet, quietErr := heartbeats.During(func() { pause(ctx, s.Baseline) })
+	l.step("Reconnect, %s: %s kubelets at once (seed %d)", via.name, report.Count(s.Clients), s.Seed)
+	leases, leasesErr := heartbeats.During(func() {
+		l.Progress.During(func() string { return "served: " + report.Share(arrivals.Summary().Sent, s.Clients) },
+			func() { once.Measure(ctx, &arrivals, longestWait, arrive) },
 			// As long as the baseline at least, so that the two p99s compare.
-			l.progress.During(status, func() { once.Run(ctx, arrive) }, func() { pause(ctx, r.Baseline) })
-		})
+			func() { pause(ctx, s.Baseline) })
 	})
-	result := reconnectResult{arrivals: arrivals.Summary(), retries: int(retries.Load()), trial: trial{
-		route: via.name, protected: via.seawall != nil, usage: used,
-		quiet: []probeResult{{name: "Node leases", Summary: quiet}}, disturbed: []probeResult{{name: "Node leases", Summary: disturbed}},
-	}}
-	l.showFailures("newcomer", result.arrivals)
-	return result, errors.Join(quietErr, disturbedErr, err)
+	l.showFailures("lease", leases)
+	l.showFailures("newcomer", arrivals.Summary())
+	return reconnectRun{quiet, leases, arrivals.Summary(), retries.Load()}, errors.Join(quietErr, leasesErr, ctx.Err())
+}
+
+// choicesFor gives each turn the same numbers in whatever order the turns run.
+func choicesFor(seed uint64, turn load.Turn) *rand.Rand {
+	return rand.New(rand.NewPCG(seed, uint64(turn.Round)<<32|uint64(turn.Client)))
 }

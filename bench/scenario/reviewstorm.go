@@ -4,96 +4,76 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"math"
+	"slices"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
-	"seawall.dev/seawall/bench/seed"
-	"seawall.dev/seawall/test/controlplane"
 )
 
-const monitoringNamespace = "monitoring"
-
-// Scrapes paces a storm in which every kubelet is scraped once per interval.
-type Scrapes struct {
+// ReviewStorm has every kubelet check each scrape with the apiserver: a
+// TokenReview of the scraper's token, then a SubjectAccessReview for its own node.
+type ReviewStorm struct {
 	Setup
 	Interval, Duration time.Duration
 	Synchronized       bool
 }
 
-func (s Scrapes) schedule() load.Schedule {
-	return load.Schedule{Clients: s.Nodes, Every: s.Interval, For: s.Duration, Synchronized: s.Synchronized}
-}
-
-// ReviewStorm has every kubelet check each scrape with the apiserver: a
-// TokenReview of the scraper's token, then a SubjectAccessReview for its own node.
-type ReviewStorm struct{ Scrapes }
-
-type stormResult struct {
+type reviewsRun struct {
 	usage
 	sent, leases load.Summary
 }
 
-// Run prints the cost of the storm with and without seawall.
-func (s ReviewStorm) Run(ctx context.Context, out io.Writer) error {
-	return s.inLab(ctx, out, "", func(l *lab) error {
-		scrapers, err := l.seedScraper(ctx, "scraper", 1, nil)
+// Measure sends the storm once directly, and once through seawall.
+func (s ReviewStorm) Measure(ctx context.Context, r Run) ([]report.Section, error) {
+	return s.measure(ctx, r, func(ctx context.Context, l *lab) ([]report.Section, error) {
+		scraper, err := l.seedScraper(ctx, 1)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		runs, err := bothWays(ctx, l, func(via route) (stormResult, error) {
-			return s.storm(ctx, l, via, scrapers[0].Token)
-		})
+		plans := []routePlan{stockPlan, seawallPlanWith(shareNodeReviews)}
+		runs, err := inRounds(ctx, l, plans, 1, func(via *route) (reviewsRun, error) { return s.storm(ctx, l, via, scraper[0].Token) })
 		if err != nil {
-			return err
+			return nil, err
 		}
-		printStorm(out, runs)
-		return nil
+		table := report.NewTable(plans[0].name, plans[1].name)
+		row := func(label string, cell func(reviewsRun) string) {
+			report.Compare(table, slices.Concat(runs...), label, cell)
+		}
+		row("Reviews sent", func(r reviewsRun) string { return report.Count(r.sent.Sent) })
+		row("Reviews that reached the apiserver", func(r reviewsRun) string { return report.Count(r.reviews) })
+		row("Reviews failed", func(r reviewsRun) string { return report.Failures(r.sent) })
+		row("Review latency, p50 / p99", func(r reviewsRun) string { return report.Latency(r.sent) })
+		row("Node leases failed", func(r reviewsRun) string { return report.Failures(r.leases) })
+		row("Node lease latency, p50 / p99", func(r reviewsRun) string { return report.Latency(r.leases) })
+		row("CPU time of the apiserver", func(r reviewsRun) string { return r.formatCPU(r.apiserverCPU) })
+		row("CPU time of seawall", func(r reviewsRun) string { return r.formatCPU(r.seawallCPU) })
+		method := fmt.Sprintf("For %g s, %s kubelets each review a scrape every %g s, and renew their leases.", s.Duration.Seconds(), report.Count(s.Nodes), s.Interval.Seconds())
+		return []report.Section{{Title: "Review storm", Method: method, Table: table}}, nil
 	})
 }
 
-// seedScraper returns the tokens of pods that may read the metrics of the named
-// nodes, or of all nodes.
-func (l *lab) seedScraper(ctx context.Context, name string, pods int, nodes []string) ([]controlplane.Identity, error) {
-	return l.cluster.Workload(ctx, seed.Workload{
-		Namespace: monitoringNamespace, Name: name, Pods: pods,
-		Grant: &seed.Grant{Verb: "get", Resource: "nodes", Subresource: "metrics", Names: nodes},
-	})
-}
-
-func (s ReviewStorm) storm(ctx context.Context, l *lab, via route, token string) (stormResult, error) {
-	l.progress.Step(fmt.Sprintf("Review storm, %s: %s kubelets, each scraped every %s, for %s",
-		via.name, report.Count(s.Nodes), s.Interval, s.Duration))
+func (s ReviewStorm) storm(ctx context.Context, l *lab, via *route, token string) (reviewsRun, error) {
+	l.step("Review storm, %s, for %s", via.name, s.Duration)
 	kubelets, heartbeats, err := l.connectKubelets(ctx, via)
 	if err != nil {
-		return stormResult{}, err
+		return reviewsRun{}, err
 	}
-	defer kubelets.Close()
-
-	var reviews load.Recorder
-	status := func() string {
-		return fmt.Sprintf("reviews failed: %s; leases failed: %s",
-			report.Failures(reviews.Summary()), report.Failures(heartbeats.Summary()))
-	}
+	var reviews, leases load.Recorder
+	schedule := load.Schedule{Clients: s.Nodes, Every: s.Interval, For: s.Duration, Synchronized: s.Synchronized}
 	scrape := func(turn load.Turn) {
 		admitScraper(ctx, &reviews, turn.Due, kubelets[turn.Client], l.cluster.Nodes[turn.Client], token)
 	}
-	used, err := l.usageDuring(ctx, via, func() {
-		l.progress.During(status,
-			func() { s.schedule().Run(ctx, scrape) },
-			func() { heartbeats.Run(ctx, s.Duration) })
+	used, err := l.usageDuring(ctx, via.seawalls, func() {
+		l.Progress.During(func() string { return "reviews failed: " + report.Failures(reviews.Summary()) },
+			func() { schedule.Run(ctx, scrape) },
+			func() { heartbeats.Run(ctx, &leases, s.Duration, nil) })
 	})
-	if err != nil {
-		return stormResult{}, err
-	}
-	result := stormResult{usage: used, sent: reviews.Summary(), leases: heartbeats.Summary()}
-	l.showFailures("review", result.sent)
-	l.showFailures("lease", result.leases)
-	return result, nil
+	l.showFailures("review", reviews.Summary())
+	l.showFailures("lease", leases.Summary())
+	return reviewsRun{used, reviews.Summary(), leases.Summary()}, err
 }
 
 // admitScraper counts a refusal as a failure, since the scraper is entitled.
@@ -117,30 +97,4 @@ func admitScraper(ctx context.Context, reviews *load.Recorder, due time.Time, ku
 		}
 		return err
 	})
-}
-
-func printStorm(out io.Writer, runs []stormResult) {
-	table := report.NewTable(direct, throughSeawall)
-	row := func(label string, figure func(stormResult) string) { report.Compare(table, runs, label, figure) }
-	row("Reviews sent", func(r stormResult) string { return report.Count(r.sent.Sent) })
-	row("Reviews that reached the apiserver", func(r stormResult) string { return report.Count(r.reviews) })
-	row("Reviews failed", func(r stormResult) string { return report.Failures(r.sent) })
-	row("Review latency, p50 / p99", func(r stormResult) string { return report.Latency(r.sent) })
-	row("Node leases failed", func(r stormResult) string { return report.Failures(r.leases) })
-	row("Node lease latency, p50 / p99", func(r stormResult) string { return report.Latency(r.leases) })
-	row("CPU time of the apiserver", func(r stormResult) string { return formatCPU(r.apiserverCPU) })
-	row("CPU time of seawall", func(r stormResult) string { return formatCPU(r.seawallCPU) })
-	table.Print(out)
-
-	before, after := runs[0], runs[1]
-	switch {
-	case after.sent.Failed > 0:
-		fmt.Fprintln(out, "Reviews failed through seawall, so the difference at the apiserver is not all saving.")
-	case after.reviews >= before.reviews:
-		fmt.Fprintln(out, "Seawall saved the apiserver no reviews.")
-	default:
-		// Rounded down, so that it never claims more than was measured.
-		saved := math.Floor(10000*float64(before.reviews-after.reviews)/float64(before.reviews)) / 100
-		fmt.Fprintf(out, "Through seawall, %.2f%% fewer reviews reached the apiserver.\n", saved)
-	}
 }

@@ -30,7 +30,7 @@ type span struct{ start, end time.Time }
 // mostListsRunning reads the audit log, which ends a request when its handler
 // returns, however long ago its client hung up. So it first waits for them all.
 func (l *lab) mostListsRunning(ctx context.Context, from, until time.Time) (most int, _ error) {
-	_, err := await(ctx, func() error {
+	err := await(ctx, func() error {
 		log, err := os.ReadFile(l.cp.APIServers[0].AuditLog)
 		if err != nil {
 			return err

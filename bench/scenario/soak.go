@@ -1,14 +1,16 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"sync/atomic"
 	"time"
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/test/controlplane"
 )
 
 const (
@@ -31,63 +33,77 @@ type Soak struct {
 	Brief bool
 }
 
-type soakResult struct {
-	usage
+type soakRun struct {
 	before, after footprint
 	thirds        [3]footprint // the peaks
 	peakResident  int64
-	settledAfter  time.Duration
 	leases        load.Summary
+	settledAfter  time.Duration // zero for never
 }
 
-// Run fails unless seawall sheds, stays level and under its limit, passes every
-// lease, and afterwards holds no more than before.
-func (s Soak) Run(ctx context.Context, out io.Writer) error {
-	return s.inLab(ctx, out, "", func(l *lab) error {
+// Measure wants seawall to shed, stay level and under its limit, pass every lease,
+// and afterwards hold no more than before.
+func (s Soak) Measure(ctx context.Context, r Run) ([]report.Section, error) {
+	return s.measure(ctx, r, func(ctx context.Context, l *lab) ([]report.Section, error) {
 		c, err := l.seedCrowd(ctx)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if l.seawall, err = l.freshSeawall(ctx, fmt.Sprintf("--memory-limit=%dMi", s.LimitMiB)); err != nil {
-			return err
+		plan := seawallPlanWith(fmt.Sprintf("--memory-limit=%dMi", s.LimitMiB))
+		run, err := onRoute(ctx, l, plan, func(via *route) (soakRun, error) { return s.soak(ctx, l, via.seawalls[0], c) })
+		if err != nil {
+			return nil, err
 		}
-		var r soakResult
-		pause(ctx, time.Second) // for its own watches and probes to begin
-		if r.before, err = footprintOf(ctx, l.seawall); err != nil {
-			return err
-		}
-		if err := s.press(ctx, l, c, &r); err != nil {
-			return err
-		}
-		l.progress.Step("Waiting for goroutines and connections to return to their baseline")
-		var leak error
-		r.settledAfter, leak = await(ctx, func() (err error) {
-			if r.after, err = footprintOf(ctx, l.seawall); err != nil {
-				return err
-			}
-			return r.after.backTo(r.before, s.Brief)
-		})
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		r.peakResident = peakOf(r.thirds[:]).resident
-		if exact, err := l.seawall.PeakMemory(); err == nil { // elsewhere the samples must do
-			r.peakResident = max(r.peakResident, exact)
-		}
-		l.showFailures("lease", r.leases)
-		l.showFailures("churning client", c.churners.Summary())
-		l.showFailures("stalled watch", c.stallers.Summary())
-		s.print(out, r, c)
-		return errors.Join(leak, c.judge(), s.judge(r))
+		return []report.Section{
+			{Title: "What seawall held", Method: "Its metrics are read twice a second.", Table: run.heldTable()},
+			{
+				Title: "Soak",
+				Method: fmt.Sprintf("For %g s, %s, each second brings %[3]d users never seen before, %[3]d bad tokens, and %[3]d readers that open %[4]d watches and stall. "+
+					"If nothing is shed, the load was too light for this limit; raise `--rate`.", s.Duration.Seconds(), plan.name, s.Rate, watchesPerStaller),
+				Table: report.TableOf(append(s.figures(run), c.figures()...)...),
+			},
+		}, nil
 	})
 }
 
-func (s Soak) press(ctx context.Context, l *lab, c *crowd, r *soakResult) error {
-	heartbeats, err := load.StartHeartbeatsApart(ctx, l.seawall.Endpoint, l.cluster.Nodes, l.cluster.Kubelets)
+func (s Soak) soak(ctx context.Context, l *lab, seawall *controlplane.Seawall, c *crowd) (r soakRun, err error) {
+	pause(ctx, time.Second) // for its own watches and probes to begin
+	if r.before, err = footprintOf(ctx, seawall); err != nil {
+		return r, err
+	}
+	if err := s.press(ctx, l, seawall, c, &r); err != nil {
+		return r, err
+	}
+	l.Progress.Step("Waiting for goroutines and connections to return to their baseline")
+	start := time.Now()
+	if leak := await(ctx, func() (err error) {
+		if r.after, err = footprintOf(ctx, seawall); err != nil {
+			return err
+		}
+		return r.after.backTo(r.before, s.Brief)
+	}); leak != nil {
+		l.step("  %v", leak)
+	} else {
+		r.settledAfter = time.Since(start)
+	}
+	r.peakResident = peakOf(r.thirds[:]...).resident
+	if exact, err := seawall.PeakMemory(); err == nil { // elsewhere the samples must do
+		r.peakResident = max(r.peakResident, exact)
+	}
+	l.showFailures("lease", r.leases)
+	l.showFailures("churning client", c.churners.Summary())
+	l.showFailures("stalled watch", c.stallers.Summary())
+	return r, ctx.Err()
+}
+
+func (s Soak) press(ctx context.Context, l *lab, seawall *controlplane.Seawall, c *crowd, r *soakRun) error {
+	heartbeats, err := load.StartHeartbeatsApart(ctx, seawall.Endpoint, l.cluster.Nodes, l.cluster.Kubelets)
 	if err != nil {
 		return err
 	}
-	l.progress.Step(fmt.Sprintf("%d churning clients, bad tokens and stalled readers a second, for %s (seed %d)", s.Rate, s.Duration, s.Seed))
+	l.step("%d churning clients, bad tokens and stalled readers a second, for %s (seed %d)", s.Rate, s.Duration, s.Seed)
+	var latest atomic.Pointer[footprint]
+	latest.Store(&r.before)
 	sample := func() {
 		for start := time.Now(); err == nil; pause(ctx, sampleInterval) {
 			third := int(3 * time.Since(start) / s.Duration)
@@ -95,69 +111,45 @@ func (s Soak) press(ctx context.Context, l *lab, c *crowd, r *soakResult) error 
 				return
 			}
 			var now footprint
-			now, err = footprintOf(ctx, l.seawall)
-			r.thirds[third] = peakOf([]footprint{r.thirds[third], now})
+			now, err = footprintOf(ctx, seawall)
+			r.thirds[third] = peakOf(r.thirds[third], now)
+			latest.Store(&now)
 		}
 	}
-	status := func() string {
-		now, err := footprintOf(ctx, l.seawall)
-		if err != nil {
-			return err.Error()
-		}
-		return now.String()
-	}
-	var leasesErr, usageErr error
+	var leasesErr error
 	r.leases, leasesErr = heartbeats.During(func() {
-		r.usage, usageErr = l.usageDuring(ctx, l.seawallRoute(), func() {
-			l.progress.During(status, sample, func() { c.run(ctx, l.seawall.Endpoint, s.Rate, s.Duration, s.Seed) })
-		})
+		l.Progress.During(func() string { return latest.Load().String() }, sample, func() { c.run(ctx, seawall.Endpoint, s.Rate, s.Duration, s.Seed) })
 	})
-	return errors.Join(err, leasesErr, usageErr, heartbeats.Close())
+	return errors.Join(err, leasesErr, heartbeats.Close())
 }
 
-func (s Soak) limit() int64 { return int64(s.LimitMiB) << 20 }
-
-func (s Soak) print(out io.Writer, r soakResult, c *crowd) {
-	held := report.NewTable("before", "first third, peak", "second", "last", "after")
+func (r soakRun) heldTable() *report.Table {
+	table := report.NewTable("before", "first third, peak", "second", "last", "after")
 	moments := []footprint{r.before, r.thirds[0], r.thirds[1], r.thirds[2], r.after}
-	row := func(label string, figure func(footprint) string) { report.Compare(held, moments, label, figure) }
-	row("Resident memory", func(f footprint) string { return report.Mebibytes(f.resident) })
-	row("Live memory", func(f footprint) string { return report.Mebibytes(f.live) })
+	row := func(label string, cell func(footprint) string) { report.Compare(table, moments, label, cell) }
+	row("Resident memory", func(f footprint) string { return mebibytes(f.resident) })
+	row("Live memory", func(f footprint) string { return mebibytes(f.live) })
 	row("Shedding stage", func(f footprint) string { return report.Count(f.stage) })
 	row("Goroutines", func(f footprint) string { return report.Count(f.goroutines) })
 	row("Client connections", func(f footprint) string { return report.Count(f.clients) })
 	row("Upstream connections", func(f footprint) string { return report.Count(f.upstreams) })
-	held.Print(out)
-
-	totals := report.NewTable(throughSeawall)
-	totals.Row("Peak resident memory", report.Mebibytes(r.peakResident)+" of "+report.Mebibytes(s.limit()))
-	totals.Row("Requests shed for memory", report.Count(r.after.shed))
-	totals.Row("Node leases failed", report.Failures(r.leases))
-	totals.Row("Node lease latency, p50 / p99", report.Latency(r.leases))
-	totals.Row("Churning clients refused", report.Failures(c.churners.Summary()))
-	totals.Row("Bad tokens refused", report.Failures(c.badTokens.Summary()))
-	totals.Row("Stalled watches refused", report.Failures(c.stallers.Summary()))
-	totals.Row("Back at the baseline after", report.Duration(r.settledAfter))
-	totals.Row("CPU time of the apiserver", formatCPU(r.apiserverCPU))
-	totals.Row("CPU time of seawall", formatCPU(r.seawallCPU))
-	totals.Print(out)
+	return table
 }
 
-func (s Soak) judge(r soakResult) error {
-	var problems []error
-	if r.after.shed == 0 {
-		problems = append(problems, errors.New("seawall shed nothing, so the load was too light for this limit; raise --rate"))
+func (s Soak) figures(r soakRun) []report.Figure {
+	limit := int64(s.LimitMiB) << 20
+	resident := report.AtMost(limit)
+	if s.Brief {
+		resident = report.NoTarget
 	}
-	if !s.Brief && r.peakResident > s.limit() {
-		problems = append(problems, fmt.Errorf("resident memory reached %s, over the limit", report.Mebibytes(r.peakResident)))
+	earlier, last := peakOf(r.thirds[:2]...).live, r.thirds[2].live
+	return []report.Figure{
+		report.Alone("Requests shed for memory", report.Plain, r.after.shed, report.AtLeast(1)),
+		report.Alone("Peak resident memory", report.Mebibytes, r.peakResident, resident),
+		report.Alone("Peak live memory", report.Mebibytes, max(earlier, last), report.AtMost(limit)),
+		report.Alone("Its rise in the last third", report.Mebibytes, max(0, last-earlier), report.AtMost(limit/levelWithin)),
+		report.Alone("Back at the baseline after", report.Seconds, cmp.Or(float64(r.settledAfter), report.Never), report.AtMost(longestWait)),
+		report.Alone("Node leases failed, of "+report.Count(r.leases.Sent), report.Plain, r.leases.Failed, report.NoneEver),
+		report.Alone("Node lease p99", report.Milliseconds, r.leases.P99, report.NoTarget),
 	}
-	earlier, last := peakOf(r.thirds[:2]).live, r.thirds[2].live
-	if last > earlier+s.limit()/levelWithin || max(earlier, last) > s.limit() {
-		problems = append(problems, fmt.Errorf("live memory did not level off under the limit: it peaked at %s, and in the last third at %s",
-			report.Mebibytes(earlier), report.Mebibytes(last)))
-	}
-	if r.leases.Failed > 0 {
-		problems = append(problems, fmt.Errorf("node leases failed: %s", report.Failures(r.leases)))
-	}
-	return errors.Join(problems...)
 }

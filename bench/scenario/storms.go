@@ -13,8 +13,6 @@ import (
 	"seawall.dev/seawall/test/controlplane"
 )
 
-const stormPollInterval = 250 * time.Millisecond
-
 // A stormRecord is what the seawalls of a route said about storms.
 type stormRecord struct {
 	started    int
@@ -65,7 +63,7 @@ func stormsDuring(ctx context.Context, seawalls []*controlplane.Seawall, work fu
 }
 
 func timeUntilStorm(ctx context.Context, seawall *controlplane.Seawall) time.Duration {
-	for start := time.Now(); ctx.Err() == nil; pause(ctx, stormPollInterval) {
+	for start := time.Now(); ctx.Err() == nil; pause(ctx, pollInterval) {
 		if metrics, err := seawall.Metrics(ctx); err == nil && metrics.Sum("seawall_storm_active", nil) > 0 {
 			return time.Since(start)
 		}
@@ -84,7 +82,7 @@ func stormsInLog(log string) []loggedStorm {
 	return storms
 }
 
-func (t trial) formatNamedAfter() string {
+func (t *trial) formatNamedAfter() string {
 	switch {
 	case !t.protected:
 		return "-"
@@ -93,11 +91,4 @@ func (t trial) formatNamedAfter() string {
 	default:
 		return report.Duration(t.storms.namedAfter)
 	}
-}
-
-func (t trial) formatStormsStarted() string {
-	if !t.protected {
-		return "-"
-	}
-	return report.Count(t.storms.started)
 }

@@ -13,6 +13,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/test/controlplane"
 )
 
@@ -22,24 +23,26 @@ type Up struct{ Setup }
 // Run keeps its files in the checkout's .run directory until ctx ends.
 func (u Up) Run(ctx context.Context, out io.Writer) error {
 	return InRunDirectory(func(dir string) error {
-		return u.inLab(ctx, out, dir, func(l *lab) error { return l.stayUp(ctx) })
+		u.plane.Dir = dir
+		return u.inLab(ctx, Run{Progress: report.NewProgress(out)}, func(l *lab) error { return l.stayUp(ctx, out) })
 	})
 }
 
-func (l *lab) stayUp(ctx context.Context) error {
-	scrapers, err := l.seedScraper(ctx, "scraper", 1, nil)
+func (l *lab) stayUp(ctx context.Context, out io.Writer) error {
+	scrapers, err := l.seedScraper(ctx, 1)
 	if err != nil {
 		return err
 	}
-	if l.seawall, err = l.freshSeawall(ctx, shareNodeReviews, mirrorAuto); err != nil {
+	seawall, err := l.startSeawall(ctx, seawallPlanWith(shareNodeReviews, mirrorAuto), nil)
+	if err != nil {
 		return err
 	}
-	if err := l.invite(scrapers[0]); err != nil {
+	if err := l.invite(out, seawall, scrapers[0]); err != nil {
 		return err
 	}
 	<-ctx.Done()
-	fmt.Fprintln(l.out)
-	l.progress.Step("Stopping")
+	fmt.Fprintln(out)
+	l.Progress.Step("Stopping")
 	return nil
 }
 
@@ -83,7 +86,7 @@ func claimDirectory(dir string) (release func() error, err error) {
 }
 
 // invite writes the files for trying seawall by hand, and says how.
-func (l *lab) invite(scraper controlplane.Identity) error {
+func (l *lab) invite(out io.Writer, seawall *controlplane.Seawall, scraper controlplane.Identity) error {
 	review, err := json.Marshal(authenticationv1.TokenReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: authenticationv1.SchemeGroupVersion.String(), Kind: "TokenReview"},
 		Spec:     authenticationv1.TokenReviewSpec{Token: scraper.Token},
@@ -93,14 +96,14 @@ func (l *lab) invite(scraper controlplane.Identity) error {
 	}
 	path := func(name string) string { return filepath.Join(l.cp.Dir, name) }
 	if err := errors.Join(
-		l.seawall.WriteKubeconfig(path("kubeconfig"), l.cp.Admin),
-		l.seawall.WriteKubeconfig(path("scraper.kubeconfig"), scraper),
+		seawall.WriteKubeconfig(path("kubeconfig"), l.cp.Admin),
+		seawall.WriteKubeconfig(path("scraper.kubeconfig"), scraper),
 		l.cp.Direct().WriteKubeconfig(path("direct.kubeconfig"), l.cp.Admin),
 		os.WriteFile(path("tokenreview.json"), review, 0o600),
 	); err != nil {
 		return err
 	}
-	fmt.Fprintf(l.out, `
+	fmt.Fprintf(out, `
 Seawall is at %[1]s, in front of kube-apiserver at %[2]s.
 In another terminal:
 
@@ -115,6 +118,6 @@ In another terminal:
 
 %[3]s also holds the logs, and direct.kubeconfig, which bypasses seawall.
 Ctrl-C stops everything and removes it.
-`, l.seawall.URL, l.cp.Direct().URL, l.cp.Dir, l.cp.Tools.Kubectl, l.seawall.MetricsURL, l.seawall.AdminServer(), l.seawall.Program())
+`, seawall.URL, l.cp.Direct().URL, l.cp.Dir, l.cp.Tools.Kubectl, seawall.MetricsURL, seawall.AdminServer(), seawall.Program())
 	return nil
 }

@@ -23,16 +23,16 @@ type usage struct {
 	elapsed                                         time.Duration
 }
 
-// usageDuring returns what work added.
-func (l *lab) usageDuring(ctx context.Context, via route, work func()) (usage, error) {
-	before, err := l.usageSoFar(ctx, via)
+// usageDuring returns what work added, at the control plane and at the seawalls.
+func (l *lab) usageDuring(ctx context.Context, seawalls []*controlplane.Seawall, work func()) (usage, error) {
+	before, err := l.usageSoFar(ctx, seawalls)
 	if err != nil {
 		return usage{}, err
 	}
 	start, startCPU := time.Now(), ownCPUTime()
 	work()
 	elapsed, generatorCPU := time.Since(start), ownCPUTime()-startCPU
-	after, err := l.usageSoFar(ctx, via)
+	after, err := l.usageSoFar(ctx, seawalls)
 	if err != nil {
 		return usage{}, err
 	}
@@ -46,7 +46,7 @@ func (l *lab) usageDuring(ctx context.Context, via route, work func()) (usage, e
 	}, nil
 }
 
-func (l *lab) usageSoFar(ctx context.Context, via route) (usage, error) {
+func (l *lab) usageSoFar(ctx context.Context, seawalls []*controlplane.Seawall) (usage, error) {
 	metrics, err := l.cp.APIServers[0].Metrics(ctx, cpuMetric, requestsMetric)
 	if err != nil {
 		return usage{}, err
@@ -60,7 +60,7 @@ func (l *lab) usageSoFar(ctx context.Context, via route) (usage, error) {
 		return usage{}, err
 	}
 	u.etcdCPU = cpuTime(metrics)
-	for _, seawall := range via.seawalls() {
+	for _, seawall := range seawalls {
 		if metrics, err = seawall.Metrics(ctx); err != nil {
 			return usage{}, err
 		}
@@ -82,17 +82,10 @@ func ownCPUTime() time.Duration {
 // cores is how many the CPU time kept busy, on average.
 func (u usage) cores(cpu time.Duration) float64 { return cpu.Seconds() / u.elapsed.Seconds() }
 
-func (u usage) formatCores(cpu time.Duration) string {
-	if cpu == 0 {
-		return formatCPU(cpu)
-	}
-	return fmt.Sprintf("%s (%.2f cores)", formatCPU(cpu), u.cores(cpu))
-}
-
 // formatCPU shows a dash for a server that did not run or does not report it.
-func formatCPU(d time.Duration) string {
-	if d == 0 {
+func (u usage) formatCPU(cpu time.Duration) string {
+	if cpu == 0 {
 		return "-"
 	}
-	return report.Duration(d)
+	return fmt.Sprintf("%s (%.2f cores)", report.Duration(cpu), u.cores(cpu))
 }

@@ -19,6 +19,7 @@ type watchers struct {
 	// stop returns once all have ended.
 	stop func()
 
+	openings                load.Recorder
 	logs                    []watchLog
 	received, ended, broken atomic.Int64
 }
@@ -33,8 +34,7 @@ type arrival struct {
 	delay time.Duration
 }
 
-// startWatchers records the opening of each watch in openings.
-func startWatchers(ctx context.Context, agents load.Fleet, version string, openings *load.Recorder) *watchers {
+func startWatchers(ctx context.Context, agents load.Fleet, version string) *watchers {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	w := &watchers{logs: make([]watchLog, len(agents)), stop: func() {
@@ -43,18 +43,18 @@ func startWatchers(ctx context.Context, agents load.Fleet, version string, openi
 	}}
 	running.Go(func() {
 		load.Schedule{Clients: len(agents), Every: watchBackoff, For: watchBackoff}.Run(ctx, func(turn load.Turn) {
-			w.keepWatching(ctx, agents[turn.Client], &w.logs[turn.Client], version, openings)
+			w.keepWatching(ctx, agents[turn.Client], &w.logs[turn.Client], version)
 		})
 	})
 	return w
 }
 
 // keepWatching resumes at once after a clean end, as an informer does.
-func (w *watchers) keepWatching(ctx context.Context, agent *load.Client, log *watchLog, version string, openings *load.Recorder) {
+func (w *watchers) keepWatching(ctx context.Context, agent *load.Client, log *watchLog, version string) {
 	for ctx.Err() == nil {
 		var events io.ReadCloser
 		// The watch must outlive the measurement of its opening, and so its context.
-		if !openings.Measure(ctx, time.Now(), func(context.Context) (err error) {
+		if !w.openings.Measure(ctx, time.Now(), func(context.Context) (err error) {
 			events, err = agent.OpenWatch(ctx, allPodsPath, version)
 			return err
 		}) {
@@ -94,8 +94,8 @@ func (l *watchLog) all() []arrival {
 	return slices.Clip(l.arrivals)
 }
 
-// Deliveries compares each watcher's events with the changes that were served.
-type Deliveries struct {
+// deliveries compares each watcher's events with the changes that were served.
+type deliveries struct {
 	// Each change is due to every watcher.
 	Due, Lost, Duplicated int
 	// Wronged counts the watchers that lost an event or got one twice.
@@ -106,8 +106,8 @@ type Deliveries struct {
 	Ended, Broken int
 }
 
-func (w *watchers) deliveries(served []load.Stamp) Deliveries {
-	d := Deliveries{Due: len(served) * len(w.logs), Ended: int(w.ended.Load()), Broken: int(w.broken.Load())}
+func (w *watchers) deliveries(served []load.Stamp) deliveries {
+	d := deliveries{Due: len(served) * len(w.logs), Ended: int(w.ended.Load()), Broken: int(w.broken.Load())}
 	var delays []time.Duration
 	for i := range w.logs {
 		seen, faults := make(map[load.Stamp]bool, len(served)), d.Lost+d.Duplicated
@@ -134,22 +134,4 @@ func (w *watchers) deliveries(served []load.Stamp) Deliveries {
 // haveAll counts before it compares, which would otherwise take CPU from late events.
 func (w *watchers) haveAll(served []load.Stamp) bool {
 	return int(w.received.Load()) >= len(served)*len(w.logs) && w.deliveries(served).Lost == 0
-}
-
-// A stampSet is ready for concurrent use as its zero value.
-type stampSet struct {
-	mu     sync.Mutex
-	stamps []load.Stamp
-}
-
-func (s *stampSet) add(stamp load.Stamp) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stamps = append(s.stamps, stamp)
-}
-
-func (s *stampSet) all() []load.Stamp {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.stamps)
 }

@@ -11,7 +11,6 @@ import (
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/bench/seed"
-	"seawall.dev/seawall/test/controlplane"
 )
 
 const (
@@ -22,46 +21,59 @@ const (
 	deliveryGrace = time.Second
 )
 
-func (l *lab) seedChanger(ctx context.Context) (controlplane.Identity, error) {
-	return l.seedLeader(ctx, seed.Workload{Namespace: changerNamespace, Name: changerWorkload, Grant: &seed.Grant{Verb: "patch", Resource: "pods"}})
+var (
+	eventsLost     = quantity{"Events lost", report.Plain, func(t *trial) float64 { return float64(t.deliveries.Lost) }}
+	eventsRepeated = quantity{"Events delivered twice", report.Plain, func(t *trial) float64 { return float64(t.deliveries.Duplicated) }}
+)
+
+func (l *lab) seedChanger(ctx context.Context) (err error) {
+	l.changer, err = l.seedLeader(ctx, seed.Workload{Namespace: changerNamespace, Name: changerWorkload, Grant: &seed.Grant{Verb: "patch", Resource: "pods"}})
+	return err
 }
 
-// watchStorm loads nothing: its watches start from the present. The writer is as
-// much to blame as the watchers, so its leader lease is probed too. observe, if
-// not nil, starts with the changes and runs beside them.
-func (s OtherStorms) watchStorm(grace time.Duration, observe func(changes *load.Recorder)) otherStorm {
-	return otherStorm{
-		name:        "watch",
+// watchStorm loads nothing: its watches start from the present. Its requests are the
+// changes, since they set its pace. The writer is as much to blame as the watchers, so its
+// leader lease is probed too. observe, if not nil, starts with the changes and runs beside them.
+func (s OtherStorms) watchStorm(grace time.Duration, observe func(changes *load.Recorder)) disturbance {
+	var (
+		changer  load.Fleet
+		present  string
+		watching *watchers
+		changed  []load.Stamp
+	)
+	return disturbance{
+		name: "watch", duration: s.Duration, overrun: 2*load.Timeout + grace,
 		description: fmt.Sprintf("%s agents each watch all pods, of which another workload then changes %s a second", report.Count(s.Nodes), report.Count(s.ChangeRate)),
-		overrun:     2*load.Timeout + grace,
-		prepare: func(ctx context.Context, stage *stormStage) (func(), error) {
-			changer, err := stage.via.connect(ctx, []controlplane.Identity{stage.changer})
-			if err != nil {
-				return nil, err
+		prepare: func(ctx context.Context, st *stage) (err error) {
+			if changer, err = st.via.connect(ctx, st.lab.changer); err != nil {
+				return err
 			}
-			stage.probes.others = append(stage.probes.others, changer...)
-			if err := stage.probes.addLeader(ctx, "The writer's leader leases", changer[0], changerNamespace, changerWorkload); err != nil {
-				return nil, err
+			if err := st.addLeader(ctx, "The writer's leader leases", changer[0], changerNamespace, changerWorkload); err != nil {
+				return err
 			}
-			present, err := stage.lab.presentVersion(ctx)
-			if err != nil {
-				return nil, err
-			}
-			return func() {
-				stage.watchers = startWatchers(ctx, stage.fleet, present, &stage.requests)
-				defer stage.watchers.stop()
-				// A watch that opened later would be sent all the changes so far at once.
-				awaitBriefly(ctx, load.Timeout, func() bool { return stage.requests.Summary().Served() >= len(stage.fleet) })
+			present, err = st.lab.presentVersion(ctx)
+			return err
+		},
+		send: func(ctx context.Context, st *stage) {
+			watching = startWatchers(ctx, st.agents, present)
+			defer watching.stop()
+			// A watch that opened later would be sent all the changes so far at once.
+			awaitBriefly(ctx, load.Timeout, func() bool { return watching.openings.Summary().Served() >= len(st.agents) })
 
-				var observer sync.WaitGroup
-				defer observer.Wait()
-				if observe != nil {
-					observer.Go(func() { observe(&stage.changes) })
-				}
-				s.changePods(ctx, stage, changer[0])
-				served := stage.stamps.all()
-				awaitBriefly(ctx, grace, func() bool { return stage.watchers.haveAll(served) })
-			}, nil
+			var observer sync.WaitGroup
+			defer observer.Wait()
+			if observe != nil {
+				observer.Go(func() { observe(&st.requests) })
+			}
+			changed = s.changePods(ctx, st, changer[0])
+			awaitBriefly(ctx, grace, func() bool { return watching.haveAll(changed) })
+		},
+		finish: func(_ context.Context, st *stage) error {
+			if watching != nil { // or the run ended before its traffic
+				st.deliveries = watching.deliveries(changed)
+				st.lab.showFailures("watch", watching.openings.Summary())
+			}
+			return nil
 		},
 	}
 }
@@ -75,17 +87,15 @@ func (l *lab) presentVersion(ctx context.Context) (string, error) {
 	return few.ResourceVersion, nil
 }
 
-func (s OtherStorms) changePods(ctx context.Context, stage *stormStage, changer *load.Client) {
-	load.Schedule{Clients: s.ChangeRate, Every: time.Second, For: s.Duration}.Run(ctx, func(turn load.Turn) {
-		path, stamp := stage.lab.cluster.PodPath((turn.Round*s.ChangeRate+turn.Client)%s.Pods), load.StampOf(turn.Due)
-		if stage.changes.Measure(ctx, turn.Due, func(ctx context.Context) error { return changer.Write(ctx, stamp.Patch(path)) }) {
-			stage.stamps.add(stamp)
-		}
+// changePods returns the stamps of the changes that were served.
+func (s OtherStorms) changePods(ctx context.Context, st *stage, changer *load.Client) (stamps []load.Stamp) {
+	load.Schedule{Clients: s.ChangeRate, Every: time.Second, For: s.Duration}.Measure(ctx, &st.requests, load.Timeout, func(ctx context.Context, turn load.Turn) error {
+		return changer.Write(ctx, load.StampOf(turn.Due).Patch(st.lab.cluster.PodPath((turn.Round*s.ChangeRate+turn.Client)%s.Pods)))
 	})
-}
-
-func awaitBriefly(ctx context.Context, limit time.Duration, done func() bool) {
-	for end := time.Now().Add(limit); !done() && time.Now().Before(end) && ctx.Err() == nil; {
-		pause(ctx, 50*time.Millisecond)
+	for _, change := range st.requests.Samples() {
+		if !change.Failed {
+			stamps = append(stamps, load.StampOf(change.Due))
+		}
 	}
+	return stamps
 }

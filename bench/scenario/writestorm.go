@@ -24,26 +24,22 @@ func (l *lab) allowEvents(ctx context.Context) error {
 }
 
 // writeStorm never retries, so that its rate is the same on every route.
-func (s OtherStorms) writeStorm() otherStorm {
-	return otherStorm{
-		name:        "write",
+func (s OtherStorms) writeStorm() disturbance {
+	events := make([]load.Write, s.Nodes)
+	return disturbance{
+		name: "write", duration: s.Duration, overrun: load.Timeout,
 		description: fmt.Sprintf("%s agents together create %s Events a second", report.Count(s.Nodes), report.Count(s.WriteRate)),
-		overrun:     load.Timeout,
-		prepare: func(ctx context.Context, stage *stormStage) (_ func(), err error) {
-			events := make([]load.Write, len(stage.fleet))
-			for i := range events {
-				if events[i], err = eventAbout(fmt.Sprintf("%s-%d", stormWorkload, i), stage.lab.cluster.Nodes[i]); err != nil {
-					return nil, err
-				}
+		prepare: func(_ context.Context, st *stage) (err error) {
+			for i := 0; i < len(events) && err == nil; i++ {
+				events[i], err = eventAbout(fmt.Sprintf("%s-%d", stormWorkload, i), st.lab.cluster.Nodes[i])
 			}
-			every := time.Duration(len(events)) * time.Second / time.Duration(s.WriteRate)
-			return func() {
-				load.Schedule{Clients: len(events), Every: every, For: s.Duration}.Run(ctx, func(turn load.Turn) {
-					stage.requests.Measure(ctx, turn.Due, func(ctx context.Context) error {
-						return stage.fleet[turn.Client].Write(ctx, events[turn.Client])
-					})
-				})
-			}, nil
+			return err
+		},
+		send: func(ctx context.Context, st *stage) {
+			schedule := load.Schedule{Clients: s.Nodes, Every: time.Duration(s.Nodes) * time.Second / time.Duration(s.WriteRate), For: s.Duration}
+			schedule.Measure(ctx, &st.requests, load.Timeout, func(ctx context.Context, turn load.Turn) error {
+				return st.agents[turn.Client].Write(ctx, events[turn.Client])
+			})
 		},
 	}
 }

@@ -35,7 +35,7 @@ spec:
 `
 
 // AggregatedAPI has the apiserver pass the requests for one resource to handler.
-func (c *Cluster) AggregatedAPI(ctx context.Context, resource schema.GroupVersionResource, kind string, handler http.Handler) (*Backend, error) {
+func (c *Cluster) AggregatedAPI(ctx context.Context, resource schema.GroupVersionResource, kind string, handler http.Handler) error {
 	root := "/apis/" + resource.GroupVersion().String()
 	mux := http.NewServeMux()
 	mux.Handle(root+"/", handler)
@@ -50,7 +50,7 @@ func (c *Cluster) AggregatedAPI(ctx context.Context, resource schema.GroupVersio
 	service := strings.ReplaceAll(resource.Group, ".", "-")
 	backend, err := c.startBackend(mux, service+".default.svc")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	err = c.cp.Apply(ctx, fmt.Appendf(nil, aggregatedManifest, resource.Group, resource.Version,
 		backend.address().IP, backend.address().Port, base64.StdEncoding.EncodeToString(c.cp.ServingCA.CertPEM), service))
@@ -58,10 +58,9 @@ func (c *Cluster) AggregatedAPI(ctx context.Context, resource schema.GroupVersio
 		err = c.awaitPath(ctx, root)
 	}
 	if err != nil {
-		backend.Close()
-		return nil, fmt.Errorf("seed the aggregated API %s: %w", resource.GroupVersion(), err)
+		return fmt.Errorf("seed the aggregated API %s: %w", resource.GroupVersion(), err)
 	}
-	return backend, nil
+	return nil
 }
 
 // awaitPath waits until the apiserver serves an API that was just registered.

@@ -21,7 +21,16 @@ func (c *Cluster) startBackend(handler http.Handler, dnsNames ...string) (*Backe
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{cert.TLS()}}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0) // the apiserver drops handshakes that it no longer needs
 	server.StartTLS()
-	return &Backend{server}, nil
+	backend := &Backend{server}
+	c.backends = append(c.backends, backend)
+	return backend, nil
+}
+
+// Close stops the webhooks and aggregated APIs that were seeded.
+func (c *Cluster) Close() {
+	for _, backend := range c.backends {
+		backend.Close()
+	}
 }
 
 func (b *Backend) address() *net.TCPAddr { return b.server.Listener.Addr().(*net.TCPAddr) }

@@ -31,13 +31,13 @@ spec:
 
 // BrokenProvider defines kinds that share a conversion webhook, which accepts
 // connections and never answers. It returns the collections that need the webhook.
-func (c *Cluster) BrokenProvider(ctx context.Context, kinds int) (collections []string, webhook *Backend, err error) {
-	webhook, err = c.startBackend(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+func (c *Cluster) BrokenProvider(ctx context.Context, kinds int) (collections []string, _ error) {
+	webhook, err := c.startBackend(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body) // or the server would not notice the caller leave
 		<-r.Context().Done()
 	}))
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	conversion := fmt.Sprintf(webhookConversion, webhook.server.URL, base64.StdEncoding.EncodeToString(c.cp.ServingCA.CertPEM))
 	collections = make([]string, kinds)
@@ -45,10 +45,9 @@ func (c *Cluster) BrokenProvider(ctx context.Context, kinds int) (collections []
 		collections[i] = fmt.Sprintf("/apis/%s/v2/part%ds", providerGroup, i)
 		return c.breakKind(ctx, i, conversion)
 	}); err != nil {
-		webhook.Close()
-		return nil, nil, fmt.Errorf("seed a broken provider: %w", err)
+		return nil, fmt.Errorf("seed a broken provider: %w", err)
 	}
-	return collections, webhook, nil
+	return collections, nil
 }
 
 // breakKind stores an object before the webhook is set, so that no watch cache

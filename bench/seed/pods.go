@@ -26,10 +26,7 @@ const (
 
 // Pods spreads count application pods over the nodes and twenty namespaces.
 func (c *Cluster) Pods(ctx context.Context, count int) error {
-	if err := c.createPods(ctx, 0, count, c.Nodes); err != nil {
-		return fmt.Errorf("seed %d pods: %w", count, err)
-	}
-	return nil
+	return c.MorePods(ctx, 0, count, c.Nodes)
 }
 
 // WaitingPods creates application pods that no scheduler takes, so that they need no node.
@@ -40,7 +37,7 @@ func WaitingPods(ctx context.Context, cp *controlplane.ControlPlane, count int) 
 // MorePods adds count application pods to those that exist, on the given nodes only.
 func (c *Cluster) MorePods(ctx context.Context, existing, count int, nodes []string) error {
 	if err := c.createPods(ctx, existing, count, nodes); err != nil {
-		return fmt.Errorf("seed %d more pods: %w", count, err)
+		return fmt.Errorf("seed %d pods: %w", count, err)
 	}
 	return nil
 }

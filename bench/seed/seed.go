@@ -22,7 +22,8 @@ type Cluster struct {
 	Nodes    []string
 	Kubelets []controlplane.Identity
 
-	cp *controlplane.ControlPlane
+	cp       *controlplane.ControlPlane
+	backends []*Backend
 }
 
 // Nodes creates count nodes, each with a lease and a certificate of its own.

@@ -31,7 +31,7 @@ webhooks:
 `
 
 // SlowValidation has a webhook allow each new ConfigMap of a namespace after a delay.
-func (c *Cluster) SlowValidation(ctx context.Context, namespace string, delay time.Duration) (*Backend, error) {
+func (c *Cluster) SlowValidation(ctx context.Context, namespace string, delay time.Duration) error {
 	var called atomic.Bool
 	webhook, err := c.startBackend(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
@@ -48,7 +48,7 @@ func (c *Cluster) SlowValidation(ctx context.Context, namespace string, delay ti
 		_ = json.NewEncoder(w).Encode(&review) // fails only if the apiserver has gone
 	}))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	err = c.cp.Apply(ctx, fmt.Appendf(nil, validationManifest, namespace, webhook.server.URL, base64.StdEncoding.EncodeToString(c.cp.ServingCA.CertPEM)))
 	if err == nil {
@@ -59,8 +59,7 @@ func (c *Cluster) SlowValidation(ctx context.Context, namespace string, delay ti
 		})
 	}
 	if err != nil {
-		webhook.Close()
-		return nil, fmt.Errorf("seed a validating webhook: %w", err)
+		return fmt.Errorf("seed a validating webhook: %w", err)
 	}
-	return webhook, nil
+	return nil
 }

@@ -23,7 +23,6 @@ type Workload struct {
 // A Grant allows one verb on a resource of the core group, in every namespace.
 type Grant struct {
 	Verb, Resource, Subresource string
-	Names                       []string // all names if empty
 }
 
 // Workload creates w, spreads its pods over the nodes, and returns each pod's
@@ -68,10 +67,9 @@ func (c *Cluster) grant(ctx context.Context, w Workload) error {
 	g, rbac := w.Grant, c.cp.Client.RbacV1()
 	meta := metav1.ObjectMeta{Name: w.Namespace + ":" + w.Name}
 	role := &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{{
-		APIGroups:     []string{""},
-		Verbs:         []string{g.Verb},
-		Resources:     []string{path.Join(g.Resource, g.Subresource)},
-		ResourceNames: g.Names,
+		APIGroups: []string{""},
+		Verbs:     []string{g.Verb},
+		Resources: []string{path.Join(g.Resource, g.Subresource)},
 	}}}
 	if _, err := rbac.ClusterRoles().Create(ctx, role, metav1.CreateOptions{}); err != nil {
 		return err
@@ -81,8 +79,5 @@ func (c *Cluster) grant(ctx context.Context, w Workload) error {
 		return err
 	}
 	access := authorizationv1.ResourceAttributes{Verb: g.Verb, Resource: g.Resource, Subresource: g.Subresource}
-	if len(g.Names) > 0 {
-		access.Name = g.Names[0]
-	}
 	return c.cp.WaitForAccess(ctx, "system:serviceaccount:"+w.Namespace+":"+w.Name, access)
 }

@@ -16,10 +16,11 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/test/controlplane"
 )
 
-func (r *run) apiserver(ctx context.Context, l *lab) ([]section, error) {
+func (r *run) apiserver(ctx context.Context, l *lab) ([]report.Section, error) {
 	steady, err := r.steadyGETs(ctx, l)
 	if err != nil {
 		return nil, err
@@ -28,17 +29,17 @@ func (r *run) apiserver(ctx context.Context, l *lab) ([]section, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []section{{
-		title: "Beside the apiserver",
-		method: fmt.Sprintf("The upstream is the real apiserver, and there are %s. For the GET, %d pods together read a 1 KB ConfigMap "+
+	return []report.Section{{
+		Title: "Beside the apiserver",
+		Method: fmt.Sprintf("The upstream is the real apiserver, and there are %s. For the GET, %d pods together read a 1 KB ConfigMap "+
 			"%s times a second, and the apiserver's CPU is that of the same turn, without etcd's. For reviews, %d kubelets keep %d in flight, "+
 			"half of them TokenReviews and half SubjectAccessReviews. Seawall's figure includes all that the apiserver spent meanwhile.",
-			r.turns(), podCount, digits(float64(r.SteadyRate)), podCount, inFlight),
-		rows: rowsOf(append(steady, review)),
+			r.turns(), podCount, report.Digits(float64(r.SteadyRate)), podCount, inFlight),
+		Table: report.TableOf(append(steady, review)...),
 	}}, nil
 }
 
-func (r *run) steadyGETs(ctx context.Context, l *lab) ([]figure, error) {
+func (r *run) steadyGETs(ctx context.Context, l *lab) ([]report.Figure, error) {
 	const size = 1000
 	settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "settings"}, Data: map[string]string{"text": strings.Repeat("x", size)}}
 	if _, err := l.cp.Client.CoreV1().ConfigMaps(podNamespace).Create(ctx, settings, metav1.CreateOptions{}); err != nil {
@@ -49,7 +50,7 @@ func (r *run) steadyGETs(ctx context.Context, l *lab) ([]figure, error) {
 		return nil, err
 	}
 	send := steadily(r.SteadyRate, get("/api/v1/namespaces/"+podNamespace+"/configmaps/"+settings.Name, size))
-	var behind samples
+	var behind report.Samples
 	cpu, err := r.inShortTurns(everyProxy, func(which int) (float64, error) {
 		spent, err := cpuPerRequest(func() (int, error) { return send(ctx, all[which].clients, r.Turn) }, all[which].Meter, l.cp.APIServers[0].Meter)
 		if err != nil {
@@ -66,21 +67,21 @@ func (r *run) steadyGETs(ctx context.Context, l *lab) ([]figure, error) {
 	for _, c := range all {
 		c.stop()
 	}
-	r.basis.cpuPerRequest = cpu[seawall].median()
+	r.basis.cpuPerRequest = cpu[seawall].Median()
 	const measure = "CPU for a GET at a steady rate"
-	return append([]figure{{measure, microseconds, cpu[seawall], averaged(behind), "apiserver", costs(0.25)}},
-		againstPeers(measure, microseconds, cpu, target{}, target{})...), nil
+	return append([]report.Figure{report.Against(measure, report.Microseconds, cpu[seawall], averaged(behind), "apiserver", report.Costs(0.25))},
+		againstPeers(measure, report.Microseconds, cpu, report.NoTarget, report.NoTarget)...), nil
 }
 
-func (r *run) cachedReviews(ctx context.Context, l *lab) (figure, error) {
+func (r *run) cachedReviews(ctx context.Context, l *lab) (report.Figure, error) {
 	reviews, err := l.scrapeReviews(ctx)
 	if err != nil {
-		return figure{}, err
+		return report.Figure{}, err
 	}
 	var both [len(names)]*contender
 	for _, which := range []int{seawall, noProxy} {
 		if both[which], err = l.start(ctx, which, l.cp.Direct(), l.cluster.Kubelets); err != nil {
-			return figure{}, err
+			return report.Figure{}, err
 		}
 	}
 	send := backToBack(inFlight, reviews)
@@ -92,7 +93,7 @@ func (r *run) cachedReviews(ctx context.Context, l *lab) (figure, error) {
 		spent, err := cpuPerRequest(func() (int, error) { return send(ctx, both[which].clients, r.Turn) }, servers...)
 		return sum(spent), err
 	})
-	return figure{"CPU for a cached review", microseconds, cpu[seawall], cpu[noProxy], "apiserver", costs(0.08)}, err
+	return report.Against("CPU for a cached review", report.Microseconds, cpu[seawall], cpu[noProxy], "apiserver", report.Costs(0.08)), err
 }
 
 // scrapeReviews returns what kubelets ask when a pod scrapes them: even ones about

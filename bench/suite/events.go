@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/bench/standin"
 )
 
@@ -32,7 +33,7 @@ func (l *lab) deliver(feeds []feed) error {
 	return nil
 }
 
-func (r *run) events(ctx context.Context, l *lab, all [len(names)]*contender) (section, error) {
+func (r *run) events(ctx context.Context, l *lab, all [len(names)]*contender) (report.Section, error) {
 	ctx, closeWatches := context.WithCancel(ctx)
 	defer closeWatches()
 	var feeds [len(names)][]feed
@@ -40,7 +41,7 @@ func (r *run) events(ctx context.Context, l *lab, all [len(names)]*contender) (s
 		which := number / fedWatches
 		body, err := all[which].open(ctx, number%podCount, call{method: http.MethodGet, path: standin.FeedPath(number)})
 		if err != nil {
-			return section{}, err
+			return report.Section{}, err
 		}
 		feeds[which] = append(feeds[which], feed{number, body})
 	}
@@ -54,10 +55,10 @@ func (r *run) events(ctx context.Context, l *lab, all [len(names)]*contender) (s
 		return sum(spent), err
 	})
 	if err != nil {
-		return section{}, err
+		return report.Section{}, err
 	}
 	delay, err := r.inShortTurns(append(everyProxy, noProxy), func(which int) (float64, error) {
-		var delays samples
+		var delays report.Samples
 		for end := time.Now().Add(r.Turn); time.Now().Before(end); time.Sleep(time.Millisecond) {
 			start, next := time.Now(), len(delays)%fedWatches
 			if err := l.deliver(feeds[which][next : next+1]); err != nil {
@@ -65,20 +66,20 @@ func (r *run) events(ctx context.Context, l *lab, all [len(names)]*contender) (s
 			}
 			delays = append(delays, float64(time.Since(start)))
 		}
-		return delays.median(), nil
+		return delays.Median(), nil
 	})
 	if err != nil {
-		return section{}, err
+		return report.Section{}, err
 	}
 	takeDirectOff(delay)
-	return section{
-		title: "Watch events",
-		method: fmt.Sprintf("The same pods have %d watches open on the stand-in, for %s. For CPU, all are sent an event of 1 KB, again as soon as all have it. "+
+	return report.Section{
+		Title: "Watch events",
+		Method: fmt.Sprintf("The same pods have %d watches open on the stand-in, for %s. For CPU, all are sent an event of 1 KB, again as soon as all have it. "+
 			"For the delay, one event is sent at a time, after a pause of 1 ms, and the median without a proxy, %s, is taken off.",
-			fedWatches, r.turns(), delay[noProxy].format(microseconds)),
-		rows: rowsOf(slices.Concat(
-			againstPeers("CPU for a watch event", microseconds, cpu, target{}, target{}),
-			againstPeers("Added median delay", microseconds, delay, target{}, target{}),
-		)),
+			fedWatches, r.turns(), delay[noProxy].Format(report.Microseconds)),
+		Table: report.TableOf(slices.Concat(
+			againstPeers("CPU for a watch event", report.Microseconds, cpu, report.NoTarget, report.NoTarget),
+			againstPeers("Added median delay", report.Microseconds, delay, report.NoTarget, report.NoTarget),
+		)...),
 	}, nil
 }

@@ -22,10 +22,10 @@ const (
 // A size is what one seawall serves at a step of its growth, and what that takes.
 type size struct {
 	nodes, watches      int
-	cpu, live, resident samples
+	cpu, live, resident report.Samples
 }
 
-func (r *run) growth(ctx context.Context, l *lab) ([]section, error) {
+func (r *run) growth(ctx context.Context, l *lab) ([]report.Section, error) {
 	kubelets, err := l.kubelets(r.Nodes)
 	if err != nil {
 		return nil, err
@@ -37,28 +37,28 @@ func (r *run) growth(ctx context.Context, l *lab) ([]section, error) {
 		}
 	}
 	empty, fewNodes, allNodes, fewWatches, allWatches := sizes[0], sizes[1], sizes[2], sizes[3], sizes[4]
-	perNode := func(s *size) samples { return s.liveBeyond(empty, s.nodes-empty.nodes) }
-	perWatch := func(s *size) samples { return s.liveBeyond(allNodes, s.watches) }
-	r.basis.empty, r.basis.perConnection, r.basis.perWatch = empty.live.median(), perNode(allNodes).median(), perWatch(allWatches).median()
+	perNode := func(s *size) report.Samples { return s.liveBeyond(empty, s.nodes-empty.nodes) }
+	perWatch := func(s *size) report.Samples { return s.liveBeyond(allNodes, s.watches) }
+	r.basis.empty, r.basis.perConnection, r.basis.perWatch = empty.live.Median(), perNode(allNodes).Median(), perWatch(allWatches).Median()
 
 	nodes := func(s *size) string { return report.Count(s.nodes) + " nodes" }
 	watches := func(s *size) string { return report.Count(s.watches) + " watches" }
-	return []section{{
-		title: "Growth",
-		method: fmt.Sprintf("One seawall gains nodes, each with its certificate and connection, and then watches, %d times over. At each size all the nodes "+
+	return []report.Section{{
+		Title: "Growth",
+		Method: fmt.Sprintf("One seawall gains nodes, each with its certificate and connection, and then watches, %d times over. At each size all the nodes "+
 			"renew leases on the stand-in, %d at a time, for whole cycles of the garbage collector. Memory is `seawall_memory_live_bytes`, "+
 			"which leaves garbage out. With no memory limit to keep to, the last size had %s resident.",
-			r.Rounds, inFlight, allWatches.resident.format(mebibytes)),
-		rows: rowsOf([]figure{
-			{"CPU for a request, " + nodes(allNodes), microseconds, allNodes.cpu, fewNodes.cpu, nodes(fewNodes), costs(flat)},
-			{"Memory for a node, " + nodes(allNodes), kibibytes, perNode(allNodes), perNode(fewNodes), nodes(fewNodes), costs(flat)},
-			{"CPU for a request, " + watches(allWatches), microseconds, allWatches.cpu, fewWatches.cpu, watches(fewWatches), costs(flat)},
-			{"Memory for a watch, " + watches(allWatches), kibibytes, perWatch(allWatches), perWatch(fewWatches), watches(fewWatches), costs(flat)},
-		}),
+			r.Rounds, inFlight, allWatches.resident.Format(report.Mebibytes)),
+		Table: report.TableOf(
+			report.Against("CPU for a request, "+nodes(allNodes), report.Microseconds, allNodes.cpu, fewNodes.cpu, nodes(fewNodes), report.Costs(flat)),
+			report.Against("Memory for a node, "+nodes(allNodes), report.Kibibytes, perNode(allNodes), perNode(fewNodes), nodes(fewNodes), report.Costs(flat)),
+			report.Against("CPU for a request, "+watches(allWatches), report.Microseconds, allWatches.cpu, fewWatches.cpu, watches(fewWatches), report.Costs(flat)),
+			report.Against("Memory for a watch, "+watches(allWatches), report.Kibibytes, perWatch(allWatches), perWatch(fewWatches), watches(fewWatches), report.Costs(flat)),
+		),
 	}}, nil
 }
 
-func (s *size) liveBeyond(smaller *size, added int) (each samples) {
+func (s *size) liveBeyond(smaller *size, added int) (each report.Samples) {
 	for i, live := range s.live {
 		each = append(each, (live-smaller.live[i])/float64(added))
 	}
@@ -74,7 +74,7 @@ func (r *run) grow(ctx context.Context, l *lab, kubelets []controlplane.Identity
 	var checks []func() error
 	var last size
 	for _, s := range sizes {
-		r.progress.Step(fmt.Sprintf("  nodes: %s, watches: %s", report.Count(s.nodes), report.Count(s.watches)))
+		r.Progress.Step(fmt.Sprintf("  nodes: %s, watches: %s", report.Count(s.nodes), report.Count(s.watches)))
 		if err := c.add(ctx, c.Endpoint, kubelets[last.nodes:s.nodes]); err != nil {
 			return err
 		}

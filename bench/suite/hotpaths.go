@@ -11,13 +11,14 @@ import (
 
 	"golang.org/x/perf/benchfmt"
 
+	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/test/controlplane"
 )
 
 // results has the samples of Go benchmarks, by name and then by unit.
-type results map[string]map[string]samples
+type results map[string]map[string]report.Samples
 
-func (r *run) hotPaths(ctx context.Context) ([]section, error) {
+func (r *run) hotPaths(ctx context.Context) ([]report.Section, error) {
 	found := results{}
 	for dir, pattern := range map[string]string{
 		"bench/cachebench":               "^Benchmark(Read|Mixed)$/digest",
@@ -28,21 +29,21 @@ func (r *run) hotPaths(ctx context.Context) ([]section, error) {
 			return nil, err
 		}
 	}
-	var figures []figure
+	var figures []report.Figure
 	// Each benchmark reports its peers' speed as a multiple of its own ns/op.
 	against := func(measure, name, metric, peer string, factor float64) {
-		ours, theirs := found[name]["ns/op"], samples{}
+		ours, theirs := found[name]["ns/op"], report.Samples{}
 		for i, ratio := range found[name][metric] {
 			theirs = append(theirs, ratio*ours[i])
 		}
-		figures = append(figures, figure{measure, nanoseconds, ours, theirs, peer, asFast(factor)})
+		figures = append(figures, report.Against(measure, report.Nanoseconds, ours, theirs, peer, report.AsFast(factor)))
 	}
 	allocations := func(measure, name string, most float64) {
-		figures = append(figures, figure{measure: measure, unit: plain, ours: found[name]["allocs/call"], target: atMost(most)})
+		figures = append(figures, report.Figure{Measure: measure, Unit: report.Plain, Ours: found[name]["allocs/call"], Target: report.AtMost(most)})
 	}
 	for _, load := range []struct{ name, measure string }{{"Read", "Cache read"}, {"Mixed", "Cache 90/10 mix"}} {
 		for _, entries := range []int{1000, 10_000, 100_000} {
-			name, measure := load.name+"/digest/"+strconv.Itoa(entries), load.measure+", "+digits(float64(entries))+" entries"
+			name, measure := load.name+"/digest/"+strconv.Itoa(entries), load.measure+", "+report.Digits(float64(entries))+" entries"
 			against(measure, name, "x-lru", "golang-lru", 10)
 			against(measure, name, "x-otter", "otter", 2)
 		}
@@ -52,16 +53,16 @@ func (r *run) hotPaths(ctx context.Context) ([]section, error) {
 	against("Admission, uncontended", "Uncontended", "x-queueset", "queueset", 10)
 	allocations("Allocations for an admission", "Uncontended", 1)
 	for _, f := range figures {
-		if len(f.ours) != r.Rounds || f.peer != "" && len(f.theirs) != r.Rounds {
-			return nil, fmt.Errorf("the Go benchmarks gave no figure for %q", f.measure)
+		if len(f.Ours) != r.Rounds || f.Peer != "" && len(f.Theirs) != r.Rounds {
+			return nil, fmt.Errorf("the Go benchmarks gave no figure for %q", f.Measure)
 		}
 	}
-	return []section{{
-		title: "Hot paths",
-		method: fmt.Sprintf("These are Go benchmarks, each run %s, in which seawall and its peers take short turns. "+
+	return []report.Section{{
+		Title: "Hot paths",
+		Method: fmt.Sprintf("These are Go benchmarks, each run %s, in which seawall and its peers take short turns. "+
 			"The caches are full, have lifetimes, and are asked from every core for 32-byte keys in a Zipf distribution of skew 0.99; times are wall time over all operations. "+
-			"The mix overwrites a key in one operation of ten. Tokens and admission run on one goroutine. Admission takes a seat and gives it back, with its metrics.", r.repeats()),
-		rows: rowsOf(figures),
+			"The mix overwrites a key in one operation of ten. Tokens and admission run on one goroutine. Admission takes a seat and gives it back, with its metrics.", r.Repeats()),
+		Table: report.TableOf(figures...),
 	}}, nil
 }
 
@@ -70,7 +71,7 @@ func (r *run) goTest(ctx context.Context, dir string, into results, flags ...str
 	if err != nil {
 		return err
 	}
-	r.progress.Step("  " + dir)
+	r.Progress.Step("  " + dir)
 	cmd := exec.CommandContext(ctx, "go", append([]string{"test", "-count=" + strconv.Itoa(r.Rounds)}, flags...)...)
 	cmd.Dir = filepath.Join(root, dir)
 	output, err := cmd.CombinedOutput()
@@ -89,7 +90,7 @@ func (into results) read(output []byte) error {
 		}
 		name, _, _ := strings.Cut(result.Name.String(), "-") // the number of cores
 		if into[name] == nil {
-			into[name] = map[string]samples{}
+			into[name] = map[string]report.Samples{}
 		}
 		for _, v := range result.Values {
 			if v.OrigUnit != "" {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/bench/seed"
 	"seawall.dev/seawall/bench/standin"
 	"seawall.dev/seawall/test/controlplane"
@@ -33,24 +34,27 @@ type lab struct {
 	standIn *standin.Server
 }
 
-func inLab(ctx context.Context, experiment func(*lab) error) (err error) {
-	l := new(lab)
-	if l.cp, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
-		return err
+// inLab gives an experiment a lab of its own.
+func inLab(experiment func(*run, context.Context, *lab) ([]report.Section, error)) func(*run, context.Context) ([]report.Section, error) {
+	return func(r *run, ctx context.Context) (_ []report.Section, err error) {
+		l := new(lab)
+		if l.cp, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
+			return nil, err
+		}
+		defer func() { err = errors.Join(err, l.cp.Stop()) }()
+		if l.cluster, err = seed.Nodes(ctx, l.cp, podCount); err != nil {
+			return nil, err
+		}
+		readers := seed.Workload{Namespace: podNamespace, Name: "reader", Pods: podCount, Grant: &seed.Grant{Verb: "get", Resource: "configmaps"}}
+		if l.pods, err = l.cluster.Workload(ctx, readers); err != nil {
+			return nil, err
+		}
+		if l.standIn, err = standin.Start(l.cp); err != nil {
+			return nil, err
+		}
+		defer l.standIn.Stop()
+		return experiment(r, ctx, l)
 	}
-	defer func() { err = errors.Join(err, l.cp.Stop()) }()
-	if l.cluster, err = seed.Nodes(ctx, l.cp, podCount); err != nil {
-		return err
-	}
-	readers := seed.Workload{Namespace: podNamespace, Name: "reader", Pods: podCount, Grant: &seed.Grant{Verb: "get", Resource: "configmaps"}}
-	if l.pods, err = l.cluster.Workload(ctx, readers); err != nil {
-		return err
-	}
-	if l.standIn, err = standin.Start(l.cp); err != nil {
-		return err
-	}
-	defer l.standIn.Stop()
-	return experiment(l)
 }
 
 // A contender is a proxy, or the upstream itself, with clients connected.
@@ -106,29 +110,3 @@ func (l *lab) kubelets(count int) (ids []controlplane.Identity, err error) {
 }
 
 func nodeName(i int) string { return fmt.Sprintf("worker-%04d", i) }
-
-// inTurns measures each contender once per repeat, and starts each repeat with
-// another. The result has the samples of each.
-func inTurns(repeats int, contenders []int, measure func(which int) (float64, error)) (results [len(names)]samples, err error) {
-	for repeat := range repeats {
-		for i := range contenders {
-			which := contenders[(repeat+i)%len(contenders)]
-			value, err := measure(which)
-			if err != nil {
-				return results, fmt.Errorf("%s: %w", names[which], err)
-			}
-			results[which] = append(results[which], value)
-		}
-	}
-	return results, nil
-}
-
-var everyProxy = []int{seawall, haproxy, reverseProxy}
-
-// againstPeers makes a row for each of the other proxies.
-func againstPeers(measure string, u unit, results [len(names)]samples, ofHAProxy, ofReverseProxy target) []figure {
-	return []figure{
-		{measure, u, results[seawall], results[haproxy], names[haproxy], ofHAProxy},
-		{measure, u, results[seawall], results[reverseProxy], names[reverseProxy], ofReverseProxy},
-	}
-}

@@ -13,18 +13,18 @@ import (
 const allowedDelay = 25 * time.Millisecond
 
 // simulated runs a test, since only tests have virtual time. It prints its figures as benchmarks do.
-func (r *run) simulated(ctx context.Context) (sections []section, _ error) {
+func (r *run) simulated(ctx context.Context) (sections []report.Section, _ error) {
 	for _, nodes := range []int{r.Nodes, 10 * r.Nodes} {
 		found := results{}
 		if err := r.goTest(ctx, "proxy/internal/stage/admission", found, "-run=SimulatedLargeCluster", "-v", "-nodes="+strconv.Itoa(nodes)); err != nil {
 			return nil, err
 		}
-		var figures []figure
+		var figures []report.Figure
 		for _, c := range []struct {
 			name, label  string
-			delay, cores target
+			delay, cores report.Target
 		}{
-			{"one", "One replica", atMost(float64(allowedDelay)), atLeast(0.7)}, {"three", "Three replicas", atMost(float64(allowedDelay)), atLeast(0.7)},
+			{"one", "One replica", report.AtMost(allowedDelay), report.AtLeast(0.7)}, {"three", "Three replicas", report.AtMost(allowedDelay), report.AtLeast(0.7)},
 			{name: "fixed", label: "A fixed limit"}, {name: "gradient", label: "A gradient limiter"},
 		} {
 			got := found["Simulated/"+c.name]
@@ -32,15 +32,15 @@ func (r *run) simulated(ctx context.Context) (sections []section, _ error) {
 				return nil, fmt.Errorf("the simulation gave no figure for %q", c.label)
 			}
 			figures = append(figures,
-				figure{measure: c.label + ": added to a lease, p99", unit: milliseconds, ours: got["added"], target: c.delay},
-				figure{measure: c.label + ": the storm's share of the cores", unit: percent, ours: got["cores"], target: c.cores})
+				report.Figure{Measure: c.label + ": added to a lease, p99", Unit: report.Milliseconds, Ours: got["added"], Target: c.delay},
+				report.Figure{Measure: c.label + ": the storm's share of the cores", Unit: report.Percent, Ours: got["cores"], Target: c.cores})
 		}
-		sections = append(sections, section{
-			title: report.Count(nodes) + " nodes (simulated)",
-			method: "The real admission code runs on virtual time before three model apiservers of 64 cores, " + r.repeats() + ". " +
+		sections = append(sections, report.Section{
+			Title: report.Count(nodes) + " nodes (simulated)",
+			Method: "The real admission code runs on virtual time before three model apiservers of 64 cores, " + r.Repeats() + ". " +
 				"An agent on each node lists all pods, 30 for each node, every 10 s, and gives up after 10 s. The figures cover the 10 s after the first 5 s.",
-			rows: rowsOf(append(figures,
-				figure{"Three replicas: lease p99", milliseconds, found["Simulated/three"]["p99"], found["Simulated/one"]["p99"], "one", costs(1.3)})),
+			Table: report.TableOf(append(figures,
+				report.Against("Three replicas: lease p99", report.Milliseconds, found["Simulated/three"]["p99"], found["Simulated/one"]["p99"], "one", report.Costs(1.3)))...),
 		})
 	}
 	return sections, nil

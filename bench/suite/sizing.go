@@ -26,23 +26,24 @@ type basis struct {
 
 func (b basis) known() bool { return b.cpuPerRequest > 0 && b.empty > 0 }
 
-func (b basis) sizing() section {
-	rows := [][]string{{"Nodes", "Connections", "Watches", "Requests a second", "Cores", "Memory limits"}}
+func (b basis) sizing() report.Section {
+	table := new(report.Table)
+	table.Row("Nodes", "Connections", "Watches", "Requests a second", "Cores", "Memory limits")
 	for _, nodes := range []int{1000, 2000, 5000, 10_000, 20_000} {
 		connections, watches, requests := nodes*connectionsPerNode, nodes*watchesPerNode, float64(nodes)*requestsPerNode
 		live := b.empty + float64(connections)*b.perConnection + float64(watches)*b.perWatch
-		rows = append(rows, []string{
-			report.Count(nodes), report.Count(connections), report.Count(watches), digits(requests),
-			digits(math.Ceil(requests*b.cpuPerRequest/1e8) / 10), digits(math.Ceil(live/sheddingBegins/(1<<30)*10)/10) + " GiB",
-		})
+		table.Row(
+			report.Count(nodes), report.Count(connections), report.Count(watches), report.Digits(requests),
+			report.Digits(math.Ceil(requests*b.cpuPerRequest/1e8)/10), report.Digits(math.Ceil(live/sheddingBegins/(1<<30)*10)/10)+" GiB",
+		)
 	}
-	return section{
-		title: "Sizing (extrapolated)",
-		method: fmt.Sprintf("This is arithmetic on the figures above, not a measurement. It assumes %d connections, %d watches and %g requests a second for each node; "+
+	return report.Section{
+		Title: "Sizing (extrapolated)",
+		Method: fmt.Sprintf("This is arithmetic on the figures above, not a measurement. It assumes %d connections, %d watches and %g requests a second for each node; "+
 			"`seawall_connections_open` and `seawall_proxy_open_requests` show your own. A request takes the CPU of a steady GET; watch events, LISTs and handshakes come on top. "+
 			"The memory is %s, and that of each connection and watch, divided by the %g%% of its limit at which seawall starts to shed. "+
 			"Both are totals, to be divided among the replicas that remain when one fails. A watch over HTTP/1.1 takes more, since it has a connection and goroutines of its own.",
-			connectionsPerNode, watchesPerNode, requestsPerNode, samples{b.empty}.format(mebibytes), 100*sheddingBegins),
-		rows: rows,
+			connectionsPerNode, watchesPerNode, requestsPerNode, report.Once(b.empty).Format(report.Mebibytes), 100*sheddingBegins),
+		Table: table,
 	}
 }

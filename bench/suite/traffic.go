@@ -3,6 +3,7 @@ package suite
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"seawall.dev/seawall/bench/load"
+	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/test/controlplane"
 )
 
@@ -124,12 +126,10 @@ func steadily(perSecond int, what calls) drive {
 	return func(ctx context.Context, c *clients, d time.Duration) (int, error) {
 		var outcomes load.Recorder
 		schedule := load.Schedule{Clients: len(c.http), Every: time.Duration(len(c.http)) * time.Second / time.Duration(perSecond), For: d}
-		schedule.Run(ctx, func(turn load.Turn) {
-			outcomes.Measure(ctx, turn.Due, func(ctx context.Context) error { return c.send(ctx, turn.Client, what) })
-		})
+		schedule.Measure(ctx, &outcomes, load.Timeout, func(ctx context.Context, turn load.Turn) error { return c.send(ctx, turn.Client, what) })
 		summary := outcomes.Summary()
 		for _, failures := range summary.Failures {
-			return 0, failures.First
+			return 0, errors.New(failures.First)
 		}
 		return summary.Sent, ctx.Err()
 	}
@@ -139,7 +139,7 @@ func steadily(perSecond int, what calls) drive {
 func (c *clients) medianLatency(ctx context.Context, d time.Duration, what calls) (float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, d+time.Minute)
 	defer cancel()
-	var latencies samples
+	var latencies report.Samples
 	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(time.Millisecond) {
 		start := time.Now()
 		if err := c.send(ctx, len(latencies), what); err != nil {
@@ -147,7 +147,7 @@ func (c *clients) medianLatency(ctx context.Context, d time.Duration, what calls
 		}
 		latencies = append(latencies, float64(time.Since(start)))
 	}
-	return latencies.median(), nil
+	return latencies.Median(), nil
 }
 
 // watch opens count watches, spread over the clients. They last until ctx ends, and

@@ -17,14 +17,14 @@ import (
 
 const watchesPerConnection = 50
 
-func (r *run) watches(ctx context.Context, l *lab) ([]section, error) {
+func (r *run) watches(ctx context.Context, l *lab) ([]report.Section, error) {
 	connections := r.Watches / watchesPerConnection
 	kubelets, err := l.kubelets(connections)
 	if err != nil {
 		return nil, err
 	}
 	forwarded, err := inTurns(r.Rounds, everyProxy, func(which int) (float64, error) {
-		r.progress.Step(fmt.Sprintf("  %s watches through %s", report.Count(r.Watches), names[which]))
+		r.Progress.Step(fmt.Sprintf("  %s watches through %s", report.Count(r.Watches), names[which]))
 		c, err := l.start(ctx, which, l.standIn.Endpoint, nil)
 		if err != nil {
 			return 0, err
@@ -39,14 +39,14 @@ func (r *run) watches(ctx context.Context, l *lab) ([]section, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []section{{
-		title: "Idle watches",
-		method: fmt.Sprintf("%s kubelets open %d watches each on the stand-in, through a proxy that was just started, %d times over. "+
+	return []report.Section{{
+		Title: "Idle watches",
+		Method: fmt.Sprintf("%s kubelets open %d watches each on the stand-in, through a proxy that was just started, %d times over. "+
 			"As many connections of pods then watch one Service each through the mirror, on the real apiserver. "+
 			"The figure is all that the proxy's resident memory grew by, connections and garbage included, for each watch.",
 			report.Count(connections), watchesPerConnection, r.Rounds),
-		rows: rowsOf(append(againstPeers("Memory for an idle forwarded watch", kibibytes, forwarded, atMost(12<<10), target{}),
-			figure{"Memory for an idle mirrored watch", kibibytes, mirrored, forwarded[haproxy], "haproxy, forwarded", atMost(8 << 10)})),
+		Table: report.TableOf(append(againstPeers("Memory for an idle forwarded watch", report.Kibibytes, forwarded, report.AtMost(12<<10), report.NoTarget),
+			report.Against("Memory for an idle mirrored watch", report.Kibibytes, mirrored, forwarded[haproxy], "haproxy, forwarded", report.AtMost(8<<10)))...),
 	}}, nil
 }
 
@@ -67,14 +67,14 @@ func (r *run) memoryPerWatch(ctx context.Context, c *contender, ids []controlpla
 	return float64(after-before) / float64(r.Watches), errors.Join(err, stillOpen())
 }
 
-func (r *run) mirroredWatches(ctx context.Context, l *lab, connections int) (samples, error) {
+func (r *run) mirroredWatches(ctx context.Context, l *lab, connections int) (report.Samples, error) {
 	pods, err := l.cluster.Workload(ctx, seed.Workload{Namespace: "watchers", Name: "watcher", Pods: podCount, Grant: &seed.Grant{Verb: "watch", Resource: "services"}})
 	if err := errors.Join(err, l.cp.GrantMirror(ctx)); err != nil {
 		return nil, err
 	}
 	ids := slices.Repeat(pods, connections/len(pods)+1)[:connections]
 	resident, err := inTurns(r.Rounds, []int{seawall}, func(int) (float64, error) {
-		r.progress.Step(fmt.Sprintf("  %s watches through the mirror", report.Count(r.Watches)))
+		r.Progress.Step(fmt.Sprintf("  %s watches through the mirror", report.Count(r.Watches)))
 		c, err := l.start(ctx, seawall, l.cp.Direct(), nil, "--mirror=services", "--max-watches-per-client=1000000")
 		if err != nil {
 			return 0, err

@@ -8,20 +8,16 @@ import (
 	"seawall.dev/seawall/bench/suite"
 )
 
-const shortBaseline = 5 * time.Second
-
 func allCommand() *cobra.Command {
 	s := suite.Suite{
-		SteadyRate: 1000, Storm: defaultListStorm(), Replicas: defaultListStorm(),
-		Harm: defaultHarm(), Informers: defaultInformers(), ColdReviews: defaultColdReviews(), OtherStorms: defaultOtherStorms(),
-		Mirror: defaultMirror(),
+		SteadyRate: 1000, Storm: listStorm, Replicas: listStorm,
+		Harm: harm, Informers: informers, ColdReviews: coldReviews, OtherStorms: otherStorms,
+		Mirror: mirror,
 	}
-	s.Replicas.Replicas = 3
-	// No target of these parts rests on the idle latency.
-	s.Replicas.Baseline, s.Informers.Baseline, s.ColdReviews.Baseline = shortBaseline, shortBaseline, shortBaseline
+	s.Replicas.Replicas, s.Replicas.Baseline = 3, shortBaseline
 	cmd := &cobra.Command{
 		Use:   "all",
-		Short: "Measure seawall beside its peers, and write one report",
+		Short: "Measure seawall beside its peers, write one report, and fail if a target is missed",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s.OtherStorms.Earlier = s.Storm.Earlier

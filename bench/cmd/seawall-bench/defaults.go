@@ -6,45 +6,47 @@ import (
 	"seawall.dev/seawall/bench/scenario"
 )
 
+const (
+	defaultNodes    = 500
+	maxNodes        = 5000
+	defaultPods     = 5000
+	maxPods         = 50_000
+	defaultBaseline = 10 * time.Second
+	// shortBaseline is for scenarios in which no target rests on the idle latency.
+	shortBaseline = 5 * time.Second
+	stormInterval = 10 * time.Second
+	stormDuration = 15 * time.Second
+)
+
 // These settings are shared by a scenario's own command and its part of the report.
+var (
+	stormSetup  = scenario.Setup{Nodes: defaultNodes, Pods: defaultPods, Baseline: defaultBaseline}
+	plainRoutes = []string{"direct", "seawall"}
 
-func defaultHarm() scenario.Harm {
-	return scenario.Harm{
-		Setup: scenario.Setup{Nodes: 3}, Routes: scenario.PlainRouteNames(),
-		WatchEvents: 300, WatchInterval: time.Second, StallPods: 2000, Twice: true,
-	}
-}
+	listStorm = scenario.ListStorm{Setup: stormSetup, Interval: stormInterval, Duration: stormDuration}
 
-func defaultListStorm() scenario.ListStorm {
-	return scenario.ListStorm{
-		Setup: scenario.Setup{Nodes: defaultNodes}, Pods: defaultPods, Interval: stormInterval, Duration: stormDuration, Baseline: defaultBaseline,
-	}
-}
-
-// At these rates the load generator takes less than a quarter of two cores.
-func defaultOtherStorms() scenario.OtherStorms {
-	return scenario.OtherStorms{
-		Setup: scenario.Setup{Nodes: defaultNodes}, Pods: defaultPods, Duration: stormDuration, Baseline: defaultBaseline,
+	// At these rates the load generator takes less than a quarter of two cores.
+	otherStorms = scenario.OtherStorms{
+		Setup: stormSetup, Routes: plainRoutes, Duration: stormDuration,
 		ObjectKB: 900, GetInterval: 5 * time.Second, FastGetInterval: 2 * time.Second, WriteRate: 500, ChangeRate: 20,
 	}
-}
 
-func defaultInformers() scenario.Informers {
-	return scenario.Informers{
-		Setup: scenario.Setup{Nodes: defaultNodes}, Pods: defaultPods, Services: 300, Baseline: defaultBaseline, SyncTimeout: 2 * time.Minute,
+	harm = scenario.Harm{
+		Setup: scenario.Setup{Nodes: 3}, Routes: plainRoutes,
+		WatchEvents: 300, WatchInterval: time.Second, StallPods: 2000, Twice: true,
 	}
-}
 
-func defaultColdReviews() scenario.ColdReviews {
-	return scenario.ColdReviews{Setup: scenario.Setup{Nodes: maxNodes}, Baseline: defaultBaseline}
-}
+	informers = scenario.Informers{
+		Setup: scenario.Setup{Nodes: defaultNodes, Pods: defaultPods, Baseline: shortBaseline}, Services: 300, SyncTimeout: 2 * time.Minute,
+	}
 
-func defaultMirror() scenario.Mirror {
-	return scenario.Mirror{
-		Setup: scenario.Setup{Nodes: defaultNodes}, Pods: defaultPods, Interval: stormInterval,
-		StormFor: time.Minute, Baseline: 20 * time.Second,
+	coldReviews = scenario.ColdReviews{Setup: scenario.Setup{Nodes: maxNodes, Baseline: shortBaseline}}
+
+	mirror = scenario.Mirror{
+		Setup: scenario.Setup{Nodes: defaultNodes, Pods: defaultPods, Baseline: 20 * time.Second}, Interval: stormInterval,
+		StormFor: time.Minute,
 		WatchFor: 30 * time.Second, ChangeRate: 40,
 		SyncTimeout: 6 * time.Minute,
 		GrowFor:     20 * time.Second,
 	}
-}
+)

@@ -7,40 +7,39 @@ import (
 	"github.com/spf13/cobra"
 
 	"seawall.dev/seawall/bench/scenario"
-	"seawall.dev/seawall/bench/suite"
 )
 
 func mirrorCommand(name, summary string) (*cobra.Command, *scenario.Mirror) {
-	part := &suite.MirrorPart{Mirror: defaultMirror(), Name: name}
-	cmd := scenarioCommand(name, summary, part, &part.Setup, part.Nodes)
-	addPodsFlag(cmd, &part.Pods)
-	return cmd, &part.Mirror
+	m := mirror
+	if m.Experiments = []string{name}; name != scenario.MirrorStorm {
+		m.Baseline = 0 // so that it is no flag
+	}
+	return scenarioCommand(name, summary, &m, &m.Setup), &m
 }
 
 func mirrorStormCommand() *cobra.Command {
-	cmd, m := mirrorCommand(suite.MirrorStorm, "An agent on every node keeps listing pods through the mirror, in several ways")
+	cmd, m := mirrorCommand(scenario.MirrorStorm, "An agent on every node keeps listing pods through the mirror, in several ways")
 	addMirrorVariantsFlag(cmd, &m.Variants)
 	addMirrorIntervalFlag(cmd, &m.Interval)
 	durationFlag(cmd, &m.StormFor, "duration", m.StormFor, time.Second, 10*time.Minute, "how long agents start new LISTs")
-	durationFlag(cmd, &m.Baseline, "baseline", m.Baseline, time.Second, time.Minute, "how long the probes first run alone")
 	return cmd
 }
 
 func mirrorWatchesCommand() *cobra.Command {
-	cmd, m := mirrorCommand(suite.MirrorWatches, "An agent on every node watches all pods through the mirror, while they change")
+	cmd, m := mirrorCommand(scenario.MirrorWatches, "An agent on every node watches all pods through the mirror, while they change")
 	countFlag(cmd, &m.ChangeRate, "change-rate", m.ChangeRate, 1, 1000, "pods changed a second")
 	durationFlag(cmd, &m.WatchFor, "duration", m.WatchFor, time.Second, 10*time.Minute, "how long pods change")
 	return cmd
 }
 
 func mirrorInformersCommand() *cobra.Command {
-	cmd, m := mirrorCommand(suite.MirrorInformers, "An informer on every node loads all pods, through the mirror and directly")
+	cmd, m := mirrorCommand(scenario.MirrorInformers, "An informer on every node loads all pods, through the mirror and directly")
 	durationFlag(cmd, &m.SyncTimeout, "sync-timeout", m.SyncTimeout, time.Second, 10*time.Minute, "the longest that either run may take")
 	return cmd
 }
 
 func mirrorGrowthCommand() *cobra.Command {
-	cmd, m := mirrorCommand(suite.MirrorGrowth, "What ten times the agents, and ten times the pods, cost through the mirror")
+	cmd, m := mirrorCommand(scenario.MirrorGrowth, "What ten times the agents, and ten times the pods, cost through the mirror")
 	addMirrorIntervalFlag(cmd, &m.Interval)
 	durationFlag(cmd, &m.GrowFor, "duration", m.GrowFor, time.Second, 10*time.Minute, "how long each number of agents runs")
 	cmd.PreRunE = func(*cobra.Command, []string) error {

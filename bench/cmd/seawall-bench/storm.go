@@ -7,7 +7,7 @@ import (
 )
 
 func stormCommand() *cobra.Command {
-	var s drill.Storm
+	s := drill.Storm{Baseline: defaultBaseline}
 	cmd := &cobra.Command{
 		Use:     "storm --kubeconfig FILE",
 		Short:   "Send a LIST storm to your own test cluster, after asking",

@@ -1,4 +1,4 @@
-package suite
+package report
 
 import (
 	"bytes"
@@ -17,18 +17,24 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 	"gonum.org/v1/plot/vg/vgimg"
 
-	"seawall.dev/seawall/bench/report"
-	"seawall.dev/seawall/bench/scenario"
+	"seawall.dev/seawall/bench/load"
 )
 
-const plotFile = "storm.png"
+// A StormRun is one LIST storm on one route.
+type StormRun struct {
+	Route string
+	Began time.Time
+	// Timeline has every node lease, from before the storm too.
+	Timeline []load.Sample
+	Lists    load.Summary
+}
 
 // These stay apart for readers who confuse red and green.
 var routeColors = []color.NRGBA{{213, 94, 0, 255}, {110, 110, 110, 255}, {0, 114, 178, 255}}
 
 // slowestEachSecond has a sample from each run that sent a lease in that second.
-func slowestEachSecond(runs []scenario.StormRun) map[int]samples {
-	seconds := map[int]samples{}
+func slowestEachSecond(runs []StormRun) map[int]Samples {
+	seconds := map[int]Samples{}
 	for _, run := range runs {
 		slowest := map[int]time.Duration{}
 		for _, lease := range run.Timeline {
@@ -39,11 +45,12 @@ func slowestEachSecond(runs []scenario.StormRun) map[int]samples {
 			seconds[second] = append(seconds[second], latency.Seconds())
 		}
 	}
-	maps.DeleteFunc(seconds, func(_ int, s samples) bool { return len(s) < len(runs) })
+	maps.DeleteFunc(seconds, func(_ int, s Samples) bool { return len(s) < len(runs) })
 	return seconds
 }
 
-func plotStorm(file string, routes [][]scenario.StormRun, storm time.Duration) error {
+// PlotStorm draws the runs of each route into a PNG file.
+func PlotStorm(file string, routes [][]StormRun, storm time.Duration) error {
 	leases, leasesErr := leasePanel(routes, storm)
 	lists, listsErr := servedPanel(routes)
 	if err := errors.Join(leasesErr, listsErr); err != nil {
@@ -52,7 +59,7 @@ func plotStorm(file string, routes [][]scenario.StormRun, storm time.Duration) e
 	return saveSideBySide(leases, lists, file)
 }
 
-func leasePanel(routes [][]scenario.StormRun, storm time.Duration) (*plot.Plot, error) {
+func leasePanel(routes [][]StormRun, storm time.Duration) (*plot.Plot, error) {
 	const bottom, top = 0.001, 10
 	p := plot.New()
 	p.Title.Text = "The slowest node lease renewal of each second, in a LIST storm"
@@ -77,16 +84,16 @@ func leasePanel(routes [][]scenario.StormRun, storm time.Duration) (*plot.Plot, 
 	return p, nil
 }
 
-func servedPanel(routes [][]scenario.StormRun) (*plot.Plot, error) {
+func servedPanel(routes [][]StormRun) (*plot.Plot, error) {
 	offered := routes[0][0].Lists.Sent
 	p := plot.New()
 	p.Title.Text = "The storm's LISTs served"
-	p.X.Label.Text = "Of " + report.Count(offered) + " LISTs"
+	p.X.Label.Text = "Of " + Count(offered) + " LISTs"
 	p.Y.Tick.Marker = plot.ConstantTicks{{Label: "0%"}, {Value: 25, Label: "25%"}, {Value: 50, Label: "50%"}, {Value: 75, Label: "75%"}, {Value: 100, Label: "100%"}}
 	p.Add(levels())
 	var names []string
 	for i, runs := range routes {
-		share := 100 * samplesOf(runs, func(run scenario.StormRun) float64 { return float64(run.Lists.Served()) }).median() / float64(max(offered, 1))
+		share := 100 * SamplesOf(runs, func(run StormRun) float64 { return float64(run.Lists.Served()) }).Median() / float64(max(offered, 1))
 		bar, barErr := plotter.NewBarChart(plotter.Values{share}, vg.Points(40))
 		// Rounded down, so that it never claims more than was measured.
 		label, labelErr := plotter.NewLabels(plotter.XYLabels{XYs: plotter.XYs{{X: float64(i), Y: share}}, Labels: []string{fmt.Sprintf("%d%%", int(share))}})
@@ -123,12 +130,12 @@ func saveSideBySide(wide, narrow *plot.Plot, file string) error {
 	return os.WriteFile(file, picture.Bytes(), 0o644)
 }
 
-func addRoute(p *plot.Plot, runs []scenario.StormRun, ink color.NRGBA) error {
+func addRoute(p *plot.Plot, runs []StormRun, ink color.NRGBA) error {
 	seconds := slowestEachSecond(runs)
 	var medians, least, most plotter.XYs
 	for _, second := range slices.Sorted(maps.Keys(seconds)) {
 		x, s := float64(second)+0.5, seconds[second]
-		medians = append(medians, plotter.XY{X: x, Y: s.median()})
+		medians = append(medians, plotter.XY{X: x, Y: s.Median()})
 		least, most = append(least, plotter.XY{X: x, Y: slices.Min(s)}), append(most, plotter.XY{X: x, Y: slices.Max(s)})
 	}
 	slices.Reverse(most)
