@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,7 +52,7 @@ func inLabWithTokenWebhook(ctx context.Context, r Run, s Setup, experiment func(
 		return err
 	}
 	defer webhook.Close()
-	s.plane.APIServerFlags = append(flags, ampleSeats)
+	s.plane.APIServerFlags = slices.Concat(flags, []string{ampleSeats})
 	return s.inLab(ctx, r, experiment)
 }
 

@@ -2,6 +2,8 @@ package scenario
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"log/slog"
 	"os"
 	"strings"
@@ -19,6 +21,11 @@ func TestMain(m *testing.M) {
 	// client-go would log requests that the scenarios already count as failed.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	load.BeHeartbeatsIfAsked()
+	// The short runs mostly wait, so more fit than there are cores. With the race
+	// detector, each seawall would also sleep for a second as it exits.
+	if err := errors.Join(flag.Set("test.parallel", "4"), os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE"))); err != nil {
+		panic(err)
+	}
 	os.Exit(m.Run())
 }
 

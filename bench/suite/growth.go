@@ -97,7 +97,7 @@ func (r *run) measureSize(ctx context.Context, c *contender, s *size) error {
 	if _, err := r.renewUntilCollected(ctx, c, 0); err != nil {
 		return err
 	}
-	cpu, err := cpuPerRequest(func() (int, error) { return r.renewUntilCollected(ctx, c, 2*turnsPerSample*r.Turn) }, c.Meter)
+	cpu, err := cpuPerRequest(func() (int, error) { return r.renewUntilCollected(ctx, c, 2*r.sampleTime()) }, c.Meter)
 	if err != nil {
 		return err
 	}

@@ -14,11 +14,7 @@ type Suite struct {
 	// Out is the directory for the report and its plot.
 	Out    string
 	Rounds int
-	// Turn is how long a contender is measured at a time.
-	Turn time.Duration
-	// Nodes and Watches are the largest sizes.
-	Nodes, Watches int
-	SteadyRate     int
+	Peers  Peers
 	// Replicas is the storm that goes through several seawalls.
 	Storm, Replicas scenario.ListStorm
 	Harm            scenario.Harm
@@ -26,6 +22,16 @@ type Suite struct {
 	ColdReviews     scenario.ColdReviews
 	OtherStorms     scenario.OtherStorms
 	Mirror          scenario.Mirror
+}
+
+// Peers is the settings of the comparisons with peers.
+type Peers struct {
+	// Turn is how long a contender is measured at a time.
+	Turn           time.Duration
+	TurnsPerSample int
+	// Nodes and Watches are the largest sizes.
+	Nodes, Watches int
+	SteadyRate     int
 }
 
 type part struct {
@@ -37,16 +43,15 @@ type part struct {
 // A run is what a comparison with peers needs.
 type run struct {
 	scenario.Run
-	Turn                       time.Duration
-	Nodes, Watches, SteadyRate int
-	basis                      *basis
+	Peers
+	basis *basis
 }
 
 // parts returns them all, in the order of the report. Some fill in sizing.
 func (s Suite) parts(sizing *basis) []part {
 	peers := func(name string, measure func(*run, context.Context) ([]report.Section, error)) part {
 		return part{[]string{name}, func(ctx context.Context, r scenario.Run) ([]report.Section, error) {
-			return measure(&run{r, s.Turn, s.Nodes, s.Watches, s.SteadyRate, sizing}, ctx)
+			return measure(&run{r, s.Peers, sizing}, ctx)
 		}}
 	}
 	s.Mirror.Experiments = s.Parts

@@ -47,6 +47,11 @@ func show(out io.Writer, sections []report.Section) error {
 
 // Run writes a report of the parts that succeed, whether or not they meet their targets.
 func (s Suite) Run(ctx context.Context, out io.Writer) error {
+	var sizing basis
+	return s.writeReport(ctx, out, s.parts(&sizing), &sizing)
+}
+
+func (s Suite) writeReport(ctx context.Context, out io.Writer, parts []part, sizing *basis) error {
 	machine, err := describeMachine(ctx)
 	if err != nil {
 		return err
@@ -54,8 +59,7 @@ func (s Suite) Run(ctx context.Context, out io.Writer) error {
 	if err := os.MkdirAll(s.Out, 0o755); err != nil {
 		return err
 	}
-	var sizing basis
-	sections, problems := measureAll(ctx, scenario.Run{Progress: report.NewProgress(out), Rounds: s.Rounds, Dir: s.Out}, s.parts(&sizing), s.Parts)
+	sections, problems := measureAll(ctx, scenario.Run{Progress: report.NewProgress(out), Rounds: s.Rounds, Dir: s.Out}, parts, s.Parts)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

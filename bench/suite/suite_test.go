@@ -16,45 +16,37 @@ import (
 	"seawall.dev/seawall/bench/scenario"
 )
 
-func runAndRead(t *testing.T, s Suite) (text string, _ error) {
-	t.Helper()
-	s.Out, s.Rounds = t.TempDir(), 1
-	runErr := s.Run(t.Context(), t.Output())
-	written, err := os.ReadFile(filepath.Join(s.Out, reportFile))
-	if err != nil || strings.Contains(string(written), "## Failed") {
-		t.Fatalf("the run ended with %v, and reading its report with %v", runErr, err)
-	}
-	return string(written), runErr
-}
-
-func TestAMissedTargetFailsTheRunAfterTheReportIsWritten(t *testing.T) {
-	t.Parallel()
-	for _, tt := range []struct {
-		name    string
-		flags   []string
-		verdict string
-		want    error
-	}{
-		{"met", nil, "none in any run: met", nil},
-		{"missed", []string{"--client-qps=0.001", "--client-burst=5"}, "none in any run: **missed**", report.ErrMissed},
-	} {
-		t.Run(tt.name, func(t *testing.T) {
-			t.Parallel()
-			// Without the direct route no time is judged, so the verdict does not depend on the machine.
-			harm := scenario.Harm{Setup: scenario.Setup{Nodes: 1, SeawallFlags: tt.flags, Hasty: true}, Cases: []string{"namespaces"}, Routes: []string{"seawall"}}
-			text, err := runAndRead(t, Suite{Parts: []string{"harm"}, Harm: harm})
-			if !errors.Is(err, tt.want) || !strings.Contains(text, tt.verdict) {
-				t.Errorf("the run ended with %v, want %v and %q in:\n%s", err, tt.want, tt.verdict, text)
-			}
-		})
-	}
-}
-
 // fixed is a scenario that has measured so many failures.
 type fixed int
 
 func (f fixed) Measure(context.Context, scenario.Run) ([]report.Section, error) {
 	return []report.Section{{Title: "Storm", Table: report.TableOf(report.Alone("Probes failed", report.Plain, f, report.NoneEver))}}, nil
+}
+
+func readReport(t *testing.T, s Suite) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(s.Out, reportFile))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestAMissedTargetFailsTheRunAfterTheReportIsWritten(t *testing.T) {
+	for _, tt := range []struct {
+		failures fixed
+		verdict  string
+		want     error
+	}{
+		{0, "| Probes failed | 0 |  |  | none in any run: met |", nil},
+		{1, "| Probes failed | 1 |  |  | none in any run: **missed** |", report.ErrMissed},
+	} {
+		s := Suite{Parts: []string{"storm"}, Out: t.TempDir(), Rounds: 1}
+		err := s.writeReport(t.Context(), t.Output(), []part{{s.Parts, tt.failures.Measure}}, new(basis))
+		if text := readReport(t, s); !errors.Is(err, tt.want) || !strings.Contains(text, tt.verdict) {
+			t.Errorf("the run ended with %v, want %v and %q in:\n%s", err, tt.want, tt.verdict, text)
+		}
+	}
 }
 
 func TestAMissedTargetFailsAScenarioAfterItsTable(t *testing.T) {
@@ -68,9 +60,13 @@ func TestAMissedTargetFailsAScenarioAfterItsTable(t *testing.T) {
 
 // The parts left out take minutes at any size. At this size a verdict means nothing, but the run must agree with it.
 func TestShortRunReportsEveryContender(t *testing.T) {
-	t.Parallel()
-	text, err := runAndRead(t, Suite{Parts: []string{"proxies", "apiserver", "watches"}, Turn: 10 * time.Millisecond, Watches: 100, SteadyRate: 100})
-	if errors.Is(err, report.ErrMissed) != strings.Contains(text, "**missed**") {
+	s := Suite{
+		Parts: []string{"proxies", "apiserver", "watches"}, Out: t.TempDir(), Rounds: 1,
+		Peers: Peers{Turn: 10 * time.Millisecond, TurnsPerSample: 2, Watches: 100, SteadyRate: 100},
+	}
+	err := s.Run(t.Context(), t.Output())
+	text := readReport(t, s)
+	if strings.Contains(text, "## Failed") || errors.Is(err, report.ErrMissed) != strings.Contains(text, "**missed**") {
 		t.Errorf("the run ended with %v, after:\n%s", err, text)
 	}
 	for want, count := range map[string]int{"| haproxy: ": 7, "| ReverseProxy: ": 7, "| apiserver: ": 2, "| at most ": 8, "NaN": 0, "Inf": 0} {

@@ -3,15 +3,13 @@ package suite
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"seawall.dev/seawall/bench/report"
 )
 
-const (
-	// samplesPerRound gives what is quick to measure more repeats than the rest.
-	samplesPerRound = 3
-	turnsPerSample  = 8
-)
+// samplesPerRound gives what is quick to measure more repeats than the rest.
+const samplesPerRound = 3
 
 // inTurns measures each contender once per repeat, and starts each repeat with
 // another. The result has the samples of each.
@@ -42,20 +40,22 @@ func againstPeers(measure string, u report.Unit, results [len(names)]report.Samp
 // inShortTurns averages several turns for each sample, because a machine's speed can
 // change within a second. It leaves out a first sample, which fills caches and heaps.
 func (r *run) inShortTurns(contenders []int, measure func(which int) (float64, error)) ([len(names)]report.Samples, error) {
-	results, err := inTurns((1+r.Rounds*samplesPerRound)*turnsPerSample, contenders, measure)
+	results, err := inTurns((1+r.Rounds*samplesPerRound)*r.TurnsPerSample, contenders, measure)
 	for which, turns := range results {
-		results[which] = averaged(turns)
+		results[which] = r.averaged(turns)
 	}
 	return results, err
 }
 
-func averaged(turns report.Samples) (all report.Samples) {
-	for group := range slices.Chunk(turns[min(turnsPerSample, len(turns)):], turnsPerSample) {
-		all = append(all, sum(group)/turnsPerSample)
+func (r *run) averaged(turns report.Samples) (all report.Samples) {
+	for group := range slices.Chunk(turns[min(r.TurnsPerSample, len(turns)):], r.TurnsPerSample) {
+		all = append(all, sum(group)/float64(r.TurnsPerSample))
 	}
 	return all
 }
 
 func (r *run) turns() string {
-	return fmt.Sprintf("%d samples, each the mean of %d turns of %g s", r.Rounds*samplesPerRound, turnsPerSample, r.Turn.Seconds())
+	return fmt.Sprintf("%d samples, each the mean of %d turns of %g s", r.Rounds*samplesPerRound, r.TurnsPerSample, r.Turn.Seconds())
 }
+
+func (r *run) sampleTime() time.Duration { return time.Duration(r.TurnsPerSample) * r.Turn }

@@ -62,7 +62,7 @@ func (r *run) memoryPerWatch(ctx context.Context, c *contender, ids []controlpla
 	if err != nil {
 		return 0, err
 	}
-	time.Sleep(turnsPerSample * r.Turn)
+	time.Sleep(r.sampleTime())
 	after, err := c.Resident()
 	return float64(after-before) / float64(r.Watches), errors.Join(err, stillOpen())
 }

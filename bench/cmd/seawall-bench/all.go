@@ -10,7 +10,7 @@ import (
 
 func allCommand() *cobra.Command {
 	s := suite.Suite{
-		SteadyRate: 1000, Storm: listStorm, Replicas: listStorm,
+		Peers: suite.Peers{TurnsPerSample: 8, SteadyRate: 1000}, Storm: listStorm, Replicas: listStorm,
 		Harm: harm, Informers: informers, ColdReviews: coldReviews, OtherStorms: otherStorms,
 		Mirror: mirror,
 	}
@@ -32,8 +32,8 @@ func allCommand() *cobra.Command {
 	cmd.Flags().StringVar(&s.Storm.Earlier, "earlier", "", "another seawall `program`, against which the storms' served requests are judged")
 	cmd.Flags().StringVar(&s.Out, "out", ".report", "`directory` for the report and its plot")
 	countFlag(cmd, &s.Rounds, "rounds", 3, 1, 20, "repeats of each measurement; quick ones get three times as many")
-	durationFlag(cmd, &s.Turn, "turn", 250*time.Millisecond, 10*time.Millisecond, time.Minute, "how long a contender is measured at a time")
-	countFlag(cmd, &s.Nodes, "most-nodes", maxNodes, 100, maxNodes, "nodes that growth ends with; ten times as many are simulated")
-	countFlag(cmd, &s.Watches, "most-watches", 50_000, 100, 100_000, "watches that memory and growth are measured with")
+	durationFlag(cmd, &s.Peers.Turn, "turn", 250*time.Millisecond, 10*time.Millisecond, time.Minute, "how long a contender is measured at a time")
+	countFlag(cmd, &s.Peers.Nodes, "most-nodes", maxNodes, 100, maxNodes, "nodes that growth ends with; ten times as many are simulated")
+	countFlag(cmd, &s.Peers.Watches, "most-watches", 50_000, 100, 100_000, "watches that memory and growth are measured with")
 	return cmd
 }
