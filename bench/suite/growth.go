@@ -66,7 +66,8 @@ func (s *size) liveBeyond(smaller *size, added int) (each report.Samples) {
 }
 
 func (r *run) grow(ctx context.Context, l *lab, kubelets []controlplane.Identity, sizes []*size) error {
-	c, err := l.start(ctx, seawall, l.standIn.Endpoint, nil)
+	// The nodes renew their leases far more often than real ones, so their limit is raised. It is still checked.
+	c, err := l.start(ctx, seawall, l.standIn.Endpoint, nil, "--client-qps=1000000", "--client-burst=1000000")
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ const preamble = "This page shows what seawall does in a storm, what it costs be
 	"Contenders take turns, and each figure is a median, followed by the least and the most. " +
 	"Ratios are taken turn by turn. CPU is a process's user and system time. The load generator and all servers share the machine, over loopback, " +
 	"so compare figures only within a row.\n\n" +
-	"Seawall runs with every check on, and with default settings but for a per-client rate so high that it refuses nothing; the storms and the honest traffic have the default. " +
+	"Seawall runs with every check on, and with default settings but for Growth, whose per-client rate is so high that it refuses nothing. " +
 	"The other proxies check nothing: haproxy in HTTP mode, and Go's `httputil.ReverseProxy` with its defaults. All three speak TLS and HTTP/2 on both sides. " +
 	"Where an apiserver could not keep up, the upstream is a stand-in that answers from memory, and passes seawall's own requests to a real one."
 
