@@ -33,6 +33,7 @@ func (k *Kind) scanJSON(o *Object, id *identity) {
 }
 
 func scanJSONMetadata(metadata gjson.Result, id *identity) {
+	id.metadataFields++
 	metadata.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case "name":
@@ -41,6 +42,7 @@ func scanJSONMetadata(metadata gjson.Result, id *identity) {
 			id.namespace = value.Str
 		case "resourceVersion":
 			id.revision = value.Str
+			id.revisionFields++
 		case "labels":
 			value.ForEach(func(key, value gjson.Result) bool {
 				id.addLabel(key.Str, value.Str)

@@ -5,6 +5,7 @@ package wire
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"strconv"
@@ -81,12 +82,16 @@ type Event struct {
 type identity struct {
 	namespace, name, revision string
 	labels                    strings.Builder
+	// How often each was seen. With two of either, At could replace another revision than is read.
+	metadataFields, revisionFields int
 }
 
 var (
 	serials atomic.Uint64
 	keySeed = maphash.MakeSeed()
 )
+
+var errRepeatedField = errors.New("an object has its metadata or its resourceVersion twice")
 
 // decode takes encoded over.
 func (k *Kind) decode(encoded []byte) (*Object, error) {
@@ -96,6 +101,9 @@ func (k *Kind) decode(encoded []byte) (*Object, error) {
 		k.scanJSON(o, &id)
 	} else if err := k.scanProtobuf(o, &id); err != nil {
 		return nil, err
+	}
+	if id.metadataFields > 1 || id.revisionFields > 1 {
+		return nil, errRepeatedField
 	}
 	o.Key, o.Labels = id.name, Labels(strings.Clone(id.labels.String()))
 	if id.namespace != "" {

@@ -75,6 +75,7 @@ func (k *Kind) scanProtobuf(o *Object, id *identity) error {
 }
 
 func scanProtobufMetadata(metadata []byte, id *identity) error {
+	id.metadataFields++
 	var labelErr error
 	err := eachField(metadata, func(number protowire.Number, content, _ []byte) {
 		switch number {
@@ -84,6 +85,7 @@ func scanProtobufMetadata(metadata []byte, id *identity) error {
 			id.namespace = string(content)
 		case metaRevision:
 			id.revision = string(content)
+			id.revisionFields++
 		case metaLabel:
 			key, err := textField(content, entryKey)
 			value, _ := textField(content, entryValue)

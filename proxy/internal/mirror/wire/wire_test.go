@@ -3,6 +3,7 @@ package wire
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -41,10 +42,14 @@ func encode(encoding Encoding, object runtime.Object) []byte {
 	return []byte(runtime.EncodeOrDie(scheme.Codecs.EncoderForVersion(serializerOf(encoding).Serializer, corev1.SchemeGroupVersion), object))
 }
 
-func encodeEvent(t *testing.T, encoding Encoding, what watch.EventType, object runtime.Object) []byte {
+func encodeEvent(t testing.TB, encoding Encoding, what watch.EventType, object runtime.Object) []byte {
+	return frameOf(t, encoding, what, encode(encoding, object))
+}
+
+func frameOf(t testing.TB, encoding Encoding, what watch.EventType, object []byte) []byte {
 	var frame bytes.Buffer
 	stream := serializerOf(encoding).StreamSerializer
-	event, err := runtime.Encode(stream.Serializer, &metav1.WatchEvent{Type: string(what), Object: runtime.RawExtension{Raw: encode(encoding, object)}})
+	event, err := runtime.Encode(stream.Serializer, &metav1.WatchEvent{Type: string(what), Object: runtime.RawExtension{Raw: object}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -97,6 +102,30 @@ func TestAListThatBreaksOffIsAnError(t *testing.T) {
 		for size := range len(whole) - len(needless) {
 			if _, err := podKind(encoding).ReadList(bytes.NewReader(whole[:size]), func(*Object) error { return nil }); err == nil {
 				t.Fatalf("%v: %q passed for a whole list", encoding, whole[:size])
+			}
+		}
+	}
+}
+
+// listsWithRepeatedFields each have one object, whose revision At could not replace.
+func listsWithRepeatedFields(encoding Encoding) (lists [][]byte) {
+	const metadata = `"metadata":{"name":"p","namespace":"a","resourceVersion":"1"`
+	items := []string{"{" + metadata + `,"resourceVersion":"2"}}`, "{" + metadata + "}," + metadata + "}}"}
+	if encoding == Protobuf {
+		encoded, _ := (&metav1.ObjectMeta{Name: "p", Namespace: "a", ResourceVersion: "1"}).Marshal()
+		items = []string{string(slices.Concat(appendHeader(nil, objectMetadata, len(encoded)), encoded, appendHeader(nil, objectMetadata, 0)))}
+	}
+	for _, item := range items {
+		lists = append(lists, writeAll(podKind(encoding).Form(false), metav1.ListMeta{ResourceVersion: "200"}, []*Object{{encoded: []byte(item)}}))
+	}
+	return lists
+}
+
+func TestAnObjectThatRepeatsItsMetadataOrRevisionIsAnError(t *testing.T) {
+	for _, encoding := range []Encoding{JSON, Protobuf} {
+		for _, list := range listsWithRepeatedFields(encoding) {
+			if _, _, err := readAll(podKind(encoding), list); !errors.Is(err, errRepeatedField) {
+				t.Errorf("%q gave %v", list, err)
 			}
 		}
 	}
