@@ -51,25 +51,31 @@ func TestHTTP2ConformsToH2spec(t *testing.T) {
 }
 
 func TestIdleWatchesKeepNoGoroutines(t *testing.T) {
-	const watchesOfEach = 40
+	const watchesOfEach, mostBatches = 40, 8
 	s := startMirror(t, shared, controlplane.SeawallOptions{Flags: []string{"--mirror=services"}}, 2)
 	owner, id := newReader(t, shared, authorizationv1.ResourceAttributes{Resource: "services"})
 	c, services := connect(t, s.Endpoint, id), "/api/v1/namespaces/"+owner.namespace+"/services"
 	check(t, c.do(t, get(services)).is(http.StatusOK))
-	before := metric(t, s, "go_goroutines", nil)
 	var open []openWatch
-	for range watchesOfEach {
-		open = append(open, c.watch(t, services+"?watch=1&resourceVersion=0"))
-		// The mirror leaves a parameter that it does not know to the apiserver.
-		open = append(open, c.watch(t, services+"?watch=1&resourceVersion=0&unknown"))
-		time.Sleep(50 * time.Millisecond) // replays that overlap each take a goroutine, which is kept for later requests
-	}
-	waitForMetric(t, s, "seawall_mirror_copy_watches", nil, watchesOfEach)
+	// Replays that overlap each take a goroutine, which is kept for later requests. So batches are
+	// opened until one finds those free, which it never would if idle watches kept them.
 	eventually(t, func() error {
-		if more := metric(t, s, "go_goroutines", nil) - before; more > watchesOfEach/2 {
-			return fmt.Errorf("%d watches have %d goroutines", len(open), more)
+		before := metric(t, s, "go_goroutines", nil)
+		for range watchesOfEach {
+			open = append(open, c.watch(t, services+"?watch=1&resourceVersion=0"))
+			// The mirror leaves a parameter that it does not know to the apiserver.
+			open = append(open, c.watch(t, services+"?watch=1&resourceVersion=0&unknown"))
 		}
-		return nil
+		waitForMetric(t, s, "seawall_mirror_copy_watches", nil, len(open)/2)
+		more := metric(t, s, "go_goroutines", nil) - before
+		if more <= watchesOfEach/2 {
+			return nil
+		}
+		err := fmt.Errorf("%d more watches have %d more goroutines", 2*watchesOfEach, more)
+		if len(open) == mostBatches*2*watchesOfEach {
+			t.Fatal(err)
+		}
+		return err
 	})
 	late := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "late"}, Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}
 	_, err := shared.Client.CoreV1().Services(owner.namespace).Create(t.Context(), late, metav1.CreateOptions{})

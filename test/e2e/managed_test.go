@@ -9,10 +9,30 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"seawall.dev/seawall/test/controlplane"
 )
+
+// waitUntilBalancedTo opens connections until one reaches server, which it knows by when it started.
+func waitUntilBalancedTo(t *testing.T, cp *controlplane.ControlPlane, balancer *controlplane.Balancer, server *controlplane.APIServer) {
+	t.Helper()
+	startOf := func(to controlplane.Endpoint) string {
+		page := connect(t, to, cp.Admin).expect(t, http.StatusOK, get("/metrics"))
+		_, rest, found := strings.Cut(string(page.body), "\nprocess_start_time_seconds ")
+		if !found {
+			t.Fatalf("%s does not say when it started", to.URL)
+		}
+		start, _, _ := strings.Cut(rest, "\n")
+		return start
+	}
+	want := startOf(server.Endpoint)
+	eventually(t, func() error {
+		if got := startOf(balancer.Endpoint); got != want {
+			return fmt.Errorf("the balancer leads to an apiserver that started at %s, want %s", got, want)
+		}
+		return nil
+	})
+}
 
 // A managed cluster gives out one address, of a balancer.
 func TestOneUpstreamThatIsABalancer(t *testing.T) {
@@ -66,7 +86,7 @@ func TestOneUpstreamThatIsABalancer(t *testing.T) {
 			readsOwnWrite(other)
 		}
 		check(t, <-restarted)
-		time.Sleep(3 * time.Second) // until the balancer has seen it
+		waitUntilBalancedTo(t, cp, balancer, server)
 	}
 	if t.Logf("%d of %d consistent LISTs came from memory", fromMemory, reads); 2*fromMemory < reads {
 		t.Error("the mirror got too few proofs")
