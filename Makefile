@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build dist tools test test-long test-versions test-clients test-kubeadm test-cluster conformance lint generate demo bench up cluster clean bin/seawall-bench
+.PHONY: help build dist tools test test-long test-versions test-clients test-kubeadm test-cluster conformance fuzz lint generate demo bench up cluster clean bin/seawall-bench
 
 BENCH := SEAWALL_BIN="$${SEAWALL_BIN:-$(CURDIR)/bin/seawall}" exec bin/seawall-bench
 INSTALL := test/install-tool.sh
@@ -53,6 +53,10 @@ test-cluster: $(CLUSTER) build bin/seawall-bench ## Storm a whole cluster by a D
 
 conformance: $(CLUSTER) ## Run Kubernetes' own tests of its API directly and through seawall, and compare
 	$(EXTENDED) ./conformance $(ARGS)
+
+FUZZTIME ?= 1m
+fuzz: ## Run every fuzzer of seawall's own parsers, each for FUZZTIME
+	test/fuzz.sh $(FUZZTIME)
 
 # The linter's cache holds paths, so checkouts that share one get each other's false findings.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache

@@ -7,12 +7,12 @@ import (
 	"golang.org/x/net/http2"
 )
 
-// Suspend keeps the response open once the handler has returned. The sequel is then called, and
+// Suspend keeps the response open once the handler has returned. Then rest is called, and
 // again after each wake, until it says that it is over. It may write, wait and panic as a handler
 // may, and never runs twice at once. wake never waits, and may be called from anywhere.
-func (r *response) Suspend(sequel func(wake func()) (over bool)) { r.sequel = sequel }
+func (r *response) Suspend(rest func(wake func()) (over bool)) { r.rest = rest }
 
-// resume has the handler or its sequel called.
+// resume has the handler called, or the rest of a suspended response.
 func (r *response) resume() {
 	if r.wakes.Add(1) == 1 {
 		r.serverConn.server.workers.start(r)
@@ -32,13 +32,13 @@ func (r *response) run() {
 	}()
 	if handler, request := r.handler, r.request; handler != nil {
 		r.handler, r.request = nil, nil
-		if handler.ServeHTTP(r, request); r.sequel != nil && r.status != 0 && r.announced == nil {
+		if handler.ServeHTTP(r, request); r.rest != nil && r.status != 0 && r.announced == nil {
 			r.header = nil
 		}
 	}
-	for r.sequel != nil {
+	for r.rest != nil {
 		acted := r.wakes.Load()
-		if r.sequel(r.resume) {
+		if r.rest(r.resume) {
 			break
 		}
 		if r.wakes.Add(-acted) == 0 {
@@ -59,7 +59,7 @@ func (r *response) end() {
 	} else {
 		r.reset(http2.ErrCodeInternal, errClosed)
 	}
-	r.failure, r.sequel = errClosed, nil
+	r.failure, r.rest = errClosed, nil
 	c.hold(-r.weight)
 	c.running--
 	c.startWaiting()

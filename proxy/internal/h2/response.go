@@ -30,7 +30,7 @@ type response struct {
 	// These two are nil once the handler has been called.
 	handler http.Handler
 	request *http.Request
-	sequel  func(wake func()) (over bool)
+	rest    func(wake func()) (over bool)
 	// wakes counts the calls of resume that have not been acted on.
 	wakes atomic.Int32
 	// weight is what the server's Hold was told.

@@ -392,7 +392,7 @@ func TestAnAnswerThatIsNotWholeIsReset(t *testing.T) {
 		"aborted":  func(http.ResponseWriter) { panic(http.ErrAbortHandler) },
 		"panicked": func(http.ResponseWriter) { panic("a fault") },
 		"short":    func(w http.ResponseWriter) { w.Header().Set("Content-Length", "5") },
-		"aborted in its sequel": func(w http.ResponseWriter) {
+		"aborted while suspended": func(w http.ResponseWriter) {
 			w.(*response).Suspend(func(func()) bool { panic(http.ErrAbortHandler) })
 		},
 	} {
