@@ -41,6 +41,12 @@ func TestShortRuns(t *testing.T) {
 		// want has how often the progress and the report hold each text.
 		want map[string]int
 	}{
+		{"failover", Failover{
+			Setup:     Setup{Nodes: 1, SeawallFlags: []string{"--rebalance-watches-after=2s", "--shutdown-delay-duration=500ms"}, Hasty: true},
+			Informers: 40, Rate: 5, Rounds: 1, Hold: time.Second, Seed: 1, Untimed: true,
+		}.Measure, map[string]int{
+			": met": 7, "**missed**": 0, "| Kill apiserver 0 |": 1, "| Freeze apiserver 1 |": 1, "| Restart apiserver 0 |": 1, "| Restart seawall | 40 |": 1,
+		}},
 		{"soak", Soak{Setup: Setup{Nodes: 50, Hasty: true}, LimitMiB: 64, Rate: 8, Duration: 21 * time.Second, Seed: 1, Brief: true}.Measure,
 			map[string]int{": met": 8, "missed": 0}},
 		// The cases left out wait for long, or need a control plane of their own.

@@ -21,7 +21,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(allCommand(), stormCommand(), listStormCommand(), otherStormsCommand(), harmCommand(), coldReviewsCommand(), informersCommand(),
 		reviewStormCommand(), mirrorStormCommand(), mirrorWatchesCommand(), mirrorInformersCommand(), mirrorGrowthCommand(),
-		reconnectCommand(), soakCommand(), upCommand(), clusterCommand(), outageCommand())
+		failoverCommand(), reconnectCommand(), soakCommand(), upCommand(), clusterCommand(), outageCommand())
 	return root
 }
 
@@ -80,6 +80,17 @@ func reviewStormCommand() *cobra.Command {
 	durationFlag(cmd, &s.Interval, "interval", time.Second, 250*time.Millisecond, time.Minute, "time between scrapes of one kubelet")
 	cmd.Flags().BoolVar(&s.Synchronized, "synchronized", false, "scrape all kubelets at once, not evenly across the interval")
 	durationFlag(cmd, &s.Duration, "duration", 20*time.Second, time.Second, 10*time.Minute, "length of each run")
+	return cmd
+}
+
+func failoverCommand() *cobra.Command {
+	s := scenario.Failover{Setup: scenario.Setup{Nodes: 10}}
+	cmd := scenarioCommand("failover", "Kill, freeze and restart two apiservers, and seawall, under informers, writes and reads", &s, &s.Setup)
+	countFlag(cmd, &s.Informers, "informers", 200, 20, 2000, "informers, each with its own token and connection")
+	countFlag(cmd, &s.Rate, "rate", 20, 1, 100, "writes a second; there are five times as many reads")
+	countFlag(cmd, &s.Rounds, "rounds", 2, 1, 4, "rounds of a kill, a freeze and a restart; two do each to each apiserver")
+	durationFlag(cmd, &s.Hold, "hold", 5*time.Second, time.Second, time.Minute, "usual time that a fault lasts once the watches have moved, and between faults")
+	addSeedFlag(cmd, &s.Seed)
 	return cmd
 }
 
