@@ -147,6 +147,7 @@ func unusedAddress(t *testing.T) string {
 }
 
 func TestDoctorWithAHealthySetUp(t *testing.T) {
+	revokeMirror(t, shared)
 	s := newPatient(t, shared)
 	bob := newBob(t, shared, "dev")
 

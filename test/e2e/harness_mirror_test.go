@@ -19,6 +19,7 @@ import (
 	"testing"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -34,6 +35,25 @@ func startMirror(t *testing.T, cp *controlplane.ControlPlane, opts controlplane.
 	s := startSeawallWith(t, cp, opts)
 	waitForCopies(t, s, "open", openCopies)
 	return s
+}
+
+// revokeMirror takes back what an earlier test's startMirror granted.
+func revokeMirror(t *testing.T, cp *controlplane.ControlPlane) {
+	t.Helper()
+	if err := cp.Client.RbacV1().ClusterRoleBindings().Delete(t.Context(), "seawall-mirror", metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+		check(t, err)
+	}
+	eventually(t, func() error {
+		review, err := cp.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{
+			Spec: authorizationv1.SubjectAccessReviewSpec{
+				User: controlplane.SeawallUser, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "watch", Resource: "pods"},
+			},
+		}, metav1.CreateOptions{})
+		if err == nil && review.Status.Allowed {
+			return errors.New("seawall may still watch pods")
+		}
+		return err
+	})
 }
 
 func waitForCopies(t *testing.T, s *controlplane.Seawall, state string, want int) {
