@@ -56,9 +56,11 @@ func newChain(d *deciders, s serving) chain.Chain {
 		{Name: "storm", Check: d.storms.Check},
 		{Name: "upsert", Serve: dryRuns.Wrap},
 		// After all that a rule can match on: the body, the price, the storm and the verbs.
-		{Name: "rules", Note: d.rules.RouteExempt, Check: d.rules.Check, Serve: s.collect},
+		{Name: "rules", Note: d.rules.RouteExempt, Check: d.rules.Check},
 		// Once the level is final, and before a request waits in a queue.
 		pressure,
+		// Again, after every check, so that the apiserver is asked about nothing that they refuse.
+		{Name: "rules", Serve: s.collect},
 		// Before the queues, so that an answer from memory never waits for the apiserver.
 		{Name: "review", Serve: s.review},
 		{Name: "mirror", Note: s.explainMirror, Serve: s.mirror},

@@ -35,7 +35,7 @@ func TestTheStageFolderListsTheStepsOfTheChain(t *testing.T) {
 	}
 }
 
-func TestOnlyThreeStagesStandInTheChainAgain(t *testing.T) {
+func TestOnlyFourStagesStandInTheChainAgain(t *testing.T) {
 	var seen, again []string
 	for _, stage := range newRig(t, defaults).parts.chain {
 		if slices.Contains(seen, stage.Name) {
@@ -43,7 +43,7 @@ func TestOnlyThreeStagesStandInTheChainAgain(t *testing.T) {
 		}
 		seen = append(seen, stage.Name)
 	}
-	if want := []string{"price", "pressure", "blocks"}; !slices.Equal(again, want) {
+	if want := []string{"price", "pressure", "rules", "blocks"}; !slices.Equal(again, want) {
 		t.Errorf("%v do, want %v", again, want)
 	}
 }

@@ -25,6 +25,18 @@ func TestAClientsStreamsAndOtherRequestsAreBounded(t *testing.T) {
 	}
 }
 
+func TestALeaderLeasePassesItsClientsOpenRequests(t *testing.T) {
+	l, operator := New(few), pod("p")
+	l.requests.count(openKey{client: stagetest.Request(operator, renew).Client, level: exchange.Workloads}, few.Requests)
+	for line, want := range map[string]int{renew: http.StatusOK, "GET /api": http.StatusTooManyRequests} {
+		req := stagetest.Request(operator, line)
+		l.Promote(req)
+		if got := stagetest.Serve(l.Wrap(stagetest.Answer(http.StatusOK)), req).Code; got != want {
+			t.Errorf("%s got %d, want %d", line, got, want)
+		}
+	}
+}
+
 func TestAQueryWithTooManyKeysIsRefused(t *testing.T) {
 	for keys, refused := range map[int]bool{exchange.MaxSelectorKeys: false, exchange.MaxSelectorKeys + 1: true} {
 		var terms []string

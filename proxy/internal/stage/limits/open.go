@@ -30,7 +30,7 @@ func newOpenLimit(most int, refusal *status.Refusal) *openLimit {
 }
 
 func (l *openLimit) serve(w http.ResponseWriter, req *exchange.Request, next exchange.Handler) {
-	key := openKey{req.Client, req.CallerLevel, req.Kind == exchange.Probe}
+	key := openKey{req.Client, req.Level, req.Kind == exchange.Probe}
 	open := l.count(key, 1)
 	defer l.count(key, -1)
 	if open > l.most && req.Enforce(l.refusal.Reason) {

@@ -88,7 +88,7 @@ func (p Prober) findOut(w http.ResponseWriter, req *exchange.Request) bool {
 	trial.Header.Del("Audit-Id")
 	p.Send(&errorsOnly{client: w, header: http.Header{}}, trial)
 	if trial.Status/100 != 2 { // the client has the error, which the real request would have met too
-		req.Status, req.Refusal = trial.Status, trial.Refusal
+		req.Status, req.Refusal, req.Queued, req.DelayedBy = trial.Status, trial.Refusal, trial.Queued, trial.DelayedBy
 		return false
 	}
 	req.Creates = trial.Status == http.StatusCreated
