@@ -22,7 +22,7 @@ type serving struct {
 func newChain(d *deciders, s serving) chain.Chain {
 	pressure := chain.Stage{Name: "pressure", Check: d.memory.Check}
 	sending := chain.Chain{
-		{Name: "admission", Note: d.admission.Foresee, Serve: d.admission.Wrap},
+		{Name: "admission", Note: d.admission.Forecast, Serve: d.admission.Wrap},
 		// Again, since a block may have come while the request waited.
 		{Name: "blocks", Check: d.blocks.Recheck},
 		// It strips identity headers at the last moment, when the names are freshest.

@@ -84,7 +84,7 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 	p.chain = newChain(p.deciders, serving{
 		outcome:  outcome.New(outcome.NewHeaders(upstreams.Own(), upstreams.TransportSecurity), b.log, b.registry).Wrap,
 		identity: identifier.Wrap, connection: connections.Wrap, watches: p.watches.Wrap, body: body.New(b.limits.bodyBytes, b.queue()).Wrap,
-		apis: p.apis, collect: p.rules.Collector(access.authorized), review: p.reviews.Wrap, explainMirror: p.mirror.Rehearse, mirror: p.mirror.Wrap,
+		apis: p.apis, collect: p.rules.Collector(access.authorized), review: p.reviews.Wrap, explainMirror: p.mirror.Explain, mirror: p.mirror.Wrap,
 		sharedList: newSharing(b, p.deciders, access), forward: forwarder.Wrap,
 	})
 

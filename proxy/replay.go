@@ -73,7 +73,7 @@ func replayWith(ctx context.Context, config Config, options ReplayOptions, polic
 // newReplayed makes the parts of a seawall that decide, on a log's clock.
 func newReplayed(config Config, cores int, given *policy.Policy) (replay.Config, error) {
 	config.MemoryLimit = 0
-	logged := replay.NewCluster(config.MaxAddedDelay)
+	logged := new(replay.Cluster)
 	d := newDeciders(newBase(config, slog.New(slog.DiscardHandler), logged.Now), cluster{
 		catalog: logged, sizeOf: logged.Size, groups: []string{exchange.DefaultGroup}, serving: func(string) string { return exchange.DefaultGroup }, cores: cores,
 		// A log shows only the least that a load cost, so a storm of them is judged against the smallest window.
@@ -85,5 +85,5 @@ func newReplayed(config Config, cores int, given *policy.Policy) (replay.Config,
 	if err := d.blocks.Set(&store.State{Policy: given}); err != nil {
 		return replay.Config{}, err
 	}
-	return replay.Config{Cluster: logged, Cores: cores, Chain: newChain(d, serving{}), Pricer: d.pricer, Usage: d.usage, Storms: d.storms}, nil
+	return replay.Config{Cluster: logged, AllowedDelay: config.MaxAddedDelay, Cores: cores, Chain: newChain(d, serving{}), Pricer: d.pricer, Usage: d.usage, Storms: d.storms}, nil
 }

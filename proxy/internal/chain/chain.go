@@ -110,10 +110,10 @@ func (c Chain) Handler(gate exchange.Gate) exchange.Handler {
 // A suspender is a response that can outlast its handler.
 type suspender interface{ Suspend(exchange.ResumeFunc) }
 
-// Rehearse returns what an enforcing seawall would tell a request whose caller is
-// set, or nil. It goes on after a refusal, so that the rehearsal has every reason.
-func (c Chain) Rehearse(req *exchange.Request, rehearsal *exchange.Rehearsal) (first *status.Refusal) {
-	req.Rehearsal = rehearsal
+// Explain returns what an enforcing seawall would tell a request whose caller is
+// set, or nil. It goes on after a refusal, so that the explanation has every reason.
+func (c Chain) Explain(req *exchange.Request, explanation *exchange.Explanation) (first *status.Refusal) {
+	req.Explanation = explanation
 	for i := range c {
 		first = cmp.Or(first, c[i].decide(req))
 	}

@@ -3,7 +3,7 @@ package exchange
 import (
 	"strings"
 	"sync"
-	"time"
+	"sync/atomic"
 )
 
 // A Shape is what a request asks, without who asks or for which values.
@@ -79,24 +79,33 @@ type Load struct {
 	// EndsWithBookmark says that the apiserver will mark the end of the replay.
 	EndsWithBookmark bool
 
-	// Set by pricing. Cost returns the estimate of the moment, which may change
-	// while the request waits. Grew is told the size so far, each time that doubles.
-	Cost func() time.Duration
-	Grew func(bytes int64)
-	// Likely is less cautious than Cost while none like it has been measured.
-	Likely func() (_ time.Duration, unmeasured bool)
+	// Set by the storm guard, if it tracks the client. Fleet is whose turn it takes, and Verdict that on
+	// the client's fleet. Repeats says that the client has asked often enough to be part of its storm.
+	Fleet   string
+	Verdict *Verdict
+	Repeats bool
 
-	// Set by the storm guard, if it tracks the client. Fleet is whose turn it takes. Storm says, on any
-	// goroutine, whether that is named a storm by now, and whether this client is part of its repeats.
-	Fleet string
-	Storm func() (named, repeats bool)
-
-	once      sync.Once
-	listeners []func(Delivery)
+	once        sync.Once
+	onGrown     []func(bytes int64)
+	onDelivered []func(Delivery)
 }
 
-// Heavy reports whether the load is estimated to cost far more than a GET.
-func (l *Load) Heavy() bool { return l.Cost() >= HeavyCost }
+// A Verdict is the latest judgement of a fleet. Its loads share it, since they may wait for longer
+// than a storm takes to be named.
+type Verdict struct {
+	// Repeats says that the storm's clients have asked again.
+	Storm, Repeats atomic.Bool
+}
+
+// OnGrown has f called with the size so far, each time that has doubled.
+func (l *Load) OnGrown(f func(bytes int64)) { l.onGrown = append(l.onGrown, f) }
+
+// Grown tells the listeners.
+func (l *Load) Grown(bytes int64) {
+	for _, listen := range l.onGrown {
+		listen(bytes)
+	}
+}
 
 // A Delivery is how a collection came through, after a 2xx.
 type Delivery struct {
@@ -109,14 +118,14 @@ type Delivery struct {
 
 // OnDelivered has f called, on any goroutine, when the collection has come
 // through or broken off. Call it before the request is forwarded.
-func (l *Load) OnDelivered(f func(Delivery)) { l.listeners = append(l.listeners, f) }
+func (l *Load) OnDelivered(f func(Delivery)) { l.onDelivered = append(l.onDelivered, f) }
 
 // Delivered tells the listeners. Only the first call counts.
 func (l *Load) Delivered(d Delivery) {
 	l.once.Do(func() {
-		for _, listen := range l.listeners {
+		for _, listen := range l.onDelivered {
 			listen(d)
 		}
-		l.listeners = nil // an open watch would keep them
+		l.onDelivered = nil // an open watch would keep them
 	})
 }

@@ -48,8 +48,8 @@ type Request struct {
 
 	// The chain sets these two before the first stage.
 	Gate Gate
-	// Rehearsal is nil for a request that is really served.
-	Rehearsal *Rehearsal
+	// Explanation is nil for a request that is really served.
+	Explanation *Explanation
 
 	suspension
 	hooks []hook
@@ -93,7 +93,7 @@ type Identity struct {
 	Unidentified bool
 }
 
-// A Placement is where a request waits and goes. The stages limits, storm, rules and
+// A Placement is where a request waits and goes. The stages limits, storm, rules, mirror and
 // admission change it.
 type Placement struct {
 	// Level starts as CallerLevel.
@@ -108,6 +108,10 @@ type Placement struct {
 	DelayedBy Reason
 	// Owed is what the rules found it to owe to shared budgets, which it pays once it is authorized.
 	Owed []Debit
+	// Once Withdraw is closed, a load that still waits for the window gives up its place. Admission then
+	// sets Withdrawn, and leaves the answer to the stage that gave the channel.
+	Withdraw  <-chan struct{}
+	Withdrawn bool
 }
 
 // A Debit is an amount of one rule's budget, in the unit of its limit.
@@ -126,8 +130,8 @@ type Outcome struct {
 	Spared []Reason
 	// Rule names the one that refused it, or would have.
 	Rule string
-	// ObservedRule is the first refusal of a rule that only observes. It has no part in the request's fate.
-	ObservedRule Fate
+	// ObservedRule is the first refusal of a rule that only observes. It has no part in the request's result.
+	ObservedRule Result
 	// Forecast is set only while observing.
 	Forecast Forecast
 	// Cached says that another request's answer served it.
@@ -153,6 +157,7 @@ func (r *Request) WithContext(ctx context.Context) *Request {
 	clone := *r
 	clone.Request = r.Request.WithContext(ctx)
 	clone.suspension, clone.hooks = suspension{}, slices.Clone(r.hooks)
+	clone.Withdraw = nil
 	return &clone
 }
 

@@ -90,12 +90,7 @@ func (Catalog) Aggregated(api schema.GroupVersion) bool { return api.Group == "m
 // Priced returns a request that is known to cost cost.
 func Priced(caller *exchange.Caller, line string, cost time.Duration) *exchange.Request {
 	req := Request(caller, line)
-	if req.Load != nil {
-		req.Load.Cost, req.Load.Grew = func() time.Duration { return cost }, func(int64) {}
-		req.Load.Likely = func() (time.Duration, bool) { return cost, false }
-	} else {
-		req.Price.Answer = cost
-	}
+	req.Price.Answer = cost
 	return req
 }
 

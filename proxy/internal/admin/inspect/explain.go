@@ -35,20 +35,20 @@ func (i *Inspector) Explain(ctx context.Context, r *policyv1.ExplainRequest, wor
 		}
 	}
 	described.Caller = callerOf(r, workload)
-	rehearse := func(hideCost bool) (*exchange.Request, *status.Refusal) {
+	explain := func(hideCost bool) (*exchange.Request, *status.Refusal) {
 		req := described.WithContext(ctx)
-		return req, i.Chain.Rehearse(req, &exchange.Rehearsal{HideCost: hideCost, AssumeStorm: r.GetStorm(), Candidate: candidate})
+		return req, i.Chain.Explain(req, &exchange.Explanation{HideCost: hideCost, AssumeStorm: r.GetStorm(), Candidate: candidate})
 	}
 	// A cost tells how large a collection is, and so would a rule that matches on it.
-	req, refusal := rehearse(workload != nil)
+	req, refusal := explain(workload != nil)
 	switch {
 	case workload == nil:
 	case refusal != nil && refusal.Reason.Ordered():
-		req.Rehearsal.CostReason = "not shown to a caller who is refused"
+		req.Explanation.CostReason = "not shown to a caller who is refused"
 	case !i.authorizes(req):
-		req.Rehearsal.CostReason = "not shown, because the apiserver did not say that the caller may make this request; rules saw the cost of a GET"
+		req.Explanation.CostReason = "not shown, because the apiserver did not say that the caller may make this request; rules saw the cost of a GET"
 	default:
-		req, refusal = rehearse(false)
+		req, refusal = explain(false)
 	}
 	x := i.explanationOf(req, refusal)
 	if refusal == nil {
@@ -65,7 +65,7 @@ func (i *Inspector) authorizes(req *exchange.Request) bool {
 }
 
 func (i *Inspector) explanationOf(req *exchange.Request, refusal *status.Refusal) *policyv1.ExplainResponse {
-	reasons := req.Rehearsal
+	reasons := req.Explanation
 	x := &policyv1.ExplainResponse{
 		User: exchange.Text(req.Caller.User.Name), Shape: req.Shape().String(), Storm: req.Storming,
 		Level: req.Level.String(), LevelReason: reasons.LevelReason, CostReason: reasons.CostReason,

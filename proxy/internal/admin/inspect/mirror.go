@@ -75,11 +75,11 @@ func presentResults(row *policyv1.Usage) {
 	}
 }
 
-// explainMirror takes a rehearsed request that was not refused.
+// explainMirror takes an explained request that was not refused.
 func (i *Inspector) explainMirror(x *policyv1.ExplainResponse, req *exchange.Request, byWorkload bool) {
-	x.MirrorResult, x.MirrorReason = string(req.Mirror), req.Rehearsal.MirrorReason
+	x.MirrorResult, x.MirrorReason = string(req.Mirror), req.Explanation.MirrorReason
 	// A copy's size is that of the whole resource, which leave to read a part does not reveal.
-	if req.Mirror == "" || req.Rehearsal.HideCost || byWorkload && !readsAll(req) {
+	if req.Mirror == "" || req.Explanation.HideCost || byWorkload && !readsAll(req) {
 		return
 	}
 	key, understood := i.CopyKey(req)

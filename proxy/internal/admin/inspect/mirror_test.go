@@ -43,7 +43,7 @@ func TestAWorkloadLearnsOfACopyOnlyIfItMayReadAllOfIt(t *testing.T) {
 		"blocked":       {asker: workload, path: "/api/v1/pods", state: blocked, allowed: true},
 	} {
 		i := newInspector(t, tt.state)
-		i.Chain = append(i.Chain, chain.Stage{Name: "mirror", Note: func(req *exchange.Request) { req.Mirror, req.Rehearsal.MirrorReason = "no-copy", "words" }})
+		i.Chain = append(i.Chain, chain.Stage{Name: "mirror", Note: func(req *exchange.Request) { req.Mirror, req.Explanation.MirrorReason = "no-copy", "words" }})
 		i.Authorizes = func(*exchange.Request) bool { return tt.allowed }
 		i.CopyKey = func(*exchange.Request) (copies.Key, bool) { return podsInJSON, true }
 		i.Copies = fixedCopies{{State: copies.Open}, {Key: podsInJSON, State: copies.Failed, Problem: "cp-1 is away"}}

@@ -9,15 +9,7 @@ import (
 )
 
 // A Cluster is what a log tells of its apiservers so far. It also has the log's clock.
-type Cluster struct {
-	now   time.Time
-	light lightTimes
-}
-
-// NewCluster returns one that is strained while light requests are slowed by more than tolerance.
-func NewCluster(tolerance time.Duration) *Cluster {
-	return &Cluster{light: lightTimes{tolerance: tolerance}}
-}
+type Cluster struct{ now time.Time }
 
 // Now is the moment that the replay has reached.
 func (c *Cluster) Now() time.Time { return c.now }

@@ -171,5 +171,5 @@ func (e *estimator) costOf(r *run, worked time.Duration, share float64) time.Dur
 
 // unexplained reports whether the apiserver did not serve a load that is not known to be heavy.
 func (r *run) unexplained() bool {
-	return (r.failed() || r.logged.Code == http.StatusTooManyRequests) && !r.req.Load.Heavy()
+	return (r.failed() || r.logged.Code == http.StatusTooManyRequests) && !r.req.Price.Heavy()
 }

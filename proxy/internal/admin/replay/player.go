@@ -36,7 +36,7 @@ func newPlayer(config Config) *player {
 	p := &player{Config: config, summary: history.NewSummary()}
 	p.describing, p.pricing = config.Chain.Split("price")
 	p.pricing, p.judging = p.pricing.Split("usage")
-	p.estimator = newEstimator(config.Cores, config.Cluster.light.tolerance, p.play)
+	p.estimator = newEstimator(config.Cores, config.AllowedDelay, p.play)
 	return p
 }
 
@@ -141,9 +141,6 @@ func (p *player) end(r *run, call *usage.Call) {
 	}
 	if req.Load != nil && r.served() && r.logged.Ended {
 		req.Load.Delivered(unmeasured)
-	}
-	if r.light() && (r.served() || r.failed()) {
-		p.Cluster.light.add(r.logged.Took, p.Cluster.now)
 	}
 	call.End(true)
 	req.End()

@@ -5,6 +5,7 @@ package replay
 import (
 	"context"
 	"fmt"
+	"time"
 
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 	"seawall.dev/seawall/proxy/internal/admin/auditlog"
@@ -22,11 +23,13 @@ const negligible = 0.01
 type Config struct {
 	Cluster *Cluster
 	// Cores are those of the apiservers together.
-	Cores  int
-	Chain  chain.Chain
-	Pricer *price.Pricer
-	Usage  *usage.Table
-	Storms *storm.Guard
+	Cores int
+	// AllowedDelay is by how much light requests may be slowed before the apiservers count as strained.
+	AllowedDelay time.Duration
+	Chain        chain.Chain
+	Pricer       *price.Pricer
+	Usage        *usage.Table
+	Storms       *storm.Guard
 }
 
 // Run reads the files once, and returns their history for each of the seawalls.

@@ -155,9 +155,9 @@ func (s *Set) cutIfSilent(u *Upstream, failure error) {
 		return
 	}
 	u.sockets.sever(func(c *socket) bool {
-		if c.lane == probes || !shunned {
+		if c.class == probes || !shunned {
 			return time.Since(c.dialled) > handshakeTimeout // or a slow upstream could never be heard again
 		}
-		return silence >= silentWithStandIn || c.lane != Long && c.lane != Streams && c.lane != Tunnel
+		return silence >= silentWithStandIn || c.class != Long && c.class != Streams && c.class != Tunnel
 	})
 }

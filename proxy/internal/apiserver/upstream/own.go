@@ -19,7 +19,7 @@ func (s *Set) Own() *rest.Config {
 	return ownConfig("apiserver", func(r *http.Request) (*http.Response, error) {
 		r = r.Clone(r.Context())
 		r.Host = ""
-		return s.Forward(r, Route{Lane: own, Group: exchange.DefaultGroup, Level: exchange.Heartbeats, Cost: exchange.LightCost, Repeatable: true})
+		return s.Forward(r, Route{Class: own, Group: exchange.DefaultGroup, Level: exchange.Heartbeats, Cost: exchange.LightCost, Repeatable: true})
 	})
 }
 

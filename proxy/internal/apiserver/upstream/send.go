@@ -27,7 +27,7 @@ type Route struct {
 	// FrontProxy presents the front-proxy certificate. Only a request that
 	// asserts a certificate user may set it.
 	FrontProxy bool
-	Lane       Lane
+	Class      ConnectionClass
 	Group      string
 
 	Kind  exchange.Kind
@@ -163,7 +163,7 @@ func onClose(response *http.Response, f func()) {
 func (s *Set) pick(route *Route, tried []*Upstream) (*Upstream, error) {
 	first := s.In(route.Group)
 	second := s.All() // seawall's own requests go wherever they can
-	if route.Lane != own {
+	if route.Class != own {
 		second = s.In(s.fallbackOf(route.Group))
 	}
 	worst := unwell

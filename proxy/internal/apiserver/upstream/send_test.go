@@ -85,7 +85,7 @@ func before(t *testing.T, fakes ...*fake) *Set {
 var (
 	read  = Route{Group: exchange.DefaultGroup, Cost: exchange.LightCost, Repeatable: true}
 	write = Route{Group: exchange.DefaultGroup, Cost: exchange.LightCost, Kind: exchange.Write}
-	watch = Route{Group: exchange.DefaultGroup, Cost: exchange.LightCost, Kind: exchange.Watch, Lane: Long, Repeatable: true}
+	watch = Route{Group: exchange.DefaultGroup, Cost: exchange.LightCost, Kind: exchange.Watch, Class: Long, Repeatable: true}
 )
 
 // try leaves a watch or a LIST open until the test ends.

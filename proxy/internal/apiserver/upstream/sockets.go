@@ -32,7 +32,7 @@ type sockets struct {
 type socket struct {
 	net.Conn
 	owner   *sockets
-	lane    Lane
+	class   ConnectionClass
 	dialled time.Time
 }
 
@@ -41,15 +41,15 @@ func (s *sockets) silence() time.Duration {
 	return time.Since(epoch) - time.Duration(s.lastHeard.Load())
 }
 
-func (s *sockets) dial(ctx context.Context, host string, lane Lane) (net.Conn, error) {
-	if lane != probes && s.shunned.Load() {
+func (s *sockets) dial(ctx context.Context, host string, class ConnectionClass) (net.Conn, error) {
+	if class != probes && s.shunned.Load() {
 		return nil, errSilent
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", host)
 	if err != nil {
 		return nil, err
 	}
-	tracked := &socket{rawio.Wrap(conn), s, lane, time.Now()}
+	tracked := &socket{rawio.Wrap(conn), s, class, time.Now()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open == nil {

@@ -18,20 +18,20 @@ import (
 
 const handshakeTimeout = 10 * time.Second
 
-// A Lane is a set of connections kept apart from the others.
-type Lane uint8
+// A ConnectionClass is a set of connections kept apart from the others.
+type ConnectionClass uint8
 
-// The lanes. The first three speak HTTP/2, and the next three HTTP/1.1.
+// The classes. The first three speak HTTP/2, and the next three HTTP/1.1.
 const (
-	Short     Lane = iota
-	Long           // watches, which would use up Short's streams
-	Streams        // logs and proxied requests, whose answers may be anything
-	Bulk           // heavy LISTs, and large uploads
-	Tunnel         // upgrades, and bodies that could not be sent again after a GOAWAY
-	Strangers      // unverified callers, whom the apiserver sends GOAWAY
+	Short     ConnectionClass = iota
+	Long                      // watches, which would use up Short's streams
+	Streams                   // logs and proxied requests, whose answers may be anything
+	Bulk                      // heavy LISTs, and large uploads
+	Tunnel                    // upgrades, and bodies that could not be sent again after a GOAWAY
+	Strangers                 // unverified callers, whom the apiserver sends GOAWAY
 
 	forwarding = iota
-	own        = Lane(iota)
+	own        = ConnectionClass(iota)
 	probes
 )
 
@@ -68,9 +68,9 @@ func (s *Set) transportsOf(u *Upstream) *transports {
 			return old
 		}
 		t := &transports{kubeconfig: kubeconfig, certificate: certificate, own: u.ownTransport(kubeconfig, own), probes: u.ownTransport(kubeconfig, probes)}
-		for lane := range Lane(forwarding) {
-			t.bare[lane] = u.newTransport(kubeconfig.tlsConfig(u.name, nil), lane)
-			t.frontProxy[lane] = u.newTransport(kubeconfig.tlsConfig(u.name, certificate), lane)
+		for class := range ConnectionClass(forwarding) {
+			t.bare[class] = u.newTransport(kubeconfig.tlsConfig(u.name, nil), class)
+			t.frontProxy[class] = u.newTransport(kubeconfig.tlsConfig(u.name, certificate), class)
 		}
 		if u.transports.CompareAndSwap(old, t) && old != nil {
 			old.closeIdle()
@@ -79,33 +79,33 @@ func (s *Set) transportsOf(u *Upstream) *transports {
 }
 
 func (t *transports) roundTrip(r *http.Request, route *Route) (*http.Response, error) {
-	lanes, lane := &t.bare, route.Lane
+	classes, class := &t.bare, route.Class
 	switch {
-	case lane == own:
+	case class == own:
 		return t.own.RoundTrip(r)
 	case route.FrontProxy:
-		lanes = &t.frontProxy
+		classes = &t.frontProxy
 	}
-	if lane <= Streams && t.onlyHTTP1.Load() {
-		lane = [...]Lane{Short: Bulk, Long: Tunnel, Streams: Tunnel}[lane]
+	if class <= Streams && t.onlyHTTP1.Load() {
+		class = [...]ConnectionClass{Short: Bulk, Long: Tunnel, Streams: Tunnel}[class]
 	}
-	response, err := lanes[lane].RoundTrip(r)
+	response, err := classes[class].RoundTrip(r)
 	if errors.Is(err, errNoHTTP2) {
 		t.onlyHTTP1.Store(true)
 	}
 	return response, err
 }
 
-func (u *Upstream) newTransport(config *tls.Config, lane Lane) transport {
-	if lane <= Streams {
+func (u *Upstream) newTransport(config *tls.Config, class ConnectionClass) transport {
+	if class <= Streams {
 		config.NextProtos = []string{"h2", "http/1.1"}
 	}
-	if lane <= Long {
-		return &h2.Transport{Dial: func() (*h2.ClientConn, error) { return u.dialHTTP2(config, lane) }}
+	if class <= Long {
+		return &h2.Transport{Dial: func() (*h2.ClientConn, error) { return u.dialHTTP2(config, class) }}
 	}
 	t := &http.Transport{
 		DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			conn, err := u.dialTLS(ctx, config, lane)
+			conn, err := u.dialTLS(ctx, config, class)
 			if err != nil {
 				return nil, dialError{err}
 			}
@@ -114,9 +114,9 @@ func (u *Upstream) newTransport(config *tls.Config, lane Lane) transport {
 		DisableCompression:  true, // encodings pass through
 		MaxIdleConnsPerHost: 64,
 		// On a reused connection net/http repeats a GET by itself, and a GET can exec.
-		DisableKeepAlives: lane == Tunnel,
+		DisableKeepAlives: class == Tunnel,
 	}
-	if lane > Streams {
+	if class > Streams {
 		// Before the apiserver's 90 s. HTTP/2 leaves it to that GOAWAY, since a timeout
 		// here could lose the one place of MaxConnsPerHost.
 		t.IdleConnTimeout = 80 * time.Second
@@ -139,10 +139,10 @@ func (u *Upstream) newTransport(config *tls.Config, lane Lane) transport {
 	return t
 }
 
-func (u *Upstream) dialHTTP2(config *tls.Config, lane Lane) (*h2.ClientConn, error) {
+func (u *Upstream) dialHTTP2(config *tls.Config, class ConnectionClass) (*h2.ClientConn, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
 	defer cancel()
-	socket, err := u.dialTLS(ctx, config, lane)
+	socket, err := u.dialTLS(ctx, config, class)
 	if err != nil {
 		return nil, dialError{err}
 	}
@@ -153,15 +153,15 @@ func (u *Upstream) dialHTTP2(config *tls.Config, lane Lane) (*h2.ClientConn, err
 	return conn, nil
 }
 
-func (u *Upstream) dialTLS(ctx context.Context, config *tls.Config, lane Lane) (*tls.Conn, error) {
+func (u *Upstream) dialTLS(ctx context.Context, config *tls.Config, class ConnectionClass) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	socket, err := u.sockets.dial(ctx, u.Host, lane)
+	socket, err := u.sockets.dial(ctx, u.Host, class)
 	if err != nil {
 		return nil, err
 	}
 	conn := tls.Client(socket, config)
-	if err = conn.HandshakeContext(ctx); err == nil && lane <= Streams && conn.ConnectionState().NegotiatedProtocol != "h2" {
+	if err = conn.HandshakeContext(ctx); err == nil && class <= Streams && conn.ConnectionState().NegotiatedProtocol != "h2" {
 		err = errNoHTTP2
 	}
 	if err != nil {
@@ -171,11 +171,11 @@ func (u *Upstream) dialTLS(ctx context.Context, config *tls.Config, lane Lane) (
 	return conn, nil
 }
 
-func (u *Upstream) ownTransport(kubeconfig *Kubeconfig, lane Lane) http.RoundTripper {
+func (u *Upstream) ownTransport(kubeconfig *Kubeconfig, class ConnectionClass) http.RoundTripper {
 	config := rest.CopyConfig(kubeconfig.own)
 	config.ServerName = cmp.Or(config.ServerName, u.name)
 	config.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) {
-		conn, err := u.sockets.dial(ctx, u.Host, lane)
+		conn, err := u.sockets.dial(ctx, u.Host, class)
 		if err != nil {
 			return nil, dialError{err}
 		}
@@ -190,9 +190,9 @@ func (u *Upstream) ownTransport(kubeconfig *Kubeconfig, lane Lane) http.RoundTri
 
 // closeIdle leaves busy connections to finish; they close once idle for long.
 func (t *transports) closeIdle() {
-	for lane := range forwarding {
-		t.bare[lane].CloseIdleConnections()
-		t.frontProxy[lane].CloseIdleConnections()
+	for class := range forwarding {
+		t.bare[class].CloseIdleConnections()
+		t.frontProxy[class].CloseIdleConnections()
 	}
 	utilnet.CloseIdleConnectionsFor(t.own)
 	utilnet.CloseIdleConnectionsFor(t.probes)

@@ -59,6 +59,8 @@ type Set struct {
 
 	mu      sync.RWMutex
 	entries map[Key]*Entry
+	// openings has the copies for which loads would leave the apiserver's queue.
+	openings map[Key]*opening
 	// missing has the listed resources that discovery does not know.
 	missing []schema.GroupResource
 }
@@ -66,7 +68,7 @@ type Set struct {
 // New returns a set that opens nothing until Run.
 func New(config Config, registry prometheus.Registerer) *Set {
 	s := &Set{
-		config: config, entries: map[Key]*Entry{}, demands: cache.New[Key, *demand](mostDemands),
+		config: config, entries: map[Key]*Entry{}, openings: map[Key]*opening{}, demands: cache.New[Key, *demand](mostDemands),
 		loading: make(chan struct{}, 1), wake: make(chan struct{}, 1),
 	}
 	s.SetThresholds(1, 0)
@@ -107,11 +109,40 @@ func (s *Set) Open(key Key) *Entry {
 	e.since = e.demand.takeSince()
 	e.become(standing{state: Opening})
 	s.entries[key] = e
+	if o := s.openings[key]; o != nil {
+		close(o.began)
+		delete(s.openings, key)
+	}
 	select {
 	case s.wake <- struct{}{}:
 	default:
 	}
 	return e
+}
+
+type opening struct {
+	began   chan struct{}
+	waiting int
+}
+
+// NextOpening returns a channel that is closed when a copy next begins to open. Call done when it is of
+// no more interest.
+func (s *Set) NextOpening(key Key) (began <-chan struct{}, done func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	o := s.openings[key]
+	if o == nil {
+		o = &opening{began: make(chan struct{})}
+		s.openings[key] = o
+	}
+	o.waiting++
+	return o.began, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if o.waiting--; o.waiting == 0 && s.openings[key] == o {
+			delete(s.openings, key)
+		}
+	}
 }
 
 // Run keeps the copies until ctx ends.

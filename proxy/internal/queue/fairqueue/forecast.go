@@ -2,15 +2,15 @@ package fairqueue
 
 import "time"
 
-// A Model stands in for the clock and the servers of a pool that only rehearses.
+// A Model stands in for the clock and the servers of a pool that only simulates.
 type Model struct {
 	Now func() time.Time
 	// Takes returns how long a seat is held for some work, when so many are.
 	Takes func(work time.Duration, held int) time.Duration
 }
 
-// NewRehearsal returns a pool for Rehearse, in which nobody really waits.
-func NewRehearsal(config Config, model Model) *Pool {
+// NewSimulated returns a pool for Simulate, in which nobody really waits.
+func NewSimulated(config Config, model Model) *Pool {
 	p := New(config)
 	p.model = &model
 	return p
@@ -23,8 +23,8 @@ func (p *Pool) now() time.Time {
 	return time.Now()
 }
 
-// Rehearse returns a claim's Delay, and lets it take its turn unless it would have given up.
-func (p *Pool) Rehearse(claim Claim, longestWait time.Duration) time.Duration {
+// Simulate returns a claim's Delay, and lets it take its turn unless it would have given up.
+func (p *Pool) Simulate(claim Claim, longestWait time.Duration) time.Duration {
 	now := p.lock()
 	defer p.mu.Unlock()
 	seat := p.newSeat(&claim)

@@ -20,8 +20,9 @@ import (
 
 // Why a claim got no seat.
 var (
-	ErrFull    = errors.New("its queue is full")
-	ErrTimeout = errors.New("it waited too long in its queue")
+	ErrFull      = errors.New("its queue is full")
+	ErrTimeout   = errors.New("it waited too long in its queue")
+	ErrWithdrawn = errors.New("it was withdrawn")
 )
 
 // Config fixes a pool's shape.
@@ -75,12 +76,14 @@ type Claim struct {
 	// Stay, if not nil, is asked each time that MaxWait is over. It keeps its place for as
 	// long again if that says so.
 	Stay func() bool
+	// Withdraw, once it is closed, ends the wait.
+	Withdraw <-chan struct{}
 }
 
 // A Pool is a set of seats and the queues for them.
 type Pool struct {
 	config Config
-	// model is nil unless the pool only rehearses.
+	// model is nil unless the pool only simulates.
 	model *Model
 
 	mu          sync.Mutex
@@ -117,7 +120,7 @@ func (p *Pool) lock() time.Time {
 	return now
 }
 
-// Acquire waits for a seat. It fails with ErrFull, ErrTimeout or ctx's error.
+// Acquire waits for a seat. It fails with ErrFull, ErrTimeout, ErrWithdrawn or ctx's error.
 func (p *Pool) Acquire(ctx context.Context, claim Claim) (*Seat, error) {
 	now := p.lock()
 	seat := p.newSeat(&claim)
@@ -172,6 +175,8 @@ func (p *Pool) await(ctx context.Context, seat *Seat, claim *Claim) error {
 			return err
 		case <-ctx.Done():
 			cause = ctx.Err()
+		case <-claim.Withdraw:
+			cause = ErrWithdrawn
 		case <-timeout.C:
 			if claim.Stay != nil && claim.Stay() {
 				timeout.Reset(p.config.MaxWait)

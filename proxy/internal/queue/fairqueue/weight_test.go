@@ -69,7 +69,7 @@ func TestAnyMixOfWeightsLeavesNothingBehind(t *testing.T) {
 		}
 		var all sync.WaitGroup
 		for range 500 {
-			renewed, reweighed, hold, fate := need(), need(), time.Duration(random.IntN(2000))*time.Millisecond, random.IntN(4)
+			renewed, reweighed, hold, result := need(), need(), time.Duration(random.IntN(2000))*time.Millisecond, random.IntN(4)
 			claim := Claim{Level: random.IntN(2), Workload: string(rune('a' + random.IntN(4))), Need: need(), Renew: func() Need { return renewed }}
 			all.Go(func() {
 				p.Delay(claim)
@@ -78,7 +78,7 @@ func TestAnyMixOfWeightsLeavesNothingBehind(t *testing.T) {
 					t.Error(err)
 					return
 				}
-				switch time.Sleep(hold); fate {
+				switch time.Sleep(hold); result {
 				case 0:
 					seat.ReleaseAfter(hold, reweighed)
 				case 1:

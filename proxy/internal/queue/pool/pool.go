@@ -28,11 +28,9 @@ type Queue struct {
 // Informers that are slow to watch pass for a storm, so only one that is seen to repeat ends that.
 func (q Queue) Hold(req *exchange.Request) func() bool {
 	return func() bool {
-		if req.Load.Storm != nil {
-			if _, repeats := req.Load.Storm(); repeats {
-				req.Storming = true
-				return false
-			}
+		if req.Load.Repeats && req.Load.Verdict.Repeats.Load() {
+			req.Storming = true
+			return false
 		}
 		return req.Load.Rank != exchange.Repeat && time.Since(req.Arrived)+q.MaxWait <= q.FirstLoadWait
 	}
@@ -74,7 +72,8 @@ func ClaimOf(req *exchange.Request) fairqueue.Claim {
 	return fairqueue.Claim{Level: int(req.Level), Workload: req.Client.Workload, Client: req.Client.Name}
 }
 
-// Take waits for a seat, and records a wait under a reason. Break-glass gets a nil one at once.
+// Take waits for a seat, and records a wait under a reason. Break-glass gets a nil one at once,
+// and so does a request that is withdrawn.
 func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim, reason exchange.Reason) (*fairqueue.Seat, *status.Refusal) {
 	level := exchange.Level(claim.Level)
 	if req.Exempt() {
@@ -91,6 +90,10 @@ func (p *Pool) Take(req *exchange.Request, claim fairqueue.Claim, reason exchang
 	claim.Waited = req.Queued
 	seat, err := p.Acquire(req.Context(), claim)
 	waited := time.Since(start)
+	if errors.Is(err, fairqueue.ErrWithdrawn) {
+		req.Withdrawn = true
+		return nil, nil
+	}
 	req.Waited(waited, reason)
 	if err != nil {
 		return nil, p.refusal(req, level, err)

@@ -61,8 +61,8 @@ type Config struct {
 type Window struct {
 	*pool.Pool
 	config Config
-	// rehearsal is the same pool for observed requests, before apiservers that take their price.
-	rehearsal *fairqueue.Pool
+	// simulated is the same pool for observed requests, before apiservers that take their price.
+	simulated *fairqueue.Pool
 	// size is replaced whenever it changes.
 	size atomic.Pointer[size]
 	// busyUntil is in Unix nanoseconds.
@@ -87,7 +87,7 @@ type size struct {
 func New(config Config, registry prometheus.Registerer) *Window {
 	w := &Window{config: config, sharers: 1, replicas: 1}
 	queue := config.Queue.Config()
-	w.rehearsal = fairqueue.NewRehearsal(queue, fairqueue.Model{Now: config.Now, Takes: func(work time.Duration, held int) time.Duration {
+	w.simulated = fairqueue.NewSimulated(queue, fairqueue.Model{Now: config.Now, Takes: func(work time.Duration, held int) time.Duration {
 		return time.Duration(float64(work) * max(1, float64(held)/w.size.Load().cores))
 	}})
 	queue.Busy = w.noteBusy
@@ -132,15 +132,15 @@ func (w *Window) Leave(seat *fairqueue.Seat, need fairqueue.Need, worked, events
 	}
 }
 
-// Rehearse returns how long a request would have waited, and counts it unless that is too long.
-func (w *Window) Rehearse(claim fairqueue.Claim, longestWait time.Duration) time.Duration {
-	return w.rehearsal.Rehearse(claim, longestWait)
+// Simulate returns how long a request would have waited, and counts it unless that is too long.
+func (w *Window) Simulate(claim fairqueue.Claim, longestWait time.Duration) time.Duration {
+	return w.simulated.Simulate(claim, longestWait)
 }
 
 // SetShares changes each level's part.
 func (w *Window) SetShares(shares []int) {
 	w.Pool.SetShares(shares)
-	w.rehearsal.SetShares(shares)
+	w.simulated.SetShares(shares)
 }
 
 // Share takes how many other replicas there are, and how many of them use these apiservers heavily
@@ -187,6 +187,6 @@ func (w *Window) change(f func()) {
 		limits := fairqueue.Limits{Seats: next.window, Guaranteed: startWindow, PerWorkload: w.config.Queue.MaxLength, Bytes: int64(next.cores * bytesPerCore)}
 		w.SetLimits(limits)
 		limits.Seats = next.most
-		w.rehearsal.SetLimits(limits)
+		w.simulated.SetLimits(limits)
 	}
 }

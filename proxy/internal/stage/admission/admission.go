@@ -52,7 +52,7 @@ func (c *Controller) SetShares(shares []int) {
 }
 
 func (c *Controller) claimOf(req *exchange.Request) fairqueue.Claim {
-	claim, load, price := pool.ClaimOf(req), req.Load, req.Price
+	claim, load, price := pool.ClaimOf(req), req.Load, &req.Price
 	if req.Kind == exchange.Probe { // a balancer's must pass a storm, and a flood must get no more than a share
 		claim.Level, claim.Workload = int(exchange.Heartbeats), "health probes"
 	}
@@ -62,44 +62,31 @@ func (c *Controller) claimOf(req *exchange.Request) fairqueue.Claim {
 			claim.Workload, claim.Client = fleet, claim.Workload+" "+claim.Client
 		}
 	}
-	switch {
-	case price.Feared != nil:
+	if price.Feared > 0 {
 		claim.Workload += " (unmeasured)" // it may only be waiting, and must not hold up its sender's other requests
-		claim.Renew = func() fairqueue.Need { return c.window.Need(price.Feared(), isFirst(load)) }
-	case load != nil:
-		claim.Renew = func() fairqueue.Need {
-			likely, _ := load.Likely()
-			return c.window.Need(likely, isFirst(load))
-		}
-	default:
-		if claim.Need = c.window.Need(req.Work(), false); req.Kind == exchange.Write {
-			claim.Weight = c.window.Need(req.Work()+price.Events, false).Weight
-		}
-		return claim
 	}
-	claim.Need = claim.Renew()
+	claim.Need = c.window.Need(price.FearedWork(), isFirst(load))
+	switch {
+	case price.Estimate != nil, load != nil:
+		claim.Renew = func() fairqueue.Need { return c.window.Need(price.FearedWork(), isFirst(load)) }
+	case req.Kind == exchange.Write:
+		claim.Weight = c.window.Need(price.Work()+price.Events, false).Weight
+	}
 	return claim
 }
 
 // isFirst reports whether a load may delay others by more, since its like end by themselves.
 func isFirst(load *exchange.Load) bool {
-	if load == nil || load.Rank == exchange.Repeat {
-		return false
-	}
-	named := false
-	if load.Storm != nil {
-		named, _ = load.Storm()
-	}
-	return !named
+	return load != nil && load.Rank != exchange.Repeat && (load.Verdict == nil || !load.Verdict.Storm.Load())
 }
 
 // neverWaits is for heartbeats, which rates bound.
 func neverWaits(req *exchange.Request) bool {
-	return req.Exempt() || req.Level == exchange.Heartbeats && req.Kind != exchange.Probe && req.Work() < exchange.HeavyCost
+	return req.Exempt() || req.Level == exchange.Heartbeats && req.Kind != exchange.Probe && !req.Price.Heavy()
 }
 
 func reasonFor(req *exchange.Request) exchange.Reason {
-	if req.Load != nil && req.Load.Heavy() {
+	if req.Load != nil && req.Price.Heavy() {
 		return "queue-heavy-loads"
 	}
 	return "queue-work"
@@ -144,17 +131,18 @@ func (c *Controller) serve(w http.ResponseWriter, req *exchange.Request, next ex
 	defer counted.Release()
 	claim := c.claimOf(req)
 	if req.Load != nil {
-		claim.Stay = c.queue.Hold(req)
+		claim.Stay, claim.Withdraw = c.queue.Hold(req), req.Withdraw
 	}
 	var seat *fairqueue.Seat
 	if refusal == nil {
 		seat, refusal = c.take(req, claim)
 	}
-	if refusal != nil {
+	switch {
+	case refusal != nil:
 		refusal.Write(w, req)
-		return
+	case !req.Withdrawn:
+		(&seated{window: c.window, seat: seat, counted: counted, need: claim.Need, renew: claim.Renew}).serve(w, req, next)
 	}
-	(&seated{window: c.window, seat: seat, counted: counted, need: claim.Need, renew: claim.Renew}).serve(w, req, next)
 }
 
 // Groups is the stage that gives each upstream group its own window, so that one

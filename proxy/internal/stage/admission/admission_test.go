@@ -239,16 +239,39 @@ func TestOnlyAFirstLoadOutsideAStormIsHeldPastTheQueueTimeout(t *testing.T) {
 	}
 }
 
+func TestAWithdrawnLoadLeavesTheQueueUnanswered(t *testing.T) {
+	onSmallSite(t, func(t *testing.T, s *site) {
+		var all sync.WaitGroup
+		var forwarded, withdrawn atomic.Int32
+		withdraw := make(chan struct{})
+		for i := range 5 {
+			req := call{caller: agent(i), line: allPods, cpu: time.Second}.request(t.Context())
+			req.Withdraw = withdraw
+			all.Go(func() {
+				answer := stagetest.Serve(s.replicas[0].Wrap(func(http.ResponseWriter, *exchange.Request) { forwarded.Add(1); time.Sleep(time.Second) }), req)
+				if req.Withdrawn && answer.Body.Len() == 0 && req.Refusal == "" {
+					withdrawn.Add(1)
+				}
+			})
+		}
+		synctest.Wait()
+		close(withdraw)
+		if all.Wait(); forwarded.Load() != 1 || withdrawn.Load() != 4 {
+			t.Errorf("%d were forwarded and %d withdrawn, want 1 and 4", forwarded.Load(), withdrawn.Load())
+		}
+	})
+}
+
 func TestAPriceIsTakenOnAdmission(t *testing.T) {
 	onSmallSite(t, func(t *testing.T, s *site) {
-		var measured atomic.Bool
+		var estimate exchange.Estimate
 		var all sync.WaitGroup
 		start := time.Now()
 		for i := range 50 {
 			req := call{caller: agent(i), line: allPods, cpu: ms}.request(t.Context())
-			req.Price.Feared = func() time.Duration { return map[bool]time.Duration{false: time.Second, true: ms}[measured.Load()] }
+			req.Price.Estimate, req.Price.Feared = &estimate, time.Second
 			all.Go(func() {
-				stagetest.Serve(s.replicas[0].Wrap(func(http.ResponseWriter, *exchange.Request) { time.Sleep(time.Second); measured.Store(true) }), req)
+				stagetest.Serve(s.replicas[0].Wrap(func(http.ResponseWriter, *exchange.Request) { time.Sleep(time.Second); estimate.Set(ms, true) }), req)
 			})
 		}
 		if all.Wait(); time.Since(start) != 2*time.Second {
@@ -299,7 +322,7 @@ func TestAForecastIsWhatTheWindowDoes(t *testing.T) {
 				s.running.Go(func() {
 					req, ok := c.request(t.Context()), false
 					if observed {
-						s.replicas[0].Foresee(req)
+						s.replicas[0].Forecast(req)
 						ok = !req.Forecast.Refused
 					} else if req, ok = s.send(0, c); req == nil {
 						return

@@ -6,10 +6,10 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
-// Foresee says how an observed request would have fared. The real window cannot tell: while nothing
+// Forecast says how an observed request would have fared. The real window cannot tell: while nothing
 // is held back, a storm overfills it and slows the apiserver, so every bystander would seem to wait.
-func (g Groups) Foresee(req *exchange.Request) {
-	if !req.Observed() || neverWaits(req) || req.Rehearsal != nil || req.Kind == exchange.Review ||
+func (g Groups) Forecast(req *exchange.Request) {
+	if !req.Observed() || neverWaits(req) || req.Explanation != nil || req.Kind == exchange.Review ||
 		req.SparedRefusal() != "" || slices.Contains(req.Spared, exchange.AnswerMirror) {
 		return
 	}
@@ -20,7 +20,7 @@ func (g Groups) Foresee(req *exchange.Request) {
 	} else if req.Load != nil && req.Load.Rank != exchange.Repeat {
 		longest = max(longest, c.queue.FirstLoadWait)
 	}
-	wait := c.window.Rehearse(claim, longest)
+	wait := c.window.Simulate(claim, longest)
 	if wait > longest && reason != exchange.Storm {
 		reason = "queue-timeout"
 	}

@@ -158,7 +158,9 @@ func (c call) request(ctx context.Context) *exchange.Request {
 	}
 	if req.Storming = c.storm; c.storm {
 		if req.Level = exchange.Lowest; req.Load != nil {
-			req.Load.Storm = func() (named, repeats bool) { return true, true }
+			req.Load.Verdict, req.Load.Repeats = new(exchange.Verdict), true
+			req.Load.Verdict.Storm.Store(true)
+			req.Load.Verdict.Repeats.Store(true)
 		}
 	}
 	return req

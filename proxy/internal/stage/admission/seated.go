@@ -54,13 +54,16 @@ func (s *seated) serve(w http.ResponseWriter, req *exchange.Request, next exchan
 	next(w, req)
 }
 
-func (s *seated) leave(events time.Duration) {
-	need := s.need
+func (s *seated) currentNeed() fairqueue.Need {
 	if s.renew != nil {
-		need = s.renew()
+		return s.renew()
 	}
+	return s.need
+}
+
+func (s *seated) leave(events time.Duration) {
 	s.left.Store(true)
-	s.window.Leave(s.seat, need, s.worked(), events)
+	s.window.Leave(s.seat, s.currentNeed(), s.worked(), events)
 }
 
 func (s *seated) worked() time.Duration {
@@ -75,7 +78,7 @@ func outlastClient(req *exchange.Request) (end func()) {
 		late := time.AfterFunc(abandonedFor, cancel)
 		context.AfterFunc(ctx, func() { late.Stop() })
 	})
-	if req.Request = original.WithContext(ctx); req.Load != nil && req.Load.Heavy() {
+	if req.Request = original.WithContext(ctx); req.Load != nil && req.Price.Heavy() {
 		// At the client's timeout the apiserver would answer 504, and work on unseen.
 		if _, err := time.ParseDuration(req.URL.Query().Get("timeout")); err == nil {
 			req.DropTimeout()
@@ -93,14 +96,10 @@ func outlastClient(req *exchange.Request) (end func()) {
 func (s *seated) followLoad(req *exchange.Request) {
 	load := req.Load
 	load.OnDelivered(func(exchange.Delivery) { s.leave(0) })
-	learn := load.Grew
-	load.Grew = func(bytes int64) {
-		learn(bytes)
-		s.seat.Reweigh(s.renew())
-	}
+	load.OnGrown(func(int64) { s.seat.Reweigh(s.currentNeed()) })
 	req.OnResponse(func(response *http.Response) {
 		if response.StatusCode == http.StatusOK {
-			response.Body = &readerTimer{ReadCloser: response.Body, seated: s, price: s.renew().Work}
+			response.Body = &readerTimer{ReadCloser: response.Body, seated: s, price: s.currentNeed().Work}
 		}
 	})
 }

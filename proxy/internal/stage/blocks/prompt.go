@@ -38,7 +38,7 @@ func newPrompts(now exchange.Clock) *prompts {
 
 // grant counts a refusal, and reports whether it may be a prompt one.
 func (p *prompts) grant(req *exchange.Request) bool {
-	if !req.Interactive() || req.Rehearsal != nil {
+	if !req.Interactive() || req.Explanation != nil {
 		return false
 	}
 	p.mu.Lock()

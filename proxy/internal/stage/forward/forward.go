@@ -89,8 +89,8 @@ func (f *Forwarder) send(req *exchange.Request, out *http.Request) (*http.Respon
 
 func routeOf(req *exchange.Request) upstream.Route {
 	return upstream.Route{
-		FrontProxy: req.Caller.By == exchange.Certificate, Lane: laneOf(req), Group: req.Group,
-		Kind: req.Kind, Level: req.Level, Cost: req.Work(), Repeatable: req.Repeatable(),
+		FrontProxy: req.Caller.By == exchange.Certificate, Class: connectionClassOf(req), Group: req.Group,
+		Kind: req.Kind, Level: req.Level, Cost: req.Price.Work(), Repeatable: req.Repeatable(),
 		Unhindered: !req.Enforced() || req.Kind == exchange.Probe,
 	}
 }
@@ -99,7 +99,7 @@ func routeOf(req *exchange.Request) upstream.Route {
 // request, if the connection is to be used again.
 const drainedBytes = 256 << 10
 
-func laneOf(req *exchange.Request) upstream.Lane {
+func connectionClassOf(req *exchange.Request) upstream.ConnectionClass {
 	switch {
 	case req.Caller.By == exchange.Anonymous && req.Kind == exchange.Stream:
 		return upstream.Tunnel
@@ -124,7 +124,7 @@ func laneOf(req *exchange.Request) upstream.Lane {
 }
 
 func isLarge(req *exchange.Request) bool {
-	work, _ := req.LikelyWork()
+	work, _ := req.Price.LikelyWork()
 	return work >= exchange.HeavyCost
 }
 

@@ -61,7 +61,7 @@ func TestFrontProxyCertificateGoesOnlyWithAnAssertedUser(t *testing.T) {
 		{"certificate", stagetest.User("u"), fakeHeaders{}, &upstream.Route{Group: exchange.DefaultGroup, FrontProxy: true}},
 		{"certificate that cannot be asserted", stagetest.User("u"), fakeHeaders{errors.New("no")}, nil},
 		{"token", stagetest.Pod("a", "b", "c"), fakeHeaders{}, &upstream.Route{Group: exchange.DefaultGroup}},
-		{"anonymous", new(exchange.Caller), fakeHeaders{}, &upstream.Route{Group: exchange.DefaultGroup, Lane: upstream.Strangers}},
+		{"anonymous", new(exchange.Caller), fakeHeaders{}, &upstream.Route{Group: exchange.DefaultGroup, Class: upstream.Strangers}},
 	} {
 		var got *upstream.Route
 		f := New(fakeUpstreams(func(r *http.Request, route upstream.Route) (*http.Response, error) {
@@ -73,7 +73,7 @@ func TestFrontProxyCertificateGoesOnlyWithAnAssertedUser(t *testing.T) {
 		req := stagetest.Request(tt.caller, "GET /api")
 		req.Header = http.Header{"Authorization": {"anything"}, "Connection": {"Authorization"}}
 		stagetest.Serve(f.Serve, req)
-		if (got == nil) != (tt.want == nil) || got != nil && (got.FrontProxy != tt.want.FrontProxy || got.Lane != tt.want.Lane || got.Group != tt.want.Group) {
+		if (got == nil) != (tt.want == nil) || got != nil && (got.FrontProxy != tt.want.FrontProxy || got.Class != tt.want.Class || got.Group != tt.want.Group) {
 			t.Errorf("%s: route %+v, want %+v", tt.name, got, tt.want)
 		}
 	}

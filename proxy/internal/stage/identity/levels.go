@@ -30,15 +30,15 @@ func (l *Levels) Assign(req *exchange.Request) {
 	if req.Caller == nil {
 		return
 	}
-	if req.Rehearsal != nil && req.Rehearsal.Candidate != nil {
+	if req.Explanation != nil && req.Explanation.Candidate != nil {
 		tried := *l
-		tried.Assigned = func() map[string]exchange.Level { return policyinput.AssignedLevels(req.Rehearsal.Candidate) }
+		tried.Assigned = func() map[string]exchange.Level { return policyinput.AssignedLevels(req.Explanation.Candidate) }
 		l = &tried
 	}
 	level, why := l.Of(req)
 	req.Client, req.CallerLevel, req.Level = req.Caller.Client(req.Source.Addr()), level, level
-	if req.Rehearsal != nil {
-		req.Rehearsal.LevelReason = why
+	if req.Explanation != nil {
+		req.Explanation.LevelReason = why
 	}
 }
 

@@ -58,10 +58,10 @@ func (p *promoter) promote(req *exchange.Request) {
 	if from != nil {
 		req.Level = exchange.Heartbeats
 	}
-	if req.Rehearsal == nil {
+	if req.Explanation == nil {
 		p.follow(req, r, c, r.spend(from, now))
 	} else if from != nil {
-		req.Rehearsal.LevelReason = "it is for one of the workload's few leader leases"
+		req.Explanation.LevelReason = "it is for one of the workload's few leader leases"
 	}
 }
 
@@ -72,7 +72,7 @@ func eligible(req *exchange.Request) bool {
 	return info.Resource == "leases" && info.APIGroup == "coordination.k8s.io" && info.Subresource == "" &&
 		(info.Verb == "get" || info.Verb == "create" || info.Verb == "update" || info.Verb == "patch") &&
 		exchange.Heartbeats < req.CallerLevel && req.CallerLevel < exchange.Lowest &&
-		0 <= req.ContentLength && req.ContentLength <= maxBody && req.Work() < maxWork && !req.Impersonates()
+		0 <= req.ContentLength && req.ContentLength <= maxBody && req.Price.Work() < maxWork && !req.Impersonates()
 }
 
 // follow settles for a request once it is over. One that was not promoted can
@@ -107,12 +107,12 @@ func (p *promoter) ratesOf(req *exchange.Request) *leaderRates {
 	return r
 }
 
-// lookUp makes what is missing, and keeps it unless req is a rehearsal.
+// lookUp makes what is missing, and keeps it unless req is only explained.
 func lookUp[V any](table *cache.Cache[string, V], key string, req *exchange.Request, fresh func() V) V {
 	value, known := table.Get(key)
 	if !known {
 		value = fresh()
-		if req.Rehearsal == nil {
+		if req.Explanation == nil {
 			table.Set(key, value, ratesLifetime)
 		}
 	}

@@ -174,15 +174,15 @@ func TestCallersWithoutRightsSpendOnlyTheirOwn(t *testing.T) {
 	})
 }
 
-func TestARehearsalSpendsNothing(t *testing.T) {
+func TestAnExplanationSpendsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPromoter(8, time.Now)
 		p.promoted(pod("p"), read, http.StatusOK)
 		if got := count(100, func(int) bool {
 			req := stagetest.Request(pod("p"), read)
-			req.Rehearsal = new(exchange.Rehearsal)
+			req.Explanation = new(exchange.Explanation)
 			p.promote(req)
-			return req.Level == exchange.Heartbeats && req.Rehearsal.LevelReason != ""
+			return req.Level == exchange.Heartbeats && req.Explanation.LevelReason != ""
 		}); got != 100 {
 			t.Errorf("%d of 100 rehearsals were promoted", got)
 		}

@@ -56,13 +56,13 @@ func (l *rates) take(req *exchange.Request) *status.Refusal {
 	}
 	key := bucketKey{req.Client, req.Level, req.Kind == exchange.Probe}
 	bucket, known := l.buckets.Get(key)
-	if !known && req.Rehearsal == nil {
+	if !known && req.Explanation == nil {
 		bucket = l.create(key, req)
 	}
 	var allowed bool
 	user := req.Header.Get(authenticationv1.ImpersonateUserHeader)
 	switch {
-	case req.Rehearsal != nil:
+	case req.Explanation != nil:
 		allowed = !known || bucket.TokensAt(l.now()) >= 1
 	case user != "":
 		allowed = l.sharing.allow(bucket, key, user, l.now())

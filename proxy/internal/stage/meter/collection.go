@@ -134,7 +134,7 @@ func (c *collection) Read(p []byte) (int, error) {
 	}
 	if size >= c.reportAt {
 		c.reportAt = 2 * size
-		c.load.Grew(size)
+		c.load.Grown(size)
 	}
 	kept := min(n, len(c.tail))
 	copy(c.tail[:], c.tail[kept:])

@@ -17,7 +17,7 @@ const (
 )
 
 func costOf(req *exchange.Request, q *query) time.Duration {
-	cost, unmeasured := req.LikelyWork()
+	cost, unmeasured := req.Price.LikelyWork()
 	if req.Scope == exchange.ClusterScope && (q.watch || unmeasured) {
 		return max(cost, wholeCost)
 	}
@@ -79,6 +79,5 @@ func (m *Mirror) count(req *exchange.Request, q *query, use copies.Use) {
 	set.Count(q.key, use)
 	if !req.Observed() && m.opensOnDemand(q) && set.Find(q.key) == nil && set.Wanted(q.key) {
 		set.Open(q.key)
-		m.queued.recallAll(q.key)
 	}
 }

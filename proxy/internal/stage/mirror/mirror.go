@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -58,7 +59,6 @@ type Config struct {
 // A Mirror is the stage.
 type Mirror struct {
 	config   Config
-	queued   queuedLoads
 	egress   *egress
 	packs    *pack.Cache
 	slow     *cache.Cache[sender, struct{}]
@@ -113,10 +113,9 @@ func (m *Mirror) Wrap(next exchange.Handler) exchange.Handler {
 		}
 		why = m.answer(w, req, q)
 		if why == noCopy && m.opensOnDemand(q) && req.Load != nil && m.config.Copies.Find(q.key) == nil {
-			if !m.forwardRecallably(w, req, q, next) {
+			if q.withdrawn = m.passOnUntilOpened(w, req, q, next); !q.withdrawn {
 				return
 			}
-			q.recalled = true
 			why = m.answer(w, req, q)
 		}
 		switch why {
@@ -145,6 +144,24 @@ func (m *Mirror) passOn(w http.ResponseWriter, req *exchange.Request, q *query, 
 	next(w, req)
 }
 
+// passOnUntilOpened reports whether a copy was opened before the load left the apiserver's queue. Nothing
+// has then been written. The first loads of a storm come before its copy does: in that queue most would
+// time out, and the rest would slow the copy's own load.
+func (m *Mirror) passOnUntilOpened(w http.ResponseWriter, req *exchange.Request, q *query, next exchange.Handler) (withdrawn bool) {
+	opened, done := m.config.Copies.NextOpening(q.key)
+	defer done()
+	original := req.Request
+	req.Mirror, req.Withdraw = noCopy, opened
+	record := sync.OnceFunc(func() { m.record(req, noCopy) })
+	req.OnSend(record) // a watch may last for an hour
+	if m.passOn(w, req, q, noCopy, next); !req.Withdrawn {
+		record()
+		return false
+	}
+	req.Request, req.Withdraw, req.Withdrawn = original, nil, false
+	return true
+}
+
 func (m *Mirror) record(req *exchange.Request, outcome exchange.Reason) {
 	req.Mirror = outcome
 	m.requests.WithLabelValues(req.Kind.String(), string(outcome)).Inc()
@@ -164,31 +181,6 @@ func (m *Mirror) understand(req *exchange.Request) (*query, exchange.Reason) {
 		return nil, byRoute
 	}
 	return queryOf(req)
-}
-
-// Rehearse says what the mirror would do at present, short of asking the apiserver.
-func (m *Mirror) Rehearse(req *exchange.Request) {
-	if req.Rehearsal == nil || !m.concerns(req) {
-		return
-	}
-	q, why := m.understand(req)
-	if q != nil {
-		why = cmp.Or(m.foresee(req, q), exchange.Mirrored)
-	}
-	req.Mirror, req.Rehearsal.MirrorReason = why, Meaning(why)
-}
-
-func (m *Mirror) foresee(req *exchange.Request, q *query) exchange.Reason {
-	e := m.config.Copies.Find(q.key)
-	switch {
-	case e == nil || e.Copy() == nil:
-		return noCopy
-	case m.goesDirect(req, q, e.Copy()):
-		return alone
-	case !isFresh(e):
-		return noProof
-	}
-	return unfit(e.Copy(), q)
 }
 
 // answer returns Mirrored or refused if the request is over, and otherwise has written nothing.

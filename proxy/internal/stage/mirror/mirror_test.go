@@ -21,11 +21,15 @@ func TestLoadsThatAreQueuedWhenACopyOpensAreServedFromIt(t *testing.T) {
 		r := newRig(t, "auto")
 		r.congested.Store(true)
 		r.upstream = func(w http.ResponseWriter, req *exchange.Request) {
+			withdraw := req.Withdraw
 			if req.Client.Name == "0" {
 				req.Sending()
+				withdraw = nil
 			}
 			select {
-			case <-req.Context().Done():
+			case <-withdraw:
+				req.Withdrawn = true
+				return
 			case <-time.After(4 * time.Second):
 			}
 			status.TooManyRequests("queue-timeout", "busy").Write(w, req)

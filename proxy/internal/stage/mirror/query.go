@@ -46,9 +46,9 @@ type query struct {
 	freshness  freshness
 	revision   int64
 
-	// recalled says that it has given up its place in the apiserver's queue, and counted that it
+	// withdrawn says that it has given up its place in the apiserver's queue, and counted that it
 	// has been added to its copy's demand. direct says that no copy would answer it sooner.
-	recalled, counted, direct bool
+	withdrawn, counted, direct bool
 
 	// Only for a LIST. from is the least key.
 	limit int64

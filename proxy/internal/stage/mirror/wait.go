@@ -40,10 +40,10 @@ type sender struct {
 // apiserverIsQuicker reports whether a load is answered sooner if it is forwarded than if it waits
 // for a proof. The lowest level, where storms are, has no claim to the apiserver's time.
 func (m *Mirror) apiserverIsQuicker(req *exchange.Request, q *query) bool {
-	if req.Load == nil || q.recalled || req.Level == exchange.Lowest {
+	if req.Load == nil || q.withdrawn || req.Level == exchange.Lowest {
 		return false
 	}
-	cost, _ := req.LikelyWork()
+	cost, _ := req.Price.LikelyWork()
 	_, slow := m.slow.Get(sender{req.Client.Workload, req.Shape()})
 	return !slow && m.config.Delay(req)+cost < proofTime
 }

@@ -2,8 +2,9 @@ package price
 
 import (
 	"math"
-	"sync/atomic"
 	"time"
+
+	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
 const (
@@ -15,24 +16,42 @@ const (
 // An estimate rises at once but falls slowly, so that a caller cannot talk a price down
 // and then abuse it. It is written under the pricer's mutex.
 type estimate struct {
-	cost atomic.Int64
-	// measured says that a whole response has been seen.
-	measured atomic.Bool
-	updated  time.Time
+	exchange.Estimate
+	updated time.Time
 	// logged has the latest costs that an audit log suggests.
 	logged [4]time.Duration
 }
 
-func (e *estimate) value() time.Duration { return time.Duration(e.cost.Load()) }
+func (e *estimate) value() time.Duration {
+	cost, _ := e.Get()
+	return cost
+}
 
 func (e *estimate) update(cost time.Duration, complete bool, now time.Time) {
-	if complete {
-		defer e.measured.Store(true)
-	}
 	if old := e.value(); cost < old {
 		kept := math.Exp2(-min(1, float64(now.Sub(e.updated))/float64(halfLife)))
 		cost += time.Duration(float64(old-cost) * kept)
 	}
-	e.cost.Store(int64(cost))
+	e.Set(cost, complete)
 	e.updated = now
+}
+
+// awaiting returns the estimate that requests share until the first of them is answered.
+func (p *Pricer) awaiting(k loadKey) *estimate {
+	p.learning.Lock()
+	defer p.learning.Unlock()
+	return p.estimateOf(k)
+}
+
+// estimateOf needs the pricer's mutex.
+func (p *Pricer) estimateOf(k loadKey) *estimate {
+	e, known := p.loads.Get(k)
+	if !known {
+		e, known = p.unanswered.Get(k)
+	}
+	if !known {
+		e = new(estimate)
+		p.unanswered.Set(k, e, estimateLifetime)
+	}
+	return e
 }

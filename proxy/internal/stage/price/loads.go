@@ -47,10 +47,17 @@ func (k loadKey) fromEtcd(size catalog.Size) bool {
 }
 
 func (p *Pricer) priceLoad(req *exchange.Request) {
-	load, k := req.Load, new(loadKeyOf(req)) // or each closure would keep a copy
-	load.Cost = func() time.Duration { return p.loadCost(*k) }
-	load.Likely = func() (time.Duration, bool) { return p.likelyCost(*k) }
-	load.Grew = func(bytes int64) { p.learnLoad(*k, k.format.cost(bytes), false) }
+	load, k := req.Load, new(loadKeyOf(req)) // or each listener would keep a copy
+	e, known := p.loads.Get(*k)
+	if !known {
+		e = p.awaiting(*k)
+	}
+	size := p.size(k.shape.Group, k.shape.Resource)
+	req.Price = exchange.Price{Answer: scanCost(*k, size), Estimate: &e.Estimate}
+	if _, measured := e.Get(); !measured && !k.narrow() {
+		req.Price.Cautious, req.Price.Likely = p.assume(*k, size)
+	}
+	load.OnGrown(func(bytes int64) { p.learnLoad(*k, k.format.cost(bytes), false) })
 	load.OnDelivered(func(d exchange.Delivery) {
 		if !d.FromMemory {
 			p.learnLoad(*k, k.format.cost(d.Bytes), d.Complete)
@@ -67,46 +74,20 @@ func (p *Pricer) Learn(req *exchange.Request, cost time.Duration) {
 		e.logged[0] = cost
 		cost = slices.Min(e.logged[:])
 	} else {
-		p.loads.Set(k, &estimate{logged: [4]time.Duration{cost}}, estimateLifetime)
-		cost = 0
+		p.awaiting(k).logged[0], cost = cost, 0
 	}
 	p.learnLoad(k, max(cost, exchange.LightCost), true)
 }
 
-func (p *Pricer) loadReason(k loadKey) string {
-	switch e, known := p.loads.Get(k); {
-	case p.loadCost(k) == scanCost(k, p.size(k.shape.Group, k.shape.Resource)):
+func loadReason(price *exchange.Price) string {
+	switch learned, _ := price.Estimate.Get(); price.Work() {
+	case price.Answer:
 		return "the apiserver looks at every object of the resource to answer it"
-	case known && e.value() == p.loadCost(k):
+	case learned:
 		return "learned from responses to this shape, namespace and encoding"
 	default:
 		return "not measured yet, so assumed from its scope and the apiserver's object counts"
 	}
-}
-
-func (p *Pricer) loadCost(k loadKey) time.Duration {
-	size := p.size(k.shape.Group, k.shape.Resource)
-	e, known := p.loads.Get(k)
-	if known && e.measured.Load() {
-		return max(e.value(), scanCost(k, size))
-	}
-	cautious, _ := p.assume(k, size)
-	if known {
-		return max(cautious, e.value())
-	}
-	return cautious
-}
-
-func (p *Pricer) likelyCost(k loadKey) (likely time.Duration, unmeasured bool) {
-	e, known := p.loads.Get(k)
-	if k.narrow() || known && e.measured.Load() {
-		return p.loadCost(k), false
-	}
-	_, likely = p.assume(k, p.size(k.shape.Group, k.shape.Resource))
-	if known {
-		likely = max(likely, e.value())
-	}
-	return likely, true
 }
 
 // assume prices a load that was never measured. The objects of the whole resource cap
@@ -161,13 +142,11 @@ func (p *Pricer) learnLoad(k loadKey, cost time.Duration, complete bool) {
 	if largest, _ := p.largest.Get(k.collection()); cost >= exchange.HeavyCost && cost > largest && !k.narrow() && perByte[k.format] == 1 {
 		p.largest.Set(k.collection(), cost, estimateLifetime)
 	}
-	e, ok := p.loads.Get(k)
-	if !ok {
-		e = new(estimate)
-	}
+	e := p.estimateOf(k)
 	if !complete && cost <= max(e.value(), exchange.HeavyCost) {
 		return
 	}
 	e.update(cost, complete, p.config.Now())
 	p.loads.Set(k, e, estimateLifetime)
+	p.unanswered.Delete(k)
 }

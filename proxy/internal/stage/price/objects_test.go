@@ -74,7 +74,7 @@ func TestManyReadsOfAnUnseenObjectAreFearedUntilOneReturns(t *testing.T) {
 		fearedAmong := func(readers int, path func(int) string) (feared int) {
 			for i := range readers {
 				go p.serve("GET "+path(i), func(w http.ResponseWriter, req *exchange.Request) {
-					if req.Price.Feared != nil && req.Price.Feared() >= exchange.HeavyCost {
+					if req.Price.FearedWork() >= exchange.HeavyCost {
 						feared++
 					}
 					after(time.Second, tiny)(w, req)
@@ -108,8 +108,8 @@ func TestReadsAreNotFearedForLongWhileTheFirstOnlyWait(t *testing.T) {
 			})
 			synctest.Wait()
 		}
-		if time.Sleep(2 * readFearedFor); last.Price.Feared() != exchange.LightCost {
-			t.Errorf("it is feared to cost %v", last.Price.Feared())
+		if time.Sleep(2 * readFearedFor); last.Price.FearedWork() != exchange.LightCost {
+			t.Errorf("it is feared to cost %v", last.Price.FearedWork())
 		}
 		time.Sleep(time.Minute)
 	})
@@ -138,9 +138,9 @@ func TestASizeGuessedFromABrokenAnswerYieldsToAWholeOne(t *testing.T) {
 
 func TestALoadWhoseCostIsHiddenPassesForAMeasuredGET(t *testing.T) {
 	req := stagetest.Request(agent, allPods)
-	req.Rehearsal = &exchange.Rehearsal{HideCost: true}
+	req.Explanation = &exchange.Explanation{HideCost: true}
 	newPricer(catalog.Size{}).Price(req)
-	if _, unmeasured := req.Load.Likely(); unmeasured || req.Cost() != exchange.LightCost {
+	if _, unmeasured := req.Price.LikelyWork(); unmeasured || req.Cost() != exchange.LightCost {
 		t.Errorf("it costs %v, and is unmeasured: %v", req.Cost(), unmeasured)
 	}
 }
@@ -232,7 +232,7 @@ func TestOnlyALargeHeartbeatHasAPriceOfItsOwn(t *testing.T) {
 	for size, heavy := range map[int64]bool{500: false, 1 << 20: true} {
 		req := stagetest.Request(stagetest.Node("n"), "PUT /apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/n")
 		req.CallerLevel, req.ContentLength = exchange.Heartbeats, size
-		if newPricer(catalog.Size{}).Price(req); heavy && req.Work() < exchange.HeavyCost || !heavy && req.Cost() != exchange.LightCost {
+		if newPricer(catalog.Size{}).Price(req); heavy && !req.Price.Heavy() || !heavy && req.Cost() != exchange.LightCost {
 			t.Errorf("%d bytes cost %v", size, req.Cost())
 		}
 	}

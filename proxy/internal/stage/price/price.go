@@ -32,6 +32,8 @@ type Pricer struct {
 
 	learning sync.Mutex
 	loads    *cache.Cache[loadKey, *estimate]
+	// unanswered is kept apart, since anyone can add to it.
+	unanswered *cache.Cache[loadKey, *estimate]
 	// largest has the costliest heavy load of each collection, whatever its shape.
 	largest  *cache.Cache[target, time.Duration]
 	sizes    *sizes
@@ -52,22 +54,21 @@ func New(config Config) *Pricer {
 	return &Pricer{
 		config: config, loads: cache.New[loadKey, *estimate](config.MaxEstimates), largest: cache.New[target, time.Duration](config.MaxEstimates / 8),
 		sizes: newSizes(config.MaxEstimates / 8), feeds: cache.New[feedKey, *estimate](config.MaxEstimates / 8),
-		audience: audience{watchers: map[target]int{}},
+		unanswered: cache.New[loadKey, *estimate](config.MaxEstimates / 8), audience: audience{watchers: map[target]int{}},
 	}
 }
 
 // Price gives a request its cost.
 func (p *Pricer) Price(req *exchange.Request) {
-	if req.Rehearsal != nil {
-		req.Rehearsal.CostReason = p.reason(req)
-	}
-	if req.Rehearsal != nil && req.Rehearsal.HideCost {
-		if req.Load != nil {
-			req.Load.Cost = func() time.Duration { return exchange.LightCost }
-			req.Load.Likely = func() (time.Duration, bool) { return exchange.LightCost, false }
-		}
+	if p.price(req); req.Explanation == nil {
 		return
 	}
+	if req.Explanation.CostReason = reasonFor(req); req.Explanation.HideCost {
+		req.Price = exchange.Price{}
+	}
+}
+
+func (p *Pricer) price(req *exchange.Request) {
 	if req.Load != nil {
 		p.priceLoad(req)
 	}
@@ -95,17 +96,17 @@ func (p *Pricer) PriceBody(req *exchange.Request) {
 	}
 }
 
-// reason says how the cost of req is known.
-func (p *Pricer) reason(req *exchange.Request) string {
+// reasonFor says how the cost of req is known.
+func reasonFor(req *exchange.Request) string {
 	switch {
 	case req.Load != nil:
-		return p.loadReason(loadKeyOf(req))
-	case req.Aggregated, req.CallerLevel == exchange.Heartbeats && req.Work() < exchange.HeavyCost:
+		return loadReason(&req.Price)
+	case req.Aggregated, req.CallerLevel == exchange.Heartbeats && !req.Price.Heavy():
 	case req.Kind == exchange.Watch:
 		return "opening it, and the events that such a watch is lately sent in a minute"
 	case req.Kind == exchange.Write:
 		return "a write, by the size of its object and the watchers that it wakes"
-	case req.Kind == exchange.Read && p.readCost(req) > exchange.LightCost:
+	case req.Kind == exchange.Read && req.Price.Answer > exchange.LightCost:
 		return "learned from the size of this object"
 	}
 	return "nothing is known to make it cost more than a GET"

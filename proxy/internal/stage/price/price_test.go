@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -45,14 +46,14 @@ func after(wait time.Duration, size int) exchange.Handler {
 	}
 }
 
-func (p *Pricer) run(line string, upstream exchange.Handler) *exchange.Load {
+func (p *Pricer) run(line string, upstream exchange.Handler) *exchange.Price {
 	req := stagetest.Request(stagetest.User("u"), line)
 	p.Price(req)
 	stagetest.Serve(meter.Wrap(upstream), req)
-	return req.Load
+	return &req.Price
 }
 
-func (p *Pricer) quote(line string) *exchange.Load {
+func (p *Pricer) quote(line string) *exchange.Price {
 	return p.run(line, func(http.ResponseWriter, *exchange.Request) {})
 }
 
@@ -108,7 +109,7 @@ func TestWhatIsHeavy(t *testing.T) {
 					p.run(tt.line, tt.upstream)
 				}
 				if load := p.quote(tt.line); load.Heavy() != tt.heavy {
-					t.Errorf("cost %v, want heavy = %v", load.Cost(), tt.heavy)
+					t.Errorf("cost %v, want heavy = %v", load.Work(), tt.heavy)
 				}
 			})
 		})
@@ -162,7 +163,7 @@ func TestEstimateRisesMidResponseAndFallsSlowly(t *testing.T) {
 			p.run(byLabel, returning(tiny))
 		}
 		if load := p.quote(byLabel); load.Heavy() {
-			t.Errorf("still %v after minutes of small responses", load.Cost())
+			t.Errorf("still %v after minutes of small responses", load.Work())
 		}
 	})
 }
@@ -177,8 +178,8 @@ func TestObjectCountsCapAnUnmeasuredLoad(t *testing.T) {
 		"GET /api/v1/namespaces/a/pods": {unmeasuredCost, light},
 	} {
 		load := p.quote(line)
-		if likely, unmeasured := load.Likely(); load.Cost() != want[0] || likely != want[1] || !unmeasured {
-			t.Errorf("%s costs %v, and most likely %v; want %v", line, load.Cost(), likely, want)
+		if likely, unmeasured := load.LikelyWork(); load.Work() != want[0] || likely != want[1] || !unmeasured {
+			t.Errorf("%s costs %v, and most likely %v; want %v", line, load.Work(), likely, want)
 		}
 	}
 }
@@ -187,9 +188,9 @@ func TestANewSelectorDoesNotHideALargeCollection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPricer(catalog.Size{Counted: true, Objects: 5000})
 		p.run("GET /api/v1/namespaces/a/pods", returning(enormous))
-		p.quote("GET /api/v1/namespaces/growing/pods?limit=500").Grew(600 << 10)
+		p.run("GET /api/v1/namespaces/growing/pods?limit=500", func(_ http.ResponseWriter, req *exchange.Request) { req.Load.Grown(600 << 10) })
 		for _, path := range []string{"a/pods?labelSelector=!new", "a/pods?labelSelector=!newer&limit=100000", "growing/pods?limit=500"} {
-			if likely, _ := p.quote("GET /api/v1/namespaces/" + path).Likely(); likely < exchange.HeavyCost {
+			if likely, _ := p.quote("GET /api/v1/namespaces/" + path).LikelyWork(); likely < exchange.HeavyCost {
 				t.Errorf("%s is guessed to cost %v", path, likely)
 			}
 		}
@@ -207,8 +208,8 @@ func TestAnAnswerInAnotherFormatIsPricedByWhatItTakes(t *testing.T) {
 			req := stagetest.Request(stagetest.User("u"), allPods)
 			req.Header.Set("Accept", accept)
 			p.Price(req)
-			if stagetest.Serve(meter.Wrap(returning(100_000)), req); req.Load.Heavy() != heavy {
-				t.Errorf("%s costs %v", accept, req.Load.Cost())
+			if stagetest.Serve(meter.Wrap(returning(100_000)), req); req.Price.Heavy() != heavy {
+				t.Errorf("%s costs %v", accept, req.Price.Work())
 			}
 		}
 	}
@@ -227,7 +228,7 @@ func TestAllButOneUnmeasuredLoadOfACollectionAreFearedUntilItReturns(t *testing.
 		}
 		for _, fearedFrom := range []int{2, len(asked)} {
 			for i, req := range asked {
-				if feared := req.Price.Feared != nil && req.Price.Feared() >= fearedLoad; feared != (i >= fearedFrom) {
+				if feared := req.Price.FearedWork() >= fearedLoad; feared != (i >= fearedFrom) {
 					t.Errorf("load %d is feared: %t", i, feared)
 				}
 			}
@@ -240,5 +241,17 @@ func TestADocumentIsPricedByItsSize(t *testing.T) {
 	p := newPricer(catalog.Size{})
 	if p.serve("GET /openapi/v2", returning(enormous)); p.priced(agent, "GET /openapi/v2").Cost() < bytesCost(enormous) {
 		t.Error("it passes for a GET")
+	}
+}
+
+func TestLoadsThatAreNeverAnsweredDisplaceNoMeasuredPrice(t *testing.T) {
+	p := newPricer(catalog.Size{Counted: true})
+	p.run(byLabel, returning(enormous))
+	want := p.quote(byLabel).Work()
+	for i := range 4 * p.config.MaxEstimates {
+		p.run("GET /api/v1/namespaces/n"+strconv.Itoa(i)+"/pods", stagetest.Answer(http.StatusForbidden))
+	}
+	if got, unmeasured := p.quote(byLabel).LikelyWork(); got != want || unmeasured {
+		t.Errorf("it costs %v, want the measured %v", got, want)
 	}
 }

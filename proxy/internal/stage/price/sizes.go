@@ -34,6 +34,15 @@ type sizes struct {
 	// reading counts reads and unmeasured loads in flight by their target's hash, so that none takes a lock.
 	reading [1 << 14]atomic.Int32
 	seed    maphash.Seed
+
+	// mu keeps a read from starting to wait for a size that has just come.
+	mu      sync.Mutex
+	awaited *cache.Cache[readKey, *exchange.Estimate]
+}
+
+type readKey struct {
+	object target
+	format format
 }
 
 type objectSize struct {
@@ -43,7 +52,7 @@ type objectSize struct {
 }
 
 func newSizes(entries int) *sizes {
-	return &sizes{known: cache.New[target, objectSize](entries), seed: maphash.MakeSeed()}
+	return &sizes{known: cache.New[target, objectSize](entries), awaited: cache.New[readKey, *exchange.Estimate](entries / 8), seed: maphash.MakeSeed()}
 }
 
 func (s *sizes) of(object target) int64 {
@@ -59,7 +68,7 @@ func (s *sizes) readers(of target) *atomic.Int32 {
 // wrong that is, those of all namespaces together return each object only once.
 func (p *Pricer) fearLoad(req *exchange.Request) {
 	load := req.Load
-	if _, unmeasured := load.Likely(); !unmeasured {
+	if _, unmeasured := req.Price.LikelyWork(); !unmeasured {
 		return
 	}
 	readers := p.sizes.readers(target{group: req.Info.APIGroup, resource: req.Info.Resource, namespace: req.Info.Namespace})
@@ -67,23 +76,35 @@ func (p *Pricer) fearLoad(req *exchange.Request) {
 	load.OnDelivered(func(exchange.Delivery) { leave() })
 	req.OnEnd(leave)
 	if readers.Add(1) > 1 {
-		req.Price.Feared = func() time.Duration {
-			likely, unmeasured := load.Likely()
-			if unmeasured {
-				return max(load.Cost(), fearedLoad)
-			}
-			return likely
-		}
+		req.Price.Feared = fearedLoad
 	}
 }
 
-func (p *Pricer) fearRead(req *exchange.Request, object target) {
-	format, arrived := formatOf(req), time.Now()
-	req.Price.Feared = func() time.Duration {
-		if size, known := p.sizes.known.Get(object); known || time.Since(arrived) > readFearedFor {
-			return format.cost(size.bytes)
+// fearRead has it wait for the size that one of the trusted reads finds.
+func (s *sizes) fearRead(req *exchange.Request, object target) {
+	k := readKey{object.clipped(), formatOf(req)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, known := s.known.Get(object); known {
+		return
+	}
+	e, awaited := s.awaited.Get(k)
+	if !awaited {
+		e = new(exchange.Estimate)
+	}
+	s.awaited.Set(k, e, readFearedFor)
+	req.Price.Estimate, req.Price.Feared, req.Price.FearedUntil = e, k.format.cost(largestObject), time.Now().Add(readFearedFor)
+}
+
+func (s *sizes) remember(object target, size objectSize, lifetime time.Duration) {
+	object = object.clipped()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.known.Set(object, size, lifetime)
+	for f := range format(len(perByte)) {
+		if e, awaited := s.awaited.Get(readKey{object, f}); awaited {
+			e.Set(f.cost(size.bytes), true)
 		}
-		return format.cost(largestObject)
 	}
 }
 
@@ -104,7 +125,7 @@ func (p *Pricer) Wrap(next exchange.Handler) exchange.Handler {
 			defer readers.Add(-1)
 			several = readers.Add(1) > trustedReads
 			if _, known := s.known.Get(object); several && !known && !req.Observed() {
-				p.fearRead(req, object)
+				s.fearRead(req, object)
 			}
 		}
 		defer func() { s.learn(object, req, complete, several) }() // an answer that breaks off ends in a panic
@@ -125,11 +146,11 @@ func (s *sizes) learn(object target, req *exchange.Request, complete, several bo
 	}
 	switch old, known := s.known.Get(object); {
 	case !large && !known:
-		s.known.Set(object.clipped(), objectSize{}, smallLifetime)
+		s.remember(object, objectSize{}, smallLifetime)
 	case !large:
 	case complete && (old.guessed || req.Size >= old.bytes):
-		s.known.Set(object.clipped(), objectSize{bytes: req.Size}, largeLifetime)
+		s.remember(object, objectSize{bytes: req.Size}, largeLifetime)
 	case !complete && (old.guessed || old.bytes == 0):
-		s.known.Set(object.clipped(), objectSize{max(old.bytes, min(req.Size, largestObject)), true}, largeLifetime)
+		s.remember(object, objectSize{max(old.bytes, min(req.Size, largestObject)), true}, largeLifetime)
 	}
 }

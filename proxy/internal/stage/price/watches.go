@@ -63,11 +63,13 @@ func (p *Pricer) priceWatch(req *exchange.Request) {
 	if !req.Info.IsResourceRequest {
 		return
 	}
-	req.Price.Answer = openingCost
 	watched := target{group: req.Info.APIGroup, resource: req.Info.Resource, namespace: req.Info.Namespace}.clipped()
 	k := feedKey{watched, req.Scope, exchange.Clip(strings.Join(req.FieldKeys, ",") + ";" + strings.Join(req.LabelKeys, ","))}
-	if e, ok := p.feeds.Get(k); ok && req.Load == nil {
-		req.Price.Events = e.value()
+	if req.Load == nil {
+		req.Price.Answer = openingCost
+		if e, ok := p.feeds.Get(k); ok {
+			req.Price.Events = e.value()
+		}
 	}
 	followed := false
 	req.OnResponse(func(response *http.Response) {

@@ -29,7 +29,7 @@ type budgets struct {
 	// Apart, so that no number of clients can push a shared budget out.
 	perRule, perWorkload, perClient, perNamed *budgetTable
 	peers                                     atomic.Pointer[headcount]
-	ledger                                    ledger
+	file                                      balanceFile
 	now                                       exchange.Clock
 
 	mu      sync.Mutex
@@ -93,31 +93,31 @@ func (k *budgetKey) price(cost time.Duration) int {
 	return 1
 }
 
-// A bill is what a request or an order owes to one budget.
-type bill struct {
+// An amountDue is what a request or an order owes to one budget.
+type amountDue struct {
 	rule   *policy.Rule
 	key    budgetKey
 	amount int
 }
 
 // spend takes from a budget, or returns how long until it could.
-func (b *budgets) spend(due bill) (_ charge, wait time.Duration) {
+func (b *budgets) spend(due amountDue) (_ charge, wait time.Duration) {
 	if due.key.Size == 0 {
 		return charge{}, longestWait
 	}
 	paid := b.chargeFor(due)
-	defer b.ledger.note(paid.bucket)
+	defer b.file.note(paid.bucket)
 	return paid, paid.bucket.take(paid.amount, paid.weight)
 }
 
 // overdraw takes from a budget however little it has.
-func (b *budgets) overdraw(due bill) {
+func (b *budgets) overdraw(due amountDue) {
 	paid := b.chargeFor(due)
 	paid.bucket.giveBack(-paid.amount, paid.weight)
-	b.ledger.note(paid.bucket)
+	b.file.note(paid.bucket)
 }
 
-func (b *budgets) chargeFor(due bill) charge {
+func (b *budgets) chargeFor(due amountDue) charge {
 	peers, used := b.peers.Load(), b.bucket(due.key)
 	if peers.heard > 0 {
 		b.track(used, 1+peers.heard)
@@ -126,7 +126,7 @@ func (b *budgets) chargeFor(due bill) charge {
 }
 
 // shortfall returns how long until the budget has enough, and changes nothing.
-func (b *budgets) shortfall(due bill) time.Duration {
+func (b *budgets) shortfall(due amountDue) time.Duration {
 	bucket, used := b.tableOf(due.key).Get(due.key)
 	switch {
 	case due.key.Size == 0:

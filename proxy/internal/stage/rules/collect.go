@@ -30,9 +30,9 @@ func (e *Enforcer) Collector(authorize func(*exchange.Request) (bool, *status.Re
 				next(w, req)
 				return
 			}
-			var owed []bill
+			var owed []amountDue
 			for _, debit := range req.Owed {
-				owed = append(owed, bill{debit.Rule, budgetOf(debit.Rule, req.Client), debit.Amount})
+				owed = append(owed, amountDue{debit.Rule, budgetOf(debit.Rule, req.Client), debit.Amount})
 			}
 			authorized, refusal := authorize(req)
 			if authorized {
@@ -50,7 +50,7 @@ func (e *Enforcer) Collector(authorize func(*exchange.Request) (bool, *status.Re
 	}
 }
 
-func (e *Enforcer) pay(req *exchange.Request, owed []bill) *status.Refusal {
+func (e *Enforcer) pay(req *exchange.Request, owed []amountDue) *status.Refusal {
 	var paid charges
 	for _, due := range owed {
 		wait := paid.add(e.budgets.spend(due))
@@ -60,7 +60,7 @@ func (e *Enforcer) pay(req *exchange.Request, owed []bill) *status.Refusal {
 		}
 	}
 	paid.settle(req, true)
-	e.budgets.ledger.awaitSave(owed)
+	e.budgets.file.awaitSave(owed)
 	return nil
 }
 
@@ -76,7 +76,7 @@ var noUnpaidTurn = status.TooManyRequests("rule-unauthorized",
 // serveUnpaid forwards what the apiserver is expected to forbid, so that it answers and
 // audits it itself. Should it allow it after all, as just after a grant, the budgets are
 // charged then. A workload has one such request at a time, so it can overdraw by no more.
-func (e *Enforcer) serveUnpaid(w http.ResponseWriter, req *exchange.Request, next exchange.Handler, owed []bill) {
+func (e *Enforcer) serveUnpaid(w http.ResponseWriter, req *exchange.Request, next exchange.Handler, owed []amountDue) {
 	turn, err := e.unpaid.Acquire(req.Context(), fairqueue.Claim{Workload: req.Client.Workload, Client: req.Client.Name})
 	if err != nil {
 		noUnpaidTurn.Write(w, req)
@@ -90,7 +90,7 @@ func (e *Enforcer) serveUnpaid(w http.ResponseWriter, req *exchange.Request, nex
 				for _, due := range owed {
 					e.budgets.overdraw(due)
 				}
-				e.budgets.ledger.awaitSave(owed)
+				e.budgets.file.awaitSave(owed)
 			}
 		})
 	}

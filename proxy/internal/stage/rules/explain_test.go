@@ -41,7 +41,7 @@ func TestRoutesAndExplanationsAgreeWithWhatHappens(t *testing.T) {
 		described, sent := stagetest.Request(agent, tt.line), stagetest.Request(agent, tt.line)
 		described.Level, described.CallerLevel, sent.Level, sent.CallerLevel = tt.level, tt.level, tt.level, tt.level
 		foretold := http.StatusOK
-		if refusal := r.steps().Rehearse(described, new(exchange.Rehearsal)); refusal != nil {
+		if refusal := r.steps().Explain(described, new(exchange.Explanation)); refusal != nil {
 			foretold = refusal.Code
 		}
 		if code := r.send(sent); code != tt.code || foretold != tt.code || sent.Group != tt.group || described.Group != tt.group || described.Level != sent.Level {

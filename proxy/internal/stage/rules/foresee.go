@@ -25,13 +25,13 @@ func (e *Enforcer) CreatingMatters(req *exchange.Request) bool {
 
 // Place gives req its level and group and spends nothing, or counts and returns a refusal.
 func (e *Enforcer) Place(req *exchange.Request) *status.Refusal {
-	rehearsal := new(exchange.Rehearsal)
-	req.Rehearsal = rehearsal
+	explanation := new(exchange.Explanation)
+	req.Explanation = explanation
 	refusal := e.Check(req)
-	req.Rehearsal = nil
+	req.Explanation = nil
 	if refusal != nil {
-		req.Rule = rehearsal.RefusingRule
-		e.actions.WithLabelValues(rehearsal.RefusingRule, strings.TrimPrefix(string(refusal.Reason), "rule-"), "enforce").Inc()
+		req.Rule = explanation.RefusingRule
+		e.actions.WithLabelValues(explanation.RefusingRule, strings.TrimPrefix(string(refusal.Reason), "rule-"), "enforce").Inc()
 	}
 	return refusal
 }

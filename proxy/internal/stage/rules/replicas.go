@@ -124,7 +124,7 @@ func (e *Enforcer) Hear(spendings []replica.Spending, afterGap bool) {
 			used.tokens = min(used.tokens, s.Left)
 		}
 		used.mu.Unlock()
-		b.ledger.note(used)
+		b.file.note(used)
 		if key.shared() && s.Demand > 0 {
 			b.track(used, 1+b.peers.Load().heard)
 		}

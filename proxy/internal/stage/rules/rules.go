@@ -61,8 +61,8 @@ func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 	if refusal == nil {
 		refusal = e.limit(req, set, matches, seen.Cost, dryRun)
 	}
-	if req.Rehearsal != nil {
-		req.Rehearsal.Rules = set.describe(matches)
+	if req.Explanation != nil {
+		req.Explanation.Rules = set.describe(matches)
 	} else if refusal != nil {
 		req.Level = max(req.Level, req.CallerLevel) // a workload's lease must not raise the alarm for heartbeats
 		return refusal
@@ -73,10 +73,10 @@ func (e *Enforcer) Check(req *exchange.Request) *status.Refusal {
 
 func (e *Enforcer) setFor(req *exchange.Request) *Set {
 	current := e.current()
-	if req.Rehearsal == nil || req.Rehearsal.Candidate == nil {
+	if req.Explanation == nil || req.Explanation.Candidate == nil {
 		return current
 	}
-	candidate, err := NewSet(req.Rehearsal.Candidate, current.Revision, slices.Collect(maps.Keys(current.groups)))
+	candidate, err := NewSet(req.Explanation.Candidate, current.Revision, slices.Collect(maps.Keys(current.groups)))
 	if err != nil {
 		panic(err) // a candidate is valid
 	}
@@ -93,16 +93,16 @@ func (e *Enforcer) RouteExempt(req *exchange.Request) {
 // place gives req the first level and the first route among the matches, or else its
 // level's route.
 func (e *Enforcer) place(req *exchange.Request, set *Set, matches []int) {
-	if req.Rehearsal != nil {
-		req.Rehearsal.Revision = set.Revision
+	if req.Explanation != nil {
+		req.Explanation.Revision = set.Revision
 	}
 	leveled, routed := false, false
 	for _, position := range matches {
 		rule := &set.rules[position]
 		if !leveled && rule.Level != "" && e.acts(req, rule, "level") {
 			req.Level, leveled = exchange.LevelNamed(rule.Level), true
-			if req.Rehearsal != nil {
-				req.Rehearsal.LevelReason = fmt.Sprintf("rule %q sets it", rule.Name)
+			if req.Explanation != nil {
+				req.Explanation.LevelReason = fmt.Sprintf("rule %q sets it", rule.Name)
 			}
 		}
 		if !routed && set.groups[rule.Route] && e.acts(req, rule, "route") {
@@ -118,16 +118,16 @@ func (e *Enforcer) place(req *exchange.Request, set *Set, matches []int) {
 
 // acts counts an action, and reports whether to take it.
 func (e *Enforcer) acts(req *exchange.Request, rule *policy.Rule, action exchange.Reason) bool {
-	if req.Rehearsal != nil {
+	if req.Explanation != nil {
 		if !rule.Observe && (action == "deny" || action == "limit") {
-			req.Rehearsal.RefusingRule = rule.Name
+			req.Explanation.RefusingRule = rule.Name
 		}
 		return !rule.Observe
 	}
 	enforced := e.count(rule, action, req.Gate)
 	measure, refuses := "rule-"+action, action == "deny" || action == "limit"
 	if refuses && rule.Observe {
-		req.ObservedRule = cmp.Or(req.ObservedRule, exchange.Fate{Ending: exchange.WouldRefuse, Reason: measure, Rule: rule.Name})
+		req.ObservedRule = cmp.Or(req.ObservedRule, exchange.Result{Ending: exchange.WouldRefuse, Reason: measure, Rule: rule.Name})
 		return false
 	}
 	if refuses && (enforced || req.Rule == "") {
@@ -179,10 +179,10 @@ func (e *Enforcer) limit(req *exchange.Request, set *Set, matches []int, cost ti
 			continue
 		}
 		key := budgetOf(rule, req.Client)
-		due := bill{rule, key, key.price(cost)}
+		due := amountDue{rule, key, key.price(cost)}
 		var wait time.Duration
 		switch {
-		case req.Rehearsal != nil, key.shared() && dryRun:
+		case req.Explanation != nil, key.shared() && dryRun:
 			wait = e.budgets.shortfall(due)
 		case key.shared() && req.Enforced() && !rule.Observe:
 			wait, owed = e.budgets.shortfall(due), append(owed, exchange.Debit{Rule: rule, Amount: due.amount})

@@ -32,24 +32,24 @@ type Receipt struct {
 // Spend pays for all the orders or for none. spender is nil for an administrator,
 // who may spend any limit that has spenders.
 func (e *Enforcer) Spend(spender *policy.Request, orders []Order, gate exchange.Gate) ([]Receipt, error) {
-	bills, err := e.current().bill(spender, orders, gate)
+	owed, err := e.current().amountsDue(spender, orders, gate)
 	if err != nil {
 		return nil, err
 	}
-	receipts, buckets, refused := make([]Receipt, len(bills)), make([]*bucket, len(bills)), false
+	receipts, buckets, refused := make([]Receipt, len(owed)), make([]*bucket, len(owed)), false
 	var paid charges
-	for i, bill := range bills {
-		charge, wait := e.budgets.spend(bill)
+	for i, due := range owed {
+		charge, wait := e.budgets.spend(due)
 		buckets[i] = charge.bucket
 		paid.add(charge, wait)
-		if wait > 0 && e.count(bill.rule, "limit", gate) {
+		if wait > 0 && e.count(due.rule, "limit", gate) {
 			receipts[i].Wait, refused = min(wait, longestWait), true
 		}
 	}
 	if refused {
 		paid.refund()
-	} else if len(paid) == len(bills) && !gate.Observing {
-		e.budgets.ledger.awaitSave(bills)
+	} else if len(paid) == len(owed) && !gate.Observing {
+		e.budgets.file.awaitSave(owed)
 	}
 	for i, bucket := range buckets {
 		if bucket != nil {
@@ -59,9 +59,9 @@ func (e *Enforcer) Spend(spender *policy.Request, orders []Order, gate exchange.
 	return receipts, nil
 }
 
-// bill checks every order before any is paid, so that a bad call touches no budget.
-func (s *Set) bill(spender *policy.Request, orders []Order, gate exchange.Gate) ([]bill, error) {
-	bills, totals := make([]bill, len(orders)), map[budgetKey]int{}
+// amountsDue checks every order before any is paid, so that a bad call touches no budget.
+func (s *Set) amountsDue(spender *policy.Request, orders []Order, gate exchange.Gate) ([]amountDue, error) {
+	owed, totals := make([]amountDue, len(orders)), map[budgetKey]int{}
 	for i, order := range orders {
 		limit, known := s.spendable[order.Rule]
 		if !known || spender != nil && len(limit.spenders.AppendMatches(nil, spender)) == 0 {
@@ -74,9 +74,9 @@ func (s *Set) bill(spender *policy.Request, orders []Order, gate exchange.Gate) 
 		if key.Size > 0 && totals[key] > key.Size && !gate.Observing && !limit.rule.Observe {
 			return nil, fmt.Errorf("rule %q allows %s, so this much can never be had at once; ask for less", order.Rule, allowance(limit.rule.Limit))
 		}
-		bills[i] = bill{limit.rule, key, amount}
+		owed[i] = amountDue{limit.rule, key, amount}
 	}
-	return bills, nil
+	return owed, nil
 }
 
 // orderUnit is how much of Size an Amount of one takes.

@@ -102,7 +102,7 @@ func (s *Sharer) Wrap(next exchange.Handler) exchange.Handler {
 
 func (s *Sharer) shareable(req *exchange.Request) bool {
 	info := req.Info
-	return req.Kind == exchange.List && req.Method == http.MethodGet && req.Load != nil && req.Load.Heavy() &&
+	return req.Kind == exchange.List && req.Method == http.MethodGet && req.Load != nil && req.Price.Heavy() &&
 		req.Caller.By != exchange.Anonymous && !req.Impersonates() && !req.Upgrades() && !req.HasOrigin() &&
 		len(req.Payload) == 0 && req.Header.Get("Audit-Id") == "" && (info.APIGroup != "" || info.Resource != "secrets") &&
 		s.config.Local(schema.GroupVersion{Group: info.APIGroup, Version: info.APIVersion})

@@ -2,7 +2,6 @@ package storm
 
 import (
 	"regexp"
-	"sync/atomic"
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
@@ -82,7 +81,7 @@ type client struct {
 	authorized bool
 
 	// These are only for loads.
-	cost     func() time.Duration
+	price    *exchange.Price
 	served   int
 	servedAt time.Time
 	// unanswered counts those since then that still wait, were given up or timed out.
@@ -109,10 +108,10 @@ func (c *client) deliver(streaming bool, rank exchange.Rank, now time.Time) {
 // forgettable also drops one that the apiserver forbade, or whose load was only assumed to be heavy.
 func (c *client) forgettable(now time.Time, quietTime time.Duration) bool {
 	idle := now.Sub(c.demand.updated)
-	if c.cost == nil || !c.authorized && c.open == 0 {
+	if c.price == nil || !c.authorized && c.open == 0 {
 		return c.asks <= 0 || idle > quietTime
 	}
-	return c.asks <= 0 || idle > clientLifetime || c.cost() < exchange.HeavyCost
+	return c.asks <= 0 || idle > clientLifetime || !c.price.Heavy()
 }
 
 type activityKey struct {
@@ -126,8 +125,8 @@ type activity struct {
 	clients map[clientID]*client
 	sizes   map[fleet]int
 	costly  map[fleet]time.Time // since when its demand has been a storm's
-	// storms is replaced by each judgement. It says of each whether its clients have asked again.
-	storms atomic.Pointer[map[fleet]bool]
+	// verdicts has those that loads may hold, and those of storms.
+	verdicts map[fleet]*exchange.Verdict
 	// tallied is for the other replicas, and elsewhere is from them.
 	tallied   []replica.Tally
 	elsewhere map[fleet]replica.Tally
@@ -142,17 +141,16 @@ func (a *activity) fleetOf(c *client, needed int) fleet {
 	return c.fleets[oneWorkload]
 }
 
-func (a *activity) verdict(f fleet) (named, repeats bool) {
-	if storms := a.storms.Load(); storms != nil {
-		repeats, named = (*storms)[f]
+func (a *activity) verdictOn(f fleet) *exchange.Verdict {
+	if a.verdicts[f] == nil {
+		a.verdicts[f] = new(exchange.Verdict)
 	}
-	return named, repeats
+	return a.verdicts[f]
 }
 
-func (a *activity) includes(f fleet, c *client) bool {
-	named, _ := a.verdict(f)
-	return named && c.belongsTo(f)
-}
+func (a *activity) isStorm(f fleet) bool { return a.verdicts[f] != nil && a.verdicts[f].Storm.Load() }
+
+func (a *activity) includes(f fleet, c *client) bool { return a.isStorm(f) && c.belongsTo(f) }
 
 // belongsTo keeps a client out of a storm for asking once what others ask. The looser the fleet,
 // the more it takes.
@@ -176,7 +174,7 @@ func (g *Guard) track(key activityKey, id clientID, level exchange.Level, namesp
 		return nil, nil
 	case a == nil:
 		key.shape = key.shape.Clone()
-		a = &activity{activityKey: key, clients: map[clientID]*client{}, sizes: map[fleet]int{}}
+		a = &activity{activityKey: key, clients: map[clientID]*client{}, sizes: map[fleet]int{}, verdicts: map[fleet]*exchange.Verdict{}}
 		g.activities[key] = a
 	}
 	c := newClient(id, level, namespace)

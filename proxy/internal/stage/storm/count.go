@@ -14,7 +14,7 @@ type watchKey struct {
 
 // countRequest counts a read, a write or a load, and reports whether it is part of a storm.
 func (g *Guard) countRequest(req *exchange.Request) bool {
-	load, cost := req.Load, req.Work()
+	load, cost := req.Load, req.Price.Work()
 	key := activityKey{kindOf(req, cost), req.Shape()}
 	if key.kind != loads && (!ordinary(req) || !g.busy.add(key, cost)) {
 		return false
@@ -31,15 +31,12 @@ func (g *Guard) countRequest(req *exchange.Request) bool {
 	c.open++
 	req.OnEnd(func() { g.ended(c, req, cost, asked) })
 	fleet := a.fleetOf(c, g.thresholds.Clients)
-	if belongs := c.belongsTo(fleet); load != nil {
-		load.Storm = func() (named, repeats bool) {
-			named, repeats = a.verdict(fleet)
-			return named, repeats && belongs
-		}
+	if load != nil {
+		load.Verdict, load.Repeats = a.verdictOn(fleet), c.belongsTo(fleet)
 	}
 	if replays := req.Replays; key.kind == loads {
 		// One that has been served must not take turns with strangers who never will be.
-		if c.cost, load.Rank = load.Cost, rank; !c.authorized || a.includes(fleet, c) {
+		if c.price, load.Rank = new(req.Price), rank; !c.authorized || a.includes(fleet, c) {
 			load.Fleet = fleet.name
 		}
 		load.OnDelivered(func(exchange.Delivery) {
@@ -152,7 +149,7 @@ func (g *Guard) wouldJoin(k kind, req *exchange.Request) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	id, a := idOf(req), g.activities[activityKey{k, req.Shape()}]
-	if a == nil {
+	if a == nil || len(a.costly) == 0 {
 		return false
 	}
 	c, needed := newClient(id, req.Level, req.Info.Namespace), g.thresholds.Clients-1

@@ -118,19 +118,25 @@ func (g *Guard) tally(a *activity, now time.Time) map[fleet]replica.Tally {
 
 // judge decides which fleets are storms.
 func (g *Guard) judge(a *activity, tallies map[fleet]replica.Tally, now time.Time) (storms []Storm) {
-	wasCostly, named, threshold := a.costly, map[fleet]bool{}, g.stormDemand(a.kind)
+	wasCostly, repeats, threshold := a.costly, map[fleet]bool{}, g.stormDemand(a.kind)
 	a.costly = map[fleet]time.Time{}
-	defer a.storms.Store(&named)
 	for f, t := range tallies {
-		was, _ := a.verdict(f)
-		goesOn := was && t.Demand >= threshold/2
+		goesOn := a.isStorm(f) && t.Demand >= threshold/2
 		if t.Idle > g.thresholds.QuietTime || !goesOn && (t.Demand < threshold || t.Clients < g.thresholds.Clients) {
 			continue
 		}
 		a.costly[f] = cmp.Or(wasCostly[f], now)
 		if goesOn || g.keepsAsking(a.kind, f, t, now.Sub(a.costly[f])-t.Idle) {
-			named[f] = t.Repeaters >= g.thresholds.Clients
+			repeats[f] = t.Repeaters >= g.thresholds.Clients
+			a.verdictOn(f).Storm.Store(true)
 			storms = append(storms, Storm{Workload: f.name, Shape: a.shape, Clients: t.Clients, Demand: t.Demand, tier: f.tier, reviews: a.kind == reviews})
+		}
+	}
+	for f, verdict := range a.verdicts {
+		repeated, named := repeats[f]
+		verdict.Storm.Store(named)
+		if verdict.Repeats.Store(repeated); a.sizes[f] == 0 {
+			delete(a.verdicts, f)
 		}
 	}
 	return storms

@@ -70,7 +70,7 @@ func TestOtherStormsAreNamedDemotedAndEnd(t *testing.T) {
 				t.Fatalf("want a storm of %s, got %+v", shape, r.Storms())
 			}
 			rehearsed := stagetest.Priced(agents(0), tt.line, tt.cost)
-			rehearsed.Rehearsal = new(exchange.Rehearsal)
+			rehearsed.Explanation = new(exchange.Explanation)
 			if r.Check(rehearsed); !rehearsed.Storming || r.send(tt, agents(0)).Level != exchange.Lowest {
 				t.Errorf("%s: an agent's next request is not demoted", shape)
 			}

@@ -87,9 +87,9 @@ func (g *Guard) Storms() []Storm {
 func (g *Guard) Check(req *exchange.Request) *status.Refusal {
 	var included bool
 	switch {
-	case req.Rehearsal != nil:
+	case req.Explanation != nil:
 		if included = g.wouldInclude(req); included {
-			req.Rehearsal.LevelReason = "it is part of a storm"
+			req.Explanation.LevelReason = "it is part of a storm"
 		}
 	case req.Caller.By == exchange.Anonymous:
 	case req.Kind == exchange.Watch:
@@ -114,13 +114,13 @@ func ordinary(req *exchange.Request) bool {
 	}
 }
 
-// wouldInclude judges a rehearsal as Check judges a request, but counts nothing.
+// wouldInclude judges an explained request as Check judges a request, but counts nothing.
 func (g *Guard) wouldInclude(req *exchange.Request) bool {
-	if req.Rehearsal.AssumeStorm {
+	if req.Explanation.AssumeStorm {
 		return req.Load != nil || ordinary(req)
 	}
-	kinds := []kind{kindOf(req, req.Work())}
-	if req.Rehearsal.HideCost {
+	kinds := []kind{kindOf(req, req.Price.Work())}
+	if req.Explanation.HideCost {
 		kinds = append(kinds, kindOf(req, exchange.HeavyCost))
 	}
 	if req.Kind == exchange.Watch {

@@ -46,14 +46,14 @@ func (c *Call) settle(received bool) {
 		return
 	}
 	c.settled = true
-	fate, wait := c.req.Fate(received)
+	result, wait := c.req.Result(received)
 	r := c.row
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now, gains := r.table.now(), r.gains()
 	gains.Queued += c.req.Queued
-	gains.Counts = counted(gains.Counts, fate, wait)
-	r.tallyAt(now).endings[fate.Ending]++
+	gains.Counts = counted(gains.Counts, result, wait)
+	r.tallyAt(now).endings[result.Ending]++
 	if observed := c.req.ObservedRule; observed.Rule != "" {
 		gains.ObservedRules = counted(gains.ObservedRules, observed, 0)
 	}

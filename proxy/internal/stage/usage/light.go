@@ -24,7 +24,7 @@ type lightCounts struct {
 }
 
 func (l *lightCounts) add(req *exchange.Request, now time.Time) {
-	if req.Kind != exchange.Read && req.Kind != exchange.Write || req.Work() >= exchange.HeavyCost || req.InStorm() || req.Aggregated {
+	if req.Kind != exchange.Read && req.Kind != exchange.Write || req.Price.Heavy() || req.InStorm() || req.Aggregated {
 		return
 	}
 	if req.Info.Verb == "deletecollection" { // it takes long, whatever its price

@@ -60,7 +60,7 @@ func (r *row) tallyAt(now time.Time) *tally {
 // arrive returns nil for a client that there is no room for.
 func (r *row) arrive(req *exchange.Request) *clientUse {
 	room := &r.table.room
-	work, cost := req.Work(), req.Cost() // events are counted for the watches that get them
+	work, cost := req.Price.Work(), req.Cost() // events are counted for the watches that get them
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := r.table.now()

@@ -32,7 +32,7 @@ func (t *Table) serveUnnamed(w http.ResponseWriter, req *exchange.Request, next 
 			return
 		}
 		named := strangerOf(req)
-		named.Spared, named.Forecast, named.ObservedRule = nil, exchange.Forecast{}, exchange.Fate{}
+		named.Spared, named.Forecast, named.ObservedRule = nil, exchange.Forecast{}, exchange.Result{}
 		call = t.Begin(named)
 		req.Tally = call.row
 		req.OnEvents(call.row.addEvents)

@@ -7,9 +7,9 @@ import (
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
-// A Count is the requests that met one fate.
+// A Count is the requests that met one result.
 type Count struct {
-	exchange.Fate
+	exchange.Result
 	Requests               int64
 	TotalWait, LongestWait time.Duration
 }
@@ -28,10 +28,10 @@ type Totals struct {
 	Counts, ObservedRules []Count
 }
 
-func counted(counts []Count, fate exchange.Fate, wait time.Duration) []Count {
-	i := slices.IndexFunc(counts, func(c Count) bool { return c.Fate == fate })
+func counted(counts []Count, result exchange.Result, wait time.Duration) []Count {
+	i := slices.IndexFunc(counts, func(c Count) bool { return c.Result == result })
 	if i < 0 {
-		i, counts = len(counts), append(counts, Count{Fate: fate})
+		i, counts = len(counts), append(counts, Count{Result: result})
 	}
 	c := &counts[i]
 	c.Requests, c.TotalWait, c.LongestWait = c.Requests+1, c.TotalWait+wait, max(c.LongestWait, wait)

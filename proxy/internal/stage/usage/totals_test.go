@@ -11,7 +11,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
 
-func TestEachRequestHasOneFate(t *testing.T) {
+func TestEachRequestHasOneResult(t *testing.T) {
 	served := func(before func(*exchange.Request)) exchange.Handler {
 		return func(w http.ResponseWriter, req *exchange.Request) {
 			before(req)
@@ -25,16 +25,16 @@ func TestEachRequestHasOneFate(t *testing.T) {
 	for name, c := range map[string]struct {
 		handler exchange.Handler
 		left    bool
-		want    exchange.Fate
+		want    exchange.Result
 	}{
 		"forwarded":    {handler: served(func(req *exchange.Request) { req.Waited(time.Millisecond, "queue-reads") })},
-		"delayed":      {handler: served(func(req *exchange.Request) { req.Waited(time.Second, "queue-reads") }), want: exchange.Fate{Ending: exchange.WasDelayed, Reason: "queue-reads"}},
-		"cached":       {handler: served(func(req *exchange.Request) { req.Cached = true }), want: exchange.Fate{Ending: exchange.WasCached}},
-		"mirrored":     {handler: func(_ http.ResponseWriter, req *exchange.Request) { req.Mirroring() }, want: exchange.Fate{Ending: exchange.WasMirrored}},
-		"refused":      {handler: status.TooManyRequests("storm", "").Write, want: exchange.Fate{Ending: exchange.WasRefused, Reason: "storm"}},
-		"left":         {handler: status.TooManyRequests("storm", "").Write, left: true, want: exchange.Fate{Ending: exchange.WasAbandoned}},
-		"would refuse": {handler: observed(exchange.DemoteStorm, "rule-limit"), want: exchange.Fate{Ending: exchange.WouldRefuse, Reason: "rule-limit", Rule: "pace"}},
-		"would cache":  {handler: observed(exchange.CacheReview), want: exchange.Fate{Ending: exchange.WouldCache}},
+		"delayed":      {handler: served(func(req *exchange.Request) { req.Waited(time.Second, "queue-reads") }), want: exchange.Result{Ending: exchange.WasDelayed, Reason: "queue-reads"}},
+		"cached":       {handler: served(func(req *exchange.Request) { req.Cached = true }), want: exchange.Result{Ending: exchange.WasCached}},
+		"mirrored":     {handler: func(_ http.ResponseWriter, req *exchange.Request) { req.Mirroring() }, want: exchange.Result{Ending: exchange.WasMirrored}},
+		"refused":      {handler: status.TooManyRequests("storm", "").Write, want: exchange.Result{Ending: exchange.WasRefused, Reason: "storm"}},
+		"left":         {handler: status.TooManyRequests("storm", "").Write, left: true, want: exchange.Result{Ending: exchange.WasAbandoned}},
+		"would refuse": {handler: observed(exchange.DemoteStorm, "rule-limit"), want: exchange.Result{Ending: exchange.WouldRefuse, Reason: "rule-limit", Rule: "pace"}},
+		"would cache":  {handler: observed(exchange.CacheReview), want: exchange.Result{Ending: exchange.WouldCache}},
 		// Under --observe a storm fills every pool, which says nothing of a bystander.
 		"a full pool": {handler: observed("queue-reads")},
 	} {
@@ -47,7 +47,7 @@ func TestEachRequestHasOneFate(t *testing.T) {
 			table := New(clientUses, time.Now)
 			stagetest.Serve(table.Wrap(c.handler), stagetest.Request(pod(0), "GET /api/v1/namespaces/a/pods/p").WithContext(ctx))
 			totals, _ := table.Drain()
-			if len(totals) != 1 || len(totals[0].Counts) != 1 || totals[0].Counts[0].Fate != c.want || totals[0].Counts[0].Requests != 1 {
+			if len(totals) != 1 || len(totals[0].Counts) != 1 || totals[0].Counts[0].Result != c.want || totals[0].Counts[0].Requests != 1 {
 				t.Errorf("got %+v, want one request with %+v", totals, c.want)
 			}
 			if again, _ := table.Drain(); len(again) != 0 {

@@ -37,8 +37,8 @@ const (
 	Endings = iota
 )
 
-// A Fate is an ending, with its reason if that is a hindrance.
-type Fate struct {
+// A Result is an ending, with its reason if that is a hindrance.
+type Result struct {
 	Ending Ending
 	Reason Reason
 	Rule   string
@@ -79,14 +79,14 @@ func (r *Request) SparedRefusal() Reason {
 	return ""
 }
 
-// Fate sums up the outcome, and says how long the request waited or would have. It takes
+// Result sums up the outcome, and says how long the request waited or would have. It takes
 // whether the client got its answer.
-func (r *Request) Fate(received bool) (Fate, time.Duration) {
-	by := func(ending Ending, reason Reason) Fate {
+func (r *Request) Result(received bool) (Result, time.Duration) {
+	by := func(ending Ending, reason Reason) Result {
 		if strings.HasPrefix(string(reason), "rule-") {
-			return Fate{ending, reason, r.Rule}
+			return Result{ending, reason, r.Rule}
 		}
-		return Fate{Ending: ending, Reason: reason}
+		return Result{Ending: ending, Reason: reason}
 	}
 	switch spared := r.SparedRefusal(); {
 	case r.Refusal != "" && received:
@@ -102,15 +102,15 @@ func (r *Request) Fate(received bool) (Fate, time.Duration) {
 	case !received:
 		return by(WasAbandoned, r.DelayedBy), r.Queued
 	case slices.Contains(r.Spared, AnswerMirror):
-		return Fate{Ending: WouldMirror}, 0
+		return Result{Ending: WouldMirror}, 0
 	case slices.Contains(r.Spared, CacheReview):
-		return Fate{Ending: WouldCache}, 0
+		return Result{Ending: WouldCache}, 0
 	case r.Mirror == Mirrored:
-		return Fate{Ending: WasMirrored}, 0
+		return Result{Ending: WasMirrored}, 0
 	case r.Cached:
-		return Fate{Ending: WasCached}, 0
+		return Result{Ending: WasCached}, 0
 	case r.DelayedBy != "":
 		return by(WasDelayed, r.DelayedBy), r.Queued
 	}
-	return Fate{Ending: WasForwarded}, 0
+	return Result{Ending: WasForwarded}, 0
 }

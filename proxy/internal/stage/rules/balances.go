@@ -41,8 +41,8 @@ type balance struct {
 	At     time.Time
 }
 
-// A ledger keeps slow budgets in a file. The zero ledger keeps nothing.
-type ledger struct {
+// A balanceFile keeps slow budgets across restarts. The zero one keeps nothing.
+type balanceFile struct {
 	path string
 	log  *slog.Logger
 	// waiting has those who want to hear of the next save.
@@ -58,15 +58,15 @@ type ledger struct {
 // KeepIn restores the slow budgets from a file, and returns the task that saves them
 // there. Call it before the first request. A file that cannot be read leaves them full.
 func (e *Enforcer) KeepIn(path string, log *slog.Logger) (run func(context.Context)) {
-	l := &e.budgets.ledger
-	l.path, l.log, l.waiting = path, log, make(chan chan struct{}, 64)
-	l.drawn = map[bool]map[*bucket]struct{}{true: {}, false: {}}
+	f := &e.budgets.file
+	f.path, f.log, f.waiting = path, log, make(chan chan struct{}, 64)
+	f.drawn = map[bool]map[*bucket]struct{}{true: {}, false: {}}
 	err := e.budgets.restore(path)
-	l.empty = errors.Is(err, fs.ErrNotExist)
-	if err != nil && !l.empty {
+	f.empty = errors.Is(err, fs.ErrNotExist)
+	if err != nil && !f.empty {
 		log.Error("cannot read the saved budgets, so they start full", "path", path, "error", err)
 	}
-	return l.run
+	return f.run
 }
 
 func (b *budgets) restore(path string) error {
@@ -82,32 +82,32 @@ func (b *budgets) restore(path string) error {
 		if key := budgetKey(saved.Budget); key.Size > 0 && key.Every > 0 {
 			used := b.bucket(key)
 			used.tokens = min(used.tokens, saved.Left+max(used.at.Sub(saved.At).Seconds(), 0)*used.rate)
-			b.ledger.note(used)
+			b.file.note(used)
 		}
 	}
 	return nil
 }
 
 // note follows a bucket from when something was taken until it is full again.
-func (l *ledger) note(used *bucket) {
-	if l.path == "" || used.key.Every < slowRefill {
+func (f *balanceFile) note(used *bucket) {
+	if f.path == "" || used.key.Every < slowRefill {
 		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if set := l.drawn[used.key.shared()]; len(set) < maxSaved || used.key.Per == policy.PerRule { // the policy bounds those
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if set := f.drawn[used.key.shared()]; len(set) < maxSaved || used.key.Per == policy.PerRule { // the policy bounds those
 		set[used] = struct{}{}
 	}
 }
 
 // awaitSave returns once what was paid of scarce budgets is on disk, or has failed to get there.
-func (l *ledger) awaitSave(paid []bill) {
-	if l.path == "" || !slices.ContainsFunc(paid, func(due bill) bool { return due.key.scarce() }) {
+func (f *balanceFile) awaitSave(paid []amountDue) {
+	if f.path == "" || !slices.ContainsFunc(paid, func(due amountDue) bool { return due.key.scarce() }) {
 		return
 	}
 	saved, timeout := make(chan struct{}), time.After(longestSave)
 	select {
-	case l.waiting <- saved:
+	case f.waiting <- saved:
 	case <-timeout:
 		return
 	}
@@ -117,7 +117,7 @@ func (l *ledger) awaitSave(paid []bill) {
 	}
 }
 
-func (l *ledger) run(ctx context.Context) {
+func (f *balanceFile) run(ctx context.Context) {
 	complaints := rate.Sometimes{Interval: time.Minute}
 	for ended := false; !ended; {
 		var waiters []chan struct{}
@@ -125,14 +125,14 @@ func (l *ledger) run(ctx context.Context) {
 		case <-ctx.Done():
 			ended = true
 		case <-time.After(saveInterval):
-		case first := <-l.waiting:
+		case first := <-f.waiting:
 			waiters = append(waiters, first)
 		}
-		for range len(l.waiting) {
-			waiters = append(waiters, <-l.waiting)
+		for range len(f.waiting) {
+			waiters = append(waiters, <-f.waiting)
 		}
-		if err := l.save(); err != nil {
-			complaints.Do(func() { l.log.Error("cannot save the budgets, so a restart would refill them", "error", err) })
+		if err := f.save(); err != nil {
+			complaints.Do(func() { f.log.Error("cannot save the budgets, so a restart would refill them", "error", err) })
 		}
 		for _, waiter := range waiters {
 			close(waiter)
@@ -140,24 +140,24 @@ func (l *ledger) run(ctx context.Context) {
 	}
 }
 
-func (l *ledger) save() error {
-	balances := l.balances()
-	if len(balances) == 0 && l.empty {
+func (f *balanceFile) save() error {
+	balances := f.balances()
+	if len(balances) == 0 && f.empty {
 		return nil
 	}
 	content, err := json.Marshal(balances)
 	if err == nil {
-		err = renameio.WriteFile(l.path, content, 0o600)
+		err = renameio.WriteFile(f.path, content, 0o600)
 	}
-	l.empty = err == nil && len(balances) == 0
+	f.empty = err == nil && len(balances) == 0
 	return err
 }
 
-func (l *ledger) balances() []balance {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (f *balanceFile) balances() []balance {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	balances := []balance{}
-	for _, set := range l.drawn {
+	for _, set := range f.drawn {
 		for used := range set {
 			if left := used.level(); left < float64(used.key.Size) {
 				balances = append(balances, balance{replica.Budget(used.key), left, used.now()})

@@ -2,9 +2,9 @@ package exchange
 
 import "seawall.dev/seawall/policy"
 
-// A Rehearsal marks a request that is only asked about. Stages decide on it as on
+// An Explanation marks a request that is only asked about. Stages decide on it as on
 // any other, but spend and count nothing, and leave their reasons here.
-type Rehearsal struct {
+type Explanation struct {
 	// HideCost has it priced as a GET, and AssumeStorm has it taken for part of one.
 	HideCost, AssumeStorm bool
 	// Candidate, if not nil, stands in for the rules, routes and levels in force. It must be valid.
@@ -19,7 +19,7 @@ type Rehearsal struct {
 	RefusingRule string
 }
 
-// A RuleMatch is a rule that fits a rehearsed request.
+// A RuleMatch is a rule that fits an explained request.
 type RuleMatch struct {
 	Name    string
 	Actions []string
