@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"runtime"
 	"syscall"
+
+	"seawall.dev/seawall/proxy/internal/mirror/copies"
 )
 
 // unlimitedMemory stands in for a missing limit. It gives every budget its most.
@@ -20,7 +22,7 @@ type bounds struct {
 	clientWatches, clientStreams, clientRequests int
 	bodyBytes, sharedBytes                       int64
 	unreadBytes                                  int64
-	// The mirror has a quarter of the memory for these two.
+	// The mirror has these two.
 	copiedBytes, packedBytes int64
 }
 
@@ -41,7 +43,7 @@ func (c *Config) bounds() bounds {
 		bodyBytes:      int64(onePer(8, 16<<20, 128<<20)),
 		sharedBytes:    int64(onePer(8, 16<<20, 256<<20)),
 		unreadBytes:    int64(onePer(8, 16<<20, 1<<30)),
-		copiedBytes:    memory / 5, packedBytes: memory / 20,
+		copiedBytes:    copies.ShareOf(memory), packedBytes: memory / 20,
 	}
 }
 

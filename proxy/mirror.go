@@ -44,10 +44,11 @@ func (s *Server) openAuditLog() (*audit.Log, error) {
 	return log, blame("--mirror-audit-log", err)
 }
 
-func newCopies(b *base, upstreams *upstream.Set, apis *catalog.Catalog) *copies.Set {
+func newCopies(b *base, memory *pressure.Gauge, upstreams *upstream.Set, apis *catalog.Catalog) *copies.Set {
 	return copies.New(copies.Config{
 		Choice: b.config.mirrorChoice(), Memory: b.limits.copiedBytes, Discovered: apis.Discovered, Log: b.log,
-		Apiservers: func() []follow.Apiserver { return sourceApiservers(upstreams) },
+		MemoryShort: func() bool { return memory.Severity() > pressure.Calm },
+		Apiservers:  func() []follow.Apiserver { return sourceApiservers(upstreams) },
 		StoredBytes: func(resource schema.GroupResource) int64 {
 			size := apis.Size(resource)
 			return size.Objects * size.ObjectBytes

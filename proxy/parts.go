@@ -76,7 +76,7 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 	slowReaders := stall.NewSlowReaders(int(b.limits.unreadBytes / heldPerWatch))
 	forwarder := forward.New(upstreams, p.frontProxy, b.log)
 	forwarder.SlowReaders = slowReaders
-	p.copies = newCopies(b, upstreams, p.apis)
+	p.copies = newCopies(b, p.memory, upstreams, p.apis)
 	p.mirror = newMirror(b, p.deciders, p.copies, access, slowReaders, auditLog)
 	p.watches = watches.New(b.limits.clientWatches, b.registry)
 	p.watches.Blocked = p.blocks.Of

@@ -19,6 +19,8 @@ const (
 	wantedGarbage  = 96 << 20
 	usualGCPercent = 100
 	mostGCPercent  = 400
+	// Copies of objects are bytes that no collection looks into, so they earn little garbage.
+	leastGCPercent = 25
 )
 
 // tuneCollector has garbage collected before the limit is reached, and seldom while
@@ -30,10 +32,10 @@ func tuneCollector(ctx context.Context, limit int64) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	current, live := usualGCPercent, []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	current, heap := usualGCPercent, []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	go wait.UntilWithContext(ctx, func(context.Context) {
-		metrics.Read(live)
-		if wanted := gcPercent(int64(live[0].Value.Uint64()), limit); wanted != current {
+		metrics.Read(heap)
+		if wanted := gcPercent(int64(heap[0].Value.Uint64()), int64(heap[1].Value.Uint64()), limit); wanted != current {
 			current = wanted
 			debug.SetGCPercent(wanted)
 		}
@@ -41,10 +43,15 @@ func tuneCollector(ctx context.Context, limit int64) {
 }
 
 // gcPercent moves in wide steps, because each change stops the world.
-func gcPercent(liveHeap, limit int64) int {
+func gcPercent(liveHeap, scanned, limit int64) int {
 	garbage := int64(wantedGarbage)
 	if limit > 0 {
 		garbage = min(garbage, limit/8)
 	}
-	return int(min(max(garbage/max(liveHeap, 1)*100, usualGCPercent), mostGCPercent))
+	liveHeap = max(liveHeap, 1)
+	if garbage >= liveHeap {
+		return int(min(garbage/liveHeap*usualGCPercent, mostGCPercent))
+	}
+	steps := max(garbage, 2*scanned)*100/liveHeap/leastGCPercent + 1
+	return int(min(steps*leastGCPercent, usualGCPercent))
 }

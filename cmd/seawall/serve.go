@@ -84,7 +84,7 @@ func (o *serveOptions) config(stderr io.Writer) (config proxy.Config, err error)
 		return config, fmt.Errorf("--history-max-size is %q, but must be a size such as 100Mi, or 0 to write none", o.historySize)
 	}
 	config.MirrorMaxBandwidth, config.HistoryMaxSize = bandwidth.Value(), historySize.Value()
-	config.MemoryLimit, err = memoryLimit(o.memory, memlimit.FromCgroup, config.Logger)
+	config.MemoryLimit, err = memoryLimit(o.memory, memlimit.FromCgroup, memlimit.FromSystem, config.Logger)
 	return config, err
 }
 

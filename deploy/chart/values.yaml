@@ -66,7 +66,7 @@ etcd:
 # needs. A CPU limit would delay heartbeats.
 resources:
   requests: {cpu: 250m, memory: 512Mi}
-  limits: {memory: 512Mi}
+  limits: {memory: 4Gi}
 
 # Where each replica keeps blocks, applied policies and history.
 storage:

@@ -44,7 +44,7 @@ spec:
       # the cluster needs. No CPU limit: throttling would delay every heartbeat.
       resources:
         requests: {cpu: 250m, memory: 512Mi}
-        limits: {memory: 1Gi}
+        limits: {memory: 4Gi}
       readinessProbe:
         httpGet: {host: 127.0.0.1, port: 8080, path: /readyz}
         periodSeconds: 2

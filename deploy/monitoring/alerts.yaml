@@ -117,13 +117,20 @@ groups:
       - alert: SeawallMirrorCannotKeepCopy
         # A copy that is still wanted is tried again within 12 minutes, so one failure does not fire.
         expr: >-
-          sum by (job, instance, state) (increase(seawall_mirror_copies_ended_total{state=~"forbidden|too-large|failed"}[15m])) > 0
+          sum by (job, instance, state) (increase(seawall_mirror_copies_ended_total{state=~"forbidden|failed"}[15m])) > 0
           or sum by (job, instance, state) (increase(seawall_mirror_copies_ended_total{state="dropped"}[15m])) > 2.5
         for: 20m
         labels: {severity: warning}
         annotations:
           summary: "Seawall {{ $labels.instance }} keeps failing to mirror a resource: {{ $labels.state }}."
           runbook: docs/guides/alerts.md#seawallmirrorcannotkeepcopy
+      - alert: SeawallMirrorNeedsMemory
+        expr: max_over_time(seawall_mirror_wanted_memory_limit_bytes[5m]) > 0
+        for: 7m
+        labels: {severity: warning}
+        annotations:
+          summary: "Seawall {{ $labels.instance }} has no room for a copy. Raise its memory limit to {{ $value | humanize1024 }}B."
+          runbook: docs/guides/alerts.md#seawallmirrorneedsmemory
       - alert: SeawallMirrorLagging
         expr: >-
           max by (job, instance) (seawall_mirror_copy_lag_seconds) > 30

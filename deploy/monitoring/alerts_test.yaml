@@ -242,9 +242,9 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="a",state="forbidden"}', values: 0+2x40}
-      - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="b",state="too-large"}', values: 0 1x9 2x9 3x9}
+      - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="b",state="failed"}', values: 0 1x9 2x9 3x9}
       - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="c",state="dropped"}', values: 0+1x40}
-      - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="once",state="too-large"}', values: 0 1x40}
+      - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="once",state="failed"}', values: 0 1x40}
       - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="seldom",state="dropped"}', values: 0 1x9 2x9 3x9}
       - {series: 'seawall_mirror_copies_ended_total{job="seawall",instance="calm",state="idle"}', values: 0+1x40}
     alert_rule_test:
@@ -256,9 +256,9 @@ tests:
             exp_annotations:
               summary: "Seawall a keeps failing to mirror a resource: forbidden."
               runbook: docs/guides/alerts.md#seawallmirrorcannotkeepcopy
-          - exp_labels: {severity: warning, job: seawall, instance: b, state: too-large}
+          - exp_labels: {severity: warning, job: seawall, instance: b, state: failed}
             exp_annotations:
-              summary: "Seawall b keeps failing to mirror a resource: too-large."
+              summary: "Seawall b keeps failing to mirror a resource: failed."
               runbook: docs/guides/alerts.md#seawallmirrorcannotkeepcopy
           - exp_labels: {severity: warning, job: seawall, instance: c, state: dropped}
             exp_annotations:
@@ -284,3 +284,17 @@ tests:
             exp_annotations:
               summary: "Seawall a has a copy that may be over 30 s behind, although an apiserver is ready."
               runbook: docs/guides/alerts.md#seawallmirrorlagging
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_mirror_wanted_memory_limit_bytes{job="seawall",instance="a"}', values: 6442450944x10}
+      - {series: 'seawall_mirror_wanted_memory_limit_bytes{job="seawall",instance="briefly"}', values: 6442450944 0x9}
+    alert_rule_test:
+      - {alertname: SeawallMirrorNeedsMemory, eval_time: 6m}
+      - alertname: SeawallMirrorNeedsMemory
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, instance: a}
+            exp_annotations:
+              summary: "Seawall a has no room for a copy. Raise its memory limit to 6GiB."
+              runbook: docs/guides/alerts.md#seawallmirrorneedsmemory

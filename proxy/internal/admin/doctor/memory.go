@@ -8,6 +8,8 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
+	"seawall.dev/seawall/proxy/internal/mirror/copies"
+	"seawall.dev/seawall/proxy/internal/mirror/wire"
 )
 
 // What a replica holds, as the benchmarks measure it.
@@ -17,12 +19,8 @@ const (
 	connectionsPerNode = 4
 )
 
-// Seawall sheds from these parts of its memory and of its connections. Copies may take a
-// fifth of the memory.
-const (
-	usableMemory, usableBesideCopies = 0.6, 0.4
-	usablePlaces                     = 0.8
-)
+// Seawall sheds from these parts of its memory and of its connections.
+const usableMemory, usablePlaces = 0.6, 0.8
 
 // Memory is what the flags say about a replica's.
 type Memory struct {
@@ -33,7 +31,11 @@ type Memory struct {
 }
 
 // A clientele is what a cluster's clients hold open.
-type clientele struct{ nodes, watches, apiservers int }
+type clientele struct {
+	nodes, watches, apiservers int
+	// pods is their size in etcd.
+	pods int64
+}
 
 func (e *exam) memory(ctx context.Context) []Finding {
 	f := checkMemory.of("")
@@ -55,6 +57,8 @@ func (e *exam) memory(ctx context.Context) []Finding {
 		}
 		all.nodes = max(all.nodes, int(r.Size(schema.GroupResource{Resource: "nodes"}).Objects))
 		all.watches += r.Watches()
+		pods := r.Size(schema.GroupResource{Resource: "pods"})
+		all.pods = max(all.pods, pods.Objects*pods.ObjectBytes)
 	}
 	return []Finding{e.judgeMemory(f, all)}
 }
@@ -65,12 +69,12 @@ func (e *exam) judgeMemory(f Finding, all clientele) Finding {
 		all.watches, all.apiservers = all.watches*usualApiservers/all.apiservers, usualApiservers
 	}
 	// One replica stands beside each apiserver, and one of them is down.
-	replicas, usable := max(1, all.apiservers-1), usableMemory
-	if !e.Mirror.Choice.Off() {
-		usable = usableBesideCopies
+	replicas, copied := max(1, all.apiservers-1), int64(0)
+	if !e.Mirror.Choice.Off() { // pods are what a storm most often asks for
+		copied = copies.Reservation(copies.Key{Resource: schema.GroupVersionResource{Version: "v1", Resource: "pods"}, Encoding: wire.JSON}, all.pods)
 	}
 	connections, watches := int64(all.nodes*connectionsPerNode/replicas), int64(all.watches/replicas)
-	need := int64(max(float64(idleBytes+connections*connectionBytes+watches*watchBytes)/usable, float64(connections*e.Memory.PerPlace)/usablePlaces))
+	need := int64(max(float64(idleBytes+connections*connectionBytes+watches*watchBytes+copied)/usableMemory, float64(connections*e.Memory.PerPlace)/usablePlaces))
 
 	who := "one replica needs"
 	if replicas > 1 {

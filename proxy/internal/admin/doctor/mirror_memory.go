@@ -4,27 +4,19 @@ import (
 	"fmt"
 	"strings"
 
+	"seawall.dev/seawall/proxy/internal/mirror/copies"
 	"seawall.dev/seawall/proxy/internal/mirror/follow"
-)
-
-const (
-	// jsonGrowth is a cautious guess at how much larger JSON is than the protobuf in etcd.
-	jsonGrowth = 2
-	// leastRing is what even an empty copy reserves for events.
-	leastRing = 4 << 20
+	"seawall.dev/seawall/proxy/internal/mirror/wire"
 )
 
 // reservation estimates a listed resource's copies in all encodings, and another's largest.
 func (c candidate) reservation() int64 {
-	of := func(encoded int64) int64 { return encoded + max(encoded/2, leastRing) }
-	switch stored := c.size.Objects * c.size.ObjectBytes; {
-	case !follow.BuiltIn(c.resource.GroupVersion()): // it is stored as JSON
-		return of(stored)
-	case c.listed:
-		return of(jsonGrowth*stored) + of(stored)
-	default:
-		return of(jsonGrowth * stored)
+	stored := c.size.Objects * c.size.ObjectBytes
+	bytes := copies.Reservation(copies.Key{Resource: c.resource, Encoding: wire.JSON}, stored)
+	if c.listed && follow.BuiltIn(c.resource.GroupVersion()) {
+		bytes += copies.Reservation(copies.Key{Resource: c.resource, Encoding: wire.Protobuf}, stored)
 	}
+	return bytes
 }
 
 func mebibytes(bytes int64) string { return fmt.Sprintf("%d MiB", (bytes+1<<19)>>20) }
@@ -90,7 +82,7 @@ func (m Mirror) fit(f Finding, whatNeeds string, bytes int64) Finding {
 	}
 	if bytes > m.Share {
 		return f.warn("%s about %s, but the mirror's share is %s", whatNeeds, mebibytes(bytes), share).
-			remedy(fmt.Sprintf("Raise the memory limit to at least %s, since copies get a fifth of it. What does not fit is forwarded.", mebibytes(5*bytes)))
+			remedy(fmt.Sprintf("Raise the memory limit to at least %s, since copies get two fifths of it. What does not fit is forwarded.", mebibytes(copies.LimitFor(bytes))))
 	}
 	return f.ok("%s about %s, and the mirror's share is %s", whatNeeds, mebibytes(bytes), share)
 }

@@ -78,11 +78,11 @@ func TestMirrorMemory(t *testing.T) {
 		all  []candidate
 		want []string
 	}{
-		"listed in both encodings": {[]candidate{served("pods", true, 20)}, []string{"ok about 90 MiB"}},
-		"listed and too large":     {[]candidate{served("pods", true, 20), served("nodes", true, 10)}, []string{"warning at least 675 MiB"}},
-		"custom, in JSON already":  {[]candidate{served("widgets.example.com", true, 60)}, []string{"ok about 90 MiB"}},
-		"auto, one at a time":      {[]candidate{served("nodes", false, 20), served("pods", false, 30)}, []string{"ok of pods, needs about 90 MiB"}},
-		"auto beside the listed":   {[]candidate{served("nodes", true, 10), served("pods", false, 30)}, []string{"ok about 45 MiB", "warning pods needs about 135 MiB"}},
+		"listed in both encodings": {[]candidate{served("pods", true, 20)}, []string{"ok about 88 MiB"}},
+		"listed and too large":     {[]candidate{served("pods", true, 20), served("nodes", true, 10)}, []string{"warning at least 340 MiB"}},
+		"custom, in JSON already":  {[]candidate{served("widgets.example.com", true, 60)}, []string{"ok about 84 MiB"}},
+		"auto, one at a time":      {[]candidate{served("nodes", false, 20), served("pods", false, 30)}, []string{"ok of pods, needs about 84 MiB"}},
+		"auto beside the listed":   {[]candidate{served("nodes", true, 10), served("pods", false, 30)}, []string{"ok about 48 MiB", "warning pods needs about 132 MiB"}},
 		"an empty one has a ring":  {[]candidate{served("pods", false, 0)}, []string{"ok about 4 MiB"}},
 		"no size":                  {[]candidate{unsized}, []string{"skipped no size for nodes"}},
 		"not granted":              {[]candidate{forbidden}, []string{"skipped nothing"}},

@@ -2,11 +2,36 @@ package copies
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"seawall.dev/seawall/proxy/internal/mirror/follow"
+	"seawall.dev/seawall/proxy/internal/mirror/store"
+	"seawall.dev/seawall/proxy/internal/mirror/wire"
 )
+
+// ShareOf returns what all copies may take of a memory limit.
+func ShareOf(limit int64) int64 { return limit / 5 * 2 }
+
+// LimitFor returns the memory limit whose share is so many bytes.
+func LimitFor(bytes int64) int64 { return bytes / 2 * 5 }
+
+// Reservation estimates a copy from its resource's size in etcd, where built-in ones are protobuf.
+func Reservation(key Key, stored int64) int64 {
+	if key.Encoding == wire.JSON && follow.BuiltIn(key.Resource.GroupVersion()) {
+		stored *= 2 // a cautious guess
+	}
+	return stored + stored/3 + store.LeastRingBytes
+}
+
+// shortFor is how long requests may be refused for memory before a copy gives way. It outlasts a burst, and
+// the collection that shows what the last copy has freed.
+const shortFor = 10 * time.Second
+
+var errGaveWay = fmt.Errorf("%w: seawall was refusing requests for lack of memory", follow.ErrTooLarge)
 
 // A copy displaces others only if it spares the apiserver this many times as much as they do,
 // or two of like worth would keep loading in turn.
@@ -52,9 +77,9 @@ func (s *Set) roomFor(e *Entry, bytes int64) (displaced []*Entry, possible bool)
 	return displaced, held+bytes <= s.config.Memory
 }
 
-func (e *Entry) evict() {
+func (e *Entry) evict(cause error) {
 	e.evicted = true
-	e.stop(follow.ErrTooLarge)
+	e.stop(cause)
 }
 
 // reserve refuses only a copy that is opening. Among open ones, shrink chooses.
@@ -70,20 +95,26 @@ func (e *Entry) reserve(bytes int64) bool {
 		return false
 	}
 	for _, other := range displaced {
-		other.evict()
+		other.evict(follow.ErrTooLarge)
 	}
 	return true
 }
 
-// shrink drops a copy if they have outgrown the memory.
+// shrink drops a copy if they have outgrown their share, or if clients need the memory.
 func (s *Set) shrink() {
 	all, _ := s.holdings(nil)
 	open, held := slices.DeleteFunc(all, func(h holding) bool { return h.entry.State() != Open }), int64(0)
 	for _, h := range open {
 		held += h.bytes
 	}
-	if held > s.config.Memory {
-		open[0].entry.evict()
+	switch {
+	case held > s.config.Memory:
+		open[0].entry.evict(follow.ErrTooLarge)
+	case !s.config.MemoryShort() || len(open) == 0:
+		s.calm = time.Now()
+	case time.Since(s.calm) > shortFor:
+		open[0].entry.evict(errGaveWay)
+		s.calm = time.Now()
 	}
 }
 
@@ -91,9 +122,27 @@ func (s *Set) shrink() {
 // as far as it came, and each try costs a LIST, so there must be a quarter more room.
 func (s *Set) nowFits(e *Entry) bool {
 	stand := e.stand.Load()
-	if stand.state != TooLarge || stand.needed > s.config.Memory {
+	if stand.state != TooLarge || stand.needed > s.config.Memory || errors.Is(stand.problem, errGaveWay) {
 		return false
 	}
 	_, possible := s.roomFor(e, min(stand.needed+stand.needed/4, s.config.Memory))
 	return possible
+}
+
+// wantedLimit returns a memory limit within which the copies that are too large would fit beside the
+// others, or zero if there is none such.
+func (s *Set) wantedLimit() int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var wanted int64
+	for key, e := range s.entries {
+		if stand := e.stand.Load(); stand.state == TooLarge && !e.overFor(0) {
+			wanted += max(stand.needed, Reservation(key, s.config.StoredBytes(key.Resource.GroupResource())))
+		}
+	}
+	if wanted == 0 {
+		return 0
+	}
+	wanted = max(wanted+s.reserved.Load(), s.config.Memory)
+	return LimitFor(wanted + wanted/4) // as nowFits has it
 }

@@ -56,6 +56,7 @@ func TestMemoryGoesToTheCopiesThatSpareTheApiserverMost(t *testing.T) {
 				set := copies.New(copies.Config{
 					Choice: choice, Memory: 10 << 20, Log: slog.New(slog.DiscardHandler), // two rings
 					Apiservers:  func() []follow.Apiserver { return []follow.Apiserver{{Host: "fake", Transport: apiserver}} },
+					MemoryShort: func() bool { return false },
 					Discovered:  func() []*metav1.APIResourceList { return nil },
 					StoredBytes: func(schema.GroupResource) int64 { return 0 },
 				}, prometheus.NewRegistry())

@@ -38,8 +38,10 @@ type Key struct {
 type Config struct {
 	Choice Choice
 	// Memory bounds all copies together.
-	Memory     int64
-	Apiservers func() []follow.Apiserver
+	Memory int64
+	// MemoryShort reports whether seawall refuses requests for lack of memory.
+	MemoryShort func() bool
+	Apiservers  func() []follow.Apiserver
 	// Discovered returns the cluster's resources, preferred versions first, or nil.
 	Discovered func() []*metav1.APIResourceList
 	// StoredBytes returns a resource's size in etcd, or zero if that is unknown.
@@ -61,6 +63,8 @@ type Set struct {
 	entries map[Key]*Entry
 	// openings has the copies for which loads would leave the apiserver's queue.
 	openings map[Key]*opening
+	// calm is when memory was last not short, or a copy last gave way for it.
+	calm time.Time
 	// missing has the listed resources that discovery does not know.
 	missing []schema.GroupResource
 }
@@ -68,7 +72,7 @@ type Set struct {
 // New returns a set that opens nothing until Run.
 func New(config Config, registry prometheus.Registerer) *Set {
 	s := &Set{
-		config: config, entries: map[Key]*Entry{}, openings: map[Key]*opening{}, demands: cache.New[Key, *demand](mostDemands),
+		config: config, entries: map[Key]*Entry{}, openings: map[Key]*opening{}, calm: time.Now(), demands: cache.New[Key, *demand](mostDemands),
 		loading: make(chan struct{}, 1), wake: make(chan struct{}, 1),
 	}
 	s.SetThresholds(1, 0)

@@ -66,6 +66,8 @@ func (s *Set) register(registry prometheus.Registerer) {
 		func() float64 { return float64(s.config.Memory) })
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_mirror_memory_reserved_bytes", Help: "What the copies would take with full rings of events."},
 		func() float64 { return float64(s.reserved.Load()) })
+	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_mirror_wanted_memory_limit_bytes", Help: "A memory limit within which the copies that are too large would fit, or 0 if all do."},
+		func() float64 { return float64(s.wantedLimit()) })
 	registry.MustRegister(collector{s})
 }
 

@@ -6,47 +6,74 @@ import (
 	"hash/crc32"
 	"math"
 	"slices"
+	"sync"
+
+	"seawall.dev/seawall/proxy/internal/mirror/wire"
 )
 
-// A member is one gzip member (RFC 1952) that is put together from pieces. Its writer
-// keeps the first error.
-type member struct {
-	w         *bufio.Writer
-	crc, size uint32
-}
+// A Member is one gzip member (RFC 1952) that is put together from pieces. Its methods leave errors
+// to the bufio.Writer, which keeps the first.
+type Member struct{ crc, size uint32 }
 
-func newMember(w *bufio.Writer) *member {
+// Begin writes a member's header.
+func Begin(w *bufio.Writer) *Member {
 	const header = "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff" // deflate, with no flags, time or system
 	_, _ = w.WriteString(header)
-	return &member{w: w}
+	return new(Member)
 }
 
-// addText adds it uncompressed, in deflate's stored blocks.
-func (m *member) addText(text string) {
-	for block := range slices.Chunk([]byte(text), math.MaxUint16) {
-		m.startStored(false, uint16(len(block)))
-		_, _ = m.w.Write(block)
-		m.crc, m.size = crc32.Update(m.crc, crc32.IEEETable, block), m.size+uint32(len(block))
+// stored adds what it is given uncompressed, in deflate's stored blocks.
+type stored struct {
+	member *Member
+	w      *bufio.Writer
+}
+
+func (s stored) Write(p []byte) (int, error) {
+	for block := range slices.Chunk(p, math.MaxUint16) {
+		startStored(s.w, false, uint16(len(block)))
+		_, _ = s.w.Write(block)
 	}
+	s.member.crc, s.member.size = crc32.Update(s.member.crc, crc32.IEEETable, p), s.member.size+uint32(len(p))
+	return len(p), nil
 }
 
-func (m *member) startStored(last bool, size uint16) {
-	header := append(m.w.AvailableBuffer(), 0)
+func startStored(w *bufio.Writer, last bool, size uint16) {
+	header := append(w.AvailableBuffer(), 0)
 	if last {
 		header[0] = 1
 	}
-	_, _ = m.w.Write(binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint16(header, size), ^size))
+	_, _ = w.Write(binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint16(header, size), ^size))
 }
 
-func (m *member) addDeflated(blocks []byte, sum checksum) error {
+// AddText adds it uncompressed.
+func (m *Member) AddText(w *bufio.Writer, text string) { _, _ = stored{m, w}.Write([]byte(text)) }
+
+var eventBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 16<<10) }}
+
+// AddEvents adds them uncompressed, so that a watch keeps no compressor. An empty block follows,
+// since Go's reader holds its output back until it meets one.
+func (m *Member) AddEvents(w *bufio.Writer, form wire.Form, events []wire.Event) {
+	buffer := eventBuffers.Get().(*bufio.Writer)
+	defer eventBuffers.Put(buffer)
+	defer buffer.Reset(nil)
+	buffer.Reset(stored{m, w})
+	for _, event := range events {
+		form.WriteEvent(buffer, event)
+	}
+	_ = buffer.Flush() // stored takes every write
+	startStored(w, false, 0)
+}
+
+func (m *Member) addDeflated(w *bufio.Writer, blocks []byte, sum checksum) error {
 	m.crc, m.size = multiply(m.crc, sum.shift)^sum.crc, m.size+sum.size
-	_, err := m.w.Write(blocks)
+	_, err := w.Write(blocks)
 	return err
 }
 
-func (m *member) end() error {
-	m.startStored(true, 0)
-	_, err := m.w.Write(binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(nil, m.crc), m.size))
+// End writes the member's trailer.
+func (m *Member) End(w *bufio.Writer) error {
+	startStored(w, true, 0)
+	_, err := w.Write(binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(nil, m.crc), m.size))
 	return err
 }
 

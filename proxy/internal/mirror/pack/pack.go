@@ -1,4 +1,4 @@
-// Package pack gzips lists without compressing any part of them twice.
+// Package pack gzips lists, and the replays of watches, without compressing any part of them twice.
 //
 // A list is cut into runs of objects, at places that depend only on the objects' keys.
 // Each run is deflated by itself and kept, so a change costs one run, and lists with other
@@ -42,9 +42,9 @@ type Cache struct {
 
 // A newer run takes the place of one that has the same ends.
 type runKey struct {
-	kind         *wire.Kind
-	metadataOnly bool
-	first, last  string
+	kind                 *wire.Kind
+	metadataOnly, replay bool
+	first, last          string
 }
 
 type run struct {
@@ -92,19 +92,27 @@ func (c *Cache) remove(key runKey) {
 // WriteList writes a gzipped list, and stops when w has failed. compute is handed the
 // work of deflating, to do when there is a processor for it.
 func (c *Cache) WriteList(w *bufio.Writer, form wire.Form, head string, objects []*wire.Object, tail string, compute func(func())) error {
-	m := newMember(w)
-	m.addText(head)
+	m := Begin(w)
+	m.AddText(w, head)
+	if err := c.AddItems(m, w, form, objects, compute); err != nil {
+		return err
+	}
+	m.AddText(w, tail)
+	return m.End(w)
+}
+
+// AddItems adds objects to a member, compressed. It takes compute as WriteList does.
+func (c *Cache) AddItems(m *Member, w *bufio.Writer, form wire.Form, objects []*wire.Object, compute func(func())) error {
 	separator := ""
 	for objects := range c.cut(form, objects) {
-		m.addText(separator)
+		m.AddText(w, separator)
 		separator = form.Separator()
 		r := c.runOf(form, objects, compute)
-		if err := m.addDeflated(r.deflated, r.sum); err != nil {
+		if err := m.addDeflated(w, r.deflated, r.sum); err != nil {
 			return err
 		}
 	}
-	m.addText(tail)
-	return m.end()
+	return nil
 }
 
 func (c *Cache) cut(form wire.Form, objects []*wire.Object) iter.Seq[[]*wire.Object] {
@@ -124,7 +132,7 @@ func (c *Cache) cut(form wire.Form, objects []*wire.Object) iter.Seq[[]*wire.Obj
 }
 
 func (c *Cache) runOf(form wire.Form, objects []*wire.Object, compute func(func())) *run {
-	key := runKey{form.Kind, form.MetadataOnly, objects[0].Key, objects[len(objects)-1].Key}
+	key := runKey{form.Kind, form.MetadataOnly, form.Replay, objects[0].Key, objects[len(objects)-1].Key}
 	r := c.find(key, objects)
 	r.once.Do(func() {
 		compute(func() { r.deflated, r.sum = deflate(form, objects) })
@@ -195,14 +203,23 @@ var deflaters = sync.Pool{New: func() any {
 func deflate(form wire.Form, objects []*wire.Object) ([]byte, checksum) {
 	d := deflaters.Get().(*deflater)
 	defer deflaters.Put(d)
-	crc, size := crc32.NewIEEE(), -len(form.Separator())
+	input := &summed{to: d.packer}
 	d.output.Reset()
 	d.packer.Reset(&d.output)
-	d.input.Reset(io.MultiWriter(d.packer, crc))
+	d.input.Reset(input)
 	form.WriteItems(d.input, objects)
 	_, _ = d.input.Flush(), d.packer.Flush() // memory takes every write
-	for _, o := range objects {
-		size += len(form.Separator()) + form.ItemSize(o)
-	}
-	return bytes.Clone(d.output.Bytes()), newChecksum(crc.Sum32(), size)
+	return bytes.Clone(d.output.Bytes()), newChecksum(input.crc, input.size)
+}
+
+// summed takes the CRC and the size of what passes.
+type summed struct {
+	to   io.Writer
+	crc  uint32
+	size int
+}
+
+func (s *summed) Write(p []byte) (int, error) {
+	s.crc, s.size = crc32.Update(s.crc, crc32.IEEETable, p), s.size+len(p)
+	return s.to.Write(p)
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"iter"
+	"sort"
 	"strings"
 
 	"github.com/tidwall/btree"
@@ -45,6 +46,9 @@ func (s Selector) Prefix() string {
 	return s.Namespace + "/"
 }
 
+// end is above every key that it picks, since no name has that byte.
+func (s Selector) end() string { return s.Prefix() + "\xff" }
+
 type fieldsOf wire.Object
 
 func (*fieldsOf) Has(string) bool { return true }
@@ -73,13 +77,14 @@ type Snapshot struct {
 	namespaced bool
 	// byNode is nil except for pods.
 	byKey, byNode *tree
+	byLabel       labelIndex
 }
 
 func emptySnapshot(kind *wire.Kind) Snapshot {
 	// Small nodes, since each change copies those on its path.
 	options := btree.Options{Degree: 8, NoLocks: true}
 	s := Snapshot{namespaced: kind.Namespaced, byKey: btree.NewBTreeGOptions(func(a, b *wire.Object) bool { return a.Key < b.Key }, options)}
-	if kind.IsPod() {
+	if s.byLabel = newLabelIndex(options); kind.IsPod() {
 		s.byNode = btree.NewBTreeGOptions(func(a, b *wire.Object) bool {
 			return cmp.Or(strings.Compare(a.Node, b.Node), strings.Compare(a.Key, b.Key)) < 0
 		}, options)
@@ -90,14 +95,14 @@ func emptySnapshot(kind *wire.Kind) Snapshot {
 // freeze returns what s now holds. Its trees share their nodes with those of s, which
 // copies a node before it changes it.
 func (s Snapshot) freeze() Snapshot {
-	if s.byKey = s.byKey.Copy(); s.byNode != nil {
+	if s.byKey, s.byLabel = s.byKey.Copy(), (labelIndex{s.byLabel.Copy()}); s.byNode != nil {
 		s.byNode = s.byNode.Copy()
 	}
 	return s
 }
 
-// replace takes nil for an object that comes or goes.
-func (s Snapshot) replace(old, updated *wire.Object) {
+// replace takes nil for an object that comes or goes, and returns how many entries of labels it touched.
+func (s Snapshot) replace(old, updated *wire.Object) (labels int) {
 	for _, t := range [...]*tree{s.byKey, s.byNode} {
 		if t != nil && old != nil && (updated == nil || t == s.byNode && updated.Node != old.Node) {
 			t.Delete(old)
@@ -106,6 +111,7 @@ func (s Snapshot) replace(old, updated *wire.Object) {
 			t.Set(updated)
 		}
 	}
+	return s.byLabel.replace(old, updated)
 }
 
 // Len counts its objects.
@@ -116,6 +122,9 @@ func (s Snapshot) Get(key string) *wire.Object {
 	o, _ := s.byKey.Get(&wire.Object{Key: key})
 	return o
 }
+
+// scansPerLookup is how many objects can be looked at in order, in the time that finding one by its key takes.
+const scansPerLookup = 8
 
 // Candidates yields, in order and from a key on, the objects that no index rules out.
 func (s Snapshot) Candidates(selector Selector, from string) iter.Seq[*wire.Object] {
@@ -131,10 +140,41 @@ func (s Snapshot) Candidates(selector Selector, from string) iter.Seq[*wire.Obje
 			}
 		case byNode && s.byNode != nil:
 			s.byNode.Ascend(start, func(o *wire.Object) bool { return o.Node == node && strings.HasPrefix(o.Key, prefix) && yield(o) })
+		case s.yieldByLabel(selector, from, yield):
 		case prefix == "":
 			s.byKey.Ascend(start, yield)
 		default:
 			s.byKey.Ascend(start, func(o *wire.Object) bool { return strings.HasPrefix(o.Key, prefix) && yield(o) })
 		}
 	}
+}
+
+// yieldByLabel reports whether the index of labels was worth using.
+func (s Snapshot) yieldByLabel(selector Selector, from string, yield func(*wire.Object) bool) bool {
+	label, count := s.byLabel.rarest(selector, from)
+	if count > s.Len() || count*scansPerLookup > s.Count(selector, from) {
+		return false
+	}
+	for key := range s.byLabel.keys(label, selector.Prefix(), from) {
+		if !yield(s.Get(key)) {
+			break
+		}
+	}
+	return true
+}
+
+// Count returns how many objects the selector's namespace has from a key on, whether or not they match.
+func (s Snapshot) Count(selector Selector, from string) int {
+	return countRange(s.byKey, &wire.Object{Key: max(from, selector.Prefix())}, &wire.Object{Key: selector.end()})
+}
+
+// countRange counts the items from one up to another, without visiting them.
+func countRange[T any](t *btree.BTreeG[T], from, to T) int {
+	position := func(bound T) int {
+		return sort.Search(t.Len(), func(i int) bool {
+			item, _ := t.GetAt(i)
+			return !t.Less(item, bound)
+		})
+	}
+	return max(position(to)-position(from), 0)
 }

@@ -17,10 +17,12 @@ import (
 )
 
 const (
-	// The ring may keep alive three eighths as much as the objects take, and at least this.
-	leastRingBytes = 4 << 20
-	// changeBytes is about what a change takes itself, with the tree nodes that it copied.
-	changeBytes = 3 << 10
+	// LeastRingBytes is what any ring may keep alive. An eighth of the objects' bytes is added: for 150,000
+	// pods, over a minute of 100 changes a second, which is about what the watch cache keeps.
+	LeastRingBytes = 4 << 20
+	// changeBytes is about what a change takes itself, with the tree nodes that it copied, and
+	// labelChangeBytes what each label that comes or goes adds.
+	changeBytes, labelChangeBytes = 3 << 10, 1 << 10
 	// pastFor is how long a state can be read once it has changed. Etcd keeps it at least as long,
 	// and after that it is not for a new reader to see.
 	pastFor = 5 * time.Minute
@@ -34,10 +36,10 @@ type Store struct {
 
 	mu sync.Mutex
 	// oldest is the state before the ring's first change, whose number is first.
-	oldest, latest         Snapshot
-	ring                   []*change
-	first                  int64
-	objectBytes, ringBytes int64
+	oldest, latest                     Snapshot
+	ring                               []*change
+	first                              int64
+	objectBytes, indexBytes, ringBytes int64
 	// No new reader is given a revision before forgotten.
 	forgotten int64
 	topics    map[topicKey]*topic
@@ -63,6 +65,7 @@ func New(kind *wire.Kind) *Store {
 func (s *Store) Load(o *wire.Object) {
 	s.draft.replace(nil, o)
 	s.objectBytes += o.Memory()
+	s.indexBytes = labelledBytes * int64(s.draft.byLabel.Len())
 }
 
 // Begin says at which revision the first objects were.
@@ -95,7 +98,7 @@ func (s *Store) Apply(event wire.Event) error {
 	default:
 		return fmt.Errorf("the event %.20q of revision %d does not fit what came before", event.Type, o.Revision)
 	}
-	s.draft.replace(c.old, c.updated)
+	c.bytes += labelChangeBytes * int64(s.draft.replace(c.old, c.updated))
 	s.draft.Revision = o.Revision
 	c.after = s.draft.freeze()
 	s.publish(c)
@@ -112,6 +115,7 @@ func (s *Store) publish(c *change) {
 	if c.updated != nil {
 		s.objectBytes += c.updated.Memory()
 	}
+	s.indexBytes = labelledBytes * int64(c.after.byLabel.Len())
 	s.wake(c, s.end())
 	s.ring, s.latest = append(s.ring, c), c.after
 	for s.ringBytes += c.bytes; s.ringBytes > s.ringLimit() && len(s.ring) > 1; s.first++ {
@@ -123,7 +127,7 @@ func (s *Store) publish(c *change) {
 // end returns the number of the next change.
 func (s *Store) end() int64 { return s.first + int64(len(s.ring)) }
 
-func (s *Store) ringLimit() int64 { return max(leastRingBytes, s.objectBytes/8*3) }
+func (s *Store) ringLimit() int64 { return LeastRingBytes + s.objectBytes/8 }
 
 // Advance notes that nothing has changed up to revision.
 func (s *Store) Advance(revision int64) {
@@ -137,7 +141,8 @@ func (s *Store) Advance(revision int64) {
 func (s *Store) Memory() (taken, reserved int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.objectBytes + s.ringBytes, s.objectBytes + s.ringLimit()
+	held := s.objectBytes + s.indexBytes
+	return held + s.ringBytes, held + s.ringLimit()
 }
 
 // Latest returns the present state.

@@ -23,6 +23,8 @@ const (
 type Form struct {
 	Kind         *Kind
 	MetadataOnly bool
+	// Replay has items written as the events that add them.
+	Replay bool
 
 	apiVersion, name string
 	// opening is what goes before the content of an object that stands alone.
@@ -55,9 +57,14 @@ func (f Form) ContentType(watching bool) string {
 }
 
 // Separator goes between two items.
-func (f Form) Separator() string { return [...]string{JSON: ",", Protobuf: ""}[f.Kind.Encoding] }
+func (f Form) Separator() string {
+	if f.Kind.Encoding == JSON && !f.Replay {
+		return ","
+	}
+	return ""
+}
 
-// ItemSize returns what WriteItems writes for o, without a separator.
+// ItemSize returns what o takes in a list, without a separator.
 func (f Form) ItemSize(o *Object) int {
 	switch {
 	case f.Kind.Encoding == Protobuf:
@@ -69,9 +76,13 @@ func (f Form) ItemSize(o *Object) int {
 	}
 }
 
-// WriteItems writes neighbours in a list.
+// WriteItems writes neighbours in a list or a replay.
 func (f Form) WriteItems(w *bufio.Writer, objects []*Object) {
 	for i, o := range objects {
+		if f.Replay {
+			f.WriteEvent(w, Event{watch.Added, o})
+			continue
+		}
 		if i > 0 {
 			_, _ = w.WriteString(f.Separator())
 		}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"iter"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -159,12 +160,23 @@ func (id *identity) addLabel(key, value string) {
 	}
 }
 
+// All yields each key and its value.
+func (l Labels) All() iter.Seq2[string, string] {
+	return func(yield func(key, value string) bool) {
+		for rest := string(l); rest != ""; {
+			var key, value string
+			key, rest, _ = strings.Cut(rest, "\x00")
+			if value, rest, _ = strings.Cut(rest, "\x00"); !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
 // Lookup implements labels.Labels.
 func (l Labels) Lookup(label string) (value string, found bool) {
-	for rest := string(l); rest != ""; {
-		var key string
-		key, rest, _ = strings.Cut(rest, "\x00")
-		if value, rest, _ = strings.Cut(rest, "\x00"); key == label {
+	for key, value := range l.All() {
+		if key == label {
 			return value, true
 		}
 	}

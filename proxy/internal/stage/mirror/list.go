@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"bufio"
-	"net/http"
 	"strconv"
 	"time"
 
@@ -24,11 +23,8 @@ func (r *reply) serveList() exchange.Reason {
 	if why != "" {
 		return why
 	}
-	header, gzipped := http.Header{}, r.gzip && page.bytes > gzipFrom
-	if gzipped {
-		header = http.Header{"Content-Encoding": {"gzip"}, "Vary": {"Accept-Encoding"}}
-	}
-	if why := r.begin(header); why != "" {
+	gzipped := r.gzip && page.bytes > gzipFrom
+	if why := r.begin(gzipped); why != "" {
 		return why
 	}
 	defer r.end()
@@ -38,7 +34,7 @@ func (r *reply) serveList() exchange.Reason {
 	head, tail := r.form.Around(r.listMeta(page), page.bytes)
 	r.send(func(w *bufio.Writer) error {
 		if gzipped {
-			return r.packs.WriteList(w, r.form, head, page.objects, tail, func(work func()) { r.egress.compress(r.req, work) })
+			return r.packs.WriteList(w, r.form, head, page.objects, tail, r.compress)
 		}
 		_, _ = w.WriteString(head)
 		r.form.WriteItems(w, page.objects)

@@ -201,12 +201,12 @@ func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) 
 	case m.config.Allowed(req) == nil: // so that a stranger waits for nothing here
 		return unauthorized
 	}
-	c, why := await(req, q, e)
+	c, why := m.await(req, q, e)
 	if why != "" {
 		return why
 	}
 	r := &reply{Mirror: m, query: q, recipient: recipient{w: w, req: req, entry: e, copy: c, form: c.Kind.Form(q.metadataOnly), pacer: m.egress}}
-	if q.watch {
+	if r.form.Replay = q.watch; q.watch {
 		return r.serveWatch()
 	}
 	return r.serveList()

@@ -3,10 +3,13 @@ package mirror
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	dto "github.com/prometheus/client_model/go"
 
 	"k8s.io/apiserver/pkg/storage"
 
@@ -189,6 +192,33 @@ func TestACopyThatOutgrowsItsMemoryIsDropped(t *testing.T) {
 		if reserved, _ := r.config.Copies.Memory(); r.state() != copies.TooLarge || reserved != 0 || !watching.endedCleanly() {
 			t.Errorf("the copy is %q, with %d bytes reserved", r.state(), reserved)
 		}
+	})
+}
+
+func TestACopyGivesWayWhenClientsLackMemoryAndAsksForMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "pods").open()
+		wanted := func() float64 {
+			families, _ := r.registry.Gather()
+			i := slices.IndexFunc(families, func(f *dto.MetricFamily) bool { return f.GetName() == "seawall_mirror_wanted_memory_limit_bytes" })
+			return families[i].GetMetric()[0].GetGauge().GetValue()
+		}
+		shortFor := func(d time.Duration) {
+			r.copiesShort.Store(true)
+			time.Sleep(d)
+			r.copiesShort.Store(false)
+			time.Sleep(time.Minute)
+		}
+		if shortFor(5 * time.Second); r.state() != copies.Open || wanted() != 0 {
+			t.Fatalf("after a burst it is %s, and asks for %v bytes", r.state(), wanted())
+		}
+		_, share := r.config.Copies.Memory()
+		if shortFor(15 * time.Second); r.state() != copies.TooLarge || wanted() <= float64(copies.LimitFor(share)) {
+			t.Fatalf("it is %s, and asks for %v bytes", r.state(), wanted())
+		}
+		r.expect(anyState, heavy, noCopy)
+		time.Sleep(10 * time.Minute)
+		r.open()
 	})
 }
 

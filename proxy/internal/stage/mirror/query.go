@@ -55,8 +55,8 @@ type query struct {
 	from  string
 
 	// Only for a watch. A zero timeout leaves it to the server.
-	watch, bookmarks, needsWatchList bool
-	timeout                          time.Duration
+	watch, bookmarks, needsWatchList, streamingList bool
+	timeout                                         time.Duration
 }
 
 var knownParameters = []string{
@@ -192,6 +192,7 @@ func (q *query) startAt(options *metainternal.ListOptions) (understood bool) {
 	q.bookmarks, q.needsWatchList = options.AllowWatchBookmarks, options.SendInitialEvents != nil
 	switch replay := options.SendInitialEvents; {
 	case replay != nil && *replay:
+		q.streamingList = true
 	case q.revision > 0:
 		q.freshness = resumed
 	case replay != nil:

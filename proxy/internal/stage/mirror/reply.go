@@ -15,6 +15,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/mirror/audit"
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
 	"seawall.dev/seawall/proxy/internal/mirror/follow"
+	"seawall.dev/seawall/proxy/internal/mirror/pack"
 	"seawall.dev/seawall/proxy/internal/mirror/wire"
 )
 
@@ -39,6 +40,8 @@ type recipient struct {
 
 	// trail is set once it has begun.
 	trail *audit.Trail
+	// member is nil unless it is a watch that is gzipped.
+	member *pack.Member
 	// paced is nil while a watch is idle.
 	paced *pacedWriter
 }
@@ -52,7 +55,7 @@ func (r *recipient) out() *pacedWriter {
 
 // begin makes the last checks, since the waits may have outlasted the apiserver's word or
 // met a block. If they pass it sends the headers, and end must follow.
-func (r *reply) begin(header http.Header) exchange.Reason {
+func (r *reply) begin(gzipped bool) exchange.Reason {
 	req := r.req
 	caller := r.config.Allowed(req)
 	if refusal := r.config.Recheck(req); refusal != nil {
@@ -67,6 +70,10 @@ func (r *reply) begin(header http.Header) exchange.Reason {
 	auditID := cmp.Or(exchange.Clip(req.Header.Get("Audit-Id")), string(uuid.NewUUID()))
 	if r.trail = r.config.Audit.Follow(auditID, caller, req); !r.trail.Record(auditv1.StageRequestReceived) {
 		return noAudit
+	}
+	header := http.Header{}
+	if gzipped {
+		header = http.Header{"Content-Encoding": {"gzip"}, "Vary": {"Accept-Encoding"}}
 	}
 	header.Set("Content-Type", r.form.ContentType(r.watch))
 	header.Set("Cache-Control", "no-cache, private")
@@ -86,6 +93,8 @@ func (r *reply) begin(header http.Header) exchange.Reason {
 	r.w.WriteHeader(http.StatusOK)
 	return ""
 }
+
+func (r *reply) compress(work func()) { r.egress.compress(r.req, work) }
 
 func (r *reply) refuse(refusal *status.Refusal) exchange.Reason {
 	refusal.Write(r.w, r.req)

@@ -35,10 +35,11 @@ const (
 type rig struct {
 	*Mirror
 	t         *testing.T
+	registry  *prometheus.Registry
 	apiserver *mirrortest.Apiserver
 	// upstream ends the chain.
-	upstream                                   exchange.Handler
-	forbidden, blocked, congested, memoryShort atomic.Bool
+	upstream                                                exchange.Handler
+	forbidden, blocked, congested, memoryShort, copiesShort atomic.Bool
 }
 
 func newRig(t *testing.T, choice string, adjust ...func(*copies.Config, *Config)) *rig {
@@ -46,13 +47,13 @@ func newRig(t *testing.T, choice string, adjust ...func(*copies.Config, *Config)
 	r.apiserver.Put("p", "n1", 0)
 	parsed, _ := copies.ParseChoice([]string{choice})
 	setConfig := copies.Config{
-		Choice: parsed, Memory: 1 << 30, Apiservers: r.apiserver.Apiservers, Log: stagetest.Log,
+		Choice: parsed, Memory: 1 << 30, Apiservers: r.apiserver.Apiservers, Log: stagetest.Log, MemoryShort: r.copiesShort.Load,
 		Discovered: func() []*metav1.APIResourceList { return nil }, StoredBytes: func(schema.GroupResource) int64 { return 0 },
 	}
 	config := Config{
 		Local: func(schema.GroupVersion) bool { return true }, Provable: func(schema.GroupResource) bool { return true },
 		MemoryShort: r.memoryShort.Load, PackedBytes: 1 << 30, Processors: 2, SlowReaders: stall.NewSlowReaders(0),
-		Queue: pool.Queue{MaxWait: 4 * time.Second, MaxLength: 100},
+		Queue: pool.Queue{MaxWait: 4 * time.Second, FirstLoadWait: 13 * time.Second, MaxLength: 100},
 		Delay: func(*exchange.Request) time.Duration {
 			if r.congested.Load() {
 				return proofTime
@@ -76,6 +77,7 @@ func newRig(t *testing.T, choice string, adjust ...func(*copies.Config, *Config)
 		f(&setConfig, &config)
 	}
 	registry := prometheus.NewRegistry()
+	r.registry = registry
 	config.Copies = copies.New(setConfig, registry)
 	r.Mirror = New(config, registry)
 	r.SetThresholds(fleetSize, 500*time.Millisecond)

@@ -48,18 +48,34 @@ func (r *reply) selectUpTo(mostBytes int) (picked selection, _ exchange.Reason) 
 		return picked, why
 	}
 	picked.revision = state.Revision
-	counted := r.selectsAll()
 	for o := range state.Candidates(r.selector, r.from) {
-		switch {
-		case picked.bytes >= mostBytes, picked.left > 0 && !counted:
-			return picked, ""
-		case r.limit > 0 && int64(len(picked.objects)) == r.limit:
-			picked.left++
-		case r.selector.Matches(o):
-			picked.objects, picked.bytes = append(picked.objects, o), picked.bytes+r.form.ItemSize(o)
+		if !r.selector.Matches(o) {
+			continue
+		}
+		picked.objects, picked.bytes = append(picked.objects, o), picked.bytes+r.form.ItemSize(o)
+		if int64(len(picked.objects)) == r.limit {
+			picked.left = r.countAfter(state, o)
+			break
+		}
+		if picked.bytes >= mostBytes {
+			break
 		}
 	}
 	return picked, ""
+}
+
+// countAfter says, as the apiserver does, that there may be more if any object follows, matching or not.
+// It too has an index of nodes, but none of labels.
+func (r *reply) countAfter(state store.Snapshot, last *wire.Object) int64 {
+	next, unlabelled := last.Key+"\x00", r.selector
+	if r.selectsAll() {
+		return int64(state.Count(r.selector, next))
+	}
+	unlabelled.Labels = store.Everything.Labels
+	for range state.Candidates(unlabelled, next) {
+		return 1
+	}
+	return 0
 }
 
 func (r *reply) state() (store.Snapshot, exchange.Reason) {

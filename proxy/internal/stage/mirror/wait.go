@@ -15,8 +15,8 @@ const (
 	mostStale = 30 * time.Second
 	// proofTime is about what a proof takes, since an apiserver sends bookmarks once a second.
 	proofTime = time.Second
-	// A request waits so long for a proof, and a load so much longer for a copy's own LIST.
-	proofWait, loadingWait = 3 * time.Second, 10 * time.Second
+	// A request waits so long for a proof.
+	proofWait = 3 * time.Second
 	// After slowFor, forwarding gets another try.
 	slowFor, mostSlow = time.Minute, 1024
 )
@@ -72,10 +72,10 @@ func (m *Mirror) goesDirect(req *exchange.Request, q *query, c *follow.Copy) boo
 }
 
 // await returns a copy that is as current as the query demands, or else why there is none.
-func await(req *exchange.Request, q *query, e *copies.Entry) (*follow.Copy, exchange.Reason) {
+func (m *Mirror) await(req *exchange.Request, q *query, e *copies.Entry) (*follow.Copy, exchange.Reason) {
 	limit := proofWait
 	if req.Load != nil && isLoading(e.Copy()) {
-		limit += loadingWait
+		limit = max(limit, m.config.Queue.FirstLoadWait) // at the apiserver, it would only slow the copy's own LIST
 	}
 	ctx, cancel := context.WithTimeout(req.Context(), limit)
 	defer cancel()

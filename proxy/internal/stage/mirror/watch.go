@@ -4,15 +4,14 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"net/http"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
+	"seawall.dev/seawall/proxy/internal/mirror/pack"
 	"seawall.dev/seawall/proxy/internal/mirror/store"
 	"seawall.dev/seawall/proxy/internal/mirror/wire"
 )
@@ -81,7 +80,9 @@ func (r *reply) beginWatch() (*store.Cursor, exchange.Reason) {
 	if cursor == nil {
 		return nil, noRevision
 	}
-	if why := r.begin(http.Header{}); why != "" {
+	// As at the apiserver, no other watch is compressed: its client may not expect that.
+	gzipped := r.gzip && r.streamingList && replay.bytes > gzipFrom
+	if why := r.begin(gzipped); why != "" {
 		cursor.Close()
 		return nil, why
 	}
@@ -93,7 +94,7 @@ func (r *reply) beginWatch() (*store.Cursor, exchange.Reason) {
 		}
 	}()
 	r.trail.Record(auditv1.StageResponseStarted)
-	r.sendReplay(replay)
+	r.sendReplay(replay, gzipped)
 	sent = true
 	return cursor, ""
 }
@@ -106,18 +107,21 @@ func (r *reply) class() string {
 	return r.req.CallerLevel.String()
 }
 
-func (r *reply) sendReplay(replay selection) {
+func (r *reply) sendReplay(replay selection, gzipped bool) {
 	began := time.Now()
 	r.out().abandon = func() bool { return r.req.Context().Err() != nil || r.overstays(began) }
-	r.send(func(w *bufio.Writer) error {
-		for _, o := range replay.objects {
-			r.form.WriteEvent(w, wire.Event{Type: watch.Added, Object: o})
+	r.send(func(w *bufio.Writer) (err error) {
+		if gzipped {
+			r.member = pack.Begin(w)
+			err = r.packs.AddItems(r.member, w, r.form, replay.objects, r.compress)
+		} else {
+			r.form.WriteItems(w, replay.objects)
 		}
 		// With WatchList, the apiserver takes every watch that replays for a streaming list.
 		if r.freshness != resumed && r.bookmarks && r.copy.StreamsLists() {
-			r.form.WriteEvent(w, r.form.Bookmark(replay.revision, true))
+			r.writeEvents(w, r.form.Bookmark(replay.revision, true))
 		}
-		return nil
+		return err
 	})
 	r.out().abandon = nil
 	r.out().flush()
@@ -144,6 +148,9 @@ func (w *openWatch) resume(wake func()) (over bool) {
 		}
 	}
 	w.sendBookmark() // with it, a client whose selector has matched nothing for long can still resume
+	if w.member != nil {
+		w.send(w.member.End)
+	}
 	time.Sleep(min(exchange.ShortestWatch-time.Since(w.req.Arrived), time.Until(w.ends)))
 	return true
 }
@@ -182,9 +189,17 @@ func (r *recipient) sendAll(events ...wire.Event) {
 		return
 	}
 	r.send(func(w *bufio.Writer) error {
-		for _, event := range events {
-			r.form.WriteEvent(w, event)
-		}
+		r.writeEvents(w, events...)
 		return nil
 	})
+}
+
+func (r *recipient) writeEvents(w *bufio.Writer, events ...wire.Event) {
+	if r.member != nil {
+		r.member.AddEvents(w, r.form, events)
+		return
+	}
+	for _, event := range events {
+		r.form.WriteEvent(w, event)
+	}
 }

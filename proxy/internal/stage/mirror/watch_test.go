@@ -1,7 +1,10 @@
 package mirror
 
 import (
+	"bytes"
+	"compress/gzip"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -183,4 +186,64 @@ func TestAReplayEndsAsTheApiserversFeaturesHaveIt(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOnlyAStreamingListIsGzippedAndItsEventsComeAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "pods")
+		for i := range 100 {
+			r.apiserver.Put(fmt.Sprint("q", i), "n1", 5000)
+		}
+		r.open()
+		start := func(query, encoding string) *watcher {
+			req := r.request(0, anyState+"&"+query+likeInformer, heavy)
+			req.Header.Set("Accept-Encoding", encoding)
+			return r.watch(req)
+		}
+		plain, packed, other := start(streamingList, "identity"), start(streamingList, "gzip"), start("watch=1", "gzip")
+		// An error must not be what flushes the reader, so its input only runs dry after the last event.
+		expectSame := func(after string) (rest io.Reader) {
+			time.Sleep(2 * time.Second)
+			synctest.Wait()
+			got := make([]byte, plain.received.Len())
+			input := &dryReader{Reader: bytes.NewReader(packed.received.Bytes())}
+			member, err := gzip.NewReader(input)
+			if err == nil {
+				member.Multistream(false)
+				_, err = io.ReadFull(member, got)
+			}
+			if err != nil || input.dry || !bytes.Equal(got, plain.received.Bytes()) {
+				t.Fatalf("after %s the two differ, or more had to be read: %t, %v", after, input.dry, err)
+			}
+			return member
+		}
+		expectSame("the replay")
+		if packed.received.Len() > plain.received.Len()/10 || other.Header().Get("Content-Encoding") != "" {
+			t.Errorf("%d bytes took %d, and a plain watch has %v", plain.received.Len(), packed.received.Len(), other.Header())
+		}
+		r.apiserver.Put("large", "n1", 200_000)
+		r.apiserver.Put("small", "n1", 0)
+		if expectSame("two events"); plain.count(`"small"`) != 1 {
+			t.Error("the event did not come")
+		}
+		for _, w := range []*watcher{plain, packed, other} {
+			w.end()
+			<-w.done
+		}
+		if left, err := io.ReadAll(expectSame("the end")); len(left) > 0 || err != nil {
+			t.Errorf("the member ends with %q, %v", left, err)
+		}
+	})
+}
+
+// A dryReader notes a read that would have had to wait.
+type dryReader struct {
+	io.Reader
+	dry bool
+}
+
+func (r *dryReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	r.dry = r.dry || n == 0
+	return n, err
 }
