@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"golang.org/x/sync/semaphore"
+
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/reload"
@@ -28,7 +30,7 @@ func newUpstreams(b *base, files *files, watcher *reload.Watcher) (*upstream.Set
 	}
 	set, err := upstream.NewSet(upstream.Config{
 		Groups: groups, Kubeconfig: files.kubeconfig, FrontProxy: files.frontProxy,
-		Resolver: net.DefaultResolver, Ramp: b.config.UpstreamRamp, Log: b.log,
+		Resolver: net.DefaultResolver, Ramp: b.config.UpstreamRamp, Windows: semaphore.NewWeighted(b.limits.unreadBytes), Log: b.log,
 	}, b.registry)
 	return set, blame("--upstream", err)
 }

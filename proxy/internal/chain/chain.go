@@ -62,7 +62,7 @@ func (c Chain) before(next exchange.Handler) exchange.Handler {
 	return c[:end].decideBefore(next)
 }
 
-// decideBefore runs the steps that decide in one frame, since a watch over HTTP/1 keeps the chain's stack.
+// decideBefore runs the steps that decide in one frame, which keeps stacks small.
 func (c Chain) decideBefore(next exchange.Handler) exchange.Handler {
 	c = slices.DeleteFunc(slices.Clone(c), func(s Stage) bool { return s.Note == nil && s.Check == nil })
 	if len(c) == 0 {
@@ -85,7 +85,9 @@ func (c Chain) Handler(gate exchange.Gate) exchange.Handler {
 	return func(w http.ResponseWriter, req *exchange.Request) {
 		req.Gate = gate
 		response, suspends := w.(suspender)
-		req.CanSuspend = suspends
+		if req.CanSuspend = true; !suspends {
+			response = waiting{}
+		}
 		suspended := false
 		defer func() {
 			if !suspended {
@@ -109,6 +111,11 @@ func (c Chain) Handler(gate exchange.Gate) exchange.Handler {
 
 // A suspender is a response that can outlast its handler.
 type suspender interface{ Suspend(exchange.ResumeFunc) }
+
+// waiting stands in where it cannot, as over HTTP/1. The chain has returned, so its stack is not kept.
+type waiting struct{}
+
+func (waiting) Suspend(resume exchange.ResumeFunc) { exchange.RunToEnd(resume) }
 
 // Explain returns what an enforcing seawall would tell a request whose caller is
 // set, or nil. It goes on after a refusal, so that the explanation has every reason.

@@ -22,6 +22,11 @@ func (r *Request) Suspend(resume ResumeFunc) {
 		r.keepHooks(func(h hook) bool { return h.feed != nil || h.end != nil })
 		return
 	}
+	RunToEnd(resume)
+}
+
+// RunToEnd calls resume after each wake, until the watch is over.
+func RunToEnd(resume ResumeFunc) {
 	woken := make(chan struct{}, 1)
 	wake := func() {
 		select {

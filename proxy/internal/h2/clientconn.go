@@ -34,11 +34,14 @@ type ClientConn struct {
 	settled        chan struct{}
 	quiet, unheard watchdog
 	reserved       int
+	// latency is how long the server took to acknowledge the first frame, or zero until it has.
+	opened  time.Time
+	latency time.Duration
 }
 
 // NewClientConn takes over a socket on which HTTP/2 was agreed, and waits for the server's settings.
 func NewClientConn(ctx context.Context, socket net.Conn) (*ClientConn, error) {
-	c := &ClientConn{settled: make(chan struct{})}
+	c := &ClientConn{settled: make(chan struct{}), opened: time.Now()}
 	c.mu.Lock()
 	c.pending = batches.Get().(*batch)
 	c.pending.WriteString(http2.ClientPreface)
@@ -124,6 +127,9 @@ func (c *ClientConn) handle(frame http2.Frame) error {
 	case *http2.SettingsFrame:
 		if !c.peer.known {
 			return c.handleFirstSettings(f)
+		}
+		if f.IsAck() && c.latency == 0 {
+			c.latency = time.Since(c.opened)
 		}
 	}
 	return c.handleCommon(frame)

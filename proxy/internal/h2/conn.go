@@ -29,7 +29,7 @@ const (
 )
 
 const (
-	// streamWindow bounds what a stalled reader leaves in memory.
+	// streamWindow bounds what a stalled reader leaves in memory, unless it has a growth.
 	streamWindow = 256 << 10
 	// lingerTime lets a peer read the last frames, which closing the socket could overtake.
 	lingerTime, lingerBytes = time.Second, 256 << 10

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/net/http2"
+	"golang.org/x/sync/semaphore"
 )
 
 // shortBody is the size up to which a body travels together with its header.
@@ -73,7 +74,7 @@ func (d *draft) addShortBody(r *http.Request) error {
 }
 
 // roundTrip uses up a reservation. It takes the mutex itself.
-func (c *ClientConn) roundTrip(r *http.Request, d *draft) (*http.Response, error) {
+func (c *ClientConn) roundTrip(r *http.Request, d *draft, windows *semaphore.Weighted) (*http.Response, error) {
 	s, ctx := new(stream), r.Context()
 	if s.init(&c.conn); r.Method == http.MethodHead {
 		s.expected = 0
@@ -97,7 +98,9 @@ func (c *ClientConn) roundTrip(r *http.Request, d *draft) (*http.Response, error
 	if s.response == nil {
 		return nil, s.err
 	}
-	s.response.Request = r
+	if s.response.Request = r; windows != nil && !s.receivedEnd {
+		s.growth = &growth{budget: windows}
+	}
 	return s.response, nil
 }
 
@@ -157,6 +160,9 @@ func (b *Body) Read(p []byte) (int, error) {
 	b.conn.mu.Lock()
 	defer b.conn.mu.Unlock()
 	n, err := (*stream)(b).read(p)
+	if b.growth != nil && n > 0 && b.err == nil && !b.receivedEnd {
+		b.conn.refund(b.id, &b.inflow, b.growth.grow(n, b.conn.side.(*ClientConn).latency))
+	}
 	if errors.Is(err, io.EOF) {
 		b.response.Trailer = b.trailer
 	}
@@ -169,6 +175,7 @@ func (b *Body) Close() error {
 	defer b.conn.mu.Unlock()
 	(*stream)(b).reset(http2.ErrCodeCancel, errClosed)
 	(*stream)(b).drop()
+	b.growth.end()
 	return nil
 }
 

@@ -42,6 +42,7 @@ type stream struct {
 	// Only a client's stream has these.
 	response *http.Response
 	trailer  http.Header
+	growth   *growth
 }
 
 func (s *stream) init(c *conn) {

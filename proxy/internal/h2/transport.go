@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // A request that a server turned away unseen is sent up to maxSendings times, each a step later.
@@ -20,6 +22,8 @@ var ErrUnprocessed = errors.New("the server turned the request away unseen")
 type Transport struct {
 	// Dial must return in good time. All who wait for a connection share one call.
 	Dial func() (*ClientConn, error)
+	// Windows has the bytes by which the windows of responses may grow. With nil, none does.
+	Windows *semaphore.Weighted
 
 	mu      sync.Mutex
 	conns   []*ClientConn
@@ -46,7 +50,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		var response *http.Response
 		c, err := t.reserve(r.Context())
 		if err == nil {
-			response, err = c.roundTrip(r, d)
+			response, err = c.roundTrip(r, d, t.Windows)
 		}
 		if !errors.Is(err, ErrUnprocessed) || sendings == maxSendings {
 			return response, err

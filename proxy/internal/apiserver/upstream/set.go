@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"seawall.dev/seawall/proxy/internal/reload"
@@ -32,7 +33,9 @@ type Config struct {
 	Resolver   Resolver
 	// Ramp is how long a new or returning upstream's traffic is paced.
 	Ramp time.Duration
-	Log  *slog.Logger
+	// Windows has the bytes by which HTTP/2 windows may grow, or is nil.
+	Windows *semaphore.Weighted
+	Log     *slog.Logger
 }
 
 // A Set is all the upstreams. Set its exported fields before Run.

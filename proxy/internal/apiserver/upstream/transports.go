@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
@@ -69,8 +70,8 @@ func (s *Set) transportsOf(u *Upstream) *transports {
 		}
 		t := &transports{kubeconfig: kubeconfig, certificate: certificate, own: u.ownTransport(kubeconfig, own), probes: u.ownTransport(kubeconfig, probes)}
 		for class := range ConnectionClass(forwarding) {
-			t.bare[class] = u.newTransport(kubeconfig.tlsConfig(u.name, nil), class)
-			t.frontProxy[class] = u.newTransport(kubeconfig.tlsConfig(u.name, certificate), class)
+			t.bare[class] = u.newTransport(kubeconfig.tlsConfig(u.name, nil), class, s.config.Windows)
+			t.frontProxy[class] = u.newTransport(kubeconfig.tlsConfig(u.name, certificate), class, s.config.Windows)
 		}
 		if u.transports.CompareAndSwap(old, t) && old != nil {
 			old.closeIdle()
@@ -96,12 +97,12 @@ func (t *transports) roundTrip(r *http.Request, route *Route) (*http.Response, e
 	return response, err
 }
 
-func (u *Upstream) newTransport(config *tls.Config, class ConnectionClass) transport {
+func (u *Upstream) newTransport(config *tls.Config, class ConnectionClass, windows *semaphore.Weighted) transport {
 	if class <= Streams {
 		config.NextProtos = []string{"h2", "http/1.1"}
 	}
 	if class <= Long {
-		return &h2.Transport{Dial: func() (*h2.ClientConn, error) { return u.dialHTTP2(config, class) }}
+		return &h2.Transport{Windows: windows, Dial: func() (*h2.ClientConn, error) { return u.dialHTTP2(config, class) }}
 	}
 	t := &http.Transport{
 		DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
