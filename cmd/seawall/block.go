@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"seawall.dev/seawall/cmd/seawall/internal/client"
+	"seawall.dev/seawall/cmd/seawall/internal/text"
 	"seawall.dev/seawall/cmd/seawall/internal/view"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
@@ -61,31 +62,25 @@ func (o *blockOptions) run(c call) error {
 	if err != nil {
 		return err
 	}
-	add := func(api *client.Client, dryRun bool) (*policyv1.AddBlockResponse, error) {
-		return api.AddBlock(c.Context(), &policyv1.AddBlockRequest{
-			Target: target, Duration: durationpb.New(o.duration), Reason: reason, Force: o.force, DryRun: dryRun,
-		})
-	}
-	trial, err := add(c.api, true)
+	request := &policyv1.AddBlockRequest{Target: target, Duration: durationpb.New(o.duration), Reason: reason, Force: o.force, DryRun: true}
+	dryRun, err := c.api.AddBlock(c.Context(), request)
 	if err != nil {
 		return err
 	}
-	c.preview(trial.GetImpact(), "The name is probably a typo: compare it with 'seawall top'.")
-	if trial.GetNeedsForce() && !o.force {
-		return errors.Join(c.print(trial, nil), errors.New(
+	c.preview(dryRun.GetImpact(), "The name is probably a typo: compare it with 'seawall top'.")
+	if dryRun.GetNeedsForce() && !o.force {
+		return errors.Join(c.print(dryRun, nil), errors.New(
 			"nothing was blocked: the target takes in nodes or control-plane identities\nNarrow it, or add --force to block them too"))
 	}
 	if o.dryRun {
-		return c.print(trial, dryRunNote)
+		return c.print(dryRun, dryRunNote)
 	}
-	added, err := add(c.api, false)
-	if err != nil {
-		return err
-	}
-	return errors.Join(c.print(added, view.Blocked(added.GetBlock(), o.duration)), c.relay(added.GetFleet(), func(api *client.Client) error {
-		_, err := add(api, false)
-		return err
-	}))
+	request.DryRun = false
+	return changeAllReplicas(c,
+		func(api *client.Client) (*policyv1.AddBlockResponse, error) {
+			return api.AddBlock(c.Context(), request)
+		},
+		func(added *policyv1.AddBlockResponse) text.Page { return view.Blocked(added.GetBlock(), o.duration) })
 }
 
 func activeAccounts(ctx context.Context, api *client.Client) (targets []*policyv1.Target) {

@@ -65,7 +65,7 @@ func TestCommands(t *testing.T) {
 		{"policy rollback", rolledBack, 0, list{""}, list{"Revision 5 is in force, with 1 rule."}},
 		{"policy rollback 0 --if-revision 4 --dry-run --reason r", rolledBack, 0,
 			list{`revision: 0 expected_revision: 4 dry_run: true reason: "r"`}, list{"would make revision 5"}},
-		{"policy get --revision 0", new(policyv1.GetPolicyResponse), 0, list{"revision: 0"}, list{"rules: []"}},
+		{"policy get --revision 0", parse(t, new(policyv1.GetPolicyResponse), `revision {document: "rules: []"}`), 0, list{"revision: 0"}, list{"rules: []"}},
 		{"cache flush --reason leak", new(policyv1.FlushCacheResponse), 0, list{`reason: "leak"`}, list{"Flushed"}},
 		{"top", parse(t, new(policyv1.TopResponse), `usage {workload: "system:serviceaccount:a:b" level: "storms" shape: "list pods" cost: 14.5 storm: true}`), 0,
 			list{"limit: 50"}, list{"a/b storms 14.5", "! list pods"}},

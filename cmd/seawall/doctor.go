@@ -13,7 +13,7 @@ func newDoctorCommand() *cobra.Command {
 	var (
 		options serveOptions
 		users   []string
-		output  format
+		output  outputFlag
 	)
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -40,7 +40,7 @@ It exits with 1 if a check failed, and with 0 after warnings and skipped checks.
 				return err
 			}
 			report := newDoctorReport(findings)
-			if err := printAs(cmd.OutOrStdout(), output, report, report.page().String()); err != nil {
+			if err := printAs(cmd.OutOrStdout(), output.format, report, report.page().String()); err != nil {
 				return err
 			}
 			if failed := report.Summary["failed"]; failed > 0 {
@@ -50,7 +50,7 @@ It exits with 1 if a check failed, and with 0 after warnings and skipped checks.
 		},
 	}
 	cmd.Flags().StringArrayVar(&users, "user-kubeconfig", nil, "`file` with a user's credentials, to try at the upstreams directly and through seawall; may be repeated")
-	addOutputFlag(cmd, &output)
+	output.addTo(cmd)
 	options.addFlags(cmd.Flags())
 	return cmd
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -9,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"seawall.dev/seawall/cmd/seawall/internal/client"
+	"seawall.dev/seawall/cmd/seawall/internal/text"
 	"seawall.dev/seawall/cmd/seawall/internal/view"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
@@ -45,33 +45,27 @@ func (o *lockdownOptions) run(c call) error {
 	if err != nil {
 		return err
 	}
-	var duration *durationpb.Duration
+	request := &policyv1.StartLockdownRequest{Reason: reason, DryRun: true}
 	if c.Flags().Changed("for") {
 		if o.duration <= 0 {
 			return fmt.Errorf("--for is %v, but must be above zero; leave it out for a lockdown that lasts until lifted", o.duration)
 		}
-		duration = durationpb.New(o.duration)
+		request.Duration = durationpb.New(o.duration)
 	}
-	start := func(api *client.Client, dryRun bool) (*policyv1.StartLockdownResponse, error) {
-		return api.StartLockdown(c.Context(), &policyv1.StartLockdownRequest{Reason: reason, Duration: duration, DryRun: dryRun})
-	}
-	trial, err := start(c.api, true)
+	dryRun, err := c.api.StartLockdown(c.Context(), request)
 	if err != nil {
 		return err
 	}
-	c.preview(trial.GetImpact(), "A lockdown refuses only workloads.")
+	c.preview(dryRun.GetImpact(), "A lockdown refuses only workloads.")
 	if o.dryRun {
-		return c.print(trial, dryRunNote)
+		return c.print(dryRun, dryRunNote)
 	}
-	started, err := start(c.api, false)
-	if err != nil {
-		return err
-	}
-	return errors.Join(c.print(started, append(view.Lockdown(started.GetLockdown(), time.Now()),
-		"Open watches stay open. End it with 'seawall lockdown lift'.")), c.relay(started.GetFleet(), func(api *client.Client) error {
-		_, err := start(api, false)
-		return err
-	}))
+	request.DryRun = false
+	return changeAllReplicas(c, func(api *client.Client) (*policyv1.StartLockdownResponse, error) {
+		return api.StartLockdown(c.Context(), request)
+	}, func(started *policyv1.StartLockdownResponse) text.Page {
+		return append(view.Lockdown(started.GetLockdown(), time.Now()), "Open watches stay open. End it with 'seawall lockdown lift'.")
+	})
 }
 
 func newLockdownLiftCommand() *cobra.Command {
@@ -83,16 +77,11 @@ func newLockdownLiftCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", reasonUsage)
 	return new(remote).attach(cmd, func(c call) error {
-		request := &policyv1.LiftLockdownRequest{Reason: reason}
-		again := func(api *client.Client) error {
-			_, err := api.LiftLockdown(c.Context(), request)
-			return err
-		}
-		lifted, err := c.api.LiftLockdown(c.Context(), request)
-		if err != nil {
-			return c.relayUndo(err, again)
-		}
-		return errors.Join(c.print(lifted, view.Lockdown(lifted.GetLockdown(), time.Now())), c.relay(lifted.GetFleet(), again))
+		return changeAllReplicas(c, func(api *client.Client) (*policyv1.LiftLockdownResponse, error) {
+			return api.LiftLockdown(c.Context(), &policyv1.LiftLockdownRequest{Reason: reason})
+		}, func(lifted *policyv1.LiftLockdownResponse) text.Page {
+			return view.Lockdown(lifted.GetLockdown(), time.Now())
+		})
 	})
 }
 

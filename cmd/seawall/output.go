@@ -4,52 +4,57 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
 
 	"seawall.dev/seawall/cmd/seawall/internal/encode"
-	"seawall.dev/seawall/cmd/seawall/internal/text"
 )
 
-// A format is the value of --output. It is checked as flags are parsed, so a bad
-// one changes nothing.
+// A format is a value of --output.
 type format string
 
 const (
 	plainFormat format = ""
 	jsonFormat  format = "json"
 	yamlFormat  format = "yaml"
+	htmlFormat  format = "html"
 )
 
-func (f *format) String() string { return string(*f) }
-func (f *format) Type() string   { return "format" }
+// An outputFlag is --output. It is checked as flags are parsed, so a bad value changes nothing.
+type outputFlag struct {
+	format format
+	// ofReport allows HTML too.
+	ofReport bool
+}
 
-func (f *format) Set(value string) error {
-	*f = format(value)
-	if *f != jsonFormat && *f != yamlFormat {
-		return errors.New("it must be json or yaml")
+func (o *outputFlag) String() string { return string(o.format) }
+func (o *outputFlag) Type() string   { return "format" }
+
+func (o *outputFlag) Set(value string) error {
+	if _, inWords, formats := o.choices(); !slices.Contains(formats, value) {
+		return errors.New("it must be " + inWords)
 	}
+	o.format = format(value)
 	return nil
 }
 
-func addOutputFlag(cmd *cobra.Command, output *format) {
-	cmd.Flags().VarP(output, "output", "o", "print the result as json or yaml")
-	completeFlag(cmd, "output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
+func (o *outputFlag) choices() (subject, inWords string, formats []string) {
+	if o.ofReport {
+		return "report", "json, yaml or html", []string{"json", "yaml", "html"}
+	}
+	return "result", "json or yaml", []string{"json", "yaml"}
+}
+
+func (o *outputFlag) addTo(cmd *cobra.Command) {
+	subject, inWords, formats := o.choices()
+	cmd.Flags().VarP(o, "output", "o", "print the "+subject+" as "+inWords)
+	completeFlag(cmd, "output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
 }
 
 // Zero values are included, so that a script finds every list and number.
 var messageEncoding = protojson.MarshalOptions{EmitDefaultValues: true}
-
-// printMessage prints message in the format of --output, or else plain.
-func printMessage(out io.Writer, output format, message proto.Message, plain text.Page) error {
-	document, err := messageEncoding.Marshal(message)
-	if err != nil {
-		return err
-	}
-	return printAs(out, output, json.RawMessage(document), plain.String())
-}
 
 // printAs prints result in the format of --output, or else plain.
 func printAs[T any](out io.Writer, output format, result T, plain string) (err error) {

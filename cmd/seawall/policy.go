@@ -22,16 +22,8 @@ func newPolicyCommand() *cobra.Command {
 	}, newValidateCommand(), newApplyCommand(), newConfirmCommand(), newDiffCommand(), newGetCommand(), newHistoryCommand(), newRollbackCommand(), newImportCommand())
 }
 
-// storedDocument gives revision 0 a text too, so that there is one to edit.
-func storedDocument(revision *policyv1.Revision) string {
-	if revision.GetDocument() == "" {
-		return fmt.Sprintf("apiVersion: %s\nkind: %s\nrules: []\n", policy.APIVersion, policy.Kind)
-	}
-	return revision.GetDocument()
-}
-
 func decodeRevision(revision *policyv1.Revision) (*policy.Policy, error) {
-	decoded, err := policy.Decode([]byte(storedDocument(revision)))
+	decoded, err := policy.Decode([]byte(revision.GetDocument()))
 	if err != nil {
 		return nil, fmt.Errorf("revision %d may be from another version of seawall: %w", revision.GetNumber(), err)
 	}

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"seawall.dev/seawall/cmd/seawall/internal/view"
+	"seawall.dev/seawall/cmd/seawall/internal/text"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
 
@@ -29,6 +29,6 @@ unless that is the revision on trial.`,
 		if err != nil {
 			return err
 		}
-		return c.print(confirmed, view.Confirmed(confirmed.GetRevision()))
+		return c.print(confirmed, text.Pagef("Confirmed. The policy stays in force, as revision %d.", confirmed.GetRevision().GetNumber()))
 	})
 }

@@ -36,7 +36,7 @@ func newGetCommand() *cobra.Command {
 			return printAs(out, c.output, decoded, "")
 		}
 		// A file gets the exact text, so that it can be applied again.
-		document := storedDocument(stored.GetRevision())
+		document := stored.GetRevision().GetDocument()
 		if _, ok := screen.Terminal(out); ok {
 			document = text.Lines(document)
 		}

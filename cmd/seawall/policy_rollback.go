@@ -32,7 +32,7 @@ second rollback goes further back. It warns of harm, but never needs --force.`,
 		if err != nil {
 			return err
 		}
-		c.PrintErr(view.Harms(applied.GetHarms()))
+		c.PrintErr(view.Warnings(applied.GetHarms()))
 		return c.print(applied, view.RolledBack(applied, options.dryRun))
 	})
 }

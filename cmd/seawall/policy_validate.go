@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"seawall.dev/seawall/cmd/seawall/internal/client"
 	"seawall.dev/seawall/cmd/seawall/internal/text"
 	"seawall.dev/seawall/cmd/seawall/internal/view"
 	"seawall.dev/seawall/internal/policycheck"
@@ -26,7 +27,7 @@ type validateOptions struct {
 }
 
 func newValidateCommand() *cobra.Command {
-	o := new(validateOptions)
+	o := &validateOptions{remote: remote{config: client.Config{Timeout: validateTimeout}}}
 	cmd := &cobra.Command{
 		Use:   "validate -f FILE",
 		Short: "Check a policy, with or without a running seawall",
@@ -44,7 +45,7 @@ otherwise by the built-in ones.`,
 	o.files.addRequiredFlags(cmd)
 	cmd.Flags().BoolVar(&o.strict, "strict", false, "fail if there is a warning")
 	cmd.Flags().BoolVar(&o.offline, "offline", false, "do not ask a running seawall")
-	o.remote.addFlags(cmd, validateTimeout)
+	o.remote.addFlags(cmd)
 	return cmd
 }
 
@@ -54,14 +55,13 @@ func (o *validateOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	preview := o.vet(cmd, decoded, document)
-	warnings := append(view.Harms(preview.GetHarms()), view.RuleWarnings(preview.GetWarnings())...)
+	warnings := append(view.Warnings(preview.GetHarms()), view.Warnings(preview.GetWarnings())...)
 	cmd.PrintErr(warnings)
 	if o.strict && len(warnings) > 0 {
 		return fmt.Errorf("%s fails --strict. Warnings: %d", &o.files, len(warnings))
 	}
-	var plain text.Page
-	plain.Addf("%s is valid. Rules: %d", &o.files, len(decoded.Rules))
-	return printAs(cmd.OutOrStdout(), o.remote.output, decoded, plain.String())
+	plain := text.Pagef("%s is valid. Rules: %d", &o.files, len(decoded.Rules))
+	return printAs(cmd.OutOrStdout(), o.remote.output.format, decoded, plain.String())
 }
 
 func (o *validateOptions) vet(cmd *cobra.Command, decoded *policy.Policy, document string) *policyv1.Preview {
@@ -70,7 +70,7 @@ func (o *validateOptions) vet(cmd *cobra.Command, decoded *policy.Policy, docume
 		if err == nil {
 			return preview
 		}
-		// Most who name no server have none.
+		// Without --server, there is usually no seawall to ask, so the failure needs no note.
 		if o.remote.config.Server != "" || os.Getenv("SEAWALL_SERVER") != "" {
 			cmd.PrintErrln("Note: going by the built-in resources and identities:", text.Lines(err.Error()))
 		}

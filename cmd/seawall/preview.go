@@ -26,11 +26,13 @@ func refusalReason(reason string, dryRun bool) (string, error) {
 	}
 }
 
-// preview shows whom a measure hits. Warnings go to standard error, so that they
+// preview shows whom a block or a lockdown hits. Warnings go to standard error, so that they
 // are seen with --output too.
 func (c call) preview(impact *policyv1.Impact, hintIfNobody string) {
 	if c.output == plainFormat {
 		fmt.Fprint(c.OutOrStdout(), view.Impact(impact))
 	}
-	c.PrintErr(view.Warnings(impact, hintIfNobody))
+	if len(impact.GetHits()) == 0 {
+		c.PrintErrln("Warning: this hits nobody seen in the last minute.", hintIfNobody)
+	}
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"seawall.dev/seawall/cmd/seawall/internal/client"
 	"seawall.dev/seawall/cmd/seawall/internal/text"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
@@ -19,26 +21,35 @@ type replica struct {
 	missed        bool
 }
 
-// relay sends an emergency measure, which the first server has taken, to each
-// replica that etcd will not bring it to, and reports on every one.
-func (c call) relay(peers *policyv1.Fleet, send func(*client.Client) error) error {
-	return c.relayAfter("done", peers, send)
+// A replicatedResponse says which replicas a change has reached.
+type replicatedResponse interface {
+	proto.Message
+	GetFleet() *policyv1.Fleet
 }
 
-// relayUndo takes the first server's failure to end a measure. If it only never got
-// the measure, others may still have it.
-func (c call) relayUndo(failure error, send func(*client.Client) error) error {
-	if !errors.Is(failure, client.ErrNotFound) {
-		return failure
+// changeAllReplicas starts or ends a block or a lockdown at the first server, prints its
+// response, and relays the change to the other replicas.
+func changeAllReplicas[R replicatedResponse](c call, send func(*client.Client) (R, error), layout func(R) text.Page) error {
+	resend := func(api *client.Client) error {
+		_, err := send(api)
+		return err
 	}
-	top, _ := c.api.Top(c.Context(), &policyv1.TopRequest{Limit: 1})
-	if top.GetFleet().GetShared() {
-		return failure
+	response, err := send(c.api)
+	if err == nil {
+		return errors.Join(c.print(response, layout(response)), c.relay("done", response.GetFleet(), resend))
 	}
-	return errors.Join(failure, c.relayAfter(failure.Error(), top.GetFleet(), send))
+	// Without etcd, other replicas may have a block or a lockdown that this one never got.
+	if errors.Is(err, client.ErrNotFound) {
+		if top, _ := c.api.Top(c.Context(), &policyv1.TopRequest{Limit: 1}); !top.GetFleet().GetShared() {
+			return errors.Join(err, c.relay(err.Error(), top.GetFleet(), resend))
+		}
+	}
+	return err
 }
 
-func (c call) relayAfter(outcome string, peers *policyv1.Fleet, send func(*client.Client) error) error {
+// relay sends a change to each replica that etcd will not bring it to, and reports on
+// every one. outcome is the first server's.
+func (c call) relay(outcome string, peers *policyv1.Fleet, send func(*client.Client) error) error {
 	replicas := c.replicas(peers)
 	replicas[0].outcome = outcome
 	if len(replicas) == 1 && (peers == nil || peers.GetShared()) {

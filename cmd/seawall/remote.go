@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"os"
 	"strings"
@@ -20,8 +21,9 @@ const defaultServer = "unix:///var/lib/seawall/admin.sock"
 
 // A remote holds the flags of every command that talks to a running seawall.
 type remote struct {
+	// config.Timeout, if set before the flags are added, is the default of --timeout.
 	config client.Config
-	output format
+	output outputFlag
 }
 
 // A call is one run of such a command.
@@ -36,12 +38,7 @@ type call struct {
 // attach makes cmd connect and then run. Call it after adding the command's own
 // flags, which then come first in its help.
 func (r *remote) attach(cmd *cobra.Command, run func(call) error) *cobra.Command {
-	r.addFlags(cmd, 10*time.Second)
-	return r.run(cmd, run)
-}
-
-// run is attach for a command that has added its flags.
-func (r *remote) run(cmd *cobra.Command, run func(call) error) *cobra.Command {
+	r.addFlags(cmd)
 	if cmd.Args == nil {
 		cmd.Args, cmd.ValidArgsFunction = noArguments, cobra.NoFileCompletions
 	}
@@ -51,21 +48,17 @@ func (r *remote) run(cmd *cobra.Command, run func(call) error) *cobra.Command {
 			return err
 		}
 		defer api.Close()
-		return run(call{cmd, args, api, r.output, r})
+		return run(call{cmd, args, api, r.output.format, r})
 	}
 	return cmd
 }
 
-func (r *remote) addFlags(cmd *cobra.Command, timeout time.Duration) {
-	addOutputFlag(cmd, &r.output)
-	r.addConnectionFlags(cmd, timeout)
-}
-
-func (r *remote) addConnectionFlags(cmd *cobra.Command, timeout time.Duration) {
+func (r *remote) addFlags(cmd *cobra.Command) {
+	r.output.addTo(cmd)
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&r.config.Server, "server", "", "`address` of seawall: unix://PATH or HOST:PORT, or several with commas (default: $SEAWALL_SERVER, or else "+defaultServer+")")
-	flags.DurationVar(&r.config.Timeout, "timeout", timeout, "how long to wait for each answer")
+	flags.DurationVar(&r.config.Timeout, "timeout", cmp.Or(r.config.Timeout, 10*time.Second), "how long to wait for each answer")
 	for _, setting := range credentialSettings(&r.config.Credentials) {
 		flags.StringVar(setting.value, setting.flag, "", setting.usage+" ($"+setting.variable()+")")
 	}
@@ -126,7 +119,11 @@ func (s credentialSetting) variable() string {
 
 // print prints message in the format of --output, or else plain.
 func (c call) print(message proto.Message, plain text.Page) error {
-	return printMessage(c.OutOrStdout(), c.output, message, plain)
+	document, err := messageEncoding.Marshal(message)
+	if err != nil {
+		return err
+	}
+	return printAs(c.OutOrStdout(), c.output, json.RawMessage(document), plain.String())
 }
 
 // given returns value if the flag was set, and otherwise nil.

@@ -16,7 +16,7 @@ import (
 // maxAuditLogs bounds the files that are open at once.
 const maxAuditLogs = 1000
 
-// errFound is an answer, and so has an exit status of its own.
+// errFound has an exit status of its own, so that a script can tell a finding from a failure.
 var errFound = errors.New("--fail-on")
 
 // findings are the words of --fail-on, each with how to count it.
@@ -29,13 +29,13 @@ var findings = map[string]func(found, baseline *report.Report) uint64{
 type replayOptions struct {
 	logs, failOn []string
 	files        policyFiles
-	output       reportFormat
+	output       outputFlag
 	config       proxy.Config
 	replay       proxy.ReplayOptions
 }
 
 func newReplayCommand() *cobra.Command {
-	o := &replayOptions{config: proxy.DefaultConfig()}
+	o := &replayOptions{config: proxy.DefaultConfig(), output: outputFlag{ofReport: true}}
 	cmd := &cobra.Command{
 		Use:   "replay --audit-log FILE...",
 		Short: "Report on an apiserver's audit log, with nothing installed",
@@ -53,7 +53,7 @@ policy causes count.`,
 
   # In CI: would this policy have refused anyone?
   seawall replay --audit-log calm-day.log.gz -f policy.yaml --fail-on refused`,
-		// What a shell makes of a pattern follows the flag as arguments.
+		// A shell expands a pattern into one value of the flag, and the other files as arguments.
 		RunE: func(cmd *cobra.Command, more []string) error { return o.run(cmd, slices.Concat(o.logs, more)) },
 	}
 	flags := cmd.Flags()
@@ -61,7 +61,7 @@ policy causes count.`,
 	flags.StringArrayVar(&o.logs, "audit-log", nil, "`file` with audit events, or - for standard input; more may follow (required)")
 	o.files.addFlags(cmd, "with a policy to try")
 	flags.StringSliceVar(&o.failOn, "fail-on", nil, "`findings` that fail the command: refused, delayed or storm")
-	o.output.addFlag(cmd)
+	o.output.addTo(cmd)
 	flags.IntVar(&o.replay.Cores, "apiserver-cores", 4, "processors of the apiservers that wrote the logs, together")
 	addClientFlags(flags, &o.config)
 	return cmd
@@ -92,7 +92,7 @@ func (o *replayOptions) run(cmd *cobra.Command, paths []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := o.output.print(cmd.OutOrStdout(), found); err != nil {
+	if err := printReport(cmd.OutOrStdout(), o.output.format, found); err != nil {
 		return err
 	}
 	for _, word := range o.failOn {
@@ -103,7 +103,7 @@ func (o *replayOptions) run(cmd *cobra.Command, paths []string) (err error) {
 	return nil
 }
 
-// play also replays without the policy if that is on trial, so that it is blamed only for what it changes.
+// play also replays without the policy if --fail-on counts refusals or delays, so that only those that the policy causes count.
 func (o *replayOptions) play(ctx context.Context) (found, baseline *report.Report, _ error) {
 	if o.replay.Policy == nil || !slices.Contains(o.failOn, "refused") && !slices.Contains(o.failOn, "delayed") {
 		history, err := proxy.Replay(ctx, o.config, o.replay)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"seawall.dev/seawall/cmd/seawall/internal/client"
 	"seawall.dev/seawall/cmd/seawall/internal/report"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
@@ -19,7 +20,7 @@ import (
 const historyTimeout = time.Minute
 
 func newReportCommand() *cobra.Command {
-	since, output, r := lookBack(24*time.Hour), new(reportFormat), new(remote)
+	since := lookBack(24 * time.Hour)
 	cmd := &cobra.Command{
 		Use:   "report",
 		Short: "Say whom enforcing would hurt, and what happened",
@@ -31,40 +32,21 @@ workloads, with remedies and rules.`,
   seawall report -o json | jq '.hindered[] | select(.storm or .regardless | not)'`,
 	}
 	cmd.Flags().Var(&since, "since", "how far to look back, up to 7d")
-	output.addFlag(cmd)
-	r.addConnectionFlags(cmd, historyTimeout)
-	return r.run(cmd, func(c call) error {
+	r := &remote{config: client.Config{Timeout: historyTimeout}, output: outputFlag{ofReport: true}}
+	return r.attach(cmd, func(c call) error {
 		response, err := c.api.GetHistory(c.Context(), &policyv1.GetHistoryRequest{Since: since.message()})
 		if err != nil {
 			return err
 		}
-		return output.print(c.OutOrStdout(), report.Of(response.GetHistory()))
+		return printReport(c.OutOrStdout(), c.output, report.Of(response.GetHistory()))
 	})
 }
 
-// A reportFormat is the value of --output where that can also be a page.
-type reportFormat struct {
-	format
-	html bool
-}
-
-func (f *reportFormat) Set(value string) error {
-	if f.html = value == "html"; !f.html && f.format.Set(value) != nil {
-		return errors.New("it must be json, yaml or html")
-	}
-	return nil
-}
-
-func (f *reportFormat) addFlag(cmd *cobra.Command) {
-	cmd.Flags().VarP(f, "output", "o", "print the report as json, yaml or html")
-	completeFlag(cmd, "output", cobra.FixedCompletions([]string{"json", "yaml", "html"}, cobra.ShellCompDirectiveNoFileComp))
-}
-
-func (f *reportFormat) print(out io.Writer, r *report.Report) error {
-	if f.html {
+func printReport(out io.Writer, output format, r *report.Report) error {
+	if output == htmlFormat {
 		return r.WriteHTML(out)
 	}
-	return printAs(out, f.format, r, r.Text().String())
+	return printAs(out, output, r, r.Text().String())
 }
 
 // A lookBack is the value of --since. Zero is none.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,18 +14,10 @@ import (
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
 
-var targetKinds = []policyv1.TargetKind{
-	policyv1.TargetKind_TARGET_KIND_SERVICE_ACCOUNT,
-	policyv1.TargetKind_TARGET_KIND_USER,
-	policyv1.TargetKind_TARGET_KIND_GROUP,
-	policyv1.TargetKind_TARGET_KIND_NAMESPACE,
-	policyv1.TargetKind_TARGET_KIND_USER_AGENT,
-	policyv1.TargetKind_TARGET_KIND_SOURCE,
-}
-
+// kindNames returns them in the order of their numbers, which start at 1.
 func kindNames() (names []string) {
-	for _, kind := range targetKinds {
-		names = append(names, view.Kind(kind))
+	for number := 1; number < len(policyv1.TargetKind_name); number++ {
+		names = append(names, view.Kind(policyv1.TargetKind(number)))
 	}
 	return names
 }
@@ -33,10 +26,8 @@ func parseKind(name string) (policyv1.TargetKind, error) {
 	if name == "sa" {
 		return policyv1.TargetKind_TARGET_KIND_SERVICE_ACCOUNT, nil
 	}
-	for _, kind := range targetKinds {
-		if name == view.Kind(kind) {
-			return kind, nil
-		}
+	if i := slices.Index(kindNames(), name); i >= 0 {
+		return policyv1.TargetKind(i + 1), nil
 	}
 	return 0, fmt.Errorf("the kind is %q, but must be one of %s", name, strings.Join(kindNames(), ", "))
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -29,18 +28,11 @@ func newUnblockCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		request := &policyv1.RemoveBlockRequest{Target: target, Reason: reason}
-		again := func(api *client.Client) error {
-			_, err := api.RemoveBlock(c.Context(), request)
-			return err
-		}
-		removed, err := c.api.RemoveBlock(c.Context(), request)
-		if err != nil {
-			return c.relayUndo(err, again)
-		}
-		var plain text.Page
-		plain.Addf("Unblocked %s.", view.Target(target))
-		return errors.Join(c.print(removed, plain), c.relay(removed.GetFleet(), again))
+		return changeAllReplicas(c, func(api *client.Client) (*policyv1.RemoveBlockResponse, error) {
+			return api.RemoveBlock(c.Context(), &policyv1.RemoveBlockRequest{Target: target, Reason: reason})
+		}, func(*policyv1.RemoveBlockResponse) text.Page {
+			return text.Pagef("Unblocked %s.", view.Target(target))
+		})
 	})
 }
 

@@ -88,8 +88,11 @@ func Pad(s string, width int) string { return s + strings.Repeat(" ", max(0, wid
 // A Page collects lines, each made safe to print.
 type Page []string
 
+// Pagef returns a page of one line.
+func Pagef(format string, args ...any) Page { return Page{Line(fmt.Sprintf(format, args...))} }
+
 // Addf adds one line.
-func (p *Page) Addf(format string, args ...any) { *p = append(*p, Line(fmt.Sprintf(format, args...))) }
+func (p *Page) Addf(format string, args ...any) { *p = append(*p, Pagef(format, args...)...) }
 
 // AddTable adds rows, with their columns aligned.
 func (p *Page) AddTable(rows [][]string) {

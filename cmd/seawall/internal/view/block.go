@@ -25,18 +25,9 @@ func Impact(impact *policyv1.Impact) (page text.Page) {
 	return page
 }
 
-// Warnings says that a measure hits nobody, if so, and adds the hint.
-func Warnings(impact *policyv1.Impact, hint string) (page text.Page) {
-	if len(impact.GetHits()) == 0 {
-		page.Addf("Warning: this hits nobody seen in the last minute. %s", hint)
-	}
-	return page
-}
-
 // Blocked confirms a new block.
-func Blocked(block *policyv1.Block, duration time.Duration) (page text.Page) {
-	page.Addf("Blocked %s for %v, until %s.", Target(block.GetTarget()), duration, moment(block.GetExpireTime()))
-	return page
+func Blocked(block *policyv1.Block, duration time.Duration) text.Page {
+	return text.Pagef("Blocked %s for %v, until %s.", Target(block.GetTarget()), duration, moment(block.GetExpireTime()))
 }
 
 // Blocks lists the blocks in force.

@@ -59,12 +59,6 @@ func RolledBack(outcome *policyv1.RollbackPolicyResponse, dryRun bool) text.Page
 	return page
 }
 
-// Confirmed gives the outcome of a confirmation.
-func Confirmed(revision *policyv1.Revision) (page text.Page) {
-	page.Addf("Confirmed. The policy stays in force, as revision %d.", revision.GetNumber())
-	return page
-}
-
 // Changes lists who did what, when and why.
 func Changes(changes []*policyv1.Change) (page text.Page) {
 	if len(changes) == 0 {
@@ -87,10 +81,9 @@ func describeChange(change *policyv1.Change) string {
 }
 
 // Event puts an event on one line.
-func Event(event *policyv1.WatchEventsResponse) (page text.Page) {
+func Event(event *policyv1.WatchEventsResponse) text.Page {
 	kind, detail := DescribeEvent(event)
-	page.Addf("%s  %-13s  %s", moment(event.GetTime()), kind, detail)
-	return page
+	return text.Pagef("%s  %-13s  %s", moment(event.GetTime()), kind, detail)
 }
 
 // DescribeEvent returns text that is not yet safe to print.

@@ -8,16 +8,8 @@ import (
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
 
-// Harms warns of each.
-func Harms(harms []*policyv1.Harm) (page text.Page) {
-	for _, harm := range harms {
-		page.Addf("Warning: %s", harm.GetMessage())
-	}
-	return page
-}
-
-// RuleWarnings gives each a line.
-func RuleWarnings(warnings []*policyv1.Warning) (page text.Page) {
+// Warnings gives each a line.
+func Warnings[W interface{ GetMessage() string }](warnings []W) (page text.Page) {
 	for _, warning := range warnings {
 		page.Addf("Warning: %s", warning.GetMessage())
 	}
@@ -27,7 +19,7 @@ func RuleWarnings(warnings []*policyv1.Warning) (page text.Page) {
 // Cautions warns of all but the harm that the current revision does too.
 func Cautions(preview *policyv1.Preview) text.Page {
 	harms := slices.DeleteFunc(slices.Clone(preview.GetHarms()), (*policyv1.Harm).GetExisting)
-	return append(Harms(harms), RuleWarnings(preview.GetWarnings())...)
+	return append(Warnings(harms), Warnings(preview.GetWarnings())...)
 }
 
 // RuleImpacts shows whose recent requests fit each changed rule.
