@@ -133,15 +133,14 @@ func (a *api) admit(ctx context.Context, method string) (who principal, err erro
 	if known, ok := errors.AsType[outsider](err); ok && method == rateLimitMethod {
 		return principal{workload: &user.DefaultInfo{Name: known.CommonName, Groups: known.Organization}}, nil
 	}
-	header, _ := metadata.FromIncomingContext(ctx)
-	if token := bearerToken(header); token != "" && openToWorkloads(method) {
+	if token := bearerToken(ctx); token != "" && openToWorkloads(method) {
 		who.workload, err = a.Proxy.Authenticate(ctx, token, sourceOf(ctx))
 	}
 	return who, err
 }
 
-func bearerToken(header metadata.MD) string {
-	for _, value := range header.Get("authorization") {
+func bearerToken(ctx context.Context) string {
+	for _, value := range metadata.ValueFromIncomingContext(ctx, "authorization") {
 		if scheme, token, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "bearer") {
 			return token
 		}

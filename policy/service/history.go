@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -21,16 +22,11 @@ func (a *api) GetHistory(ctx context.Context, r *policyv1.GetHistoryRequest) (*p
 }
 
 func (a *api) history(ctx context.Context, span *durationpb.Duration) (*policyv1.History, error) {
-	since := time.Now().Add(-defaultSince)
-	switch {
-	case a.History == nil:
-		return nil, status.Error(codes.Unimplemented, "this seawall keeps no history")
-	case span == nil:
-	case span.AsDuration() <= 0:
-		return nil, status.Errorf(codes.InvalidArgument, "since is %v, but must be above zero", span.AsDuration())
-	default:
-		since = time.Now().Add(-span.AsDuration())
+	length := cmp.Or(span, durationpb.New(defaultSince)).AsDuration()
+	if length <= 0 {
+		return nil, status.Errorf(codes.InvalidArgument, "since is %v, but must be above zero", length)
 	}
+	since := time.Now().Add(-length)
 	history, err := a.History(ctx, since)
 	if err != nil {
 		return nil, status.FromContextError(err).Err()

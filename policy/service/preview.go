@@ -26,22 +26,9 @@ func (a *api) PreviewPolicy(_ context.Context, r *policyv1.PreviewPolicyRequest)
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	current := a.Store.State().Policy
-	preview := a.vet(current, candidate)
-	a.addImpacts(preview, current, candidate)
+	preview := a.Previewer.Vet(current, candidate)
+	preview.Rules, preview.ChangedRules = a.Previewer.RuleImpacts(current, candidate)
 	return &policyv1.PreviewPolicyResponse{Preview: preview}, nil
-}
-
-func (a *api) vet(current, candidate *policy.Policy) *policyv1.Preview {
-	if a.Previewer == nil {
-		return nil
-	}
-	return a.Previewer.Vet(current, candidate)
-}
-
-func (a *api) addImpacts(preview *policyv1.Preview, current, candidate *policy.Policy) {
-	if a.Previewer != nil {
-		preview.Rules, preview.ChangedRules = a.Previewer.RuleImpacts(current, candidate)
-	}
 }
 
 func newHarms(preview *policyv1.Preview) []*policyv1.Harm {

@@ -24,17 +24,18 @@ func (a *api) ApplyPolicy(ctx context.Context, r *policyv1.ApplyPolicyRequest) (
 	}
 	response := new(policyv1.ApplyPolicyResponse)
 	var before, after *policy.Policy
-	revision, changed, err := a.Store.ApplyIf(ctx, r.GetDocument(), authorOf(ctx, r.GetReason()), options, func(current, next *policy.Policy) error {
-		before, after, response.Preview = current, next, a.vet(current, next)
+	options.Check = func(current, next *policy.Policy) error {
+		before, after, response.Preview = current, next, a.Previewer.Vet(current, next)
 		harms := newHarms(response.GetPreview())
 		response.NeedsForce = len(harms) > 0
 		if response.GetNeedsForce() && !r.GetForce() && !r.GetDryRun() {
 			return refusalOf(harms)
 		}
 		return nil
-	})
-	if err == nil && r.GetDryRun() { // only now, so that no rollback waits for it
-		a.addImpacts(response.GetPreview(), before, after)
+	}
+	revision, changed, err := a.Store.Apply(ctx, r.GetDocument(), authorOf(ctx, r.GetReason()), options)
+	if err == nil && r.GetDryRun() { // outside Check, whose lock a rollback would wait for
+		response.Preview.Rules, response.Preview.ChangedRules = a.Previewer.RuleImpacts(before, after)
 	}
 	response.Revision, response.Changed = revisionMessage(revision), changed
 	return response, statusOf(err)
@@ -45,7 +46,7 @@ func (a *api) ConfirmPolicy(ctx context.Context, r *policyv1.ConfirmPolicyReques
 	return &policyv1.ConfirmPolicyResponse{Revision: revisionMessage(revision)}, statusOf(err)
 }
 
-// RollbackPolicy only tells of harm, because it is the way out of an incident.
+// RollbackPolicy reports harm but never refuses for it, because operators roll back during incidents.
 func (a *api) RollbackPolicy(ctx context.Context, r *policyv1.RollbackPolicyRequest) (*policyv1.RollbackPolicyResponse, error) {
 	before := a.Store.State().Policy
 	revision, changed, err := a.Store.Rollback(ctx, r.Revision, authorOf(ctx, r.GetReason()),
@@ -57,7 +58,7 @@ func (a *api) RollbackPolicy(ctx context.Context, r *policyv1.RollbackPolicyRequ
 	response.Restored = revision.Restores()
 	restored, err := policy.Decode([]byte(revision.Document))
 	if err == nil {
-		response.Harms = newHarms(a.vet(before, restored))
+		response.Harms = newHarms(a.Previewer.Vet(before, restored))
 	}
 	return response, statusOf(err)
 }

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/local"
 	"google.golang.org/grpc/health"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -57,12 +58,11 @@ type Previewer interface {
 
 // Config sets up a Service.
 type Config struct {
-	Store  *store.Store
-	Proxy  Proxy
-	Events *Events
-	// Previewer may be nil. Then no policy needs force, and previews are empty.
+	Store     *store.Store
+	Proxy     Proxy
+	Events    *Events
 	Previewer Previewer
-	// History may be nil. It returns that of all replicas, with every event but the store's changes.
+	// History returns that of all replicas, with every event but the store's changes.
 	History func(_ context.Context, since time.Time) (*policyv1.History, error)
 	// RateLimits is served beside the policy API. It learns its caller from CallerOf.
 	RateLimits ratelimitv3.RateLimitServiceServer
@@ -94,7 +94,9 @@ func New(config Config) *Service {
 }
 
 // SocketServer returns a server for the listener that ListenSocket returns.
-func (s *Service) SocketServer() *grpc.Server { return s.server(socketCredentials{}) }
+func (s *Service) SocketServer() *grpc.Server {
+	return s.server(socketCredentials{local.NewCredentials()})
+}
 
 // NetworkServer returns a server for TCP. Its TLS configuration should request
 // client certificates, which are verified on each call.

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -56,7 +55,10 @@ func (l localAccount) administrator() (string, error) {
 	return l.name + " (admin socket)", nil
 }
 
-type socketCredentials struct{}
+// socketCredentials are gRPC's local ones, with a handshake that names the peer's account.
+type socketCredentials struct {
+	credentials.TransportCredentials
+}
 
 func (socketCredentials) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	socket, ok := conn.(*net.UnixConn)
@@ -77,15 +79,3 @@ func (socketCredentials) ServerHandshake(conn net.Conn) (net.Conn, credentials.A
 	}
 	return conn, account, nil
 }
-
-func (socketCredentials) ClientHandshake(context.Context, string, net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	return nil, nil, errors.ErrUnsupported
-}
-
-func (socketCredentials) Info() credentials.ProtocolInfo {
-	return credentials.ProtocolInfo{SecurityProtocol: "local"}
-}
-
-func (c socketCredentials) Clone() credentials.TransportCredentials { return c }
-
-func (socketCredentials) OverrideServerName(string) error { return nil }

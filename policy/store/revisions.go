@@ -36,52 +36,44 @@ type ApplyOptions struct {
 	// ConfirmWithin, if set, has what Apply applies rolled back unless Confirm is
 	// called in that time. It needs Run.
 	ConfirmWithin *time.Duration
-}
-
-func (o ApplyOptions) expect(current *State) error {
-	if o.Expected == nil || *o.Expected == current.Revision.Number {
-		return nil
-	}
-	return refusal{ErrConflict, fmt.Errorf(
-		"the policy is at revision %d, not %d; look at what changed, and try again", current.Revision.Number, *o.Expected)}
+	// Check, if set, can fail Apply. No other revision is made between the two.
+	Check func(current, next *policy.Policy) error
 }
 
 // Apply makes document the policy, unless it says the same as the current one.
 // Several documents are stored as one.
 func (s *Store) Apply(ctx context.Context, document string, by Author, options ApplyOptions) (_ Revision, changed bool, _ error) {
-	return s.ApplyIf(ctx, document, by, options, func(_, _ *policy.Policy) error { return nil })
+	return s.revise(ctx, options, func(current *State) (Revision, *policy.Policy, error) {
+		next, p, err := s.draft(current, document, by)
+		if err == nil && options.Check != nil {
+			err = options.Check(current.Policy, p)
+		}
+		if err == nil {
+			next.Trial, err = newTrial(current.Revision, options.ConfirmWithin)
+		}
+		if next.Trial != nil {
+			next.Change.Action += fmt.Sprintf(", to be confirmed within %v", *options.ConfirmWithin)
+		}
+		return next, p, err
+	})
 }
 
-// ApplyIf is Apply, unless vet fails. No revision comes between the two.
-func (s *Store) ApplyIf(ctx context.Context, document string, by Author, options ApplyOptions, vet func(current, next *policy.Policy) error) (_ Revision, changed bool, _ error) {
+// revise publishes the revision that propose returns, if that changes the policy or ends a trial.
+func (s *Store) revise(ctx context.Context, options ApplyOptions, propose func(current *State) (Revision, *policy.Policy, error)) (_ Revision, changed bool, _ error) {
 	s.revising.Lock()
 	defer s.revising.Unlock()
 	current, err := s.settled(ctx)
-	if err == nil {
-		err = options.expect(current)
-	}
 	if err != nil {
 		return Revision{}, false, err
 	}
-	next, p, err := s.draft(current, document, by)
-	if err == nil {
-		err = vet(current.Policy, p)
+	if options.Expected != nil && *options.Expected != current.Revision.Number {
+		return Revision{}, false, refusal{ErrConflict, fmt.Errorf(
+			"the policy is at revision %d, not %d; look at what changed, and try again", current.Revision.Number, *options.Expected)}
 	}
-	if err == nil {
-		next.Trial, err = newTrial(current.Revision, options.ConfirmWithin)
-	}
-	if err != nil {
-		return Revision{}, false, err
-	}
-	if next.Trial != nil {
-		next.Change.Action += fmt.Sprintf(", to be confirmed within %v", *options.ConfirmWithin)
-	}
-	return s.conclude(ctx, current, next, p, options)
-}
-
-// conclude publishes next, whose policy is p, if that changes a policy or a trial.
-func (s *Store) conclude(ctx context.Context, current *State, next Revision, p *policy.Policy, options ApplyOptions) (_ Revision, changed bool, _ error) {
+	next, p, err := propose(current)
 	switch {
+	case err != nil:
+		return Revision{}, false, err
 	case current.Revision.Trial == nil && digestOf(p) == digestOf(current.Policy):
 		return current.Revision, false, nil
 	case options.DryRun:
@@ -102,15 +94,15 @@ func (s *Store) draft(on *State, text string, by Author) (Revision, *policy.Poli
 	if err != nil {
 		return Revision{}, nil, refusal{ErrInvalid, err}
 	}
-	next, err := successor(on, document, p, by, "apply")
-	return next, p, err
+	return successor(on, document, p, by, "apply")
 }
 
-func successor(on *State, document string, p *policy.Policy, by Author, verb string) (next Revision, err error) {
+// successor returns the revision after the latest, and its policy p.
+func successor(on *State, document string, p *policy.Policy, by Author, verb string) (next Revision, _ *policy.Policy, err error) {
 	latest := on.latest()
 	next = Revision{Number: latest.Number + 1, Document: document, Rules: len(p.Rules), FileDigest: latest.FileDigest}
 	next.Change, err = by.change(fmt.Sprintf("%s policy revision %d", verb, next.Number))
-	return next, err
+	return next, p, err
 }
 
 func (s *Store) publishRevision(ctx context.Context, r Revision) error {

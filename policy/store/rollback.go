@@ -24,34 +24,25 @@ func (r *Revision) Restores() *uint64 {
 // Rollback applies an earlier revision's policy, and so ends any trial. With no
 // number it undoes the current policy, so each call goes further back.
 func (s *Store) Rollback(ctx context.Context, number *uint64, by Author, options ApplyOptions) (_ Revision, changed bool, _ error) {
-	s.revising.Lock()
-	defer s.revising.Unlock()
-	current, err := s.settled(ctx)
-	if err == nil {
-		err = options.expect(current)
-	}
-	if err == nil && number == nil {
-		number, err = s.undoTarget(current)
-	}
-	if err != nil {
-		return Revision{}, false, err
-	}
-	earlier, err := s.Revision(*number)
-	if err != nil {
-		return Revision{}, false, err
-	}
-	p, err := policy.Decode([]byte(earlier.Document))
-	if err == nil {
-		err = p.CheckRoutes(s.config.Groups)
-	}
-	if err != nil {
-		return Revision{}, false, refusal{ErrInvalid, err}
-	}
-	next, err := successor(current, earlier.Document, p, by, fmt.Sprintf(rollbackVerb, *number))
-	if err != nil {
-		return Revision{}, false, err
-	}
-	return s.conclude(ctx, current, next, p, options)
+	return s.revise(ctx, options, func(current *State) (_ Revision, _ *policy.Policy, err error) {
+		if number == nil {
+			if number, err = s.undoTarget(current); err != nil {
+				return Revision{}, nil, err
+			}
+		}
+		earlier, err := s.Revision(*number)
+		if err != nil {
+			return Revision{}, nil, err
+		}
+		p, err := policy.Decode([]byte(earlier.Document))
+		if err == nil {
+			err = p.CheckRoutes(s.config.Groups)
+		}
+		if err != nil {
+			return Revision{}, nil, refusal{ErrInvalid, err}
+		}
+		return successor(current, earlier.Document, p, by, fmt.Sprintf(rollbackVerb, *number))
+	})
 }
 
 // undoTarget returns the last revision before the current policy's first, leaving

@@ -130,11 +130,7 @@ func Open(config Config) (*Store, error) {
 	if config.Etcd != nil {
 		s.shared = newShared(*config.Etcd)
 	}
-	if err := disk.read(func(v view) error {
-		state, err := loadState(v, nil)
-		s.state.Store(state)
-		return err
-	}); err != nil {
+	if err := s.reload(); err != nil {
 		return nil, errors.Join(damaged(path, err), s.Close())
 	}
 	s.seal() // the last writer may not have
@@ -221,6 +217,19 @@ func (s *Store) seal() {
 		cmp.Or(s.config.Log, slog.Default()).Error("cannot seal the store, so damage to it could undo the last change unnoticed; check the disk",
 			"file", filepath.Join(s.config.Dir, FileName), "error", err)
 	}
+}
+
+// reload puts what is on disk in force.
+func (s *Store) reload() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.disk.read(func(v view) error {
+		state, err := loadState(v, s.State())
+		if err == nil {
+			s.announce(state, nil)
+		}
+		return err
+	})
 }
 
 // announce puts state in force. The caller holds the mutex.

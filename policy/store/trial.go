@@ -54,26 +54,19 @@ func newTrial(current Revision, within *time.Duration) (*Trial, error) {
 // Confirm keeps the policy that is on trial, as a new revision. If number is set,
 // that must be the revision on trial.
 func (s *Store) Confirm(ctx context.Context, number *uint64, by Author) (Revision, error) {
-	s.revising.Lock()
-	defer s.revising.Unlock()
-	current, err := s.settled(ctx)
-	if err != nil {
-		return Revision{}, err
-	}
-	tried := current.Revision
-	switch {
-	case tried.endsTrial():
-		return Revision{}, refusal{ErrNotFound, fmt.Errorf("it is too late: %s, and was rolled back; apply it again", tried.Change.Reason)}
-	case tried.Trial == nil:
-		return Revision{}, refusal{ErrNotFound, fmt.Errorf("nothing waits to be confirmed: revision %d has no deadline", tried.Number)}
-	case number != nil && *number != tried.Number:
-		return Revision{}, refusal{ErrConflict, fmt.Errorf("the revision on trial is %d, not %d; look at what changed, and try again", tried.Number, *number)}
-	}
-	next, err := successor(current, tried.Document, current.Policy, by, fmt.Sprintf("confirm revision %d as", tried.Number))
-	if err != nil {
-		return Revision{}, err
-	}
-	return next, s.publishRevision(ctx, next)
+	next, _, err := s.revise(ctx, ApplyOptions{}, func(current *State) (Revision, *policy.Policy, error) {
+		tried := current.Revision
+		switch {
+		case tried.endsTrial():
+			return Revision{}, nil, refusal{ErrNotFound, fmt.Errorf("it is too late: %s, and was rolled back; apply it again", tried.Change.Reason)}
+		case tried.Trial == nil:
+			return Revision{}, nil, refusal{ErrNotFound, fmt.Errorf("nothing waits to be confirmed: revision %d has no deadline", tried.Number)}
+		case number != nil && *number != tried.Number:
+			return Revision{}, nil, refusal{ErrConflict, fmt.Errorf("the revision on trial is %d, not %d; look at what changed, and try again", tried.Number, *number)}
+		}
+		return successor(current, tried.Document, current.Policy, by, fmt.Sprintf("confirm revision %d as", tried.Number))
+	})
+	return next, err
 }
 
 func (r *Revision) endsTrial() bool { return r.Change.Who == rollbackAuthor && r.Restores() != nil }
@@ -98,15 +91,7 @@ func (s *Store) lapse() error {
 	if state := s.State(); state.Lapsed != nil || !state.Revision.Trial.over() {
 		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.disk.read(func(v view) error {
-		state, err := loadState(v, s.State())
-		if err == nil {
-			s.announce(state, nil)
-		}
-		return err
-	})
+	return s.reload()
 }
 
 // settled returns the state that a new revision builds on: the latest of all
@@ -120,7 +105,7 @@ func (s *Store) settled(ctx context.Context) (*State, error) {
 		return state, nil
 	}
 	by := Author{Who: rollbackAuthor, Reason: fmt.Sprintf("revision %d was not confirmed in time", state.Lapsed.Number)}
-	next, err := successor(state, state.Revision.Document, state.Policy, by, fmt.Sprintf(rollbackVerb, state.Revision.Number))
+	next, _, err := successor(state, state.Revision.Document, state.Policy, by, fmt.Sprintf(rollbackVerb, state.Revision.Number))
 	if err == nil {
 		err = s.publishRevision(ctx, next)
 	}
