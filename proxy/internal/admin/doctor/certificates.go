@@ -97,7 +97,8 @@ func (e *exam) servingIssuer(f Finding) Finding {
 	if len(authorities) == 0 {
 		return f.skip("--kubeconfig names no CA to compare with")
 	}
-	if err := verify(chainOf(e.Serving), parseCertificates(authorities), x509.ExtKeyUsageServerAuth); err != nil {
+	chain := chainOf(e.Serving)
+	if _, err := chain[0].Verify(x509.VerifyOptions{Roots: poolOf(parseCertificates(authorities)), Intermediates: poolOf(chain[1:])}); err != nil {
 		return f.warn("clients that trust only the apiservers' CA will refuse it: %v", err).
 			remedy("Issue --tls-cert-file from the cluster's CA, or give its own CA to every client.")
 	}
@@ -107,11 +108,6 @@ func (e *exam) servingIssuer(f Finding) Finding {
 // uncovered lists the hosts that the serving certificate is not good for.
 func (e *exam) uncovered(hosts []string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return e.Serving.Leaf.VerifyHostname(host) == nil }), ", ")
-}
-
-func verify(chain, roots []*x509.Certificate, usage x509.ExtKeyUsage) error {
-	_, err := chain[0].Verify(x509.VerifyOptions{Roots: poolOf(roots), Intermediates: poolOf(chain[1:]), KeyUsages: []x509.ExtKeyUsage{usage}})
-	return err
 }
 
 func poolOf(certificates []*x509.Certificate) *x509.CertPool {

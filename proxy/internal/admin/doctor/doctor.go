@@ -77,12 +77,17 @@ func Run(ctx context.Context, setup Setup) []Finding {
 	type step struct {
 		check Check
 		run   func(context.Context) []Finding
+		// needsUpstream has the step skipped unless one is ready.
+		needsUpstream bool
 	}
 	remote := each([]step{
-		{checkNames, e.serviceAddress}, {checkRBAC, e.permissions}, {checkFlowSchema, e.flowSchema},
-		{checkNodeReviews, e.nodeReviews}, {checkIdentity, e.identities}, {checkServiceRoute, e.serviceRoute},
-		{checkMemory, e.memory}, {checkMirrorAccess, e.mirror},
+		{checkNames, e.serviceAddress, false}, {checkRBAC, e.permissions, true}, {checkFlowSchema, e.flowSchema, true},
+		{checkNodeReviews, e.nodeReviews, true}, {checkIdentity, e.identities, true}, {checkServiceRoute, e.serviceRoute, false},
+		{checkMemory, e.memory, true}, {checkMirrorAccess, e.mirror, false},
 	}, func(s step) []Finding {
+		if s.needsUpstream && len(e.ready) == 0 {
+			return []Finding{s.check.of("").skip("%v", errNoUpstream)}
+		}
 		found, err := bounded(ctx, func(ctx context.Context) ([]Finding, error) { return s.run(ctx), nil })
 		if err != nil {
 			return []Finding{s.check.of("").skip("%v", err)}

@@ -31,9 +31,6 @@ var (
 
 func (e *exam) flowSchema(ctx context.Context) []Finding {
 	f := checkFlowSchema.of("")
-	if len(e.ready) == 0 {
-		return []Finding{f.skip("%v", errNoUpstream)}
-	}
 	flows := map[ownCall]flow{}
 	for _, call := range append([]ownCall{exemptCall, ordinaryCall}, urgentCalls...) {
 		found, err := e.flowOf(ctx, call)

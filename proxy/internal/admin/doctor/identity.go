@@ -18,10 +18,7 @@ import (
 
 // identities tries each upstream, since what they publish hides one whose flags differ.
 func (e *exam) identities(ctx context.Context) []Finding {
-	switch {
-	case len(e.ready) == 0:
-		return []Finding{checkIdentity.of("").skip("%v", errNoUpstream)}
-	case e.Serving == nil:
+	if e.Serving == nil {
 		return []Finding{checkIdentity.of("").skip("--tls-cert-file did not load")}
 	}
 	findings := slices.Concat(each(e.Upstreams.All(), func(u *upstream.Upstream) []Finding {

@@ -37,9 +37,6 @@ type clientele struct{ nodes, watches, apiservers int }
 
 func (e *exam) memory(ctx context.Context) []Finding {
 	f := checkMemory.of("")
-	if len(e.ready) == 0 {
-		return []Finding{f.skip("%v", errNoUpstream)}
-	}
 	type reading struct {
 		catalog.Catalog
 		err error

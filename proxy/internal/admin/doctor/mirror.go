@@ -1,12 +1,11 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
-	"sync"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
@@ -123,18 +122,12 @@ func permissionsOn(resource schema.GroupVersionResource, name string, verbs ...s
 
 // review fills in what is lacking for each candidate.
 func (lacks reviewer) review(ctx context.Context, all []candidate) error {
-	for batch := range slices.Chunk(all, reviewsAtOnce) {
-		failures := make([]error, len(batch))
-		var asking sync.WaitGroup
-		for i := range batch {
-			asking.Go(func() { failures[i] = lacks.reviewOne(ctx, &batch[i]) })
-		}
-		asking.Wait()
-		if err := cmp.Or(failures...); err != nil {
-			return err
-		}
+	asking, ctx := errgroup.WithContext(ctx)
+	asking.SetLimit(reviewsAtOnce)
+	for i := range all {
+		asking.Go(func() error { return lacks.reviewOne(ctx, &all[i]) })
 	}
-	return nil
+	return asking.Wait()
 }
 
 func (lacks reviewer) reviewOne(ctx context.Context, c *candidate) (err error) {

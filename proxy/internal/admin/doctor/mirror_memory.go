@@ -1,7 +1,9 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"seawall.dev/seawall/proxy/internal/mirror/follow"
@@ -68,16 +70,13 @@ func (m Mirror) fitOnDemand(all []candidate, listed int64) (findings []Finding) 
 		}
 		return m.fit(checkMirrorMemory.of("auto"), what+" needs", listed+c.reservation())
 	}
-	largest := all[0]
 	for _, c := range all {
-		if c.reservation() > largest.reservation() {
-			largest = c
-		}
 		if f := fit(c, "a copy of "+c.String()); f.Result != OK && listed <= m.Share {
 			findings = append(findings, f)
 		}
 	}
 	if findings == nil {
+		largest := slices.MaxFunc(all, func(a, b candidate) int { return cmp.Compare(a.reservation(), b.reservation()) })
 		return []Finding{fit(largest, "the largest copy, of "+largest.String()+",")}
 	}
 	return findings

@@ -53,9 +53,6 @@ func (p permission) review() *authorizationv1.SelfSubjectAccessReview {
 
 func (e *exam) permissions(ctx context.Context) []Finding {
 	f := checkRBAC.of("")
-	if len(e.ready) == 0 {
-		return []Finding{f.skip("%v", errNoUpstream)}
-	}
 	reviews := authorizationclient.NewForConfigOrDie(e.Upstreams.OwnAt(e.ready[0])).SelfSubjectAccessReviews()
 	everything := permission{verb: "*", group: "*", resource: "*"}
 	var lacking []string

@@ -58,9 +58,6 @@ func upstreamRemedy(fault upstream.Fault, err error) string {
 
 // nodeReviews asks what the gate of --share-node-reviews asks of every upstream.
 func (e *exam) nodeReviews(ctx context.Context) []Finding {
-	if len(e.ready) == 0 {
-		return []Finding{checkNodeReviews.of("").skip("%v", errNoUpstream)}
-	}
 	return each(e.Upstreams.All(), func(u *upstream.Upstream) Finding {
 		f := checkNodeReviews.of(u.Host)
 		if !slices.Contains(e.ready, u) {
