@@ -113,8 +113,8 @@ func checkShape(path *field.Path, value json.RawMessage, parent, want reflect.Ty
 	if want.Kind() == reflect.Pointer {
 		want = want.Elem()
 	}
-	// An emptied condition must not come to match everything, nor a file that was
-	// cut short to have no rules.
+	// Without this, a condition with no value would match everything, and a file
+	// truncated after "rules:" would have no rules.
 	if string(value) == "null" || string(value) == `""` && parent == reflect.TypeFor[Match]() {
 		return wrong("it has no value; give one, or remove the field")
 	}

@@ -38,7 +38,7 @@ func (t *table[K]) add(rule int, key K, length int) {
 }
 
 // An index has the rules that might fit each value of one field. A pattern is
-// filed under the more telling of its literal start and end, which may be empty.
+// filed under the longer of its literal start and end, which may be empty.
 type index struct{ exact, starts, ends table[string] }
 
 func (x *index) add(rule int, patterns []string) {

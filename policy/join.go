@@ -22,7 +22,7 @@ type Source struct {
 	Text []byte
 }
 
-func (s Source) blame(err error) error {
+func (s Source) nameIn(err error) error {
 	if err == nil || s.Name == "" {
 		return err
 	}
@@ -41,11 +41,11 @@ func Join(sources ...Source) (_ *Policy, document string, _ error) {
 	for _, source := range sources {
 		size += len(source.Text)
 		if size > MaxSize {
-			return nil, "", source.blame(errTooLarge)
+			return nil, "", source.nameIn(errTooLarge)
 		}
 		var err error
 		if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), source.Text); err != nil {
-			return nil, "", source.blame(err)
+			return nil, "", source.nameIn(err)
 		}
 		found, err := documentsOf(Source{source.Name, text})
 		if err != nil {
@@ -59,7 +59,7 @@ func Join(sources ...Source) (_ *Policy, document string, _ error) {
 	case 1:
 		text = withoutSurrogates(text)
 		p, err := Decode(text)
-		return p, string(text), sources[0].blame(err)
+		return p, string(text), sources[0].nameIn(err)
 	}
 	joined, err := merge(documents)
 	if err != nil {
@@ -79,7 +79,7 @@ func documentsOf(source Source) (documents []Source, _ error) {
 			break
 		}
 		if err != nil {
-			return nil, source.blame(err)
+			return nil, source.nameIn(err)
 		}
 		for _, text := range jsonValuesOf(chunk) {
 			blank, err := isBlank(text)
@@ -87,7 +87,7 @@ func documentsOf(source Source) (documents []Source, _ error) {
 				source.Name = numbered(source.Name, len(documents))
 			}
 			if err != nil {
-				return nil, source.blame(err)
+				return nil, source.nameIn(err)
 			}
 			if !blank {
 				documents = append(documents, Source{source.Name, text})
@@ -95,7 +95,7 @@ func documentsOf(source Source) (documents []Source, _ error) {
 		}
 	}
 	if len(documents) == 0 {
-		return nil, source.blame(errEmpty)
+		return nil, source.nameIn(errEmpty)
 	}
 	if len(documents) > 1 {
 		for i := range documents {

@@ -61,8 +61,8 @@ type pair struct{ first, second string }
 // A condition is a Match made ready for use.
 type condition struct {
 	*Match
-	// favours says that fitting is to the caller's advantage. Then a request fits
-	// only by selectors that narrow it.
+	// favours says that matching benefits the caller. Then a negated selector key
+	// does not match, since it hardly narrows the request.
 	favours             bool
 	accounts, resources []pair
 	sources             []netip.Prefix

@@ -50,7 +50,7 @@ func NewListMatcher(matches []Match) (*Matcher, error) {
 	return compile(rules, func(*Rule) bool { return true }), nil
 }
 
-// raises reports whether all that the rule does is to give a level that is sought after.
+// raises reports whether the rule's only action is to set a level above workloads.
 func (r *Rule) raises() bool {
 	return r.Limit == nil && r.Route == "" && r.Level != "" && r.Level != "workloads" && r.Level != "lowest"
 }
@@ -123,8 +123,8 @@ func (m *Matcher) AppendMatches(positions []int, r *Request) []int {
 	return positions
 }
 
-// fits judges a request that also creates once for each verb, as RBAC does. To hinder it
-// either is enough, and to favour it takes both.
+// fits checks a request that also creates under both verbs, as RBAC does. A rule that
+// restricts needs either to match, and one that favours the caller needs both.
 func (c *compiledRule) fits(r *Request) bool {
 	own := c.fitsByVerb(r)
 	if !r.Creates || own != c.match.favours {

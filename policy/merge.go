@@ -24,12 +24,12 @@ func merge(documents []Source) (*Policy, error) {
 	for _, document := range documents {
 		p, err := Decode(document.Text)
 		if err != nil {
-			return nil, document.blame(err)
+			return nil, document.nameIn(err)
 		}
 		expanded, _ := json.Marshal(p) // a policy holds nothing that can fail
 		size += len(expanded)
 		if size > MaxSize {
-			return nil, document.blame(fmt.Errorf("written out as one document, %w", errTooLarge))
+			return nil, document.nameIn(fmt.Errorf("written out as one document, %w", errTooLarge))
 		}
 		m.document = document.Name
 		m.add(p)
@@ -76,18 +76,18 @@ func (m *merger) addLevel(given Level) {
 	}
 	level := &m.Levels[i]
 	setPointer(m, "the share of level "+given.Name, &level.Share, given.Share)
-	if given.Route != "" && m.takes("the route of level "+given.Name, level.Route, given.Route) {
+	if given.Route != "" && m.isFirstValue("the route of level "+given.Name, level.Route, given.Route) {
 		level.Route = given.Route
 	}
 	for _, user := range given.Users {
-		if m.takes(fmt.Sprintf("the level of user %q", user), m.levelOf[user], given.Name) {
+		if m.isFirstValue(fmt.Sprintf("the level of user %q", user), m.levelOf[user], given.Name) {
 			m.levelOf[user], level.Users = given.Name, append(level.Users, user)
 		}
 	}
 }
 
-// takes reports whether a setting is given for the first time. Later it must be the same.
-func (m *merger) takes(setting, held, given string) bool {
+// isFirstValue reports whether a setting is given for the first time. A later value that differs is a conflict.
+func (m *merger) isFirstValue(setting, held, given string) bool {
 	origin, known := m.origins[setting]
 	switch {
 	case !known:
@@ -99,13 +99,13 @@ func (m *merger) takes(setting, held, given string) bool {
 }
 
 func (m *merger) setDuration(setting string, held *Duration, given Duration) {
-	if given != "" && m.takes(setting, held.Value().String(), given.Value().String()) {
+	if given != "" && m.isFirstValue(setting, held.Value().String(), given.Value().String()) {
 		*held = given
 	}
 }
 
 func setPointer[T int | bool](m *merger, setting string, held **T, given *T) {
-	if given != nil && m.takes(setting, fmt.Sprint(*cmp.Or(*held, given)), fmt.Sprint(*given)) {
+	if given != nil && m.isFirstValue(setting, fmt.Sprint(*cmp.Or(*held, given)), fmt.Sprint(*given)) {
 		*held = given
 	}
 }

@@ -25,7 +25,7 @@ func (r *remote) complete(cmd *cobra.Command, look lookup) ([]cobra.Completion, 
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	defer api.Close()
-	// The shell hangs meanwhile.
+	// Keep it short: the shell waits for the answer.
 	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
 	defer cancel()
 	words := slices.DeleteFunc(look(ctx, api), isUnsafeWord)

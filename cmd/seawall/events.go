@@ -11,7 +11,7 @@ import (
 )
 
 func newEventsCommand() *cobra.Command {
-	var since lookBack
+	var since sinceFlag
 	var once bool
 	cmd := &cobra.Command{
 		Use:   "events",
@@ -25,7 +25,7 @@ func newEventsCommand() *cobra.Command {
 	cmd.Flags().Var(&since, "since", "first print the events of so long, up to 7d")
 	cmd.Flags().BoolVar(&once, "once", false, "print only past events, of 24h unless --since is given, and exit")
 	r := new(remote)
-	r.allowForHistory(cmd, "once")
+	r.useHistoryTimeout(cmd, "once")
 	return r.attach(cmd, func(c call) error {
 		show := func(event *policyv1.WatchEventsResponse) error {
 			record, err := formatEvent(c.output, event)

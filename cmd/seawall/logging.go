@@ -29,6 +29,6 @@ func newLogger(out io.Writer, format, level string) (*slog.Logger, error) {
 }
 
 // silenceGlobalKlog stops the request parser from logging whole queries, which
-// any stranger can send and which may hold a token. Seawall's own clients log
+// any unauthenticated client can send and which may hold a token. Seawall's own clients log
 // through their context.
 func silenceGlobalKlog() { klog.SetLogger(logr.Discard()) }

@@ -11,8 +11,8 @@ const (
 	logFlushWait       = 2 * time.Second
 )
 
-// A logQueue keeps a slow log collector from stalling requests. The record of mirrored reads can
-// fill a collector that both outputs share. Lines that find the queue full are dropped.
+// A logQueue keeps a slow log collector from stalling requests. The mirror's audit log can
+// saturate a collector that reads both outputs. Lines that find the queue full are dropped.
 type logQueue struct{ lines chan logLine }
 
 // A logLine is text to write, or a channel to close once all before it are written.

@@ -34,7 +34,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if errors.Is(err, errFound) {
 		return 3
 	}
-	if cmd.Name() == "diff" { // where 1 is an answer
+	if cmd.Name() == "diff" { // its exit code 1 means that the policies differ
 		return 2
 	}
 	return 1

@@ -12,8 +12,8 @@ import (
 
 const leastMemory = 64 << 20
 
-// memoryLimit returns that of --memory-limit, or else the cgroup's, or zero. The
-// host's memory is not seawall's to plan with.
+// memoryLimit returns that of --memory-limit, or else the cgroup's, or zero. It never
+// uses the host's memory, which other programs need too.
 func memoryLimit(flag string, cgroup memlimit.Provider, log *slog.Logger) (int64, error) {
 	if flag != "" {
 		quantity, err := resource.ParseQuantity(flag)

@@ -91,8 +91,8 @@ func (r *remote) connectTo(server string) (*client.Client, error) {
 		*setting.value = cmp.Or(*setting.value, os.Getenv(setting.variable()))
 	}
 	if config.IsSocket() {
-		// An administrator's certificate is then for the other replicas. A token would be
-		// ignored in silence, so the flag for one stays an error.
+		// A socket takes no certificate, but one may be given for relaying to other replicas.
+		// --token-file has no such use, so it is passed on for client.New to refuse.
 		config.Credentials = client.Credentials{TokenFile: r.config.TokenFile}
 	}
 	return client.New(config)

@@ -20,7 +20,7 @@ import (
 const historyTimeout = time.Minute
 
 func newReportCommand() *cobra.Command {
-	since := lookBack(24 * time.Hour)
+	since := sinceFlag(24 * time.Hour)
 	cmd := &cobra.Command{
 		Use:   "report",
 		Short: "Say whom enforcing would hurt, and what happened",
@@ -49,19 +49,19 @@ func printReport(out io.Writer, output format, r *report.Report) error {
 	return printAs(out, output, r, r.Text().String())
 }
 
-// A lookBack is the value of --since. Zero is none.
-type lookBack time.Duration
+// A sinceFlag is the value of --since. Zero is none.
+type sinceFlag time.Duration
 
-func (*lookBack) Type() string { return "duration" }
+func (*sinceFlag) Type() string { return "duration" }
 
-func (l *lookBack) String() string {
+func (l *sinceFlag) String() string {
 	if *l == 0 {
 		return ""
 	}
 	return strings.Replace(time.Duration(*l).String(), "h0m0s", "h", 1)
 }
 
-func (l *lookBack) Set(value string) error {
+func (l *sinceFlag) Set(value string) error {
 	span, err := time.ParseDuration(value)
 	if days, daysErr := strconv.ParseUint(strings.TrimSuffix(value, "d"), 10, 16); daysErr == nil && strings.HasSuffix(value, "d") {
 		span, err = time.Duration(days)*24*time.Hour, nil
@@ -69,19 +69,19 @@ func (l *lookBack) Set(value string) error {
 	if err != nil || span <= 0 {
 		return errors.New("it must be a time above zero, such as 90m, 24h or 7d")
 	}
-	*l = lookBack(span)
+	*l = sinceFlag(span)
 	return nil
 }
 
-func (l *lookBack) message() *durationpb.Duration {
+func (l *sinceFlag) message() *durationpb.Duration {
 	if *l == 0 {
 		return nil
 	}
 	return durationpb.New(time.Duration(*l))
 }
 
-// allowForHistory lengthens the default --timeout of a command once a flag makes it read history.
-func (r *remote) allowForHistory(cmd *cobra.Command, flags ...string) {
+// useHistoryTimeout lengthens the default --timeout of a command once a flag makes it read history.
+func (r *remote) useHistoryTimeout(cmd *cobra.Command, flags ...string) {
 	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
 		if !cmd.Flags().Changed("timeout") && slices.ContainsFunc(flags, cmd.Flags().Changed) {
 			r.config.Timeout = historyTimeout

@@ -35,7 +35,7 @@ func newServeCommand() *cobra.Command {
 				return err
 			}
 			signal.Ignore(syscall.SIGPIPE) // or a log collector that goes away would end the process
-			tuneCollector(cmd.Context(), config.MemoryLimit)
+			tuneGC(cmd.Context(), config.MemoryLimit)
 			server, err := proxy.New(config)
 			if err != nil {
 				return err

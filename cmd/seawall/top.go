@@ -18,7 +18,7 @@ const maxTopRows = 1000
 
 func newTopCommand() *cobra.Command {
 	var once bool
-	var since lookBack
+	var since sinceFlag
 	request := new(policyv1.TopRequest)
 	cmd := &cobra.Command{
 		Use:   "top",
@@ -41,7 +41,7 @@ With --since or --output, or when the output is not a terminal, it prints once.`
 	cmd.Flags().Uint32Var(&request.Limit, "limit", 50, "most `rows` to show, up to 1000")
 	cmd.Flags().Var(&since, "since", "print averages over so long, up to 7d")
 	r := new(remote)
-	r.allowForHistory(cmd, "since")
+	r.useHistoryTimeout(cmd, "since")
 	return r.attach(cmd, func(c call) error {
 		request.Since = since.message()
 		if request.Limit < 1 || request.Limit > maxTopRows {
@@ -62,7 +62,7 @@ With --since or --output, or when the output is not a terminal, it prints once.`
 	})
 }
 
-// showTop polls apart from drawing, so that keys work while seawall hangs.
+// showTop polls in a goroutine of its own, so that keys work while seawall hangs.
 func showTop(c call, terminal *os.File, request *policyv1.TopRequest) error {
 	ctx, cancel := context.WithCancel(c.Context())
 	defer cancel()

@@ -65,11 +65,11 @@ func (s *ruleSet) shadows(r *rule) (problems []string) {
 	if !complete {
 		return nil
 	}
-	rivals := s.bare.AppendMatches(nil, &examples[0])
+	overlapping := s.bare.AppendMatches(nil, &examples[0])
 	winner := func(beats func(*rule) bool) *rule {
-		for _, position := range rivals {
+		for _, position := range overlapping {
 			other := s.each[position]
-			matches := func(example policy.Request) bool { return s.affords(other.size) && other.matches(example) }
+			matches := func(example policy.Request) bool { return s.spendEffort(other.size) && other.matches(example) }
 			if other != r && !other.Observe && beats(other) &&
 				r.exceptions.IsSuperset(other.exceptions) && covers(other.Match, matches, r.Match, examples) {
 				return other

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// anything stands for all texts, since only a pattern's own * fits it.
+	// anything stands for every possible value: only a pattern with a * of its own matches it.
 	anything    = "*"
 	maxExamples = 256
 )

@@ -22,9 +22,9 @@ const (
 	maxAssigned = 256
 )
 
-// A guard compares what two policies do to the needs of protected callers.
-type guard struct {
-	current, candidate *judged
+// A harmCheck compares what two policies do to the needs of protected callers.
+type harmCheck struct {
+	current, candidate *compiledPolicy
 	// users are those of the control plane. Nodes and bootstrap tokens are protected too.
 	users                     []string
 	nodes                     int
@@ -37,26 +37,26 @@ type guard struct {
 }
 
 func (c *Cluster) harms(current, candidate *policy.Policy, rules *ruleSet) []*policyv1.Harm {
-	g := &guard{current: judge(current, compile(current.Rules)), candidate: judge(candidate, rules), nodes: plannedNodes(c.Nodes)}
-	g.gained, g.starving = gains(current, candidate), map[*rule]sets.Set[string]{}
+	h := &harmCheck{current: withLevels(current, compile(current.Rules)), candidate: withLevels(candidate, rules), nodes: plannedNodes(c.Nodes)}
+	h.gained, h.starving = gains(current, candidate), map[*rule]sets.Set[string]{}
 	users := sets.New(c.ControlPlaneUsers...)
 	for _, level := range candidate.Levels {
 		if level.Name == controlPlane {
 			users.Insert(level.Users[:min(len(level.Users), maxAssigned)]...)
 		}
 	}
-	g.users = sets.List(users.Delete(c.BreakGlassUsers...))
-	g.needs = needsOf(g.users)
+	h.users = sets.List(users.Delete(c.BreakGlassUsers...))
+	h.needs = needsOf(h.users)
 	if c.Recent != nil {
-		g.learn(c.Recent)
+		h.addRecentNeeds(c.Recent)
 	}
 
-	harms, counts := g.settingHarms(candidate.Levels), map[bool]int{}
+	harms, counts := h.settingHarms(candidate.Levels), map[bool]int{}
 	for _, r := range rules.each {
 		if r.Match == nil || r.Observe || r.Deny == nil && r.Limit == nil && r.Level == "" || counts[false] >= maxHarms {
 			continue
 		}
-		for _, harm := range g.ruleHarms(r) {
+		for _, harm := range h.ruleHarms(r) {
 			counts[harm.GetExisting()]++
 			if counts[harm.GetExisting()] <= maxHarms {
 				harms = append(harms, harm)
@@ -66,16 +66,16 @@ func (c *Cluster) harms(current, candidate *policy.Policy, rules *ruleSet) []*po
 	return harms
 }
 
-func (g *guard) ruleHarms(r *rule) (harms []*policyv1.Harm) {
+func (h *harmCheck) ruleHarms(r *rule) (harms []*policyv1.Harm) {
 	examples, _ := examplesOf(r.Match)
-	targets := g.targetsOf(g.candidate, r, examples)
+	targets := h.targetsOf(h.candidate, r, examples)
 	// already reports whether the current policy does as much to a need, short of denying it.
 	add := func(victims []need, verb, detail string, already func(need, []*rule) bool) {
 		if len(victims) == 0 {
 			return
 		}
 		fresh := slices.DeleteFunc(slices.Clone(victims), func(n need) bool {
-			rules := g.current.enforced(g.current.leveled(n.Request))
+			rules := h.current.enforced(h.current.leveled(n.Request))
 			return slices.ContainsFunc(rules, func(r *rule) bool { return r.Deny != nil }) || already(n, rules)
 		})
 		harm := &policyv1.Harm{Rule: r.Name, Existing: len(fresh) == 0}
@@ -91,10 +91,10 @@ func (g *guard) ruleHarms(r *rule) (harms []*policyv1.Harm) {
 		add(targets, "deny", "", func(need, []*rule) bool { return false })
 	}
 	if r.Limit != nil {
-		starved, why := g.starved(r, targets, examples)
+		starved, why := h.starved(r, targets, examples)
 		add(starved, "starve", ": "+why, func(n need, rules []*rule) bool {
 			return slices.ContainsFunc(rules, func(old *rule) bool {
-				return old.Limit != nil && asTight(old.Limit, r.Limit) && g.starvedBy(old).Has(victimOf(&n.Request))
+				return old.Limit != nil && asTight(old.Limit, r.Limit) && h.starvedBy(old).Has(workloadOf(&n.Request))
 			})
 		})
 	}
@@ -103,11 +103,11 @@ func (g *guard) ruleHarms(r *rule) (harms []*policyv1.Harm) {
 			if !below(r.Level, n.Level) {
 				return true
 			}
-			_, by := g.candidate.placement(n.Request)
+			_, by := h.candidate.placement(n.Request)
 			return by != r
 		})
 		add(demoted, "demote", " to level "+r.Level, func(n need, _ []*rule) bool {
-			level, _ := g.current.placement(n.Request)
+			level, _ := h.current.placement(n.Request)
 			return !below(r.Level, level)
 		})
 	}
@@ -118,7 +118,7 @@ func nameVictims(needs []need) (victims []string, sentence string) {
 	var named []string
 	seen := sets.New[string]()
 	for _, n := range needs {
-		victim := victimOf(&n.Request)
+		victim := workloadOf(&n.Request)
 		if seen.Has(victim) {
 			continue
 		}

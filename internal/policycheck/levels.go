@@ -31,19 +31,19 @@ var DefaultShares = map[string]int{heartbeats: 20, controlPlane: 30, people: 20,
 
 func below(a, b string) bool { return slices.Index(ranking, a) > slices.Index(ranking, b) }
 
-// A judged policy is one whose effect on a need can be asked.
-type judged struct {
+// A compiledPolicy says which rules and which level a need gets.
+type compiledPolicy struct {
 	*ruleSet
 	assigned map[string]string
 	shares   map[string]float64
 }
 
-func judge(p *policy.Policy, rules *ruleSet) *judged {
-	j := &judged{ruleSet: rules, assigned: map[string]string{}, shares: map[string]float64{}}
+func withLevels(p *policy.Policy, rules *ruleSet) *compiledPolicy {
+	c := &compiledPolicy{ruleSet: rules, assigned: map[string]string{}, shares: map[string]float64{}}
 	weights, total := maps.Clone(DefaultShares), 0
 	for _, level := range p.Levels {
 		for _, name := range level.Users {
-			j.assigned[name] = level.Name
+			c.assigned[name] = level.Name
 		}
 		if level.Share != nil {
 			weights[level.Name] = *level.Share
@@ -53,25 +53,25 @@ func judge(p *policy.Policy, rules *ruleSet) *judged {
 		total += weight
 	}
 	for level, weight := range weights {
-		j.shares[level] = float64(weight) / float64(total)
+		c.shares[level] = float64(weight) / float64(total)
 	}
-	return j
+	return c
 }
 
 // leveled returns a protected caller's request with the level that it has before any rule.
-func (j *judged) leveled(r policy.Request) policy.Request {
-	r.Level = cmp.Or(j.assigned[r.User], controlPlane)
+func (c *compiledPolicy) leveled(r policy.Request) policy.Request {
+	r.Level = cmp.Or(c.assigned[r.User], controlPlane)
 	if r.Level == controlPlane && r.APIGroup == "coordination.k8s.io" && r.Resource == "leases" && r.Subresource == "" &&
-		(r.Verb == "get" || r.Verb == "create" || r.Verb == "update") && victimOf(&r) != bootstrappers {
+		(r.Verb == "get" || r.Verb == "create" || r.Verb == "update") && workloadOf(&r) != bootstrappers {
 		r.Level = heartbeats
 	}
 	return r
 }
 
 // placement returns the level at which a request waits, and the rule that says so, if any.
-func (j *judged) placement(r policy.Request) (level string, by *rule) {
-	r = j.leveled(r)
-	for _, fitting := range j.enforced(r) {
+func (c *compiledPolicy) placement(r policy.Request) (level string, by *rule) {
+	r = c.leveled(r)
+	for _, fitting := range c.enforced(r) {
 		if fitting.Level != "" {
 			return fitting.Level, fitting
 		}
@@ -79,21 +79,21 @@ func (j *judged) placement(r policy.Request) (level string, by *rule) {
 	return r.Level, nil
 }
 
-func (g *guard) settingHarms(levels []policy.Level) (harms []*policyv1.Harm) {
+func (h *harmCheck) settingHarms(levels []policy.Level) (harms []*policyv1.Harm) {
 	for _, level := range levels {
 		for _, name := range level.Users {
-			if below(level.Name, controlPlane) && g.protects(name) {
+			if below(level.Name, controlPlane) && h.protects(name) {
 				harms = append(harms, &policyv1.Harm{
-					Victims: []string{name}, Existing: !below(level.Name, cmp.Or(g.current.assigned[name], controlPlane)),
+					Victims: []string{name}, Existing: !below(level.Name, cmp.Or(h.current.assigned[name], controlPlane)),
 					Message: fmt.Sprintf("levels: listing %.200q under %s would demote it from %s", name, level.Name, controlPlane),
 				})
 			}
 		}
 	}
 	for _, level := range []string{heartbeats, controlPlane} {
-		if share := g.candidate.shares[level]; share < minShare {
+		if share := h.candidate.shares[level]; share < minShare {
 			harms = append(harms, &policyv1.Harm{
-				Victims: []string{level}, Existing: share >= g.current.shares[level],
+				Victims: []string{level}, Existing: share >= h.current.shares[level],
 				Message: fmt.Sprintf("levels: the shares would starve %s, with %.1f%% of the seats; give it at least %.0f%%", level, 100*share, 100*minShare),
 			})
 		}
@@ -101,13 +101,13 @@ func (g *guard) settingHarms(levels []policy.Level) (harms []*policyv1.Harm) {
 	return harms
 }
 
-func (g *guard) protects(name string) bool {
-	return slices.Contains(g.users, name) || strings.HasPrefix(name, nodePrefix) || strings.HasPrefix(name, bootstrapPrefix)
+func (h *harmCheck) protects(name string) bool {
+	return slices.Contains(h.users, name) || strings.HasPrefix(name, nodePrefix) || strings.HasPrefix(name, bootstrapPrefix)
 }
 
-// admitsOutsider reports whether a rule fits an example from a caller beyond the protected ones.
-func (g *guard) admitsOutsider(r *rule, example policy.Request) bool {
-	if g.protects(example.User) || slices.Contains(example.Groups, user.NodesGroup) || slices.Contains(example.Groups, bootstrappers) {
+// matchesUnprotected reports whether a rule fits an example from a caller beyond the protected ones.
+func (h *harmCheck) matchesUnprotected(r *rule, example policy.Request) bool {
+	if h.protects(example.User) || slices.Contains(example.Groups, user.NodesGroup) || slices.Contains(example.Groups, bootstrappers) {
 		return false
 	}
 	return slices.ContainsFunc([]string{people, workloads, lowest}, func(level string) bool {

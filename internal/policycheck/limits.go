@@ -14,8 +14,8 @@ import (
 
 const (
 	minNodes, unknownNodes = 100, 1000
-	// inexhaustible is more requests a second than an apiserver serves.
-	inexhaustible = 5000
+	// unreachableRate is more requests a second than an apiserver serves.
+	unreachableRate = 5000
 )
 
 // plannedNodes leaves room for the cluster to grow.
@@ -36,7 +36,7 @@ func size(limit *policy.Limit) float64 {
 
 func refill(limit *policy.Limit) float64 { return size(limit) / limit.Every.Value().Seconds() }
 
-func price(limit *policy.Limit, cost time.Duration) float64 {
+func chargeFor(limit *policy.Limit, cost time.Duration) float64 {
 	if limit.Requests != nil {
 		return 1
 	}
@@ -50,23 +50,23 @@ func asTight(a, b *policy.Limit) bool {
 		(a.Requests == nil) == (b.Requests == nil) && refill(a) <= refill(b) && slices.Index(sharing, a.Per) >= slices.Index(sharing, b.Per)
 }
 
-// starved returns the needs that a rule's limit leaves too little for. A brake on
+// starved returns the needs that a rule's limit leaves too little for. A limit on
 // deletes only delays them, so it starves nobody.
-func (g *guard) starved(r *rule, targets []need, examples []policy.Request) (_ []need, why string) {
+func (h *harmCheck) starved(r *rule, targets []need, examples []policy.Request) (_ []need, why string) {
 	limit := r.Limit
 	if size(limit) == 0 {
 		return targets, "its limit allows no request"
 	}
 	targets = slices.DeleteFunc(slices.Clone(targets), func(n need) bool { return deletes(&n.Request) })
-	if limit.Per == policy.PerRule && refill(limit)/price(limit, lightCost) < inexhaustible &&
-		(limit.Spenders != nil || slices.ContainsFunc(examples, func(e policy.Request) bool { return g.admitsOutsider(r, e) })) {
+	if limit.Per == policy.PerRule && refill(limit)/chargeFor(limit, lightCost) < unreachableRate &&
+		(limit.Spenders != nil || slices.ContainsFunc(examples, func(e policy.Request) bool { return h.matchesUnprotected(r, e) })) {
 		return targets, "any other caller that it matches can use up their budget; make it per workload or client"
 	}
 	budgetOf := func(n need) string {
 		if limit.Per == policy.PerRule {
 			return ""
 		}
-		return victimOf(&n.Request)
+		return workloadOf(&n.Request)
 	}
 	demand, counted := map[string]float64{}, ""
 	for _, n := range targets {
@@ -74,10 +74,10 @@ func (g *guard) starved(r *rule, targets []need, examples []policy.Request) (_ [
 			continue
 		}
 		clients := 1
-		if limit.Per != policy.PerClient && onNodes(&n.Request) && (n.User == anyNode || !strings.HasPrefix(n.User, nodePrefix)) && victimOf(&n.Request) != bootstrappers {
-			clients, counted = g.nodes, fmt.Sprintf(" of %d nodes", g.nodes)
+		if limit.Per != policy.PerClient && onNodes(&n.Request) && (n.User == anyNode || !strings.HasPrefix(n.User, nodePrefix)) && workloadOf(&n.Request) != bootstrappers {
+			clients, counted = h.nodes, fmt.Sprintf(" of %d nodes", h.nodes)
 		}
-		demand[budgetOf(n)] += float64(clients) * price(limit, n.Cost) / n.every.Seconds()
+		demand[budgetOf(n)] += float64(clients) * chargeFor(limit, n.Cost) / n.every.Seconds()
 	}
 	targets = slices.DeleteFunc(targets, func(n need) bool { return demand[budgetOf(n)] <= refill(limit) })
 	most := 0.0
@@ -93,14 +93,14 @@ func (g *guard) starved(r *rule, targets []need, examples []policy.Request) (_ [
 
 // starvedBy returns the victims of a current rule. The same numbers may have done no
 // harm while fewer callers shared them.
-func (g *guard) starvedBy(old *rule) sets.Set[string] {
-	if g.starving[old] == nil {
-		g.starving[old] = sets.New[string]()
+func (h *harmCheck) starvedBy(old *rule) sets.Set[string] {
+	if h.starving[old] == nil {
+		h.starving[old] = sets.New[string]()
 		examples, _ := examplesOf(old.Match)
-		starved, _ := g.starved(old, g.targetsOf(g.current, old, examples), examples)
+		starved, _ := h.starved(old, h.targetsOf(h.current, old, examples), examples)
 		for _, n := range starved {
-			g.starving[old].Insert(victimOf(&n.Request))
+			h.starving[old].Insert(workloadOf(&n.Request))
 		}
 	}
-	return g.starving[old]
+	return h.starving[old]
 }

@@ -7,15 +7,15 @@ import (
 	"seawall.dev/seawall/policy"
 )
 
-// A detour is another request with the effect of those that a rule refuses.
-type detour struct {
-	// applies reports whether a rule is open to it for one of its resources.
+// An equivalent is another request with the effect of those that a rule refuses.
+type equivalent struct {
+	// applies reports whether a rule misses it for one of its resources.
 	applies func(r *rule, resource string) bool
-	take    choice
+	rewrite choice
 	advice  string
 }
 
-var detours = []detour{
+var equivalents = []equivalent{
 	{
 		func(r *rule, resource string) bool {
 			return r.Match.Names != nil && namesVerb(r.Match, "create") && !strings.Contains(resource, "/")
@@ -31,7 +31,7 @@ var detours = []detour{
 		"misses a deletecollection by label, which names no object; add a rule with verbs: [deletecollection] and no names",
 	},
 	{
-		// One with a scope says which it means.
+		// A rule that gives a scope leaves out the other scopes on purpose.
 		func(r *rule, resource string) bool {
 			return r.Deny != nil && r.Match.Namespaces != nil && r.Match.Scope == "" && allowsVerb(r.Match, "list", "watch") &&
 				!strings.Contains(resource, "/") && (r.Match.Force == nil || !*r.Match.Force)
@@ -52,7 +52,7 @@ var detours = []detour{
 	},
 }
 
-// misses names the detours around a deny or a limit that no rule closes as firmly.
+// misses names the equivalent requests that escape a deny or a limit, and that no other rule restricts as much.
 func (s *ruleSet) misses(r *rule) (problems []string) {
 	if r.Deny == nil && r.Limit == nil {
 		return nil
@@ -69,15 +69,15 @@ func (s *ruleSet) misses(r *rule) (problems []string) {
 	if first < 0 {
 		return nil
 	}
-	for _, d := range detours {
+	for _, d := range equivalents {
 		if slices.ContainsFunc(resources[:min(len(resources), maxExamples)], func(resource string) bool {
 			request := examples[first]
 			request.Resource, request.Subresource = resource, ""
-			d.take(&request)
+			d.rewrite(&request)
 			if request.Verb == "list" && !allowsVerb(r.Match, "list") {
 				request.Verb = "watch"
 			}
-			return d.applies(r, resource) && s.affords(s.size) && !slices.ContainsFunc(s.fitting(request), closes)
+			return d.applies(r, resource) && s.spendEffort(s.size) && !slices.ContainsFunc(s.fitting(request), closes)
 		}) {
 			problems = append(problems, d.advice)
 		}

@@ -28,7 +28,7 @@ const (
 	// it has never measured.
 	lightCost, writeCost, loadCost = 500 * time.Microsecond, 3 * time.Millisecond, 50 * time.Millisecond
 	// A watch is renewed about this often, and may then have to load again.
-	rarely = 5 * time.Minute
+	watchRenewal = 5 * time.Minute
 )
 
 // A need is a request without which the cluster stops doing its job.
@@ -40,10 +40,10 @@ type need struct {
 	everywhere bool
 }
 
-// A duty is a row of needs: each of its users sends each verb to each resource. A
+// A needRow is a row of needs: each of its users sends each verb to each resource. A
 // user without a colon is an account of kube-system. A resource is written as
 // RESOURCE[.GROUP][/SUBRESOURCE].
-type duty struct {
+type needRow struct {
 	users, verbs, resources string
 	scope, namespace        string
 	every                   time.Duration
@@ -55,23 +55,23 @@ const (
 	system  = "kube-system"
 )
 
-// duties leave out what a cluster can do without for a while, such as events and
+// needTable leaves out what a cluster can do without for a while, such as events and
 // deleting nodes. An object in kube-system stands for those of every namespace.
-var duties = []duty{
+var needTable = []needRow{
 	{anyNode, "update", leases, "object", "kube-node-lease", 10 * time.Second},
-	{anyNode, "get create", leases, "object", "kube-node-lease", rarely},
-	{anyNode, "get patch create", "nodes", "object", "", rarely},
+	{anyNode, "get create", leases, "object", "kube-node-lease", watchRenewal},
+	{anyNode, "get patch create", "nodes", "object", "", watchRenewal},
 	{anyNode, "patch", "nodes/status", "object", "", time.Minute},
-	{anyNode, loading, "pods", "node", "", rarely},
-	{anyNode, loading, "nodes", "object", "", rarely},
-	{anyNode, loading, "services csidrivers.storage.k8s.io runtimeclasses.node.k8s.io", "cluster", "", rarely},
-	{anyNode, loading, "configmaps secrets", "object", system, rarely},
-	{anyNode, "get create delete", "pods", "object", system, rarely},
-	{anyNode, "get", "persistentvolumeclaims", "object", system, rarely},
-	{anyNode, "get", "persistentvolumes volumeattachments.storage.k8s.io csinodes.storage.k8s.io", "object", "", rarely},
+	{anyNode, loading, "pods", "node", "", watchRenewal},
+	{anyNode, loading, "nodes", "object", "", watchRenewal},
+	{anyNode, loading, "services csidrivers.storage.k8s.io runtimeclasses.node.k8s.io", "cluster", "", watchRenewal},
+	{anyNode, loading, "configmaps secrets", "object", system, watchRenewal},
+	{anyNode, "get create delete", "pods", "object", system, watchRenewal},
+	{anyNode, "get", "persistentvolumeclaims", "object", system, watchRenewal},
+	{anyNode, "get", "persistentvolumes volumeattachments.storage.k8s.io csinodes.storage.k8s.io", "object", "", watchRenewal},
 	{anyNode, "patch", "pods/status", "object", system, time.Minute},
-	{anyNode, "create", "serviceaccounts/token", "object", system, rarely},
-	{anyNode, "create", "tokenreviews.authentication.k8s.io subjectaccessreviews.authorization.k8s.io", "object", "", rarely},
+	{anyNode, "create", "serviceaccounts/token", "object", system, watchRenewal},
+	{anyNode, "create", "tokenreviews.authentication.k8s.io subjectaccessreviews.authorization.k8s.io", "object", "", watchRenewal},
 	{anyNode + " " + bootstrapPrefix + anything, "create " + loading, "certificatesigningrequests.certificates.k8s.io", "object", "", time.Hour},
 
 	{scheduler + " " + controllerManager + " system:cloud-controller-manager", "get update", leases, "object", system, 2 * time.Second},
@@ -80,20 +80,20 @@ var duties = []duty{
 	{scheduler, "patch", "pods/status", "object", system, time.Minute},
 	{scheduler + " " + controllerManager, loading, `pods nodes namespaces services persistentvolumes persistentvolumeclaims
 		replicationcontrollers replicasets.apps statefulsets.apps poddisruptionbudgets.policy storageclasses.storage.k8s.io
-		csinodes.storage.k8s.io csidrivers.storage.k8s.io csistoragecapacities.storage.k8s.io volumeattachments.storage.k8s.io`, "cluster", "", rarely},
+		csinodes.storage.k8s.io csidrivers.storage.k8s.io csistoragecapacities.storage.k8s.io volumeattachments.storage.k8s.io`, "cluster", "", watchRenewal},
 	{controllerManager, loading, `configmaps secrets serviceaccounts endpoints resourcequotas limitranges podtemplates deployments.apps
 		daemonsets.apps controllerrevisions.apps jobs.batch cronjobs.batch horizontalpodautoscalers.autoscaling
 		endpointslices.discovery.k8s.io ingresses.networking.k8s.io networkpolicies.networking.k8s.io priorityclasses.scheduling.k8s.io
 		certificatesigningrequests.certificates.k8s.io clusterroles.rbac.authorization.k8s.io clusterrolebindings.rbac.authorization.k8s.io
-		roles.rbac.authorization.k8s.io rolebindings.rbac.authorization.k8s.io customresourcedefinitions.apiextensions.k8s.io ` + leases, "cluster", "", rarely},
-	{controllerManager, "get", "serviceaccounts", "object", system, rarely},
+		roles.rbac.authorization.k8s.io rolebindings.rbac.authorization.k8s.io customresourcedefinitions.apiextensions.k8s.io ` + leases, "cluster", "", watchRenewal},
+	{controllerManager, "get", "serviceaccounts", "object", system, watchRenewal},
 	{controllerManager, "create", "serviceaccounts/token", "object", system, time.Minute},
 
 	{"replicaset-controller daemon-set-controller statefulset-controller job-controller", "create delete", "pods", "object", system, time.Second},
 	{"replicaset-controller", "update", "replicasets.apps/status", "object", system, time.Second},
 	{"deployment-controller", "create update", "replicasets.apps", "object", system, 10 * time.Second},
 	{"deployment-controller", "update", "deployments.apps/status", "object", system, time.Second},
-	{"daemon-set-controller statefulset-controller", "create", "controllerrevisions.apps", "object", system, rarely},
+	{"daemon-set-controller statefulset-controller", "create", "controllerrevisions.apps", "object", system, watchRenewal},
 	{"cronjob-controller", "create", "jobs.batch", "object", system, time.Minute},
 	{"node-controller", "get patch", "nodes", "object", "", 10 * time.Second},
 	{"node-controller", "update", "nodes/status", "object", "", 10 * time.Second},
@@ -105,15 +105,15 @@ var duties = []duty{
 	{"certificate-controller", "update", "certificatesigningrequests.certificates.k8s.io/approval certificatesigningrequests.certificates.k8s.io/status", "object", "", time.Minute},
 	{"service-account-controller", "create", "serviceaccounts", "object", system, time.Minute},
 	{"root-ca-cert-publisher", "create", "configmaps", "object", system, time.Minute},
-	{"system:kube-proxy kube-proxy coredns", loading, "services endpointslices.discovery.k8s.io", "cluster", "", rarely},
-	{"system:kube-proxy kube-proxy", loading, "nodes", "object", "", rarely},
-	{"coredns", loading, "namespaces", "cluster", "", rarely},
+	{"system:kube-proxy kube-proxy coredns", loading, "services endpointslices.discovery.k8s.io", "cluster", "", watchRenewal},
+	{"system:kube-proxy kube-proxy", loading, "nodes", "object", "", watchRenewal},
+	{"coredns", loading, "namespaces", "cluster", "", watchRenewal},
 }
 
 // needsOf returns what nodes and the given users need.
 func needsOf(users []string) (needs []need) {
 	idle := sets.New(users...)
-	for _, d := range duties {
+	for _, d := range needTable {
 		for name := range strings.FieldsSeq(d.users) {
 			if !strings.Contains(name, ":") {
 				name = systemAccount + name
@@ -128,7 +128,7 @@ func needsOf(users []string) (needs []need) {
 		// A controller of the cluster's own most likely elects a leader.
 		if idle.Has(name) && !strings.HasPrefix(name, systemAccount) {
 			namespace, _, _ := serviceaccount.SplitUsername(name)
-			needs = append(needs, duty{name, "get update", leases, "object", cmp.Or(namespace, system), 10 * time.Second}.of(name)...)
+			needs = append(needs, needRow{name, "get update", leases, "object", cmp.Or(namespace, system), 10 * time.Second}.of(name)...)
 		}
 		for _, path := range []string{"/api", "/apis"} {
 			discovery := need{Request: sentBy(name), every: time.Hour}
@@ -139,7 +139,7 @@ func needsOf(users []string) (needs []need) {
 	return needs
 }
 
-func (d duty) of(name string) (needs []need) {
+func (d needRow) of(name string) (needs []need) {
 	for resource := range strings.FieldsSeq(d.resources) {
 		for verb := range strings.FieldsSeq(d.verbs) {
 			r := sentBy(name)
@@ -179,8 +179,8 @@ func sentBy(name string) policy.Request {
 	return policy.Request{User: name, Groups: groupsOf(name), UserAgent: program + "/v1", Cost: lightCost}
 }
 
-// victimOf names the workload of a request.
-func victimOf(r *policy.Request) string {
+// workloadOf names the workload of a request.
+func workloadOf(r *policy.Request) string {
 	for _, group := range []string{user.NodesGroup, bootstrappers} {
 		if slices.Contains(r.Groups, group) {
 			return group
@@ -189,8 +189,8 @@ func victimOf(r *policy.Request) string {
 	return r.User
 }
 
-// dispensable reports whether refusing a request is a brake, and no outage.
-func dispensable(r *policy.Request) bool { return deletes(r) || r.Resource == "events" }
+// safeToRefuse reports whether the cluster keeps working while such requests are refused.
+func safeToRefuse(r *policy.Request) bool { return deletes(r) || r.Resource == "events" }
 
 func deletes(r *policy.Request) bool {
 	return r.Verb == "delete" || r.Verb == "deletecollection" || r.Subresource == "eviction"

@@ -59,18 +59,18 @@ func newCatalog(discovery []*metav1.APIResourceList) *catalog {
 // mistakes names what a match asks for that does not exist. An API group that is
 // nothing like a known one may be installed later, so it is no mistake.
 func (c *catalog) mistakes(m *policy.Match) (problems []string) {
-	foreign := false
+	unknownGroup := false
 	for _, group := range m.APIGroups {
 		if c.groups.Has(group) {
 			continue
 		}
-		foreign = true
+		unknownGroup = true
 		if meant := c.groupMeantBy(group); meant != "" {
 			problems = append(problems, fmt.Sprintf("names the unknown API group %.100q; did you mean %q?", group, meant))
 		}
 	}
 	for _, name := range m.Resources {
-		if problem := c.mistake(m, name, foreign); problem != "" {
+		if problem := c.mistake(m, name, unknownGroup); problem != "" {
 			problems = append(problems, problem)
 		}
 	}
@@ -82,7 +82,7 @@ func (c *catalog) mistakes(m *policy.Match) (problems []string) {
 	return problems
 }
 
-func (c *catalog) mistake(m *policy.Match, name string, foreign bool) string {
+func (c *catalog) mistake(m *policy.Match, name string, unknownGroup bool) string {
 	resource, subresource, _ := strings.Cut(name, "/")
 	if isPattern(subresource) {
 		name = resource
@@ -92,8 +92,8 @@ func (c *catalog) mistake(m *policy.Match, name string, foreign bool) string {
 	case isPattern(resource):
 		return ""
 	case groups == nil:
-		return c.unknown(m, name, foreign)
-	case foreign:
+		return c.unknown(m, name, unknownGroup)
+	case unknownGroup:
 		return ""
 	case m.APIGroups != nil && !groups.HasAny(m.APIGroups...):
 		return fmt.Sprintf("names the resource %q, which is in none of its apiGroups; add %q", name, sets.List(groups)[0])
@@ -104,12 +104,12 @@ func (c *catalog) mistake(m *policy.Match, name string, foreign bool) string {
 	return ""
 }
 
-func (c *catalog) unknown(m *policy.Match, name string, foreign bool) string {
+func (c *catalog) unknown(m *policy.Match, name string, unknownGroup bool) string {
 	meant := c.resourceMeantBy(name)
 	switch {
-	case meant != "" && (!foreign || c.groupsOf[meant].HasAny(m.APIGroups...)):
+	case meant != "" && (!unknownGroup || c.groupsOf[meant].HasAny(m.APIGroups...)):
 		return fmt.Sprintf("names the unknown resource %.100q; did you mean %q?", name, meant)
-	case foreign:
+	case unknownGroup:
 		return ""
 	case c.discovered:
 		return fmt.Sprintf("names the resource %.100q, which this cluster does not serve; if it is yet to be installed, name its group in apiGroups", name)
@@ -143,7 +143,7 @@ func (c *catalog) groupMeantBy(group string) string {
 	return c.nearest(group, maps.Keys(c.groups))
 }
 
-// nearest allows one slip, or two in a long name.
+// nearest allows one typo, or two in a long name.
 func (c *catalog) nearest(wrong string, names iter.Seq[string]) string {
 	const long, longest = 10, 128
 	c.guesses++

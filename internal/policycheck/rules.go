@@ -53,8 +53,8 @@ func compile(rules []policy.Rule) *ruleSet {
 	return set
 }
 
-// affords reports whether a warning may still ask rules of that size.
-func (s *ruleSet) affords(size int) bool {
+// spendEffort counts rules of that size towards maxEffort, and reports whether any is left.
+func (s *ruleSet) spendEffort(size int) bool {
 	s.effort = min(s.effort+size, maxEffort)
 	return s.effort < maxEffort
 }

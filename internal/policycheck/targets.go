@@ -17,22 +17,22 @@ import (
 // maxRecent bounds the distinct recent requests that count as needs.
 const maxRecent = 500
 
-// learn adds what protected callers have been seen to ask outside tenants' namespaces.
-func (g *guard) learn(recent iter.Seq[policy.Request]) {
+// addRecentNeeds adds what protected callers have been seen to ask outside tenants' namespaces.
+func (h *harmCheck) addRecentNeeds(recent iter.Seq[policy.Request]) {
 	type kind struct{ victim, agent, verb, path, group, resource, subresource, namespace, scope string }
 	kinds, sources := map[kind]bool{}, map[bool]sets.Set[netip.Addr]{false: {}, true: {}}
 	for r := range recent {
-		if !g.protects(r.User) {
+		if !h.protects(r.User) {
 			continue
 		}
 		sources[onNodes(&r)].Insert(r.Source)
-		k := kind{victimOf(&r), r.UserAgent, r.Verb, r.Path, r.APIGroup, r.Resource, r.Subresource, r.Namespace, r.Scope}
-		if !kinds[k] && len(kinds) < maxRecent && !dispensable(&r) && (r.Namespace == "" || strings.HasPrefix(r.Namespace, "kube-")) {
+		k := kind{workloadOf(&r), r.UserAgent, r.Verb, r.Path, r.APIGroup, r.Resource, r.Subresource, r.Namespace, r.Scope}
+		if !kinds[k] && len(kinds) < maxRecent && !safeToRefuse(&r) && (r.Namespace == "" || strings.HasPrefix(r.Namespace, "kube-")) {
 			kinds[k], r.Storm, r.Source = true, false, netip.Addr{}
-			g.needs = append(g.needs, need{Request: r})
+			h.needs = append(h.needs, need{Request: r})
 		}
 	}
-	g.nodeSources, g.otherSources = slices.SortedFunc(maps.Keys(sources[true]), netip.Addr.Compare), slices.SortedFunc(maps.Keys(sources[false]), netip.Addr.Compare)
+	h.nodeSources, h.otherSources = slices.SortedFunc(maps.Keys(sources[true]), netip.Addr.Compare), slices.SortedFunc(maps.Keys(sources[false]), netip.Addr.Compare)
 }
 
 func onNodes(r *policy.Request) bool {
@@ -40,13 +40,13 @@ func onNodes(r *policy.Request) bool {
 }
 
 // targetsOf returns the needs that a rule fits. What a need leaves open, such as
-// which node sends it, is settled in the rule's favor.
-func (g *guard) targetsOf(in *judged, r *rule, examples []policy.Request) (targets []need) {
-	m := g.newestFirst(*r.Match)
-	nodeSource, otherSource := sourceFor(m, r.Except, g.nodeSources), sourceFor(m, r.Except, g.otherSources)
+// which node sends it, is filled in so that the rule matches.
+func (h *harmCheck) targetsOf(in *compiledPolicy, r *rule, examples []policy.Request) (targets []need) {
+	m := h.newestFirst(*r.Match)
+	nodeSource, otherSource := sourceFor(m, r.Except, h.nodeSources), sourceFor(m, r.Except, h.otherSources)
 	node := firstWithPrefix(m.Users, nodePrefix)
 	agents := m.UserAgents[:min(len(m.UserAgents), maxExamples)]
-	for _, n := range slices.Concat(g.needs, g.singledOut(in, r, node, examples)) {
+	for _, n := range slices.Concat(h.needs, h.namedCallerNeeds(in, r, node, examples)) {
 		n.Source = otherSource
 		if onNodes(&n.Request) {
 			n.Source = nodeSource
@@ -93,18 +93,18 @@ func gains(current, candidate *policy.Policy) map[string]int {
 	return gained
 }
 
-// newestFirst sorts the lists of which one value stands for all, so that a value
-// that already does harm hides none that is added.
-func (g *guard) newestFirst(m policy.Match) policy.Match {
+// newestFirst puts added values first in the lists of which only one value is tried,
+// so that an old harmful value does not hide a new one.
+func (h *harmCheck) newestFirst(m policy.Match) policy.Match {
 	for _, list := range []*[]string{&m.Users, &m.Names, &m.UserAgents, &m.SourceCIDRs} {
-		*list = slices.SortedStableFunc(slices.Values(*list), func(a, b string) int { return g.gained[b] - g.gained[a] })
+		*list = slices.SortedStableFunc(slices.Values(*list), func(a, b string) int { return h.gained[b] - h.gained[a] })
 	}
 	return m
 }
 
-// singledOut returns a request for each protected caller that a rule names and
-// ordinary callers escape. Whatever that rule matches, its author thinks they send.
-func (g *guard) singledOut(in *judged, r *rule, node string, examples []policy.Request) (needs []need) {
+// namedCallerNeeds returns a request for each protected caller that a rule names, unless
+// it matches ordinary callers too. The rule's author expects them to send what it matches.
+func (h *harmCheck) namedCallerNeeds(in *compiledPolicy, r *rule, node string, examples []policy.Request) (needs []need) {
 	m := r.Match
 	names := fitter(policy.Match{Users: m.Users, Groups: m.Groups, ServiceAccounts: m.ServiceAccounts, Levels: m.Levels})
 	for level, name := range map[string]string{people: "-", workloads: "system:serviceaccount:-:-"} {
@@ -112,15 +112,15 @@ func (g *guard) singledOut(in *judged, r *rule, node string, examples []policy.R
 			return nil
 		}
 	}
-	for _, name := range slices.Concat([]string{cmp.Or(node, anyNode)}, g.users) {
+	for _, name := range slices.Concat([]string{cmp.Or(node, anyNode)}, h.users) {
 		if !names(in.leveled(sentBy(name))) {
 			continue
 		}
 		for _, example := range examples {
 			example.User, example.Groups = name, groupsOf(name)
-			if !dispensable(&example) && !example.Force && r.matches(in.leveled(example)) {
+			if !safeToRefuse(&example) && !example.Force && r.matches(in.leveled(example)) {
 				example.Cost = max(example.Cost, lightCost)
-				needs = append(needs, need{Request: example, every: rarely})
+				needs = append(needs, need{Request: example, every: watchRenewal})
 				break
 			}
 		}

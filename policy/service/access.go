@@ -58,8 +58,8 @@ func openToWorkloads(method string) bool {
 		strings.HasPrefix(method, "/grpc.health.") || strings.HasPrefix(method, "/grpc.reflection.")
 }
 
-// guard admits the caller before serve reads any message.
-func (a *api) guard(method string, serve grpc.StreamHandler) grpc.StreamHandler {
+// authenticated checks the caller before serve reads any message.
+func (a *api) authenticated(method string, serve grpc.StreamHandler) grpc.StreamHandler {
 	return func(server any, stream grpc.ServerStream) error {
 		who, err := a.admit(stream.Context(), method)
 		if err != nil {
@@ -97,15 +97,15 @@ func (c *callCounts) add(workload string, change int) int {
 	return c.byWorkload[workload]
 }
 
-// A guardedServer puts the guard before every method. Unary ones become streams,
-// which are the same on the wire, since gRPC would read a stranger's whole message
+// An authenticatingServer authenticates the caller of every method. Unary ones become streams,
+// which are the same on the wire, since gRPC would read an unknown caller's whole message
 // before a unary interceptor.
-type guardedServer struct {
+type authenticatingServer struct {
 	*grpc.Server
 	api *api
 }
 
-func (g guardedServer) RegisterService(service *grpc.ServiceDesc, implementation any) {
+func (g authenticatingServer) RegisterService(service *grpc.ServiceDesc, implementation any) {
 	streams := *service
 	streams.Methods, streams.Streams = nil, slices.Clone(service.Streams)
 	for _, method := range service.Methods {
@@ -121,7 +121,7 @@ func (g guardedServer) RegisterService(service *grpc.ServiceDesc, implementation
 		})
 	}
 	for i, stream := range streams.Streams {
-		streams.Streams[i].Handler = g.api.guard("/"+service.ServiceName+"/"+stream.StreamName, stream.Handler)
+		streams.Streams[i].Handler = g.api.authenticated("/"+service.ServiceName+"/"+stream.StreamName, stream.Handler)
 	}
 	g.Server.RegisterService(&streams, implementation)
 }
@@ -130,7 +130,7 @@ func (a *api) admit(ctx context.Context, method string) (who principal, err erro
 	if who.administrator, err = a.administrator(ctx); err == nil {
 		return who, nil
 	}
-	if known, ok := errors.AsType[outsider](err); ok && method == rateLimitMethod {
+	if known, ok := errors.AsType[notAdministrator](err); ok && method == rateLimitMethod {
 		return principal{workload: &user.DefaultInfo{Name: known.CommonName, Groups: known.Organization}}, nil
 	}
 	if token := bearerToken(ctx); token != "" && openToWorkloads(method) {
@@ -184,16 +184,18 @@ func (a *api) verify(chain []*x509.Certificate) (string, error) {
 	case subject.CommonName == "":
 		return "", status.Error(codes.Unauthenticated, "the client certificate has no common name to record changes under")
 	case !slices.ContainsFunc(subject.Organization, func(group string) bool { return slices.Contains(a.AdminGroups, group) }):
-		return "", outsider(subject)
+		return "", notAdministrator(subject)
 	}
 	return fmt.Sprintf("%s (certificate)", subject.CommonName), nil
 }
 
-// An outsider has a good certificate, but is no administrator.
-type outsider pkix.Name
+// A notAdministrator has a valid certificate, but is in none of the admin groups.
+type notAdministrator pkix.Name
 
-func (o outsider) Error() string {
+func (o notAdministrator) Error() string {
 	return fmt.Sprintf("%q is in none of seawall's --admin-groups", o.CommonName)
 }
 
-func (o outsider) GRPCStatus() *status.Status { return status.New(codes.PermissionDenied, o.Error()) }
+func (o notAdministrator) GRPCStatus() *status.Status {
+	return status.New(codes.PermissionDenied, o.Error())
+}

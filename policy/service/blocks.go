@@ -29,7 +29,7 @@ func (a *api) AddBlock(ctx context.Context, r *policyv1.AddBlockRequest) (*polic
 		return nil, status.Errorf(codes.FailedPrecondition,
 			"%s takes in nodes or control-plane identities, which the cluster needs; narrow it, or use force", target)
 	}
-	response.Fleet, err = a.spread(ctx, a.Store.AddBlock(block))
+	response.Fleet, err = a.replicate(ctx, a.Store.AddBlock(block))
 	return response, err
 }
 
@@ -43,7 +43,7 @@ func (a *api) RemoveBlock(ctx context.Context, r *policyv1.RemoveBlockRequest) (
 		return nil, statusOf(err)
 	}
 	block, err := a.Store.RemoveBlock(target, authorOf(ctx, r.GetReason()))
-	peers, err := a.spread(ctx, err)
+	peers, err := a.replicate(ctx, err)
 	return &policyv1.RemoveBlockResponse{Block: blockMessage(block), Fleet: peers}, err
 }
 
@@ -63,21 +63,21 @@ func (a *api) StartLockdown(ctx context.Context, r *policyv1.StartLockdownReques
 	}
 	response := &policyv1.StartLockdownResponse{Lockdown: lockdownMessage(&state), Impact: a.Proxy.LockdownImpact()}
 	if !r.GetDryRun() {
-		response.Fleet, err = a.spread(ctx, a.Store.StartLockdown(state.Lockdown))
+		response.Fleet, err = a.replicate(ctx, a.Store.StartLockdown(state.Lockdown))
 	}
 	return response, err
 }
 
 func (a *api) LiftLockdown(ctx context.Context, r *policyv1.LiftLockdownRequest) (*policyv1.LiftLockdownResponse, error) {
-	peers, err := a.spread(ctx, a.Store.LiftLockdown(authorOf(ctx, r.GetReason())))
+	peers, err := a.replicate(ctx, a.Store.LiftLockdown(authorOf(ctx, r.GetReason())))
 	return &policyv1.LiftLockdownResponse{Lockdown: lockdownMessage(a.Store.State()), Fleet: peers}, err
 }
 
-// spread takes the outcome of a change, and says how far the change has come.
-func (a *api) spread(ctx context.Context, outcome error) (*policyv1.Fleet, error) {
+// replicate waits briefly for a successful change to reach etcd, and describes the replicas.
+func (a *api) replicate(ctx context.Context, outcome error) (*policyv1.Fleet, error) {
 	peers := a.Proxy.Replicas()
 	if peers != nil && outcome == nil {
-		peers.Shared = a.Store.Spread(ctx)
+		peers.Shared = a.Store.AwaitEtcd(ctx)
 	}
 	return peers, statusOf(outcome)
 }

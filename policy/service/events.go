@@ -91,7 +91,7 @@ func (a *api) WatchEvents(r *policyv1.WatchEventsRequest, stream grpc.ServerStre
 	return err
 }
 
-// sendPast leaves what happens meanwhile to the subscription.
+// sendPast sends the events from before the subscription, which brings the later ones.
 func (a *api) sendPast(since *durationpb.Duration, stream grpc.ServerStreamingServer[policyv1.WatchEventsResponse]) error {
 	subscribed := time.Now()
 	history, err := a.history(stream.Context(), since)

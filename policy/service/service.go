@@ -105,7 +105,7 @@ func (s *Service) NetworkServer(config *tls.Config) *grpc.Server {
 }
 
 func (s *Service) server(transport credentials.TransportCredentials) *grpc.Server {
-	server := guardedServer{api: s.api, Server: grpc.NewServer(
+	server := authenticatingServer{api: s.api, Server: grpc.NewServer(
 		grpc.Creds(transport),
 		grpc.MaxRecvMsgSize(policy.MaxSize+64<<10),
 		grpc.WaitForHandlers(true),

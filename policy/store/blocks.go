@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	maxBlocks       = 1024
-	maxTargetSize   = 512
-	longestMeasure  = 30 * 24 * time.Hour
-	shortestMeasure = time.Second
+	maxBlocks     = 1024
+	maxTargetSize = 512
+	maxDuration   = 30 * 24 * time.Hour
+	minDuration   = time.Second
 )
 
 // A Kind is the way in which a target is named.
@@ -63,7 +63,7 @@ func NewTarget(kind Kind, name string) (Target, error) {
 		}
 	}
 	if err != nil {
-		return Target{}, refusal{ErrInvalid, err}
+		return Target{}, callerError{ErrInvalid, err}
 	}
 	return t, nil
 }
@@ -115,8 +115,8 @@ func NewBlock(target Target, duration time.Duration, force bool, by Author) (Blo
 }
 
 func checkDuration(d time.Duration) error {
-	if d < shortestMeasure || d > longestMeasure {
-		return refusal{ErrInvalid, fmt.Errorf("the duration is %v, but must be from 1s to 720h", d)}
+	if d < minDuration || d > maxDuration {
+		return callerError{ErrInvalid, fmt.Errorf("the duration is %v, but must be from 1s to 720h", d)}
 	}
 	return nil
 }
@@ -137,7 +137,7 @@ func (s *Store) AddBlock(block Block) error {
 	defer s.mu.Unlock()
 	others := slices.DeleteFunc(s.Blocks(), func(b Block) bool { return b.Target == block.Target })
 	if len(others) >= maxBlocks {
-		return refusal{ErrInvalid, fmt.Errorf("there are already %d blocks; remove one, or use a wider target or a rule", maxBlocks)}
+		return callerError{ErrInvalid, fmt.Errorf("there are already %d blocks; remove one, or use a wider target or a rule", maxBlocks)}
 	}
 	block.Order = s.nextOrder(block.Target.key())
 	return s.commit(block.Change, records{block.Target.key(): encode(&block)})
@@ -150,7 +150,7 @@ func (s *Store) RemoveBlock(target Target, by Author) (Block, error) {
 	blocks := s.Blocks()
 	i := slices.IndexFunc(blocks, func(b Block) bool { return b.Target == target })
 	if i < 0 {
-		return Block{}, refusal{ErrNotFound, fmt.Errorf("there is no block of %s", target)}
+		return Block{}, callerError{ErrNotFound, fmt.Errorf("there is no block of %s", target)}
 	}
 	change, err := by.change("unblock " + target.String())
 	if err != nil {
@@ -160,8 +160,8 @@ func (s *Store) RemoveBlock(target Target, by Author) (Block, error) {
 	return blocks[i], s.commit(change, records{target.key(): encode(&Block{Target: target, Change: change, Order: s.nextOrder(target.key())})})
 }
 
-// surplusBlocks keeps as many ended blocks as there may be blocks in force.
-func surplusBlocks(v view) (records, error) {
+// blocksOverLimit keeps as many ended blocks as there may be blocks in force.
+func blocksOverLimit(v view) (records, error) {
 	ended, err := decodeAll[Block](v, blockPrefix)
 	ended = slices.DeleteFunc(ended, func(b Block) bool { return b.InForce() })
 	slices.SortFunc(ended, func(a, b Block) int { return a.Change.Time.Compare(b.Change.Time) })

@@ -165,6 +165,6 @@ func (d *disk) write(steps ...func(view) (records, error)) error {
 	})
 }
 
-// seal commits nothing. bbolt silently falls back to the commit before the last if
-// that one's header is damaged, and then the one before has every change too.
+// seal makes an empty commit. If the last commit's header is damaged, bbolt silently
+// falls back to the one before, which then has every change too.
 func (d *disk) seal() error { return d.db.Update(func(*bbolt.Tx) error { return nil }) }

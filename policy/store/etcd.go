@@ -23,8 +23,8 @@ const (
 	etcdTimeout  = 2 * time.Second
 	loadTimeout  = 10 * time.Second
 	reconnectGap = 250 * time.Millisecond
-	// spreadWait is how long an emergency measure waits to reach etcd.
-	spreadWait = time.Second
+	// maxEtcdWait is how long a block or a lockdown waits to reach etcd.
+	maxEtcdWait = time.Second
 	// maxPushes bounds one round, so that an upload holds up no new block.
 	maxPushes = 32
 )
@@ -42,9 +42,9 @@ type Etcd struct {
 
 type shared struct {
 	Etcd
-	complaints rate.Sometimes
-	dirty      chan struct{}
-	connected  atomic.Bool
+	errorLogs rate.Sometimes
+	dirty     chan struct{}
+	connected atomic.Bool
 	// commits counts local ones, and sent those known to be in etcd.
 	commits, sent atomic.Uint64
 	unsynced      atomic.Int64
@@ -52,14 +52,14 @@ type shared struct {
 
 func newShared(etcd Etcd) *shared {
 	etcd.Prefix = strings.TrimRight(etcd.Prefix, "/") + "/state/" + format + "/"
-	return &shared{Etcd: etcd, dirty: make(chan struct{}, 1), complaints: rate.Sometimes{Interval: time.Minute}}
+	return &shared{Etcd: etcd, dirty: make(chan struct{}, 1), errorLogs: rate.Sometimes{Interval: time.Minute}}
 }
 
-func (s *shared) complain(message string, err error) {
-	s.complaints.Do(func() { s.Log.Error(message, "error", err) })
+func (s *shared) logRarely(message string, err error) {
+	s.errorLogs.Do(func() { s.Log.Error(message, "error", err) })
 }
 
-func (s *shared) touch() {
+func (s *shared) requestSync() {
 	s.commits.Add(1)
 	select {
 	case s.dirty <- struct{}{}:
@@ -78,14 +78,14 @@ func (s *Store) Unsynced() int {
 	return int(s.shared.unsynced.Load())
 }
 
-// Spread waits briefly for the changes so far to reach etcd, and reports whether
+// AwaitEtcd waits briefly for the changes so far to reach etcd, and reports whether
 // they did.
-func (s *Store) Spread(ctx context.Context) bool {
+func (s *Store) AwaitEtcd(ctx context.Context) bool {
 	if !s.Connected() {
 		return false
 	}
 	commits := s.shared.commits.Load()
-	return wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, spreadWait, true, func(context.Context) (bool, error) {
+	return wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, maxEtcdWait, true, func(context.Context) (bool, error) {
 		return s.shared.sent.Load() >= commits, nil
 	}) == nil
 }
@@ -102,17 +102,19 @@ func (s *Store) share(ctx context.Context) {
 	}, reconnectGap)
 }
 
-// A mirror is what etcd is known to hold.
-type mirror struct {
+// etcdContents is what etcd is known to hold.
+type etcdContents struct {
 	records  records
 	modified map[string]int64
 	// oversized has the records that etcd would not take.
 	oversized map[string]bool
 }
 
-func newMirror() *mirror { return &mirror{records{}, map[string]int64{}, map[string]bool{}} }
+func newEtcdContents() *etcdContents {
+	return &etcdContents{records{}, map[string]int64{}, map[string]bool{}}
+}
 
-func (s *shared) note(m *mirror, kv *mvccpb.KeyValue, deleted bool) {
+func (s *shared) note(m *etcdContents, kv *mvccpb.KeyValue, deleted bool) {
 	switch key := strings.TrimPrefix(string(kv.Key), s.Prefix); {
 	case kv.ModRevision < m.modified[key]: // seawall's own later write is noted already
 	case deleted:
@@ -123,12 +125,12 @@ func (s *shared) note(m *mirror, kv *mvccpb.KeyValue, deleted bool) {
 	}
 }
 
-func (s *shared) load(ctx context.Context, prefix string) (m *mirror, revision int64, _ error) {
+func (s *shared) load(ctx context.Context, prefix string) (m *etcdContents, revision int64, _ error) {
 	response, err := s.Client.Get(ctx, s.Prefix+prefix, clientv3.WithPrefix())
 	if err != nil {
 		return nil, 0, err
 	}
-	m = newMirror()
+	m = newEtcdContents()
 	for _, kv := range response.Kvs {
 		s.note(m, kv, false)
 	}
@@ -175,7 +177,7 @@ func (s *Store) followEtcd(ctx context.Context) error {
 	}
 }
 
-// check notices what a watch is silent about: a frozen etcd, or a restored one.
+// check detects what a watch does not report: an etcd that hangs, or was restored from a backup.
 func (s *shared) check(ctx context.Context, last int64) (revision int64, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
 	defer cancel()
@@ -190,8 +192,8 @@ func (s *shared) check(ctx context.Context, last int64) (revision int64, _ error
 	return revision, nil
 }
 
-func (s *Store) reconcile(ctx context.Context, m *mirror) error {
-	if err := s.absorb(m.records); err != nil {
+func (s *Store) reconcile(ctx context.Context, m *etcdContents) error {
+	if err := s.mergeRemote(m.records); err != nil {
 		return err
 	}
 	commits := s.shared.commits.Load()
@@ -199,18 +201,20 @@ func (s *Store) reconcile(ctx context.Context, m *mirror) error {
 	if err != nil {
 		return err
 	}
-	keys := owed(local, m.records)
+	keys := keysToPush(local, m.records)
 	s.shared.unsynced.Store(int64(len(keys)))
 	// Without the latest revision, the others would take an earlier one for the policy.
-	headless := m.oversized[revisionKey(s.State().latest().Number)]
-	keys = slices.DeleteFunc(keys, func(key string) bool { return m.oversized[key] || headless && strings.HasPrefix(key, revisionPrefix) })
+	latestOversized := m.oversized[revisionKey(s.State().latest().Number)]
+	keys = slices.DeleteFunc(keys, func(key string) bool {
+		return m.oversized[key] || latestOversized && strings.HasPrefix(key, revisionPrefix)
+	})
 	for _, key := range keys[:min(len(keys), maxPushes)] {
-		// The watch then brings either this write or the one that beat it, and another round.
+		// Whether this write or a concurrent one wins, the watch reports it and starts another round.
 		switch won, err := s.shared.push(ctx, m, key, local[key]); {
 		case errors.Is(err, errOversized): // it was applied before joining, and must not hold up blocks
-			s.shared.complain("cannot share this replica's policy; apply a smaller one", err)
+			s.shared.logRarely("cannot share this replica's policy; apply a smaller one", err)
 			m.oversized[key] = true
-			s.shared.touch()
+			s.shared.requestSync()
 			return nil
 		case err != nil || !won:
 			return err
@@ -228,7 +232,7 @@ func (s *Store) reconcile(ctx context.Context, m *mirror) error {
 var errOversized = errors.New("the policy is larger than etcd accepts")
 
 // push writes, or for nil deletes, a record that nobody has changed meanwhile.
-func (s *shared) push(ctx context.Context, m *mirror, key string, value []byte) (won bool, _ error) {
+func (s *shared) push(ctx context.Context, m *etcdContents, key string, value []byte) (won bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
 	defer cancel()
 	full := s.Prefix + key
@@ -262,23 +266,23 @@ func (s *Store) catchUp(ctx context.Context) error {
 	if err != nil {
 		return unavailable(err)
 	}
-	return s.absorb(m.records)
+	return s.mergeRemote(m.records)
 }
 
-// claim makes r the next revision of all replicas.
-func (s *shared) claim(ctx context.Context, r *Revision) error {
-	won, err := s.push(ctx, newMirror(), revisionKey(r.Number), encode(r))
+// createRevision makes r the next revision of all replicas.
+func (s *shared) createRevision(ctx context.Context, r *Revision) error {
+	won, err := s.push(ctx, newEtcdContents(), revisionKey(r.Number), encode(r))
 	switch {
 	case errors.Is(err, errOversized):
-		return refusal{errors.Join(ErrInvalid, errOversized), err}
+		return callerError{errors.Join(ErrInvalid, errOversized), err}
 	case err != nil:
 		return unavailable(fmt.Errorf("%w; see in the history whether revision %d was made", err, r.Number))
 	case !won:
-		return refusal{ErrConflict, fmt.Errorf("another replica has made revision %d; look at what changed, and try again", r.Number)}
+		return callerError{ErrConflict, fmt.Errorf("another replica has made revision %d; look at what changed, and try again", r.Number)}
 	}
 	return nil
 }
 
 func unavailable(cause error) error {
-	return refusal{ErrUnavailable, fmt.Errorf("changing the policy needs etcd, though blocks and lockdown do not: %w", cause)}
+	return callerError{ErrUnavailable, fmt.Errorf("changing the policy needs etcd, though blocks and lockdown do not: %w", cause)}
 }

@@ -41,7 +41,7 @@ func (s *Store) ApplyFile(document string, by Author) error {
 		return s.putLocal(fileKey, []byte(digest))
 	}
 	s.pending = file
-	defer s.shared.touch()
+	defer s.shared.requestSync()
 	if s.State().latest().Number == 0 && !s.Connected() {
 		return s.applyFile(file, s.commitRevision)
 	}
@@ -53,7 +53,7 @@ func (s *Store) applyFile(file *pendingFile, commit func(Revision) error) error 
 	if err != nil || next.FileDigest == file.digest {
 		return err
 	}
-	if file.first { // a new replica may come with a file that the others have left behind
+	if file.first { // a new replica may start with an old file, which the others have since replaced
 		earlier, err := s.Revisions()
 		if err != nil || slices.ContainsFunc(earlier, func(r Revision) bool { return r.FileDigest == file.digest }) {
 			return err
@@ -65,7 +65,7 @@ func (s *Store) applyFile(file *pendingFile, commit func(Revision) error) error 
 
 func (s *Store) applyPendingFile(ctx context.Context) error {
 	if !s.revising.TryLock() { // whoever has it may be waiting for etcd, and blocks must not
-		time.AfterFunc(reconnectGap, s.shared.touch)
+		time.AfterFunc(reconnectGap, s.shared.requestSync)
 		return nil
 	}
 	defer s.revising.Unlock()
@@ -75,7 +75,7 @@ func (s *Store) applyPendingFile(ctx context.Context) error {
 	}
 	switch err := s.applyFile(file, func(r Revision) error { return s.publishRevision(ctx, r) }); {
 	case errors.Is(err, ErrConflict):
-		return nil // the watch brings the winner, and another round
+		return nil // the watch reports the other replica's revision, and starts another round
 	case errors.Is(err, errOversized):
 		s.shared.Log.Error("cannot apply the policy file", "error", err)
 		s.pending = nil

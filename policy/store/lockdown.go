@@ -56,7 +56,7 @@ func (s *Store) LiftLockdown(by Author) error {
 	defer s.mu.Unlock()
 	l := s.State().Lockdown
 	if !l.On() {
-		return refusal{ErrNotFound, errors.New("there is no lockdown")}
+		return callerError{ErrNotFound, errors.New("there is no lockdown")}
 	}
 	change, err := by.change("lift lockdown")
 	if err != nil {

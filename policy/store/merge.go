@@ -80,9 +80,9 @@ func extends(local, remote records) bool {
 	return len(keys) == 0 || bytes.Equal(local[keys[len(keys)-1]], remote[keys[len(keys)-1]])
 }
 
-// absorb takes in what etcd has and this store lacks. Where the histories of the
+// mergeRemote takes in what etcd has and this store lacks. Where the histories of the
 // policy differ, etcd's wins.
-func (s *Store) absorb(remote records) error {
+func (s *Store) mergeRemote(remote records) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	local, err := s.shareable()
@@ -102,11 +102,11 @@ func (s *Store) absorb(remote records) error {
 			}
 		}
 	} else if err := s.adoptHistory(local, remote, changed); err != nil {
-		s.shared.complain("keeping this replica's policy", err)
+		s.shared.logRarely("keeping this replica's policy", err)
 	}
-	// Blocks also become surplus by expiring, and must not be put back in etcd.
+	// Blocks also pass their limit by expiring, and must not be put back in etcd.
 	var gone records
-	if err := s.disk.read(func(v view) (err error) { gone, err = surplus(v); return err }); err != nil || len(changed)+len(gone) == 0 {
+	if err := s.disk.read(func(v view) (err error) { gone, err = overLimit(v); return err }); err != nil || len(changed)+len(gone) == 0 {
 		return err
 	}
 	return s.commitRecords(changed)
@@ -142,9 +142,9 @@ func (s *Store) adoptHistory(local, remote, changed records) error {
 	return nil
 }
 
-// owed returns the keys that etcd should get from this store, measures first, and
+// keysToPush returns the keys that etcd should get from this store, blocks and the lockdown first, and
 // then those to delete because they are past their bounds.
-func owed(local, remote records) (keys []string) {
+func keysToPush(local, remote records) (keys []string) {
 	history, revisions := extends(local, remote), local.under(revisionPrefix)
 	slices.Reverse(revisions) // or others would take a part of the history for all of it
 	for _, key := range slices.Concat(local.under(blockPrefix), local.under(lockdownKey), revisions, local.under(changePrefix)) {

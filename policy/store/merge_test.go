@@ -22,10 +22,10 @@ func meet(t *testing.T, s *Store, etcd records) (wrote bool) {
 	t.Helper()
 	s.shared = newShared(Etcd{Log: slog.New(slog.DiscardHandler)})
 	defer func() { s.shared = nil }()
-	check(t, s.absorb(etcd))
+	check(t, s.mergeRemote(etcd))
 	local, err := s.shareable()
 	check(t, err)
-	for _, key := range owed(local, etcd) {
+	for _, key := range keysToPush(local, etcd) {
 		if etcd[key], wrote = local[key], true; local[key] == nil {
 			delete(etcd, key)
 		}
@@ -107,7 +107,7 @@ func TestAnUploadThatIsCutShortLosesNoRevision(t *testing.T) {
 	apply(t, ahead, "c")
 	local, err := behind.shareable()
 	check(t, err)
-	first := owed(local, records{})[0]
+	first := keysToPush(local, records{})[0]
 	emptied := records{first: local[first]}
 	fresh := replica(t)
 	meet(t, fresh, emptied)

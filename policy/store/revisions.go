@@ -62,12 +62,12 @@ func (s *Store) Apply(ctx context.Context, document string, by Author, options A
 func (s *Store) revise(ctx context.Context, options ApplyOptions, propose func(current *State) (Revision, *policy.Policy, error)) (_ Revision, changed bool, _ error) {
 	s.revising.Lock()
 	defer s.revising.Unlock()
-	current, err := s.settled(ctx)
+	current, err := s.latestState(ctx)
 	if err != nil {
 		return Revision{}, false, err
 	}
 	if options.Expected != nil && *options.Expected != current.Revision.Number {
-		return Revision{}, false, refusal{ErrConflict, fmt.Errorf(
+		return Revision{}, false, callerError{ErrConflict, fmt.Errorf(
 			"the policy is at revision %d, not %d; look at what changed, and try again", current.Revision.Number, *options.Expected)}
 	}
 	next, p, err := propose(current)
@@ -92,7 +92,7 @@ func (s *Store) draft(on *State, text string, by Author) (Revision, *policy.Poli
 		err = p.CheckRoutes(s.config.Groups)
 	}
 	if err != nil {
-		return Revision{}, nil, refusal{ErrInvalid, err}
+		return Revision{}, nil, callerError{ErrInvalid, err}
 	}
 	return successor(on, document, p, by, "apply")
 }
@@ -107,7 +107,7 @@ func successor(on *State, document string, p *policy.Policy, by Author, verb str
 
 func (s *Store) publishRevision(ctx context.Context, r Revision) error {
 	if s.shared != nil {
-		if err := s.shared.claim(ctx, &r); err != nil {
+		if err := s.shared.createRevision(ctx, &r); err != nil {
 			return err
 		}
 	}
@@ -137,7 +137,7 @@ func (s *Store) Revision(number uint64) (r Revision, err error) {
 		if value := v.get(revisionKey(number)); value != nil {
 			return json.Unmarshal(value, &r)
 		}
-		return refusal{ErrNotFound, fmt.Errorf("there is no revision %d; the current one is %d, and the last %d are kept",
+		return callerError{ErrNotFound, fmt.Errorf("there is no revision %d; the current one is %d, and the last %d are kept",
 			number, s.State().Revision.Number, maxRevisions)}
 	})
 	return r, err

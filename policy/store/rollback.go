@@ -39,7 +39,7 @@ func (s *Store) Rollback(ctx context.Context, number *uint64, by Author, options
 			err = p.CheckRoutes(s.config.Groups)
 		}
 		if err != nil {
-			return Revision{}, nil, refusal{ErrInvalid, err}
+			return Revision{}, nil, callerError{ErrInvalid, err}
 		}
 		return successor(current, earlier.Document, p, by, fmt.Sprintf(rollbackVerb, *number))
 	})
@@ -51,9 +51,9 @@ func (s *Store) undoTarget(current *State) (*uint64, error) {
 	head := current.Revision
 	switch {
 	case head.Number == 0:
-		return nil, refusal{ErrNotFound, errors.New("no policy has been applied, so there is none to go back to")}
-	case head.endsTrial(): // most likely the very rollback that the caller wants
-		return nil, refusal{ErrConflict, fmt.Errorf("%s, and is already rolled back; to go elsewhere, name a revision", head.Change.Reason)}
+		return nil, callerError{ErrNotFound, errors.New("no policy has been applied, so there is none to go back to")}
+	case head.endsTrial(): // the automatic rollback has most likely done what the caller wants
+		return nil, callerError{ErrConflict, fmt.Errorf("%s, and is already rolled back; to go elsewhere, name a revision", head.Change.Reason)}
 	case head.Trial != nil:
 		return &head.Trial.Fallback, nil
 	}
@@ -73,7 +73,7 @@ func (s *Store) undoTarget(current *State) (*uint64, error) {
 			return &number, nil
 		}
 	}
-	return nil, refusal{ErrNotFound, errors.New("there is no earlier policy to go back to; to bring back one that was rolled back, name its revision")}
+	return nil, callerError{ErrNotFound, errors.New("there is no earlier policy to go back to; to bring back one that was rolled back, name its revision")}
 }
 
 // A history has the revisions that are kept, by number.
@@ -91,7 +91,8 @@ func (h history) origin(number uint64) uint64 {
 	}
 }
 
-// before steps over a trial, which was either given up or goes on as number.
+// before returns the revision before number, or its fallback if that was a trial: the trial was
+// either rolled back, or confirmed as number.
 func (h history) before(number uint64) uint64 {
 	if trial := h[number-1].Trial; trial != nil && trial.Fallback < number {
 		return trial.Fallback
@@ -99,7 +100,7 @@ func (h history) before(number uint64) uint64 {
 	return number - 1
 }
 
-// undone returns the digests of what the rollbacks up to number, in a row, went back from.
+// undone returns the digests of the policies that were undone by the consecutive rollbacks ending at number.
 func (h history) undone(number uint64) map[string]bool {
 	digests := map[string]bool{}
 	for ; number > 0 && h.origin(number) < h.origin(number-1); number-- {

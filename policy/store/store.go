@@ -36,7 +36,7 @@ const (
 	localPrefix    = "local/" // never shared with other replicas
 )
 
-// The kinds of error that are the caller's to mend. Test with errors.Is.
+// The kinds of error that the caller can act on. Test with errors.Is.
 var (
 	ErrInvalid     = errors.New("invalid")
 	ErrNotFound    = errors.New("not found")
@@ -44,11 +44,11 @@ var (
 	ErrUnavailable = errors.New("unavailable")
 )
 
-// A refusal is of one of those kinds, and reads as its cause alone.
-type refusal struct{ kind, cause error }
+// A callerError is of one of those kinds. Its message is that of its cause.
+type callerError struct{ kind, cause error }
 
-func (r refusal) Error() string { return r.cause.Error() }
-func (r refusal) Unwrap() error { return r.kind }
+func (r callerError) Error() string { return r.cause.Error() }
+func (r callerError) Unwrap() error { return r.kind }
 
 // An Author says who makes a change, and why.
 type Author struct {
@@ -65,14 +65,14 @@ type Change struct {
 
 func (a Author) change(action string) (Change, error) {
 	if len(a.Reason) > maxReasonSize {
-		return Change{}, refusal{ErrInvalid, fmt.Errorf("the reason is longer than %d bytes", maxReasonSize)}
+		return Change{}, callerError{ErrInvalid, fmt.Errorf("the reason is longer than %d bytes", maxReasonSize)}
 	}
 	return Change{Author: a, Time: time.Now().UTC(), Action: action}, nil
 }
 
 func (a Author) requireReason() error {
 	if strings.TrimSpace(a.Reason) == "" {
-		return refusal{ErrInvalid, errors.New("a reason is required; refused clients are shown it")}
+		return callerError{ErrInvalid, errors.New("a reason is required; refused clients are shown it")}
 	}
 	return nil
 }
@@ -133,7 +133,7 @@ func Open(config Config) (*Store, error) {
 	if err := s.reload(); err != nil {
 		return nil, errors.Join(damaged(path, err), s.Close())
 	}
-	s.seal() // the last writer may not have
+	s.seal() // the last process may have ended between a write and its seal
 	return s, nil
 }
 
@@ -144,7 +144,7 @@ func (s *Store) Run(ctx context.Context) {
 	if s.shared != nil {
 		tasks.Go(func() { s.share(ctx) })
 	}
-	s.keepDeadlines(ctx)
+	s.enforceDeadlines(ctx)
 	tasks.Wait()
 }
 
@@ -183,7 +183,7 @@ func (s *Store) commit(change Change, changed records) error {
 	err := s.commitRecords(changed)
 	if err == nil && s.shared != nil {
 		s.shared.unsynced.Add(1)
-		s.shared.touch()
+		s.shared.requestSync()
 	}
 	return err
 }
@@ -193,7 +193,7 @@ func (s *Store) commitRecords(changed records) error {
 	var changes []Change
 	err := s.disk.write(
 		func(view) (records, error) { return changed, nil },
-		surplus,
+		overLimit,
 		func(v view) (_ records, err error) {
 			for _, key := range changed.under(changePrefix) {
 				if change := new(Change); json.Unmarshal(v.get(key), change) == nil { // unless too old to keep
@@ -206,7 +206,7 @@ func (s *Store) commitRecords(changed records) error {
 	if err != nil {
 		return fmt.Errorf("nothing was changed, because %s cannot be written: %w", s.disk.db.Path(), err)
 	}
-	s.announce(state, changes)
+	s.setState(state, changes)
 	s.seal() // only now, so that no block waits for it
 	return nil
 }
@@ -226,23 +226,23 @@ func (s *Store) reload() error {
 	return s.disk.read(func(v view) error {
 		state, err := loadState(v, s.State())
 		if err == nil {
-			s.announce(state, nil)
+			s.setState(state, nil)
 		}
 		return err
 	})
 }
 
-// announce puts state in force. The caller holds the mutex.
-func (s *Store) announce(state *State, changes []Change) {
+// setState puts state in force. The caller holds the mutex.
+func (s *Store) setState(state *State, changes []Change) {
 	s.state.Store(state)
 	for _, listen := range s.listeners {
 		listen(state, changes)
 	}
 }
 
-// surplus deletes the records that are past their bounds.
-func surplus(v view) (records, error) {
-	gone, err := surplusBlocks(v)
+// overLimit deletes the records that are past their bounds.
+func overLimit(v view) (records, error) {
+	gone, err := blocksOverLimit(v)
 	for prefix, most := range map[string]int{revisionPrefix: maxRevisions, changePrefix: maxChanges} {
 		keys := v.keys(prefix)
 		for _, key := range keys[:max(len(keys)-most, 0)] {

@@ -39,14 +39,14 @@ func newTrial(current Revision, within *time.Duration) (*Trial, error) {
 	}
 	switch {
 	case within != nil && (*within < minTrial || *within > maxTrial):
-		return nil, refusal{ErrInvalid, fmt.Errorf("the time to confirm is %v, but must be from 1s to 24h", *within)}
+		return nil, callerError{ErrInvalid, fmt.Errorf("the time to confirm is %v, but must be from 1s to 24h", *within)}
 	case within == nil && current.Trial == nil:
 		return nil, nil
 	case within == nil:
-		return nil, refusal{ErrConflict, fmt.Errorf("revision %d is on trial until %s; confirm it, roll it back, or replace it with another that needs confirming",
+		return nil, callerError{ErrConflict, fmt.Errorf("revision %d is on trial until %s; confirm it, roll it back, or replace it with another that needs confirming",
 			current.Number, current.Trial.Deadline.Format(time.RFC3339))}
 	case current.Number+1-fallback >= maxRevisions:
-		return nil, refusal{ErrConflict, fmt.Errorf("one more trial would push revision %d out of the history; confirm or roll back first", fallback)}
+		return nil, callerError{ErrConflict, fmt.Errorf("one more trial would push revision %d out of the history; confirm or roll back first", fallback)}
 	}
 	return &Trial{Deadline: time.Now().UTC().Add(*within), Fallback: fallback}, nil
 }
@@ -58,11 +58,11 @@ func (s *Store) Confirm(ctx context.Context, number *uint64, by Author) (Revisio
 		tried := current.Revision
 		switch {
 		case tried.endsTrial():
-			return Revision{}, nil, refusal{ErrNotFound, fmt.Errorf("it is too late: %s, and was rolled back; apply it again", tried.Change.Reason)}
+			return Revision{}, nil, callerError{ErrNotFound, fmt.Errorf("it is too late: %s, and was rolled back; apply it again", tried.Change.Reason)}
 		case tried.Trial == nil:
-			return Revision{}, nil, refusal{ErrNotFound, fmt.Errorf("nothing waits to be confirmed: revision %d has no deadline", tried.Number)}
+			return Revision{}, nil, callerError{ErrNotFound, fmt.Errorf("nothing waits to be confirmed: revision %d has no deadline", tried.Number)}
 		case number != nil && *number != tried.Number:
-			return Revision{}, nil, refusal{ErrConflict, fmt.Errorf("the revision on trial is %d, not %d; look at what changed, and try again", tried.Number, *number)}
+			return Revision{}, nil, callerError{ErrConflict, fmt.Errorf("the revision on trial is %d, not %d; look at what changed, and try again", tried.Number, *number)}
 		}
 		return successor(current, tried.Document, current.Policy, by, fmt.Sprintf("confirm revision %d as", tried.Number))
 	})
@@ -71,33 +71,33 @@ func (s *Store) Confirm(ctx context.Context, number *uint64, by Author) (Revisio
 
 func (r *Revision) endsTrial() bool { return r.Change.Who == rollbackAuthor && r.Restores() != nil }
 
-// keepDeadlines takes an unconfirmed policy out of force, which needs neither etcd
+// enforceDeadlines takes an unconfirmed policy out of force, which needs neither etcd
 // nor a write to the disk, and then tries to record that until it succeeds.
-func (s *Store) keepDeadlines(ctx context.Context) {
+func (s *Store) enforceDeadlines(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if s.lapse() != nil {
+		if s.expireTrial() != nil {
 			return
 		}
 		// A replica that lacks the fallback must not empty the policy of all.
 		if state := s.State(); state.Lapsed != nil && state.Revision.Number == state.Lapsed.Trial.Fallback {
 			s.revising.Lock()
 			defer s.revising.Unlock()
-			_, _ = s.settled(ctx) // the state shows that it is still to do
+			_, _ = s.latestState(ctx) // on failure Lapsed stays set, so the next round tries again
 		}
 	}, deadlineInterval)
 }
 
-func (s *Store) lapse() error {
+func (s *Store) expireTrial() error {
 	if state := s.State(); state.Lapsed != nil || !state.Revision.Trial.over() {
 		return nil
 	}
 	return s.reload()
 }
 
-// settled returns the state that a new revision builds on: the latest of all
+// latestState returns the state that a new revision builds on: the latest of all
 // replicas, with any overdue rollback made. The caller holds revising.
-func (s *Store) settled(ctx context.Context) (*State, error) {
-	if err := errors.Join(s.catchUp(ctx), s.lapse()); err != nil {
+func (s *Store) latestState(ctx context.Context) (*State, error) {
+	if err := errors.Join(s.catchUp(ctx), s.expireTrial()); err != nil {
 		return nil, err
 	}
 	state := s.State()

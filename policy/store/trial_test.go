@@ -115,7 +115,7 @@ func TestADeadlineHoldsOverARestartAndWithoutEtcd(t *testing.T) {
 		s.shared = newShared(Etcd{Log: slog.New(slog.DiscardHandler)})
 		var enforced string
 		s.Follow(func(state *State, _ []Change) { enforced = state.Policy.Rules[0].Name })
-		go s.keepDeadlines(t.Context())
+		go s.enforceDeadlines(t.Context())
 		time.Sleep(2 * time.Minute)
 		synctest.Wait()
 		if wantPolicy(t, s, 1, "good"); enforced != "good" || s.State().Lapsed.Number != 2 {

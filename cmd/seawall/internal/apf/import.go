@@ -38,11 +38,11 @@ type Import struct {
 	Defaults int
 
 	names rulename.Taken
-	// unmoved is what the schemas so far send to the operator's own levels. No later schema gets it.
-	unmoved []policy.Match
+	// keepLevel matches what earlier schemas send to the operator's own priority levels. Later rules except it.
+	keepLevel []policy.Match
 }
 
-// A rule's level would override the two that seawall gives by itself: a leader lease's, and a storm's.
+// Every rule excepts these, or its level would override those that seawall gives to leader leases and storms.
 var (
 	leaderLeases = policy.Match{Verbs: []string{"get", "create", "update", "patch"}, APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}}
 	storms       = policy.Match{Storm: new(true)}
@@ -87,7 +87,8 @@ func (o *Objects) Import() (*Import, error) {
 	return i, i.Policy.Validate()
 }
 
-// isDefault takes one that the apiserver keeps up to date for its own, whatever its release.
+// isDefault reports whether a schema is one of Kubernetes' own. If the apiserver keeps it up to date, its
+// spec may be that of another release.
 func isDefault(schema *flowcontrolv1.FlowSchema) bool {
 	kept := schema.Annotations[flowcontrolv1.AutoUpdateAnnotationKey] == "true"
 	for _, builtin := range slices.Concat(bootstrap.MandatoryFlowSchemas, bootstrap.SuggestedFlowSchemas) {
@@ -126,8 +127,8 @@ func (o *Objects) levelOf(schema *flowcontrolv1.FlowSchema, i *Import) (level st
 	return level, true
 }
 
-// takenBefore returns the callers whom Kubernetes' own schemas take first. Those are skipped, so
-// nothing else keeps their callers from a rule for everyone.
+// takenBefore returns the callers that Kubernetes' own schemas match at a lower precedence. Those schemas
+// become no rules, so an imported rule must except their callers.
 func (o *Objects) takenBefore(precedence int32) []policy.Match {
 	taken := []policy.Match{{Levels: []string{"heartbeats", "control-plane"}}}
 	for _, builtin := range []*flowcontrolv1.FlowSchema{
@@ -148,7 +149,7 @@ func (i *Import) addRules(schema *flowcontrolv1.FlowSchema, level string, taken 
 			case err != nil:
 				i.lose("%s: one of its rules, since %s", schema.Name, strings.ReplaceAll(err.Error(), "rules[0].", ""))
 			case level == "":
-				i.unmoved = append(i.unmoved, match)
+				i.keepLevel = append(i.keepLevel, match)
 			case onlyLeaderLeases(match):
 				i.lose("%s: its rule for leases. Seawall serves leader leases first by itself.", schema.Name)
 			default:
@@ -157,7 +158,7 @@ func (i *Import) addRules(schema *flowcontrolv1.FlowSchema, level string, taken 
 				}
 				i.Policy.Rules = append(i.Policy.Rules, policy.Rule{
 					Name: i.names.Next(schema.Name), Match: &match, Level: level,
-					Except: slices.Concat(taken, []policy.Match{leaderLeases, storms}, i.unmoved),
+					Except: slices.Concat(taken, []policy.Match{leaderLeases, storms}, i.keepLevel),
 				})
 			}
 		}

@@ -116,7 +116,7 @@ func (c *Client) call(ctx context.Context, method string, request, reply any, co
 	return nil
 }
 
-// isChange relies on every change, and nothing else, taking a reason.
+// isChange reports whether a request changes state. Exactly those requests have a reason field.
 func isChange(request proto.Message) bool {
 	if trial, ok := request.(interface{ GetDryRun() bool }); ok && trial.GetDryRun() {
 		return false

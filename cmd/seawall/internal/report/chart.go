@@ -83,7 +83,7 @@ func (r *Report) chart(title string, perSecond bool, layers ...series) chart {
 	for _, period := range r.history.GetPeriods() {
 		from := period.GetStart().AsTime()
 		until := from.Add(r.history.GetStep().AsDuration())
-		// The first and the last are seldom whole.
+		// The report may cover only part of the first and the last period.
 		covered := max(min(until.Sub(r.From), r.Until.Sub(from), until.Sub(from), r.Until.Sub(r.From)), time.Second)
 		stacked := 0.0
 		for _, layer := range layers {

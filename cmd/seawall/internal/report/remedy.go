@@ -17,14 +17,14 @@ const (
 	notableCost = 0.05
 	// A rule allows half of a workload's peak, and at most half of what makes a storm.
 	allowedCost = 0.25
-	// fleet is how many clients suggest one on each node.
-	fleet = 10
+	// manyClients is how many clients suggest one on each node.
+	manyClients = 10
 )
 
 func remedyFor(row *policyv1.Totals) string {
 	parts := row.GetParts()
 	verb, resource, wide := parts.GetVerb(), parts.GetResource(), parts.GetScope() == "cluster" || parts.GetScope() == "namespace"
-	core, many := parts.GetApiGroup() == "", row.GetClients() >= fleet
+	core, many := parts.GetApiGroup() == "", row.GetClients() >= manyClients
 	const watch = "List once and then watch, as an informer does, in place of polling."
 	switch {
 	case parts == nil || strings.HasPrefix(verb, "("):

@@ -90,7 +90,7 @@ type Storm struct {
 	Light      Light    `json:"lightRequests"`
 }
 
-// Light is how others' small requests fared.
+// Light has the latency and failures of other clients' light requests.
 type Light struct {
 	Requests uint64 `json:"requests"`
 	Failed   uint64 `json:"failed"`
@@ -134,7 +134,7 @@ func Of(h *policyv1.History) *Report {
 		r.Hindered = append(r.Hindered, hindrancesOf(h, row, row.GetTally().GetOutcomes())...)
 		r.ObservedRules = append(r.ObservedRules, hindrancesOf(h, row, row.GetTally().GetObservedRules())...)
 	}
-	// Whom no storm explains comes first, since that is what to look into.
+	// Rows outside any storm come first, since those need the operator's attention.
 	rank := map[bool]int{true: 1}
 	slices.SortStableFunc(r.Hindered, func(a, b Hindrance) int {
 		return cmp.Or(rank[a.Storm]-rank[b.Storm], cmp.Compare(b.Requests, a.Requests))

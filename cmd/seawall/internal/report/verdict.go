@@ -17,8 +17,8 @@ const (
 	leastRecorded = time.Hour
 )
 
-// faults are the reasons that say nothing of enforcing: the request or the apiserver was at fault.
-var faults = []string{
+// faultReasons are the reasons that say nothing of enforcing: the request or the apiserver was at fault.
+var faultReasons = []string{
 	"bad-token", "bad-certificate", "bad-target", "body-size", "body-timeout", "body-broken",
 	"front-proxy", "upstream-down", "upstream-lost", "loop", "draining", "moving", "watch-ended",
 }
@@ -44,11 +44,11 @@ func hindrancesOf(h *policyv1.History, row *policyv1.Totals, counts []*policyv1.
 		inStorm := func(t time.Time) bool {
 			return slices.ContainsFunc(storms, func(s *policyv1.PastStorm) bool { return overlaps(s, t, t) })
 		}
-		// A block ends the storm that it was made for, and outlasts it.
+		// A block ends its storm and then goes on refusing, so only its first refusal must be in the storm.
 		lasts := strings.HasPrefix(o.GetReason(), "block") || o.GetReason() == "lockdown"
 		all = append(all, Hindrance{
 			Workload: row.GetWorkload(), Shape: row.GetShape(), Storm: o.GetReason() == "storm" || inStorm(first) && (lasts || inStorm(last)),
-			Regardless: !strings.HasPrefix(outcomeName(o.GetOutcome()), "would-") && (!h.GetEnforced() || slices.Contains(faults, o.GetReason())),
+			Regardless: !strings.HasPrefix(outcomeName(o.GetOutcome()), "would-") && (!h.GetEnforced() || slices.Contains(faultReasons, o.GetReason())),
 			Outcome:    outcomeName(o.GetOutcome()), Reason: o.GetReason(), Rule: o.GetRule(), Requests: o.GetRequests(), Of: row.GetTally().GetRequests(),
 			MeanWait: o.GetTotalWait() / float64(o.GetRequests()), LongestWait: o.GetLongestWait(), First: first, Last: last, storms: storms,
 		})
@@ -81,8 +81,8 @@ func blindSpotsOf(h *policyv1.History) []string {
 	return append(spots, h.GetBlindSpots()...)
 }
 
-// held returns whom the hindrances that count were for: storms, and workloads outside any.
-func (r *Report) held(counts func(Hindrance) bool) (storms, bystanders int) {
+// countHindered counts the storms, and the workloads outside any, that have a hindrance which counts selects.
+func (r *Report) countHindered(counts func(Hindrance) bool) (storms, outsideStorms int) {
 	stormsHeld, workloads := map[*policyv1.PastStorm]bool{}, map[string]bool{}
 	for _, h := range r.Hindered {
 		switch {
@@ -99,7 +99,7 @@ func (r *Report) held(counts func(Hindrance) bool) (storms, bystanders int) {
 	return max(storms, len(stormsHeld)), len(workloads)
 }
 
-func (h Hindrance) foreseen() bool { return strings.HasPrefix(h.Outcome, "would-") }
+func (h Hindrance) onlyObserved() bool { return strings.HasPrefix(h.Outcome, "would-") }
 
 func (r *Report) verdict() string {
 	switch {
@@ -112,11 +112,11 @@ func (r *Report) verdict() string {
 }
 
 func (r *Report) whatHappened() string {
-	storms, bystanders := r.held(func(h Hindrance) bool { return !h.foreseen() })
+	storms, outsideStorms := r.countHindered(func(h Hindrance) bool { return !h.onlyObserved() })
 	var words string
 	switch {
-	case bystanders > 0:
-		words = fmt.Sprintf("There %s. Outside any storm, seawall held back %s.", r.wereStorms(), view.Count(bystanders, "workload"))
+	case outsideStorms > 0:
+		words = fmt.Sprintf("There %s. Outside any storm, seawall held back %s.", r.wereStorms(), view.Count(outsideStorms, "workload"))
 	case storms == 0:
 		words = fmt.Sprintf("Seawall held nobody back, and there %s.", r.wereStorms())
 	case storms < len(r.Storms):
@@ -124,21 +124,21 @@ func (r *Report) whatHappened() string {
 	default:
 		words = fmt.Sprintf("Seawall held back %s, and nobody else.", view.Count(storms, "storm"))
 	}
-	if _, spared := r.held(Hindrance.foreseen); spared > 0 {
+	if _, spared := r.countHindered(Hindrance.onlyObserved); spared > 0 {
 		words += fmt.Sprintf(" While it only observed, it would have held back %s outside any storm.", view.Count(spared, "workload"))
 	}
 	return words
 }
 
 func (r *Report) whetherToEnforce() string {
-	storms, bystanders := r.held(Hindrance.foreseen)
+	storms, outsideStorms := r.countHindered(Hindrance.onlyObserved)
 	var found string
 	if len(r.Storms) > 0 || len(r.BlindSpots) == 0 {
 		found = fmt.Sprintf(" There %s.", r.wereStorms())
 	}
 	switch {
-	case bystanders > 0:
-		return fmt.Sprintf("Look before you enforce: outside any storm, that would have held back %s.%s", view.Count(bystanders, "workload"), found)
+	case outsideStorms > 0:
+		return fmt.Sprintf("Look before you enforce: outside any storm, that would have held back %s.%s", view.Count(outsideStorms, "workload"), found)
 	case len(r.BlindSpots) > 0:
 		return strings.TrimSpace(fmt.Sprintf("%s No verdict on enforcing: %s.", found, strings.Join(r.BlindSpots, "; ")))
 	case storms == 0:

@@ -34,7 +34,7 @@ func (t Top) Layout(width, height int) text.Page {
 	case t.Report != nil:
 		page = append(page, t.summary(height)...)
 		page = append(page, "")
-		page = append(page, usageTable(t.Report.GetUsage(), figureColumns{foreseen: t.Report.GetObserving()}, width, height-len(page))...)
+		page = append(page, usageTable(t.Report.GetUsage(), figureColumns{observing: t.Report.GetObserving()}, width, height-len(page))...)
 		page = append(page, mirrorLegend(t.Report.GetUsage())...) // if there is room
 	case t.Err == nil:
 		page.Addf("Waiting for seawall. Press q to quit.")

@@ -9,29 +9,29 @@ import (
 )
 
 const (
-	stormMark      = "! "
-	figuresFormat  = "%6s %7s %7s %5s %7s %7s"
-	foreseenFormat = "%6s %7s %7s %5s %6s %7s %7s"
+	stormMark       = "! "
+	figuresFormat   = "%6s %7s %7s %5s %7s %7s"
+	observingFormat = "%6s %7s %7s %5s %6s %7s %7s"
 	// From this width on, a name, its figures and a shape share one line.
 	wide = 140
 )
 
 // A figureColumns is the figures that a table has.
 type figureColumns struct {
-	// foreseen puts what would be held back in the place of refusals.
-	foreseen bool
+	// observing shows what would be delayed and refused, in place of what was refused.
+	observing bool
 }
 
 func (c figureColumns) header() string {
-	if c.foreseen {
-		return fmt.Sprintf(foreseenFormat, "COST", "CLIENTS", "WATCHES", "REQ/S", "~DELAY", "~REFUSE", "BYTES/S")
+	if c.observing {
+		return fmt.Sprintf(observingFormat, "COST", "CLIENTS", "WATCHES", "REQ/S", "~DELAY", "~REFUSE", "BYTES/S")
 	}
 	return fmt.Sprintf(figuresFormat, "COST", "CLIENTS", "WATCHES", "REQ/S", "REFUSED", "BYTES/S")
 }
 
 func (c figureColumns) of(row *policyv1.Usage) string {
-	if c.foreseen {
-		return fmt.Sprintf(foreseenFormat, Figure(row.GetCost()), whole(row.GetClients()), whole(row.GetWatches()), Figure(row.GetRequestsPerSecond()),
+	if c.observing {
+		return fmt.Sprintf(observingFormat, Figure(row.GetCost()), whole(row.GetClients()), whole(row.GetWatches()), Figure(row.GetRequestsPerSecond()),
 			Figure(row.GetWouldDelayPerSecond()), Figure(row.GetWouldRefusePerSecond()+row.GetRefusalsPerSecond()), Figure(row.GetBytesPerSecond()))
 	}
 	return fmt.Sprintf(figuresFormat, Figure(row.GetCost()), whole(row.GetClients()), whole(row.GetWatches()),

@@ -11,7 +11,7 @@ import (
 // maxRemembered bounds the bytes of the users that are decoded once and then shared.
 const maxRemembered = 16 << 20
 
-// A joiner makes requests of sorted records. A request's last stage tells all that its others do.
+// A joiner makes requests of sorted records. It keeps only a request's last stage, which has every field.
 type joiner struct {
 	contents *Contents
 	each     func(*Request)

@@ -17,7 +17,7 @@ const renewalNotice = 30 * 24 * time.Hour
 // serviceNames are those by which pods reach the Service default/kubernetes.
 var serviceNames = []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"}
 
-func (e *exam) expiry(now time.Time) []Finding {
+func (e *environment) expiry(now time.Time) []Finding {
 	findings := []Finding{chainExpiry("--tls-cert-file", chainOf(e.Serving), now)}
 	if !e.TokensOnly {
 		findings = append(findings,
@@ -39,7 +39,7 @@ func (e *exam) expiry(now time.Time) []Finding {
 	return findings
 }
 
-// chainExpiry reports on the link that is worst off.
+// chainExpiry reports on the certificate with the worst problem.
 func chainExpiry(subject string, chain []*x509.Certificate, now time.Time) Finding {
 	f := checkExpiry.of(subject)
 	if len(chain) == 0 {
@@ -77,7 +77,7 @@ func bundleExpiry(subject string, bundle []*x509.Certificate, now time.Time) Fin
 func date(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // servingCertificate only warns, since a seawall need not serve pods.
-func (e *exam) servingCertificate() []Finding {
+func (e *environment) servingCertificate() []Finding {
 	names, issuer := checkNames.of("names"), checkNames.of("issuer")
 	if e.Serving == nil {
 		return []Finding{names.skip("--tls-cert-file did not load"), issuer.skip("--tls-cert-file did not load")}
@@ -89,7 +89,7 @@ func (e *exam) servingCertificate() []Finding {
 	return []Finding{names, e.servingIssuer(issuer)}
 }
 
-func (e *exam) servingIssuer(f Finding) Finding {
+func (e *environment) servingIssuer(f Finding) Finding {
 	if e.Kubeconfig == nil {
 		return f.skip("--kubeconfig did not load")
 	}
@@ -106,7 +106,7 @@ func (e *exam) servingIssuer(f Finding) Finding {
 }
 
 // uncovered lists the hosts that the serving certificate is not good for.
-func (e *exam) uncovered(hosts []string) string {
+func (e *environment) uncovered(hosts []string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return e.Serving.Leaf.VerifyHostname(host) == nil }), ", ")
 }
 

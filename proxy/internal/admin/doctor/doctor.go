@@ -42,8 +42,8 @@ type Setup struct {
 	Mirror                       Mirror
 }
 
-// An exam is a set-up and what has been learned about it.
-type exam struct {
+// An environment is a set-up and what has been learned about it.
+type environment struct {
 	Setup
 	users []user
 	ready []*upstream.Upstream
@@ -66,13 +66,13 @@ var errNoUpstream = errors.New("no upstream is ready")
 
 // Run makes every check.
 func Run(ctx context.Context, setup Setup) []Finding {
-	e := &exam{Setup: setup}
+	e := &environment{Setup: setup}
 	if e.Upstreams != nil {
 		defer e.Upstreams.Close()
 	}
 	local := slices.Concat(e.loadUsers(), e.expiry(time.Now()), e.servingCertificate())
 	upstreams := e.probeUpstreams(ctx)
-	e.authentication, e.authenticationErr = bounded(ctx, e.readAuthentication)
+	e.authentication, e.authenticationErr = withStepTimeout(ctx, e.readAuthentication)
 
 	type step struct {
 		check Check
@@ -80,7 +80,7 @@ func Run(ctx context.Context, setup Setup) []Finding {
 		// needsUpstream has the step skipped unless one is ready.
 		needsUpstream bool
 	}
-	remote := each([]step{
+	remote := inParallel([]step{
 		{checkNames, e.serviceAddress, false}, {checkRBAC, e.permissions, true}, {checkFlowSchema, e.flowSchema, true},
 		{checkNodeReviews, e.nodeReviews, true}, {checkIdentity, e.identities, true}, {checkServiceRoute, e.serviceRoute, false},
 		{checkMemory, e.memory, true}, {checkMirrorAccess, e.mirror, false},
@@ -88,7 +88,7 @@ func Run(ctx context.Context, setup Setup) []Finding {
 		if s.needsUpstream && len(e.ready) == 0 {
 			return []Finding{s.check.of("").skip("%v", errNoUpstream)}
 		}
-		found, err := bounded(ctx, func(ctx context.Context) ([]Finding, error) { return s.run(ctx), nil })
+		found, err := withStepTimeout(ctx, func(ctx context.Context) ([]Finding, error) { return s.run(ctx), nil })
 		if err != nil {
 			return []Finding{s.check.of("").skip("%v", err)}
 		}
@@ -102,8 +102,8 @@ func Run(ctx context.Context, setup Setup) []Finding {
 }
 
 // loadUsers also reports the files that serve would stop at.
-func (e *exam) loadUsers() (findings []Finding) {
-	for _, err := range leaves(e.LoadErr) {
+func (e *environment) loadUsers() (findings []Finding) {
+	for _, err := range unjoin(e.LoadErr) {
 		findings = append(findings, checkFiles.of("").fail("%v", err).remedy("Correct the file or the flag: serve does not start like this."))
 	}
 	add := func(kubeconfig *upstream.Kubeconfig, source string) {
@@ -131,11 +131,11 @@ func (e *exam) loadUsers() (findings []Finding) {
 	return findings
 }
 
-// leaves undoes errors.Join.
-func leaves(err error) (all []error) {
+// unjoin undoes errors.Join.
+func unjoin(err error) (all []error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, inner := range joined.Unwrap() {
-			all = append(all, leaves(inner)...)
+			all = append(all, unjoin(inner)...)
 		}
 	} else if err != nil {
 		all = append(all, err)
@@ -144,15 +144,15 @@ func leaves(err error) (all []error) {
 }
 
 // printable guards against a server whose error quotes the request, or is huge.
-func (e *exam) printable(detail string) string {
+func (e *environment) printable(detail string) string {
 	for _, u := range e.users {
 		detail = u.Redact(detail)
 	}
 	return fmt.Sprintf("%.*s", maxDetail, detail)
 }
 
-// bounded abandons a step that ignores its deadline, as a credential plugin does.
-func bounded[T any](ctx context.Context, step func(context.Context) (T, error)) (T, error) {
+// withStepTimeout abandons a step that ignores its deadline, as a credential plugin does.
+func withStepTimeout[T any](ctx context.Context, step func(context.Context) (T, error)) (T, error) {
 	type outcome struct {
 		value T
 		err   error
@@ -175,8 +175,8 @@ func bounded[T any](ctx context.Context, step func(context.Context) (T, error)) 
 	return o.value, o.err
 }
 
-// each calls f on all items at once, and keeps their order.
-func each[T, R any](items []T, f func(T) R) []R {
+// inParallel calls f on all items at once, and keeps their order.
+func inParallel[T, R any](items []T, f func(T) R) []R {
 	results := make([]R, len(items))
 	var running sync.WaitGroup
 	for i, item := range items {

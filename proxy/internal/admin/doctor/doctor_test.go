@@ -38,7 +38,7 @@ func TestStepThatIgnoresItsDeadlineIsAbandoned(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stuck, began := make(chan int), time.Now()
 		defer close(stuck)
-		_, err := bounded(t.Context(), func(context.Context) (int, error) { return <-stuck, nil })
+		_, err := withStepTimeout(t.Context(), func(context.Context) (int, error) { return <-stuck, nil })
 		if took := time.Since(began); err == nil || took != stepTimeout+stepGrace {
 			t.Errorf("got %v after %v, want an error after %v", err, took, stepTimeout+stepGrace)
 		}

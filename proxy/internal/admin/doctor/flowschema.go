@@ -29,7 +29,7 @@ var (
 	}
 )
 
-func (e *exam) flowSchema(ctx context.Context) []Finding {
+func (e *environment) flowSchema(ctx context.Context) []Finding {
 	f := checkFlowSchema.of("")
 	flows := map[ownCall]flow{}
 	for _, call := range append([]ownCall{exemptCall, ordinaryCall}, urgentCalls...) {
@@ -55,7 +55,7 @@ func (e *exam) flowSchema(ctx context.Context) []Finding {
 	return []Finding{f.ok("Priority and Fairness sets seawall's own lookups and probes apart")}
 }
 
-func (e *exam) flowOf(ctx context.Context, call ownCall) (flow, error) {
+func (e *environment) flowOf(ctx context.Context, call ownCall) (flow, error) {
 	own := e.Upstreams.OwnAt(e.ready[0])
 	request, err := http.NewRequestWithContext(ctx, call.method, own.Host+call.path, nil)
 	if err != nil {

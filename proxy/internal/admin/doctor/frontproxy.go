@@ -22,7 +22,7 @@ type authentication struct {
 	clientCAs  []*x509.Certificate
 }
 
-func (e *exam) readAuthentication(ctx context.Context) (*authentication, error) {
+func (e *environment) readAuthentication(ctx context.Context) (*authentication, error) {
 	if len(e.ready) == 0 {
 		return nil, errNoUpstream
 	}
@@ -38,7 +38,7 @@ func (e *exam) readAuthentication(ctx context.Context) (*authentication, error) 
 }
 
 // noCertificateUsers says why nothing can be learned about them, or is empty.
-func (e *exam) noCertificateUsers() string {
+func (e *environment) noCertificateUsers() string {
 	switch {
 	case e.TokensOnly:
 		return "this seawall accepts only tokens"
@@ -51,7 +51,7 @@ func (e *exam) noCertificateUsers() string {
 	}
 }
 
-func (e *exam) frontProxy() []Finding {
+func (e *environment) frontProxy() []Finding {
 	trust, separate, clientCA, uid := checkFrontProxy.of(""), checkSeparateCAs.of(""), checkClientCA.of(""), checkUIDHeader.of("")
 	if why := e.noCertificateUsers(); why != "" {
 		if !e.TokensOnly && e.authentication == nil && len(e.ready) > 0 {
@@ -65,7 +65,7 @@ func (e *exam) frontProxy() []Finding {
 	return []Finding{e.trust(trust), e.separateCAs(separate, ours), sameClientCAs(clientCA, ours, e.authentication.clientCAs), e.uidHeader(uid)}
 }
 
-func (e *exam) trust(f Finding) Finding {
+func (e *environment) trust(f Finding) Finding {
 	// Certificate users have groups, and their credential's ID as an extra.
 	typical := &k8suser.DefaultInfo{Name: "any", Groups: []string{"any"}, Extra: map[string][]string{k8suser.CredentialIDKey: {"any"}}}
 	if err := e.authentication.frontProxy.Check(typical); err != nil {
@@ -75,7 +75,7 @@ func (e *exam) trust(f Finding) Finding {
 	return f.ok("the apiservers take %q for a front proxy", e.FrontProxy.Leaf.Subject.CommonName)
 }
 
-func (e *exam) uidHeader(f Finding) Finding {
+func (e *environment) uidHeader(f Finding) Finding {
 	if headers := e.authentication.frontProxy.Settings().UIDHeaders; len(headers) > 0 {
 		return f.ok("the apiservers read a UID from %q", headers)
 	}
@@ -83,7 +83,7 @@ func (e *exam) uidHeader(f Finding) Finding {
 		remedy("If your certificates have UIDs, give every apiserver --requestheader-uid-headers=X-Remote-Uid. Releases before 1.33 read no UID from a certificate, and need none.")
 }
 
-func (e *exam) separateCAs(f Finding, ours []*x509.Certificate) Finding {
+func (e *environment) separateCAs(f Finding, ours []*x509.Certificate) Finding {
 	settings := e.authentication.frontProxy.Settings()
 	proxyCAs := parseCertificates([]byte(settings.ClientCA))
 	if len(proxyCAs) == 0 {
@@ -94,7 +94,7 @@ func (e *exam) separateCAs(f Finding, ours []*x509.Certificate) Finding {
 		cas  []*x509.Certificate
 	}{{"the apiservers' --client-ca-file", e.authentication.clientCAs}, {"seawall's --client-ca-file", ours}} {
 		for _, ca := range proxyCAs {
-			if !vouchedFor(ca, clients.cas) && !slices.ContainsFunc(clients.cas, func(c *x509.Certificate) bool { return vouches(ca, c) }) {
+			if !trustedBy(ca, clients.cas) && !slices.ContainsFunc(clients.cas, func(c *x509.Certificate) bool { return isOrIssued(ca, c) }) {
 				continue
 			}
 			who := "whoever gets a client certificate with an allowed name"
@@ -112,23 +112,23 @@ func (e *exam) separateCAs(f Finding, ours []*x509.Certificate) Finding {
 func sameClientCAs(f Finding, ours, theirs []*x509.Certificate) Finding {
 	const remedy = "Give seawall the same --client-ca-file as the apiservers."
 	for _, ca := range ours {
-		if !vouchedFor(ca, theirs) {
+		if !trustedBy(ca, theirs) {
 			return f.fail("seawall would admit the users of %q, whom the apiservers do not", ca.Subject).remedy(remedy)
 		}
 	}
 	for _, ca := range theirs {
-		if !vouchedFor(ca, ours) {
+		if !trustedBy(ca, ours) {
 			return f.warn("seawall would refuse the users of %q, whom the apiservers admit or once did", ca.Subject).remedy(remedy)
 		}
 	}
 	return f.ok("seawall and the apiservers trust the same CAs")
 }
 
-func vouchedFor(ca *x509.Certificate, by []*x509.Certificate) bool {
-	return slices.ContainsFunc(by, func(root *x509.Certificate) bool { return vouches(root, ca) })
+func trustedBy(ca *x509.Certificate, by []*x509.Certificate) bool {
+	return slices.ContainsFunc(by, func(root *x509.Certificate) bool { return isOrIssued(root, ca) })
 }
 
-// vouches compares keys, since a renewed CA is a new certificate.
-func vouches(root, ca *x509.Certificate) bool {
+// isOrIssued compares keys, since a renewed CA is a new certificate.
+func isOrIssued(root, ca *x509.Certificate) bool {
 	return bytes.Equal(root.RawSubjectPublicKeyInfo, ca.RawSubjectPublicKeyInfo) || ca.CheckSignatureFrom(root) == nil
 }

@@ -16,18 +16,18 @@ import (
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 )
 
-// identities tries each upstream, since what they publish hides one whose flags differ.
-func (e *exam) identities(ctx context.Context) []Finding {
+// identities tries each upstream, since their shared ConfigMap does not show that one has other flags.
+func (e *environment) identities(ctx context.Context) []Finding {
 	if e.Serving == nil {
 		return []Finding{checkIdentity.of("").skip("--tls-cert-file did not load")}
 	}
-	findings := slices.Concat(each(e.Upstreams.All(), func(u *upstream.Upstream) []Finding {
+	findings := slices.Concat(inParallel(e.Upstreams.All(), func(u *upstream.Upstream) []Finding {
 		if !slices.Contains(e.ready, u) {
 			return []Finding{checkIdentity.of(u.Host).skip("it is not ready")}
 		}
-		trial := e.startTrial(u)
-		defer trial.Close()
-		return each(e.users, func(who user) Finding { return e.compare(ctx, who, u, trial) })
+		local := e.startLocalProxy(u)
+		defer local.Close()
+		return inParallel(e.users, func(who user) Finding { return e.compare(ctx, who, u, local) })
 	})...)
 	for _, kind := range []upstream.CredentialKind{upstream.Certificate, upstream.Token} {
 		tried := slices.ContainsFunc(e.users, func(u user) bool { return u.Kind == kind })
@@ -38,14 +38,14 @@ func (e *exam) identities(ctx context.Context) []Finding {
 	return findings
 }
 
-func (e *exam) compare(ctx context.Context, who user, u *upstream.Upstream, t *trial) Finding {
+func (e *environment) compare(ctx context.Context, who user, u *upstream.Upstream, local *localProxy) Finding {
 	f := checkIdentity.of(fmt.Sprintf("%s at %s", who, u.Host))
 	certificate := who.Kind == upstream.Certificate
 	if why := e.noCertificateUsers(); certificate && !e.TokensOnly && why != "" {
 		return f.skip("%s", why)
 	}
 	direct, directErr := whoAmI(ctx, e.direct(u, who))
-	proxied, proxiedErr := whoAmI(ctx, t.config(who.Credential))
+	proxied, proxiedErr := whoAmI(ctx, local.config(who.Credential))
 	switch {
 	case apierrors.IsUnauthorized(directErr) && proxiedErr == nil:
 		return f.fail("the apiserver refuses it, but through seawall it is %q", proxied.Username).remedy("Give seawall the same --client-ca-file as the apiservers.")
@@ -81,7 +81,7 @@ func identityRemedy(kind upstream.CredentialKind) string {
 	return "Seawall must be allowed to create TokenReviews, and nothing between it and the apiserver may change a request."
 }
 
-func (e *exam) direct(u *upstream.Upstream, who user) *rest.Config {
+func (e *environment) direct(u *upstream.Upstream, who user) *rest.Config {
 	return &rest.Config{Host: "https://" + u.Host, Transport: e.Upstreams.Direct(u, who.Credential), UserAgent: "seawall"}
 }
 

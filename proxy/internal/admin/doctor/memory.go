@@ -32,17 +32,17 @@ type Memory struct {
 	Private bool
 }
 
-// A clientele is what a cluster's clients hold open.
-type clientele struct{ nodes, watches, apiservers int }
+// clientCounts are what a cluster's clients hold open.
+type clientCounts struct{ nodes, watches, apiservers int }
 
-func (e *exam) memory(ctx context.Context) []Finding {
+func (e *environment) memory(ctx context.Context) []Finding {
 	f := checkMemory.of("")
 	type reading struct {
 		catalog.Catalog
 		err error
 	}
-	all := clientele{apiservers: len(e.Upstreams.All())}
-	for _, r := range each(e.ready, func(u *upstream.Upstream) *reading {
+	all := clientCounts{apiservers: len(e.Upstreams.All())}
+	for _, r := range inParallel(e.ready, func(u *upstream.Upstream) *reading {
 		r := new(reading)
 		r.err = r.ReadSizes(ctx, e.Upstreams.OwnAt(u))
 		return r
@@ -53,10 +53,10 @@ func (e *exam) memory(ctx context.Context) []Finding {
 		all.nodes = max(all.nodes, int(r.Size(schema.GroupResource{Resource: "nodes"}).Objects))
 		all.watches += r.Watches()
 	}
-	return []Finding{e.judgeMemory(f, all)}
+	return []Finding{e.compareMemory(f, all)}
 }
 
-func (e *exam) judgeMemory(f Finding, all clientele) Finding {
+func (e *environment) compareMemory(f Finding, all clientCounts) Finding {
 	if e.Memory.Private {
 		const usualApiservers = 3
 		all.watches, all.apiservers = all.watches*usualApiservers/all.apiservers, usualApiservers

@@ -8,24 +8,24 @@ import (
 )
 
 func TestMemoryFollowsTheCluster(t *testing.T) {
-	thousandNodes := func(apiservers int) clientele { return clientele{1000, 40_000, apiservers} }
+	thousandNodes := func(apiservers int) clientCounts { return clientCounts{1000, 40_000, apiservers} }
 	auto := Mirror{Choice: copies.Choice{Auto: true}}
 	for name, tt := range map[string]struct {
 		setup  Setup
-		all    clientele
+		all    clientCounts
 		result Result
 		says   string
 	}{
 		"the sizing table's first row": {Setup{Memory: Memory{Limit: 512 << 20}}, thousandNodes(1), Warning, "one replica needs about 785 MiB"},
 		"one of three is down":         {Setup{Memory: Memory{Limit: 2 << 30}}, thousandNodes(3), OK, "each of 2 replicas, with one more down, needs about 437 MiB"},
 		"copies take their part":       {Setup{Memory: Memory{Limit: 512 << 20}, Mirror: auto}, thousandNodes(3), Warning, "655 MiB"},
-		"the limit shipped for nodes":  {Setup{Memory: Memory{Limit: 1 << 30, PerPlace: 96 << 10}, Mirror: auto}, clientele{1700, 68_000, 3}, OK, "1700 nodes"},
-		"the chart's limit":            {Setup{Memory: Memory{Limit: 512 << 20, PerPlace: 96 << 10}, Mirror: auto}, clientele{700, 28_000, 3}, OK, "700 nodes"},
-		"only its own is seen":         {Setup{Memory: Memory{Limit: 2 << 30, Private: true}}, clientele{1000, 10_000, 1}, OK, "30000 watches, each of 2"},
-		"connections need places":      {Setup{Memory: Memory{Limit: 2 << 30, PerPlace: 96 << 10}}, clientele{5000, 100, 1}, Warning, "2344 MiB"},
+		"the limit shipped for nodes":  {Setup{Memory: Memory{Limit: 1 << 30, PerPlace: 96 << 10}, Mirror: auto}, clientCounts{1700, 68_000, 3}, OK, "1700 nodes"},
+		"the chart's limit":            {Setup{Memory: Memory{Limit: 512 << 20, PerPlace: 96 << 10}, Mirror: auto}, clientCounts{700, 28_000, 3}, OK, "700 nodes"},
+		"only its own is seen":         {Setup{Memory: Memory{Limit: 2 << 30, Private: true}}, clientCounts{1000, 10_000, 1}, OK, "30000 watches, each of 2"},
+		"connections need places":      {Setup{Memory: Memory{Limit: 2 << 30, PerPlace: 96 << 10}}, clientCounts{5000, 100, 1}, Warning, "2344 MiB"},
 		"no limit":                     {Setup{}, thousandNodes(1), OK, "no memory limit"},
 	} {
-		if got := (&exam{Setup: tt.setup}).judgeMemory(Finding{}, tt.all); got.Result != tt.result || !strings.Contains(got.Detail, tt.says) {
+		if got := (&environment{Setup: tt.setup}).compareMemory(Finding{}, tt.all); got.Result != tt.result || !strings.Contains(got.Detail, tt.says) {
 			t.Errorf("%s: %+v, want %s and %q", name, got, tt.result, tt.says)
 		}
 	}

@@ -48,7 +48,7 @@ func (c candidate) copyable() bool {
 // A reviewer returns the verbs of those permissions that seawall's user lacks.
 type reviewer func(context.Context, ...permission) (lacking []string, _ error)
 
-func (e *exam) mirror(ctx context.Context) []Finding {
+func (e *environment) mirror(ctx context.Context) []Finding {
 	if e.Mirror.Choice.Off() {
 		return nil
 	}

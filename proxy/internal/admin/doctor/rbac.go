@@ -51,7 +51,7 @@ func (p permission) review() *authorizationv1.SelfSubjectAccessReview {
 	return review
 }
 
-func (e *exam) permissions(ctx context.Context) []Finding {
+func (e *environment) permissions(ctx context.Context) []Finding {
 	f := checkRBAC.of("")
 	reviews := authorizationclient.NewForConfigOrDie(e.Upstreams.OwnAt(e.ready[0])).SelfSubjectAccessReviews()
 	everything := permission{verb: "*", group: "*", resource: "*"}

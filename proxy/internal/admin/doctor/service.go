@@ -28,7 +28,7 @@ const (
 )
 
 // readAsAnyone tries the users too, since seawall's own RBAC leaves the Service out.
-func readAsAnyone[T any](e *exam, read func(*rest.Config) (*T, error)) (*T, error) {
+func readAsAnyone[T any](e *environment, read func(*rest.Config) (*T, error)) (*T, error) {
 	if len(e.ready) == 0 {
 		return nil, errNoUpstream
 	}
@@ -54,7 +54,7 @@ func unreadable(f Finding, what string, err error, byHand string) Finding {
 	return f.skip("cannot read %s: %v", what, err)
 }
 
-func (e *exam) serviceAddress(ctx context.Context) []Finding {
+func (e *environment) serviceAddress(ctx context.Context) []Finding {
 	f := checkNames.of("Service address")
 	if e.Serving == nil {
 		return []Finding{f.skip("--tls-cert-file did not load")}
@@ -74,7 +74,7 @@ func (e *exam) serviceAddress(ctx context.Context) []Finding {
 
 // serviceRoute asks each endpoint what it is. Addresses alone cannot tell another
 // replica, or a balancer before it, from an apiserver.
-func (e *exam) serviceRoute(ctx context.Context) []Finding {
+func (e *environment) serviceRoute(ctx context.Context) []Finding {
 	f := checkServiceRoute.of("")
 	list, err := readAsAnyone(e, func(config *rest.Config) (*discoveryv1.EndpointSliceList, error) {
 		return discoveryclient.NewForConfigOrDie(config).EndpointSlices(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{LabelSelector: sliceSelector})
@@ -92,7 +92,7 @@ func (e *exam) serviceRoute(ctx context.Context) []Finding {
 	case len(endpoints) > maxEndpoints:
 		return []Finding{f.skip("the Service default/kubernetes has %d endpoints, and at most %d are tried", len(endpoints), maxEndpoints)}
 	}
-	return each(endpoints, func(address string) Finding {
+	return inParallel(endpoints, func(address string) Finding {
 		switch seawall, err := isSeawall(ctx, address); {
 		case err != nil:
 			return checkServiceRoute.of(address).skip("cannot tell whether this endpoint is a seawall: %v", err).remedy("Run doctor where the endpoint can be reached.")

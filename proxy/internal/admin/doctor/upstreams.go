@@ -14,7 +14,7 @@ import (
 )
 
 // probeUpstreams also notes those that later checks can use.
-func (e *exam) probeUpstreams(ctx context.Context) (findings []Finding) {
+func (e *environment) probeUpstreams(ctx context.Context) (findings []Finding) {
 	if e.Upstreams == nil {
 		return []Finding{checkUpstream.of("").skip("--kubeconfig or the list of upstreams did not load")}
 	}
@@ -25,8 +25,8 @@ func (e *exam) probeUpstreams(ctx context.Context) (findings []Finding) {
 			remedy("Correct it, or give addresses. Use a resolver that works while the cluster does not."))
 	}
 	all := e.Upstreams.All()
-	probed := each(all, func(u *upstream.Upstream) Finding {
-		fault, err := bounded(ctx, func(ctx context.Context) (upstream.Fault, error) { return e.Upstreams.Examine(ctx, u) })
+	probed := inParallel(all, func(u *upstream.Upstream) Finding {
+		fault, err := withStepTimeout(ctx, func(ctx context.Context) (upstream.Fault, error) { return e.Upstreams.Examine(ctx, u) })
 		if err != nil {
 			return checkUpstream.of(u.Host).fail("%v", err).remedy(upstreamRemedy(fault, err))
 		}
@@ -56,9 +56,9 @@ func upstreamRemedy(fault upstream.Fault, err error) string {
 	}
 }
 
-// nodeReviews asks what the gate of --share-node-reviews asks of every upstream.
-func (e *exam) nodeReviews(ctx context.Context) []Finding {
-	return each(e.Upstreams.All(), func(u *upstream.Upstream) Finding {
+// nodeReviews checks every upstream for webhook authorizers, as --share-node-reviews does.
+func (e *environment) nodeReviews(ctx context.Context) []Finding {
+	return inParallel(e.Upstreams.All(), func(u *upstream.Upstream) Finding {
 		f := checkNodeReviews.of(u.Host)
 		if !slices.Contains(e.ready, u) {
 			return f.skip("it is not ready, and nodes share nothing until every upstream is checked")

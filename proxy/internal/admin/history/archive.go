@@ -34,19 +34,19 @@ type Config struct {
 
 // An Archive is a running seawall's history.
 type Archive struct {
-	disk       disk
-	started    time.Time
-	log        *slog.Logger
-	complaints rate.Sometimes
-	lost       prometheus.Counter
-	noted      chan *policyv1.WatchEventsResponse
-	closed     chan struct{} // tells of a minute to write
-	reading    chan struct{} // lets one query at a time have a processor
+	disk      disk
+	started   time.Time
+	log       *slog.Logger
+	errorLogs rate.Sometimes
+	lost      prometheus.Counter
+	noted     chan *policyv1.WatchEventsResponse
+	closed    chan struct{} // tells of a minute to write
+	reading   chan struct{} // lets one query at a time have a processor
 
 	mu        sync.Mutex
 	recorder  *Recorder
 	unwritten []*policyv1.History
-	// lastLost is the end of the latest minute that was never written, and failure the disk's last word.
+	// lastLost is the end of the latest minute that was never written, and failure the last write's error.
 	lastLost time.Time
 	failure  error
 }
@@ -54,7 +54,7 @@ type Archive struct {
 // New returns an archive that needs Run.
 func New(config Config, registry prometheus.Registerer) *Archive {
 	a := &Archive{
-		disk: disk{dir: config.Dir, maxSize: config.MaxSize}, log: config.Log, complaints: rate.Sometimes{Interval: 10 * time.Minute},
+		disk: disk{dir: config.Dir, maxSize: config.MaxSize}, log: config.Log, errorLogs: rate.Sometimes{Interval: 10 * time.Minute},
 		noted:   make(chan *policyv1.WatchEventsResponse, maxEventsInAMinute),
 		started: time.Now(), closed: make(chan struct{}, 1), reading: make(chan struct{}, 1),
 		lost: promauto.With(registry).NewCounter(prometheus.CounterOpts{Name: "seawall_history_lost_minutes_total", Help: "Minutes of history that were dropped without being written."}),
@@ -136,7 +136,7 @@ func (a *Archive) writeAll() {
 		}
 		a.mu.Unlock()
 		if err != nil {
-			a.complaints.Do(func() { a.log.Error("cannot write history; requests are not affected", "error", err) })
+			a.errorLogs.Do(func() { a.log.Error("cannot write history; requests are not affected", "error", err) })
 			return
 		}
 	}

@@ -143,7 +143,7 @@ func (d *disk) read(ctx context.Context, since time.Time, each func(*policyv1.Hi
 				each(record)
 			}
 		})
-		// The one is being written or was torn by a crash, and the other has just gone for its age.
+		// A short file is being written or was cut by a crash. A missing one was just deleted for its age.
 		if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, fs.ErrNotExist) {
 			miss(fmt.Sprintf("Up to an hour from %s on cannot be read: %v", f.began.Format(time.RFC3339), err))
 		}

@@ -34,7 +34,7 @@ type Recorder struct {
 	minute *Summary
 	events []*policyv1.WatchEventsResponse
 	recent []second
-	storms map[stormKey]*followed
+	storms map[stormKey]*activeStorm
 	ended  []*policyv1.PastStorm
 }
 
@@ -80,18 +80,18 @@ func (r *Recorder) Close() {
 
 // soFar returns the present minute, or nil.
 func (r *Recorder) soFar() *policyv1.History {
-	twin := NewSummary()
-	twin.sum = proto.CloneOf(r.minute.sum)
+	clone := NewSummary()
+	clone.sum = proto.CloneOf(r.minute.sum)
 	for key, row := range r.minute.rows {
-		twin.rows[key] = proto.CloneOf(row)
+		clone.rows[key] = proto.CloneOf(row)
 	}
 	for _, period := range r.minute.periods {
-		twin.addPeriod(period)
+		clone.addPeriod(period)
 	}
-	return r.record(twin)
+	return r.record(clone)
 }
 
-// record uses the minute up. It returns nil if nothing has happened.
+// record makes minute unusable. It returns nil if nothing has happened.
 func (r *Recorder) record(minute *Summary) *policyv1.History {
 	minute.AddLater(&policyv1.History{Storms: r.ended, Events: r.events})
 	for _, f := range r.storms {

@@ -14,8 +14,8 @@ import (
 
 const (
 	maxSamples = 5
-	// maxFollowed bounds the storms that are recorded at once, and in one minute.
-	maxFollowed = 50
+	// maxActiveStorms bounds the storms that are recorded at once, and in one minute.
+	maxActiveStorms = 50
 	// leadIn is how many seconds from before its naming count towards a storm.
 	leadIn = 10
 )
@@ -25,10 +25,10 @@ type stormKey struct {
 	shape    exchange.Shape
 }
 
-// A followed storm has not been called over.
-type followed struct {
+// An activeStorm has not ended yet.
+type activeStorm struct {
 	*policyv1.PastStorm
-	// sinceLast is how others have fared since its last request, which counts only if it goes on.
+	// sinceLast has other clients' light requests since the storm's last request. They count only if it sends another.
 	sinceLast *policyv1.LightRequests
 }
 
@@ -43,57 +43,57 @@ type second struct {
 // followStorms takes the storms of the moment, and the second that has just been drained.
 func (r *Recorder) followStorms(storms []storm.Storm, latest second) {
 	r.recent = append(r.recent[max(0, len(r.recent)-leadIn+1):], latest)
-	storms = storms[:min(len(storms), maxFollowed)]
+	storms = storms[:min(len(storms), maxActiveStorms)]
 	ended, fresh := r.storms, false
-	r.storms = map[stormKey]*followed{}
-	following := make([]*followed, len(storms))
+	r.storms = map[stormKey]*activeStorm{}
+	active := make([]*activeStorm, len(storms))
 	for i, s := range storms {
 		key := stormKey{s.Workload, s.Shape}
 		f := ended[key]
 		if delete(ended, key); f == nil {
-			f, fresh = &followed{sinceLast: new(policyv1.LightRequests), PastStorm: &policyv1.PastStorm{
+			f, fresh = &activeStorm{sinceLast: new(policyv1.LightRequests), PastStorm: &policyv1.PastStorm{
 				Workload: exchange.Text(s.Workload), Shape: s.Shape.String(), Named: latest.until, Ongoing: true, Tally: new(policyv1.Tally), Light: new(policyv1.LightRequests),
 			}}, true
 		}
 		f.PeakCost, f.Clients = max(f.PeakCost, s.Cost), max(f.Clients, uint32(s.Clients))
-		r.storms[key], following[i] = f, f
+		r.storms[key], active[i] = f, f
 	}
 	if fresh {
 		for _, past := range r.recent[:len(r.recent)-1] {
-			r.charge(storms, following, past, func(f *followed) bool { return f.Named == latest.until })
+			r.addSecond(storms, active, past, func(f *activeStorm) bool { return f.Named == latest.until })
 		}
 	}
-	r.charge(storms, following, latest, func(*followed) bool { return true })
-	for _, f := range following {
+	r.addSecond(storms, active, latest, func(*activeStorm) bool { return true })
+	for _, f := range active {
 		if f.Start == nil { // the table has no row of its own for it
 			f.Start, f.End = f.Named, f.Named
 		}
 	}
 	for _, f := range ended {
-		if f.Ongoing = false; len(r.ended) < maxFollowed {
+		if f.Ongoing = false; len(r.ended) < maxActiveStorms {
 			r.ended = append(r.ended, f.PastStorm)
 		}
 	}
 }
 
-// charge adds a second to the storms that chosen picks.
-func (r *Recorder) charge(storms []storm.Storm, following []*followed, s second, chosen func(*followed) bool) {
+// addSecond adds a second to the storms that chosen picks.
+func (r *Recorder) addSecond(storms []storm.Storm, active []*activeStorm, s second, chosen func(*activeStorm) bool) {
 	if len(storms) == 0 {
 		return
 	}
 	for n, row := range s.drained {
 		i := storm.Covering(storms, row.Workload, row.Shape, row.Storming)
-		if i < 0 || !chosen(following[i]) {
+		if i < 0 || !chosen(active[i]) {
 			continue
 		}
-		f := following[i]
+		f := active[i]
 		f.Start, f.End = earlier(f.Start, s.from), s.until
 		addTally(f.Tally, s.rows[n].Tally, true)
 		for _, seen := range r.config.Usage.Sample(row.Workload, row.Shape, maxSamples) {
 			sample(f.PastStorm, seen)
 		}
 	}
-	for _, f := range following {
+	for _, f := range active {
 		if !chosen(f) || f.Start == nil {
 			continue
 		}

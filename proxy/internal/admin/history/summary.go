@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A summary gathers so many rows, and keeps the most telling when it is done.
+	// A summary gathers so many rows, and trims them when it is done.
 	gatheredRows, rowsOfASummary, rowsOfAMinute = 20_000, 1000, 500
 	maxPeriods, maxStorms, maxEvents            = 240, 200, 1000
 	shapeTextOfAWorkload                        = 4 << 10

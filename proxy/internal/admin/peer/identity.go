@@ -12,7 +12,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/replica"
 )
 
-var errStranger = errors.New("its key is not that of a replica heard through etcd")
+var errUnknownKey = errors.New("its key is not that of a replica heard through etcd")
 
 // An identity is a key that lives only in this process. The replicas learn each other's
 // through etcd, so there is no certificate to issue or to renew.
@@ -48,5 +48,5 @@ func verify(state *tls.ConnectionState, peers []replica.Endpoint) error {
 			return nil
 		}
 	}
-	return errStranger
+	return errUnknownKey
 }

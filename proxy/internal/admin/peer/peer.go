@@ -26,7 +26,7 @@ const (
 	handshakesPerSecond, handshakeTimeout = 100, 3 * time.Second
 )
 
-// Peers is this replica's part, as one that asks and as one that is asked.
+// Peers is both the client and the server for history.
 type Peers struct {
 	log       *slog.Logger
 	identity  identity
@@ -88,10 +88,10 @@ func (p *Peers) HistoryOf(ctx context.Context, other replica.Endpoint, since tim
 // Serve answers the other replicas until ctx ends.
 func (p *Peers) Serve(ctx context.Context, listener net.Listener) {
 	routes := http.NewServeMux()
-	routes.HandleFunc(http.MethodGet+" "+historyPath, p.tellHistory)
+	routes.HandleFunc(http.MethodGet+" "+historyPath, p.serveHistory)
 	server := &http.Server{
 		Handler: routes, TLSConfig: p.identity.tlsConfig(p.known), Protocols: http2Only(), ReadHeaderTimeout: handshakeTimeout, IdleTimeout: time.Minute,
-		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelDebug), ConnState: new(strangers).track,
+		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelDebug), ConnState: new(unverifiedConns).track,
 	}
 	handshakes := rate.NewLimiter(handshakesPerSecond, handshakesPerSecond)
 	server.TLSConfig.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
@@ -105,7 +105,7 @@ func (p *Peers) Serve(ctx context.Context, listener net.Listener) {
 	}
 }
 
-func (p *Peers) tellHistory(w http.ResponseWriter, r *http.Request) {
+func (p *Peers) serveHistory(w http.ResponseWriter, r *http.Request) {
 	since, err := time.Parse(time.RFC3339Nano, r.URL.Query().Get("since"))
 	if err != nil {
 		http.Error(w, "since cannot be read", http.StatusBadRequest)

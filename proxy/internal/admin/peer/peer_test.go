@@ -73,7 +73,7 @@ func TestHistoryPassesOnlyBetweenReplicasThatKnowEachOther(t *testing.T) {
 
 func TestIdleStrangersKeepNoReplicaOut(t *testing.T) {
 	all := start(t, 2)
-	for range 3 * maxStrangers {
+	for range 3 * maxUnverified {
 		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", all[1].endpoint.Address)
 		if err != nil {
 			t.Fatal(err)

@@ -19,9 +19,9 @@ type AccessReviewer interface {
 	Create(context.Context, *authorizationv1.SubjectAccessReview, metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error)
 }
 
-// fruitlessPause follows an own question that failed or was evicted at once,
-// which would otherwise double every forwarded one.
-const fruitlessPause = time.Second
+// retryPause follows a review of seawall's own that failed or was evicted at once.
+// Without it, seawall would add one to every review that it forwards.
+const retryPause = time.Second
 
 // verdictTimeout bounds a question that a request waits for.
 const verdictTimeout = 10 * time.Second
@@ -42,8 +42,8 @@ func (c *Cache) Authorizes(req *exchange.Request) bool {
 	return allowed
 }
 
-// HasPass reports whether req is a review of a kind that its caller is known to be
-// allowed, as far as an answer from the cache needs that.
+// HasPass reports whether req is a review whose caller has a stored permission
+// to create that kind, as an answer from the cache requires.
 func (c *Cache) HasPass(req *exchange.Request) bool {
 	maxAge := c.memory.ttl()
 	if c.config.Down() {
@@ -63,7 +63,7 @@ func (c *Cache) Foresees(caller *exchange.Caller, req *exchange.Request) (bool, 
 		return false, nil
 	}
 	specs = append(specs, specOf(actor, req))
-	if req.Creates && req.Kind == exchange.Stream { // for a write, its dry run has shown that
+	if req.Creates && req.Kind == exchange.Stream { // for a write, the dry run has already checked create
 		creating := specOf(actor, req)
 		creating.ResourceAttributes.Verb = "create"
 		specs = append(specs, creating)
@@ -149,7 +149,7 @@ func specOf(caller *exchange.Caller, req *exchange.Request) authorizationv1.Subj
 func (c *Cache) askOwn(req *exchange.Request, claim fairqueue.Claim, key credential.Digest, on basis, spec *authorizationv1.SubjectAccessReviewSpec) {
 	ctx := req.Context()
 	c.flights.Do(ctx, flightKey{question: key, epoch: c.memory.epoch(on)}, func() *answer {
-		if _, paused := c.memory.fruitless.Get(key); paused || c.memory.answer(key, c.memory.ttl()) != nil {
+		if _, paused := c.memory.paused.Get(key); paused || c.memory.answer(key, c.memory.ttl()) != nil {
 			return nil
 		}
 		leave, refusal := c.config.Seat(req, claim)
@@ -159,7 +159,7 @@ func (c *Cache) askOwn(req *exchange.Request, claim fairqueue.Claim, key credent
 		defer leave()
 		c.askAccess(ctx, key, on, spec)
 		if c.memory.answer(key, c.memory.ttl()) == nil {
-			c.memory.fruitless.Set(key, struct{}{}, fruitlessPause)
+			c.memory.paused.Set(key, struct{}{}, retryPause)
 		}
 		return nil
 	})

@@ -15,7 +15,7 @@ const maxRelayed = 4
 
 // claim charges a review to its subject, so that a flood about one scraper does
 // not hold up the other reviews of the kubelets that relay it. Anyone can name
-// any subject, so a caller not known to be a relay is charged itself.
+// any subject, so a caller not known to be allowed reviews is charged itself.
 func (c *Cache) claim(req *exchange.Request, q *question) (claim fairqueue.Claim, done func()) {
 	claim = pool.ClaimOf(req)
 	subject := c.memory.subject(q)

@@ -20,7 +20,7 @@ import (
 const (
 	maxAnswerSize = 4 << 10
 	maxDeletions  = 1 << 14
-	maxFruitless  = 1 << 10
+	maxPaused     = 1 << 10
 
 	subjectLifetime = time.Hour
 	// Seawall can hear of a change before an apiserver acts on it: by moments
@@ -60,32 +60,32 @@ const (
 	bases = iota
 )
 
-type passKey struct {
+type permissionKey struct {
 	credential credential.Digest
 	kind       kind
 }
 
 // memory holds what the apiserver said, and knows what no longer counts.
 type memory struct {
-	lifetimes atomic.Pointer[Lifetimes]
-	answers   *cache.Cache[credential.Digest, *answer]
-	repeats   *cache.Cache[credential.Digest, *repeat]
-	passes    *cache.Cache[passKey, stamp]
-	subjects  *cache.Cache[credential.Digest, *exchange.Caller]
-	deletions *cache.Cache[string, struct{}]
-	fruitless *cache.Cache[credential.Digest, struct{}]
-	epochs    [bases]epoch
-	evictions *prometheus.CounterVec
+	lifetimes   atomic.Pointer[Lifetimes]
+	answers     *cache.Cache[credential.Digest, *answer]
+	repeats     *cache.Cache[credential.Digest, *repeat]
+	permissions *cache.Cache[permissionKey, stamp]
+	subjects    *cache.Cache[credential.Digest, *exchange.Caller]
+	deletions   *cache.Cache[string, struct{}]
+	paused      *cache.Cache[credential.Digest, struct{}]
+	epochs      [bases]epoch
+	evictions   *prometheus.CounterVec
 }
 
 func newMemory(entries int, registry prometheus.Registerer) *memory {
 	return &memory{
-		answers:   cache.New[credential.Digest, *answer](entries),
-		repeats:   cache.New[credential.Digest, *repeat](entries / 4),
-		passes:    cache.New[passKey, stamp](entries),
-		subjects:  cache.New[credential.Digest, *exchange.Caller](entries),
-		deletions: cache.New[string, struct{}](maxDeletions),
-		fruitless: cache.New[credential.Digest, struct{}](maxFruitless),
+		answers:     cache.New[credential.Digest, *answer](entries),
+		repeats:     cache.New[credential.Digest, *repeat](entries / 4),
+		permissions: cache.New[permissionKey, stamp](entries),
+		subjects:    cache.New[credential.Digest, *exchange.Caller](entries),
+		deletions:   cache.New[string, struct{}](maxDeletions),
+		paused:      cache.New[credential.Digest, struct{}](maxPaused),
 		evictions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_review_evictions_total",
 			Help: "Early evictions of cached reviews, by cause: rbac, service-account, flush, policy, or relist after a gap in seawall's watch.",
@@ -109,13 +109,13 @@ func (m *memory) holds(s stamp, maxAge time.Duration) bool {
 }
 
 func (m *memory) answer(key credential.Digest, maxAge time.Duration) *answer {
-	if a, ok := m.answers.Get(key); ok && m.stands(a, maxAge) {
+	if a, ok := m.answers.Get(key); ok && m.isValid(a, maxAge) {
 		return a
 	}
 	return nil
 }
 
-func (m *memory) stands(a *answer, maxAge time.Duration) bool {
+func (m *memory) isValid(a *answer, maxAge time.Duration) bool {
 	return m.holds(a.stamp, maxAge) && (a.token == nil || !m.deleted(a.token.User.UID))
 }
 
@@ -131,12 +131,12 @@ func (m *memory) keepAnswer(q *question, a *answer) {
 	}
 }
 
-func (m *memory) hasPass(key passKey, maxAge time.Duration) bool {
-	s, ok := m.passes.Get(key)
+func (m *memory) hasPermission(key permissionKey, maxAge time.Duration) bool {
+	s, ok := m.permissions.Get(key)
 	return ok && m.holds(s, maxAge)
 }
 
-func (m *memory) keepPass(key passKey, s stamp) { m.passes.Set(key, s, m.lifetime()) }
+func (m *memory) keepPermission(key permissionKey, s stamp) { m.permissions.Set(key, s, m.lifetime()) }
 
 // subject names the workload that q is about.
 func (m *memory) subject(q *question) string {
@@ -173,7 +173,7 @@ func (m *memory) deleted(uid string) bool {
 	return ok
 }
 
-// evictAccount voids the account's answers and passes, and those yet to come
+// evictAccount voids the account's answers and permissions, and those yet to come
 // from an apiserver that has not caught up.
 func (m *memory) evictAccount(uid string) {
 	m.deletions.Set(uid, struct{}{}, lastRepeat+askTimeout+m.lifetime())

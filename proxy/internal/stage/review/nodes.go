@@ -27,7 +27,7 @@ var perPodExtras = []string{
 	serviceaccount.NodeNameKey, serviceaccount.NodeUIDKey, user.CredentialIDKey,
 }
 
-var nodePassKeys = [kinds]credential.Digest{
+var nodePermissionKeys = [kinds]credential.Digest{
 	tokenReview:  credential.Sum("any node may review tokens"),
 	accessReview: credential.Sum("any node may review access"),
 }
@@ -38,9 +38,9 @@ func (c *Cache) sharing(maxAge time.Duration) bool {
 	return c.config.WebhookCheck != nil && c.config.WebhookCheck.holds(maxAge-c.memory.ttl())
 }
 
-// standsForNodes reports whether the pass of all nodes may stand in for the
+// usesNodePermission reports whether the permission of all nodes may stand in for the
 // caller's own. It says nothing of the credential, which needs its own proof.
-func (c *Cache) standsForNodes(caller *exchange.Caller, maxAge time.Duration) bool {
+func (c *Cache) usesNodePermission(caller *exchange.Caller, maxAge time.Duration) bool {
 	if !c.sharing(maxAge) || !caller.IsNode() {
 		return false
 	}
@@ -48,15 +48,15 @@ func (c *Cache) standsForNodes(caller *exchange.Caller, maxAge time.Duration) bo
 	return caller.By == exchange.Certificate || now.Sub(caller.Confirmed) < maxAge && !credential.Lapsed(caller.Expires, now)
 }
 
-func (c *Cache) hasNodePass(caller *exchange.Caller, k kind, maxAge time.Duration) bool {
-	if !c.standsForNodes(caller, maxAge) {
+func (c *Cache) hasNodePermission(caller *exchange.Caller, k kind, maxAge time.Duration) bool {
+	if !c.usesNodePermission(caller, maxAge) {
 		return false
 	}
-	a := c.memory.answer(nodePassKeys[k], maxAge)
+	a := c.memory.answer(nodePermissionKeys[k], maxAge)
 	return a != nil && a.access.Allowed
 }
 
-func (c *Cache) recallForAllNodes(q *question, maxAge time.Duration) *answer {
+func (c *Cache) lookupForAllNodes(q *question, maxAge time.Duration) *answer {
 	if !c.sharing(maxAge) {
 		return nil
 	}
@@ -93,15 +93,15 @@ func forAllNodes(q *question) *authorizationv1.SubjectAccessReviewSpec {
 	return &spec
 }
 
-// learnForNodes asks the general questions that could spare req its own.
-func (c *Cache) learnForNodes(req *exchange.Request, q *question) {
+// askForAllNodes asks the general questions that could spare req its own.
+func (c *Cache) askForAllNodes(req *exchange.Request, q *question) {
 	ttl := c.memory.ttl()
 	if !c.sharing(ttl) {
 		return
 	}
-	if c.standsForNodes(req.Caller, ttl) {
+	if c.usesNodePermission(req.Caller, ttl) {
 		claim := fairqueue.Claim{Level: int(req.Level), Workload: "node pass"}
-		c.askOwn(req, claim, nodePassKeys[q.kind], onClusterRBAC, &authorizationv1.SubjectAccessReviewSpec{
+		c.askOwn(req, claim, nodePermissionKeys[q.kind], onClusterRBAC, &authorizationv1.SubjectAccessReviewSpec{
 			User:   exchange.NodeUserPrefix + randomNodeName(),
 			Groups: []string{user.NodesGroup, user.AllAuthenticated},
 			ResourceAttributes: &authorizationv1.ResourceAttributes{

@@ -78,7 +78,7 @@ func TestGateClosesForAWebhookOrAnUncheckedUpstream(t *testing.T) {
 	}
 }
 
-func TestNodePassNeedsAFreshCredential(t *testing.T) {
+func TestNodePermissionNeedsAFreshCredential(t *testing.T) {
 	for _, tt := range []struct {
 		name      string
 		by        exchange.Method

@@ -65,7 +65,7 @@ func TestAFollowerThatIsBlockedWhileItWaitsIsRefused(t *testing.T) {
 	})
 }
 
-func TestAPassCoversOnlyThePlainReviewThatEarnedIt(t *testing.T) {
+func TestAPermissionCoversOnlyThePlainReviewThatEarnedIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Config{Lifetimes: Lifetimes{StaleFor: time.Hour}}, false)
 		earned, impersonating, inANamespace := request(relay, aboutToken("b")), request(relay, aboutToken("b")), request(relay, aboutToken("b"))

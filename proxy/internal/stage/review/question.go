@@ -54,8 +54,8 @@ type question struct {
 	output       runtime.SerializerInfo
 }
 
-// screen returns a reason for a request whose answer might depend on more than its body.
-func screen(req *exchange.Request) bypassReason {
+// bypassBeforeDecoding returns a reason for a request whose answer might depend on more than its body.
+func bypassBeforeDecoding(req *exchange.Request) bypassReason {
 	switch {
 	case req.Caller.By == exchange.Anonymous:
 		return anonymous
@@ -75,7 +75,7 @@ func screen(req *exchange.Request) bypassReason {
 // more than the spec.
 func decodeQuestion(req *exchange.Request) (*question, bypassReason) {
 	q := &question{kind: kindOf(req)}
-	if why := screen(req); why != understood {
+	if why := bypassBeforeDecoding(req); why != understood {
 		return nil, why
 	}
 	if !familiarQuery(req.URL.RawQuery) {

@@ -31,7 +31,7 @@ func repeatKey(req *exchange.Request) credential.Digest {
 		strconv.FormatBool(req.WantsIndentation()), payload)
 }
 
-// repeat reports whether it has answered a request that passed screen, while there is no block.
+// repeat reports whether it has answered a request that passed bypassBeforeDecoding, while there is no block.
 func (c *Cache) repeat(w http.ResponseWriter, req *exchange.Request, key credential.Digest) bool {
 	r, known := c.memory.repeats.Get(key)
 	kind, ttl := kindOf(req), c.memory.ttl()

@@ -1,10 +1,10 @@
 // Package review remembers TokenReview and SubjectAccessReview answers.
 //
 // A hit needs two things that are each younger than the TTL: the answer, and a
-// pass. A pass records that the apiserver answered 201 to this very credential
-// for this kind of review, which proves both that the credential is good and
-// that it may ask. A caller without a pass has its own request forwarded, so
-// earning one costs the apiserver nothing extra.
+// permission. A permission records that the apiserver answered 201 to this
+// credential for this kind of review, which proves both that the credential is
+// good and that it may ask. A caller without one has its own request forwarded,
+// so learning a permission costs the apiserver nothing extra.
 //
 // A lifetime starts when the review is sent, and hits never extend it, so the
 // cache delays a revocation by at most one TTL. Errors are never stored, and
@@ -29,10 +29,10 @@ import (
 )
 
 const (
-	// A shared call outlives its leader's client, but not these.
+	// A shared call goes on if the client that started it leaves, up to these timeouts.
 	askTimeout     = 30 * time.Second
 	askTimeoutDown = 5 * time.Second
-	// maxFollows is how many other callers' failures one request sits through.
+	// maxFollows is how many failed calls of other callers a request waits for before it makes its own.
 	maxFollows = 2
 )
 
@@ -57,7 +57,7 @@ type Blocks interface {
 type Config struct {
 	Lifetimes
 	Blocks Blocks
-	// Entries bounds each of the answers, the passes and the tokens' subjects. A quarter as many
+	// Entries bounds each of the answers, the permissions and the tokens' subjects. A quarter as many
 	// replies are kept for repeats.
 	Entries int
 	// Down reports whether seawall's own probes find no upstream ready. A
@@ -84,8 +84,8 @@ type Cache struct {
 	bypasses [kinds][bypassReasons]prometheus.Counter
 }
 
-// No request joins a call that was sent before an eviction, or one that only
-// another credential could follow.
+// A flightKey keeps a request from joining a call that was sent before an eviction.
+// A caller with no permission joins only calls of its own credential.
 type flightKey struct {
 	question, credential credential.Digest
 	epoch                uint64
@@ -128,7 +128,7 @@ func (c *Cache) Wrap(next exchange.Handler) exchange.Handler {
 		}
 		var request credential.Digest
 		// Blocks need the question's subject, which a repeat does not have.
-		if !req.Observed() && !c.config.Blocks.Any() && screen(req) == understood {
+		if !req.Observed() && !c.config.Blocks.Any() && bypassBeforeDecoding(req) == understood {
 			if request = repeatKey(req); c.repeat(w, req, request) {
 				return
 			}
@@ -171,7 +171,7 @@ func (c *Cache) SetLifetimes(l Lifetimes) {
 	}
 }
 
-// Flush evicts every answer and pass, and those that are under way.
+// Flush evicts every answer and permission, and those that are under way.
 func (c *Cache) Flush() { c.memory.evict("flush", onAccounts, onClusterRBAC, onAllRBAC) }
 
 func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question, next exchange.Handler) {
@@ -189,18 +189,18 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 		c.observe(w, req, q, next)
 		return
 	}
-	if a := c.recall(req.Caller, q, c.memory.ttl()); a != nil {
+	if a := c.lookup(req.Caller, q, c.memory.ttl()); a != nil {
 		reply(a, hit)
 		return
 	}
-	if a := c.recallStale(req.Caller, q); a != nil {
+	if a := c.lookupStale(req.Caller, q); a != nil {
 		reply(a, stale)
 		return
 	}
 
 	ctx, cancel := c.detach(req.Context())
 	defer cancel()
-	c.learnForNodes(req.WithContext(ctx), q)
+	c.askForAllNodes(req.WithContext(ctx), q)
 	a, own := c.fetch(ctx, req, q, next)
 	if own == nil { // it only waited, and a block may have come meanwhile
 		if refusal := cmp.Or(c.config.Blocks.Recheck(req), c.blocked(q)); refusal != nil && req.Enforce(refusal.Reason) {
@@ -213,7 +213,7 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 		return
 	}
 	if a == nil && (own == nil || own.retriable()) {
-		if a := c.recallStale(req.Caller, q); a != nil {
+		if a := c.lookupStale(req.Caller, q); a != nil {
 			reply(a, stale)
 			return
 		}
@@ -226,8 +226,8 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 
 // observe forwards every review, and keeps the cache only as full as it would be.
 func (c *Cache) observe(w http.ResponseWriter, req *exchange.Request, q *question, next exchange.Handler) {
-	c.learnForNodes(req, q)
-	if c.recall(req.Caller, q, c.memory.ttl()) != nil {
+	c.askForAllNodes(req, q)
+	if c.lookup(req.Caller, q, c.memory.ttl()) != nil {
 		req.Assist(exchange.CacheReview)
 		c.countBypass(q.kind, observing)
 		next(w, req)
@@ -253,7 +253,7 @@ func (c *Cache) detach(ctx context.Context) (context.Context, context.CancelFunc
 // returns its response too. It returns neither if the client leaves.
 func (c *Cache) fetch(ctx context.Context, req *exchange.Request, q *question, next exchange.Handler) (a *answer, own *recording) {
 	ask := func() *answer {
-		if a := c.recall(req.Caller, q, c.memory.ttl()); a != nil {
+		if a := c.lookup(req.Caller, q, c.memory.ttl()); a != nil {
 			return a
 		}
 		own = new(recording)
@@ -271,8 +271,8 @@ func (c *Cache) fetch(ctx context.Context, req *exchange.Request, q *question, n
 		if req.Context().Err() != nil {
 			return nil, nil
 		}
-		// A slow call can outlast what made it safe to follow.
-		if a != nil && c.memory.stands(a, c.memory.ttl()) && c.mayAsk(req.Caller, q.kind, c.memory.ttl()) {
+		// The answer or the permission may have expired during a slow call.
+		if a != nil && c.memory.isValid(a, c.memory.ttl()) && c.mayAsk(req.Caller, q.kind, c.memory.ttl()) {
 			return a, nil
 		}
 	}
@@ -283,20 +283,20 @@ func (c *Cache) fetch(ctx context.Context, req *exchange.Request, q *question, n
 // ask forwards the caller's own request, and remembers what a 201 proves.
 func (c *Cache) ask(ctx context.Context, own *recording, req *exchange.Request, q *question, next exchange.Handler) *answer {
 	shared := req.WithContext(ctx)
-	shared.DropTimeout() // one caller's impatience must not fail those who follow it
-	var answerStamp, passStamp stamp
+	shared.DropTimeout() // one caller's short timeout must not fail the others that wait for this call
+	var answerStamp, permissionStamp stamp
 	claim, done := c.claim(shared, q)
 	defer done()
 	c.serveSeated(own, shared, claim, func(w http.ResponseWriter, req *exchange.Request) {
 		answerStamp = c.memory.stamp(q.basis(), q.expires())
-		passStamp = c.memory.stamp(onClusterRBAC, req.Caller.Expires)
+		permissionStamp = c.memory.stamp(onClusterRBAC, req.Caller.Expires)
 		next(w, req)
 	})
 	own.refusal, req.Spared, req.Queued, req.DelayedBy = shared.Refusal, shared.Spared, shared.Queued, shared.DelayedBy
 	if own.code != http.StatusCreated {
 		return nil
 	}
-	c.memory.keepPass(passKey{req.Caller.Credential, q.kind}, passStamp)
+	c.memory.keepPermission(permissionKey{req.Caller.Credential, q.kind}, permissionStamp)
 	a := decodeAnswer(q.kind, own)
 	if a != nil {
 		a.stamp = answerStamp
@@ -308,27 +308,27 @@ func (c *Cache) ask(ctx context.Context, own *recording, req *exchange.Request, 
 	return a
 }
 
-// recall returns an answer for caller if it and a pass are younger than maxAge.
-func (c *Cache) recall(caller *exchange.Caller, q *question, maxAge time.Duration) *answer {
+// lookup returns an answer for caller if it and a permission are younger than maxAge.
+func (c *Cache) lookup(caller *exchange.Caller, q *question, maxAge time.Duration) *answer {
 	if !c.mayAsk(caller, q.kind, maxAge) {
 		return nil
 	}
 	if a := c.memory.answer(q.key, maxAge); a != nil {
 		return a
 	}
-	return c.recallForAllNodes(q, maxAge)
+	return c.lookupForAllNodes(q, maxAge)
 }
 
-func (c *Cache) recallStale(caller *exchange.Caller, q *question) *answer {
+func (c *Cache) lookupStale(caller *exchange.Caller, q *question) *answer {
 	if c.memory.staleFor() == 0 || !c.config.Down() {
 		return nil
 	}
-	return c.recall(caller, q, c.memory.ttl()+c.memory.staleFor())
+	return c.lookup(caller, q, c.memory.ttl()+c.memory.staleFor())
 }
 
 func (c *Cache) mayAsk(caller *exchange.Caller, k kind, maxAge time.Duration) bool {
 	if c.memory.deleted(caller.User.UID) {
 		return false
 	}
-	return c.memory.hasPass(passKey{caller.Credential, k}, maxAge) || c.hasNodePass(caller, k, maxAge)
+	return c.memory.hasPermission(permissionKey{caller.Credential, k}, maxAge) || c.hasNodePermission(caller, k, maxAge)
 }

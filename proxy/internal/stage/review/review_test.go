@@ -55,12 +55,12 @@ func TestLifetime(t *testing.T) {
 	}
 }
 
-func TestAHitNeedsTheCallersOwnPass(t *testing.T) {
+func TestAHitNeedsTheCallersOwnPermission(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Config{}, false)
 		first, second := stagetest.Pod("monitoring", "relay", "a"), stagetest.Pod("monitoring", "relay", "b")
 		r.ask(first, aboutToken("t"))
-		r.ask(second, aboutNode("s", "n")) // a pass for the other kind
+		r.ask(second, aboutNode("s", "n")) // a permission for the other kind
 		r.ask(second, aboutToken("t"))
 		r.wantCalls(t, 3)
 		together(20, func(i int) {

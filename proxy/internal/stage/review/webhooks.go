@@ -32,12 +32,12 @@ type RulesReviewer interface {
 // authorizer. One that has reports its rules as incomplete.
 type WebhookCheck struct {
 	log      *slog.Logger
-	current  atomic.Pointer[roster]
+	current  atomic.Pointer[upstreamSet]
 	reported string
 }
 
-// A roster has its own proof, so a new upstream is never covered by an old one.
-type roster struct {
+// An upstreamSet has its own result, so that an earlier check never covers a new upstream.
+type upstreamSet struct {
 	upstreams map[string]RulesReviewer
 	passed    atomic.Pointer[time.Time]
 }
@@ -60,7 +60,7 @@ func NewWebhookCheck(log *slog.Logger, registry prometheus.Registerer) *WebhookC
 
 // SetUpstreams voids the check until all of them, keyed by name, are checked.
 func (c *WebhookCheck) SetUpstreams(upstreams map[string]RulesReviewer) {
-	c.current.Store(&roster{upstreams: upstreams})
+	c.current.Store(&upstreamSet{upstreams: upstreams})
 }
 
 // holds allows the last proof to be older by grace, for stale answers.
@@ -105,7 +105,7 @@ func (c *WebhookCheck) report(level slog.Level, message string, attributes ...sl
 	}
 }
 
-func (r *roster) probeAll(ctx context.Context) error {
+func (r *upstreamSet) probeAll(ctx context.Context) error {
 	if len(r.upstreams) == 0 {
 		return errors.New("there is no upstream yet")
 	}

@@ -15,15 +15,15 @@ const (
 	goMemoryPercent = 85
 
 	// A small heap is mostly the caches' tables, which every collection scans whole.
-	// So garbage may reach this much, or an eighth of the limit.
+	// To collect less often, garbage may reach this much, or an eighth of the limit if that is less.
 	wantedGarbage  = 96 << 20
 	usualGCPercent = 100
 	mostGCPercent  = 400
 )
 
-// tuneCollector has garbage collected before the limit is reached, and seldom while
-// the heap is small. Go's own environment variables win.
-func tuneCollector(ctx context.Context, limit int64) {
+// tuneGC has garbage collected before the limit is reached, and seldom while
+// the heap is small. GOMEMLIMIT and GOGC override it.
+func tuneGC(ctx context.Context, limit int64) {
 	if limit > 0 && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(limit / 100 * goMemoryPercent)
 	}

@@ -22,7 +22,7 @@ func (r *Report) Delays(baseline *Report) (count uint64) {
 	}
 	before := baseline.byRow()
 	for key, row := range r.byRow() {
-		// A wait in place of a refusal is no harm.
+		// A request that the baseline refused does not count as delayed by the policy.
 		count += min(excess(row.delayed, before[key].delayed), excess(row.delayed+row.refused, before[key].delayed+before[key].refused))
 	}
 	return count

@@ -25,14 +25,14 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/parse"
 )
 
-// A trial is the stages that decide who a request is, in front of one upstream.
+// A localProxy is the stages that decide who a request is, in front of one upstream.
 // It listens in memory, so nobody else can use it to get around a block.
-type trial struct {
+type localProxy struct {
 	*http.Server
 	listener *bufconn.Listener
 }
 
-func (e *exam) startTrial(u *upstream.Upstream) *trial {
+func (e *environment) startLocalProxy(u *upstream.Upstream) *localProxy {
 	const tokens, bufferBytes, bodyBytes = 64, 64 << 10, 16 << 20
 	log, upstreams := slog.New(slog.DiscardHandler), e.Upstreams.Only(u)
 	queue, registry := pool.Queue{MaxWait: time.Minute, MaxLength: tokens}, prometheus.NewRegistry()
@@ -55,7 +55,7 @@ func (e *exam) startTrial(u *upstream.Upstream) *trial {
 		{Name: "body", Serve: body.New(bodyBytes, queue).Wrap},
 		{Name: "forward", Serve: forward.New(upstreams, headers, log).Wrap},
 	}.Handler(exchange.Gate{})
-	t := &trial{listener: bufconn.Listen(bufferBytes), Server: &http.Server{
+	local := &localProxy{listener: bufconn.Listen(bufferBytes), Server: &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			r.RemoteAddr = "127.0.0.1:0" // for the audit log
 			serve(w, parse.Request(r))
@@ -64,14 +64,14 @@ func (e *exam) startTrial(u *upstream.Upstream) *trial {
 		ConnContext: identity.ConnContext,
 		ErrorLog:    slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 	}}
-	go func() { _ = t.ServeTLS(t.listener, "", "") }() // until Close
-	return t
+	go func() { _ = local.ServeTLS(local.listener, "", "") }() // until Close
+	return local
 }
 
-func (t *trial) config(c upstream.Credential) *rest.Config {
+func (local *localProxy) config(c upstream.Credential) *rest.Config {
 	config := c.Config()
 	config.Host = "https://seawall"
 	config.Insecure = true // the server is this process, and its certificate has checks of its own
-	config.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return t.listener.DialContext(ctx) }
+	config.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return local.listener.DialContext(ctx) }
 	return config
 }

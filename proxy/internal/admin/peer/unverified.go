@@ -8,25 +8,25 @@ import (
 	"sync"
 )
 
-const maxStrangers = 128
+const maxUnverified = 128
 
-// strangers bounds the connections that have yet to show a replica's key. The oldest
+// unverifiedConns bounds the connections that have yet to show a replica's key. The oldest
 // gives way, so that idle ones cannot keep a replica out.
-type strangers struct {
+type unverifiedConns struct {
 	mu    sync.Mutex
 	conns []net.Conn
 }
 
-func (s *strangers) track(conn net.Conn, state http.ConnState) {
+func (s *unverifiedConns) track(conn net.Conn, state http.ConnState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if state != http.StateNew {
 		s.conns = slices.DeleteFunc(s.conns, func(other net.Conn) bool { return other == conn })
 		return
 	}
-	if len(s.conns) == maxStrangers {
+	if len(s.conns) == maxUnverified {
 		if oldest, ok := s.conns[0].(*tls.Conn); ok {
-			oldest.NetConn().Close() // with no farewell that it could refuse to read
+			oldest.NetConn().Close() // a TLS close would block on a client that does not read
 		}
 		s.conns = slices.Delete(s.conns, 0, 1)
 	}
