@@ -51,11 +51,8 @@ func (p permission) review() *authorizationv1.SelfSubjectAccessReview {
 	return review
 }
 
-func (e *exam) permissions(ctx context.Context) []Finding {
+func (e *environment) permissions(ctx context.Context) []Finding {
 	f := checkRBAC.of("")
-	if len(e.ready) == 0 {
-		return []Finding{f.skip("%v", errNoUpstream)}
-	}
 	reviews := authorizationclient.NewForConfigOrDie(e.Upstreams.OwnAt(e.ready[0])).SelfSubjectAccessReviews()
 	everything := permission{verb: "*", group: "*", resource: "*"}
 	var lacking []string
