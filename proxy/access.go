@@ -30,14 +30,14 @@ func (a access) authorized(req *exchange.Request) (bool, *status.Refusal) {
 	if !a.pathExists(req.Info) {
 		return false, nil
 	}
-	if a.reviews.HasPass(req) {
+	if a.reviews.HasPermission(req) {
 		return true, nil
 	}
 	caller := a.tokens.Confirm(req, tokenMaxAge)
 	if caller == nil {
 		return false, unconfirmedToken
 	}
-	return a.reviews.Foresees(caller, req)
+	return a.reviews.WillAuthorize(caller, req)
 }
 
 // pathExists is false for a namespace's path to what may not be in one. RBAC lets the

@@ -52,7 +52,7 @@ func (s *Server) wholeHistory(ctx context.Context, since time.Time) (*policyv1.H
 	}
 	for i, name := range names {
 		if errs[i] != nil {
-			summary.Miss(fmt.Sprintf("The replica %s is left out: %v.", name, errs[i]))
+			summary.AddGap(fmt.Sprintf("The replica %s is left out: %v.", name, errs[i]))
 		} else {
 			summary.AddReplica(parts[i])
 		}

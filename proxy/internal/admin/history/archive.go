@@ -157,7 +157,7 @@ func (a *Archive) Since(ctx context.Context, since time.Time) (*Summary, error) 
 		if !record.GetUntil().AsTime().After(boundary) {
 			summary.AddLater(record)
 		}
-	}, summary.Miss)
+	}, summary.AddGap)
 	for _, record := range inMemory {
 		if record.Until.AsTime().After(since) {
 			summary.AddLater(record)
@@ -176,12 +176,12 @@ func (a *Archive) inMemory(summary *Summary, since time.Time) (records []*policy
 	defer a.mu.Unlock()
 	switch {
 	case a.disk.maxSize == 0:
-		summary.Miss(fmt.Sprintf("With --history-max-size=0, only the last %d minutes are kept.", maxUnwritten))
+		summary.AddGap(fmt.Sprintf("With --history-max-size=0, only the last %d minutes are kept.", maxUnwritten))
 	case a.lastLost.After(since):
-		summary.Miss(fmt.Sprintf("Some minutes before %s could not be written.", a.lastLost.Format(time.RFC3339)))
+		summary.AddGap(fmt.Sprintf("Some minutes before %s could not be written.", a.lastLost.Format(time.RFC3339)))
 	}
 	if a.failure != nil {
-		summary.Miss("History is not being written: " + exchange.Text(a.failure.Error()))
+		summary.AddGap("History is not being written: " + exchange.Text(a.failure.Error()))
 	}
 	records, boundary = slices.Clone(a.unwritten), a.recorder.ticked.AsTime()
 	if present := a.recorder.soFar(); present != nil {

@@ -50,7 +50,7 @@ func (s *Summary) AddLater(h *policyv1.History) {
 	}
 	if s.sum.Events = append(s.sum.Events, h.GetEvents()...); len(s.sum.Events) > maxEvents {
 		s.sum.Events = slices.Delete(s.sum.Events, 0, len(s.sum.Events)-maxEvents)
-		s.Miss("Only the last 1,000 events of upstreams and blocks are shown.")
+		s.AddGap("Only the last 1,000 events of upstreams and blocks are shown.")
 	}
 }
 
@@ -72,8 +72,8 @@ func (s *Summary) AddReplica(h *policyv1.History) {
 	}
 }
 
-// Miss notes what is left out.
-func (s *Summary) Miss(gap string) {
+// AddGap notes what is left out.
+func (s *Summary) AddGap(gap string) {
 	if !slices.Contains(s.sum.Gaps, gap) {
 		s.sum.Gaps = append(s.sum.Gaps, gap)
 	}
@@ -84,7 +84,7 @@ func (s *Summary) add(h *policyv1.History, addPeaks func(sum, row *policyv1.Tota
 	sum.From, sum.Until = earlier(sum.From, h.GetFrom()), later(sum.Until, h.GetUntil())
 	sum.Observed, sum.Enforced = sum.Observed || h.GetObserved(), sum.Enforced || h.GetEnforced()
 	for _, gap := range h.GetGaps() {
-		s.Miss(gap)
+		s.AddGap(gap)
 	}
 	for _, row := range h.GetTotals() {
 		into := s.rowFor(row)
@@ -175,7 +175,7 @@ func (s *Summary) addStorm(storm *policyv1.PastStorm) {
 	if s.sum.Storms = append(s.sum.Storms, own); len(s.sum.Storms) > maxStorms {
 		least := slices.MinFunc(s.sum.Storms, func(a, b *policyv1.PastStorm) int { return cmp.Compare(a.Tally.Cost, b.Tally.Cost) })
 		s.sum.Storms = slices.DeleteFunc(s.sum.Storms, func(other *policyv1.PastStorm) bool { return other == least })
-		s.Miss("Only the 200 costliest storms are shown.")
+		s.AddGap("Only the 200 costliest storms are shown.")
 	}
 }
 

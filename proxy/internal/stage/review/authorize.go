@@ -42,9 +42,9 @@ func (c *Cache) Authorizes(req *exchange.Request) bool {
 	return allowed
 }
 
-// HasPass reports whether req is a review whose caller has a stored permission
+// HasPermission reports whether req is a review whose caller has a stored permission
 // to create that kind, as an answer from the cache requires.
-func (c *Cache) HasPass(req *exchange.Request) bool {
+func (c *Cache) HasPermission(req *exchange.Request) bool {
 	maxAge := c.memory.ttl()
 	if c.config.Down() {
 		maxAge = c.memory.lifetime()
@@ -55,9 +55,9 @@ func (c *Cache) HasPass(req *exchange.Request) bool {
 var noVerdict = status.Unavailable("no-verdict",
 	"seawall could not learn from the apiserver whether this request is authorized, which a limit on it depends on. Try again shortly.")
 
-// Foresees reports whether the apiserver, by what it said within the TTL, will authorize
+// WillAuthorize reports whether the apiserver, by what it said within the TTL, will authorize
 // req for caller, any impersonation included. The refusal is for when it does not say.
-func (c *Cache) Foresees(caller *exchange.Caller, req *exchange.Request) (bool, *status.Refusal) {
+func (c *Cache) WillAuthorize(caller *exchange.Caller, req *exchange.Request) (bool, *status.Refusal) {
 	actor, specs := impersonation(caller, req.Header)
 	if actor == nil || c.memory.deleted(caller.User.UID) {
 		return false, nil

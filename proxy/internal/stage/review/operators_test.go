@@ -71,15 +71,15 @@ func TestAPermissionCoversOnlyThePlainReviewThatEarnedIt(t *testing.T) {
 		earned, impersonating, inANamespace := request(relay, aboutToken("b")), request(relay, aboutToken("b")), request(relay, aboutToken("b"))
 		impersonating.Header.Set("Impersonate-User", "other")
 		inANamespace.URL.Path = "/apis/authentication.k8s.io/v1/namespaces/a/tokenreviews"
-		before := r.HasPass(earned)
+		before := r.HasPermission(earned)
 		r.ask(relay, aboutToken("a"))
-		if before || !r.HasPass(earned) || r.HasPass(impersonating) || r.HasPass(inANamespace) || r.HasPass(request(relay, aboutNode("s", "n"))) {
+		if before || !r.HasPermission(earned) || r.HasPermission(impersonating) || r.HasPermission(inANamespace) || r.HasPermission(request(relay, aboutNode("s", "n"))) {
 			t.Error("the wrong requests have a pass")
 		}
 		time.Sleep(2 * ttl)
-		lapsed := !r.HasPass(earned)
-		if r.down.Store(true); !lapsed || !r.HasPass(earned) {
-			t.Errorf("past its TTL it has lapsed: %v; in an outage it holds: %v", lapsed, r.HasPass(earned))
+		lapsed := !r.HasPermission(earned)
+		if r.down.Store(true); !lapsed || !r.HasPermission(earned) {
+			t.Errorf("past its TTL it has lapsed: %v; in an outage it holds: %v", lapsed, r.HasPermission(earned))
 		}
 	})
 }
