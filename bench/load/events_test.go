@@ -27,10 +27,10 @@ func TestEventsAreReadUntilTheirEndOrAFault(t *testing.T) {
 		return append(binary.BigEndian.AppendUint32(nil, uint32(len(event))), event...)
 	}
 	pod := func(version string) *corev1.Pod {
-		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{ResourceVersion: version, Annotations: map[string]string{"a": "1", stampAnnotation: "42"}}}
+		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{ResourceVersion: version}}
 	}
 	stream := slices.Concat(frame(watch.Modified, pod("7")), frame(watch.Bookmark, pod("9")))
-	both := []Event{{"7", 42}, {"9", 0}}
+	both := []Event{{"7", true}, {"9", false}}
 	for _, tt := range []struct {
 		name   string
 		stream []byte

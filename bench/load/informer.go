@@ -3,30 +3,78 @@ package load
 import (
 	"context"
 	"fmt"
-	"net/url"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/cache"
 )
 
-// pageSize is what informers ask for.
-const pageSize = "500"
+// An Informer is client-go's own, with its defaults.
+type Informer struct {
+	cache.SharedInformer
+	resource string
+	// least is how many objects it must hold once synced, since a truncated load would sync too.
+	least int
+}
 
-// NodeInformers returns client-go's own informers, with its defaults, for all
-// Services and for the pods of one node.
-func (c *Client) NodeInformers(node string) (services, pods cache.SharedInformer) {
-	informer := func(resource string, example runtime.Object, selector fields.Selector) cache.SharedInformer {
-		source := cache.NewListWatchFromClient(c.api.CoreV1().RESTClient(), resource, metav1.NamespaceAll, selector)
-		return cache.NewSharedInformer(source, example, 0)
+func (c *Client) informer(resource string, example runtime.Object, selector fields.Selector, least int) Informer {
+	source := cache.NewListWatchFromClient(c.api.CoreV1().RESTClient(), resource, metav1.NamespaceAll, selector)
+	return Informer{cache.NewSharedInformer(source, example, 0), resource, least}
+}
+
+// ServicesInformer must load at least so many Services.
+func (c *Client) ServicesInformer(least int) Informer {
+	return c.informer("services", &corev1.Service{}, fields.Everything(), least)
+}
+
+// NodePodsInformer must load at least so many pods of one node.
+func (c *Client) NodePodsInformer(node string, least int) Informer {
+	return c.informer("pods", &corev1.Pod{}, fields.OneTermEqualSelector("spec.nodeName", node), least)
+}
+
+// AllPodsInformer must load at least so many pods. It decodes each, and then keeps only a stub.
+func (c *Client) AllPodsInformer(stubs *Stubs, least int) (Informer, error) {
+	informer := c.informer("pods", &corev1.Pod{}, fields.Everything(), least)
+	return informer, informer.SetTransform(stubs.replace)
+}
+
+// SyncTogether starts the informers of all clients at once, and returns when each client
+// has synced or limit has passed. It records one outcome for each. They watch on until stop.
+func SyncTogether(ctx context.Context, into *Recorder, limit time.Duration, clients [][]Informer) (stop func()) {
+	watching, cancel := context.WithCancel(ctx)
+	var running, starting sync.WaitGroup
+	start := time.Now()
+	for _, informers := range clients {
+		for _, informer := range informers {
+			running.Go(func() { informer.RunWithContext(watching) })
+		}
+		starting.Go(func() {
+			into.MeasureWithin(ctx, start, limit, func(ctx context.Context) error { return awaitSync(ctx, informers) })
+		})
 	}
-	return informer("services", &corev1.Service{}, fields.Everything()),
-		informer("pods", &corev1.Pod{}, fields.OneTermEqualSelector("spec.nodeName", node))
+	starting.Wait()
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+func awaitSync(ctx context.Context, informers []Informer) error {
+	for _, informer := range informers {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-informer.HasSyncedChecker().Done():
+		}
+		if got := len(informer.GetStore().ListKeys()); got < informer.least {
+			return fmt.Errorf("an informer synced with %d %s, want at least %d", got, informer.resource, informer.least)
+		}
+	}
+	return nil
 }
 
 // Stubs stand in for pods in informers' stores, so that hundreds of informers fit
@@ -44,62 +92,4 @@ func (s *Stubs) replace(object any) (any, error) {
 		s.byVersion.Store(pod.ResourceVersion, stub)
 	}
 	return stub, nil
-}
-
-// AllPodsInformer returns client-go's own informer, with its defaults. It decodes
-// every pod, and then keeps only a stub.
-func (c *Client) AllPodsInformer(stubs *Stubs) (cache.SharedInformer, error) {
-	source := cache.NewListWatchFromClient(c.api.CoreV1().RESTClient(), "pods", metav1.NamespaceAll, fields.Everything())
-	informer := cache.NewSharedInformer(source, &corev1.Pod{}, 0)
-	return informer, informer.SetTransform(stubs.replace)
-}
-
-// A Collection is all objects of one kind that a field selector matches.
-type Collection struct {
-	Path          string
-	FieldSelector string // all objects if empty
-}
-
-// LoadEveryWay loads a collection in each of the four ways that informers do:
-// from the watch cache, in pages, from a known version, and as a stream.
-func (c *Client) LoadEveryWay(ctx context.Context, of Collection) error {
-	list := func(query string, streaming bool) error {
-		if of.FieldSelector != "" {
-			query += "&fieldSelector=" + url.QueryEscape(of.FieldSelector)
-		}
-		if _, err := c.List(ctx, List{Path: of.Path + "?" + query, Protobuf: true, Streaming: streaming}); err != nil {
-			return fmt.Errorf("load %s?%s: %w", of.Path, query, err)
-		}
-		return nil
-	}
-	if err := list("limit="+pageSize+"&resourceVersion=0", false); err != nil {
-		return err
-	}
-	version, err := c.listPages(ctx, of)
-	if err != nil {
-		return fmt.Errorf("load %s in pages: %w", of.Path, err)
-	}
-	if err := list("resourceVersion="+version, false); err != nil {
-		return err
-	}
-	return list(StreamingQuery, true)
-}
-
-func (c *Client) listPages(ctx context.Context, of Collection) (version string, err error) {
-	options := metav1.ListOptions{FieldSelector: of.FieldSelector}
-	for {
-		answer, err := c.api.CoreV1().RESTClient().Get().AbsPath(of.Path).
-			VersionedParams(&options, scheme.ParameterCodec).Param("limit", pageSize).Do(ctx).Get()
-		if err != nil {
-			return "", err
-		}
-		page, err := meta.ListAccessor(answer)
-		if err != nil {
-			return "", err
-		}
-		options.Continue = page.GetContinue()
-		if options.Continue == "" {
-			return page.GetResourceVersion(), nil
-		}
-	}
 }

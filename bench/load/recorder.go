@@ -129,12 +129,6 @@ func (r *Recorder) Summary() Summary {
 	return s
 }
 
-// Percentiles returns the median and the 99th percentile of times, which it sorts.
-func Percentiles(times []time.Duration) (p50, p99 time.Duration) {
-	slices.Sort(times)
-	return percentile(times, 50), percentile(times, 99)
-}
-
 // percentile uses the nearest rank, so its result was really observed.
 func percentile(sorted []time.Duration, p float64) time.Duration {
 	if len(sorted) == 0 {

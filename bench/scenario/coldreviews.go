@@ -2,7 +2,11 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
@@ -61,4 +65,27 @@ func (s ColdReviews) burst(unseen []controlplane.Identity) disturbance {
 			})
 		},
 	}
+}
+
+// admitScraper counts a refusal as a failure, since the scraper is entitled.
+func admitScraper(ctx context.Context, reviews *load.Recorder, due time.Time, kubelet *load.Client, node, token string) {
+	var user authenticationv1.UserInfo
+	authenticated := reviews.Measure(ctx, due, func(ctx context.Context) error {
+		answer, err := kubelet.ReviewToken(ctx, token)
+		if err == nil && !answer.Status.Authenticated {
+			return fmt.Errorf("the scraper's token was rejected: %s", answer.Status.Error)
+		}
+		user = answer.Status.User
+		return err
+	})
+	if !authenticated {
+		return
+	}
+	reviews.Measure(ctx, time.Now(), func(ctx context.Context) error {
+		answer, err := kubelet.ReviewNodeAccess(ctx, user, node, "metrics")
+		if err == nil && !answer.Status.Allowed {
+			return errors.New("the scraper was denied")
+		}
+		return err
+	})
 }

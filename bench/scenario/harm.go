@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/test/controlplane"
@@ -24,10 +22,6 @@ const settingsName = "settings"
 // honestTimeout is long, so that a slow request counts as slow and not as failed.
 const honestTimeout = time.Minute
 
-// ampleSeats keeps Priority and Fairness from queueing a burst. It lends out idle
-// seats, and so would delay whichever route came first.
-const ampleSeats = "--max-requests-inflight=10000"
-
 // repeatAfter lets a client's burst refill at the default rate, which is no part of the cases.
 const repeatAfter = 2 * time.Second
 
@@ -36,9 +30,6 @@ const repeatAfter = 2 * time.Second
 type Harm struct {
 	Setup
 	Cases, Routes []string
-	// The slow watcher reads WatchEvents, one in each WatchInterval.
-	WatchEvents   int
-	WatchInterval time.Duration
 	// StallPods is the size of the cluster whose etcd stalls.
 	StallPods int
 	// Twice repeats a case through the same seawall, which by then has learned from it.
@@ -48,13 +39,11 @@ type Harm struct {
 // A harmCase is one kind of honest client.
 type harmCase struct {
 	name, description string
-	// background marks one that mostly waits, and so runs once, beside the others.
-	background bool
 	// once marks one that is long, and repeats itself anyway.
 	once bool
-	// ownLab is set for one whose control plane would disturb the others.
-	ownLab func(context.Context, Run, Setup, func(*lab) error) error
-	seed   func(context.Context, *lab) (honestTraffic, error)
+	// inLab is for one that needs another control plane than [inAmpleLab]'s.
+	inLab func(context.Context, Run, Setup, func(*lab) error) error
+	seed  func(context.Context, *lab) (honestTraffic, error)
 }
 
 // honestTraffic fails only if the case could not be staged.
@@ -75,10 +64,7 @@ type harmRun struct {
 type harmRuns [][][]harmRun
 
 func (h Harm) cases() []harmCase {
-	return []harmCase{
-		namespacesCase(), webhookCase(), impersonationCase(), uploadCase(), h.slowWatchCase(),
-		validationCase(), aggregatedCase(), tokensCase(), progressCase(), h.stallsCase(),
-	}
+	return []harmCase{namespacesCase(), webhookCase(), validationCase(), aggregatedCase(), tokensCase(), progressCase(), h.stallsCase()}
 }
 
 // HarmCaseNames returns the values of Harm.Cases.
@@ -89,36 +75,26 @@ func HarmCaseNames() (names []string) {
 	return names
 }
 
-// Measure repeats the cases, and lets the next scenario start once only the slow watchers are left.
+// Measure repeats each case on a control plane of its own.
 func (h Harm) Measure(ctx context.Context, r Run) ([]report.Section, error) {
 	if !slices.Contains(h.Routes, "seawall") {
 		return nil, errOnlyDirect
 	}
-	chosen := slices.DeleteFunc(h.cases(), func(c harmCase) bool { return !slices.Contains(h.Cases, c.name) })
-	runs := map[string]harmRuns{}
-	var sharing []harmCase
-	for _, c := range chosen {
-		if c.ownLab == nil {
-			sharing = append(sharing, c)
-		} else if err := c.ownLab(ctx, r, h.Setup, func(l *lab) error { return h.compare(ctx, l, []harmCase{c}, runs, func() {}) }); err != nil {
-			return nil, err
-		}
-	}
-	if len(sharing) > 0 {
-		h.plane.APIServerFlags = []string{ampleSeats}
-		if err := h.inLab(ctx, r, func(l *lab) error { return h.compare(ctx, l, sharing, runs, r.StartNext) }); err != nil {
-			return nil, err
-		}
-	}
-
 	method := fmt.Sprintf("Each case runs %s on a calm apiserver, directly and through a cold seawall. \"Again\" is a second time through the same seawall. "+
 		"No request is retried. The time is that of all the LISTs in `namespaces`, and otherwise of the slowest honest request.", r.Repeats())
 	var figures []report.Figure
 	var problems error
-	for _, c := range chosen {
+	for _, c := range h.cases() {
+		if !slices.Contains(h.Cases, c.name) {
+			continue
+		}
+		runs, err := h.compare(ctx, r, c)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.name, err)
+		}
 		method += fmt.Sprintf(" In `%s`, %s.", c.name, c.description)
-		figures = append(figures, runs[c.name].figures(c.name)...)
-		problems = errors.Join(problems, runs[c.name].checkDirect(c.name))
+		figures = append(figures, runs.figures(c.name)...)
+		problems = errors.Join(problems, runs.checkDirect(c.name))
 	}
 	return []report.Section{{Title: "Honest traffic", Method: method, Table: report.TableOf(figures...)}}, problems
 }
@@ -158,34 +134,27 @@ func (runs harmRuns) figures(name string) (figures []report.Figure) {
 	return figures
 }
 
-// compare adds the runs of the chosen cases to into. It calls onlyWaiting once none but background cases are left.
-func (h Harm) compare(ctx context.Context, l *lab, chosen []harmCase, into map[string]harmRuns, onlyWaiting func()) (err error) {
-	plans, traffic := plansOf(h.Routes), make([]honestTraffic, len(chosen))
-	for i, c := range chosen {
+func (h Harm) compare(ctx context.Context, r Run, c harmCase) (runs harmRuns, err error) {
+	if c.inLab == nil {
+		c.inLab = inAmpleLab
+	}
+	err = c.inLab(ctx, r, h.Setup, func(l *lab) error {
 		l.step("Seeding %s: %s", c.name, c.description)
-		if traffic[i], err = c.seed(ctx, l); err != nil {
+		traffic, err := c.seed(ctx, l)
+		if err != nil {
 			return err
 		}
-	}
-	all, ctx := errgroup.WithContext(ctx)
-	for i, c := range chosen {
-		if c.background {
-			into[c.name] = inBackground(ctx, l, all, plans, func(via *route) ([]harmRun, error) { return h.send(ctx, l, via, c, traffic[i]) })
-		}
-	}
-	all.Go(func() (err error) {
-		for i, c := range chosen {
-			if c.background {
-				continue
-			}
-			if into[c.name], err = inRounds(ctx, l, plans, l.Rounds, func(via *route) ([]harmRun, error) { return h.send(ctx, l, via, c, traffic[i]) }); err != nil {
-				return fmt.Errorf("%s: %w", c.name, err)
-			}
-		}
-		onlyWaiting()
-		return nil
+		runs, err = inRounds(ctx, l, plansOf(h.Routes), r.Rounds, func(via *route) ([]harmRun, error) { return h.send(ctx, l, via, c, traffic) })
+		return err
 	})
-	return all.Wait()
+	return runs, err
+}
+
+// inAmpleLab keeps Priority and Fairness from queueing a burst. It lends out idle
+// seats, and so would delay whichever route came first.
+func inAmpleLab(ctx context.Context, r Run, s Setup, experiment func(*lab) error) error {
+	s.plane.APIServerFlags = append(s.plane.APIServerFlags, "--max-requests-inflight=10000")
+	return s.inLab(ctx, r, experiment)
 }
 
 // send returns the first time through a route, and perhaps a second.
@@ -197,7 +166,7 @@ func (h Harm) send(ctx context.Context, l *lab, via *route, c harmCase, traffic 
 		}
 		l.step("Case %s, %s: %s failed, and it took %s", c.name, via.name, report.Failures(run.requests), report.Duration(run.took))
 		l.showFailures("request", run.requests)
-		if runs = append(runs, run); len(runs) == 2 || !h.Twice || c.once || c.background {
+		if runs = append(runs, run); len(runs) == 2 || !h.Twice || c.once {
 			return runs, ctx.Err()
 		}
 		pause(ctx, repeatAfter)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"seawall.dev/seawall/bench/load"
-	"seawall.dev/seawall/test/controlplane"
 )
 
 const (
@@ -25,9 +24,9 @@ func progressCase() harmCase {
 		name: "late-progress",
 		description: fmt.Sprintf("%d pods each send %d consistent LISTs of one object, one after another, while etcd's watch streams are %d ms late",
 			operatorPods, listsPerPod, progressDelay.Milliseconds()),
-		ownLab: func(ctx context.Context, r Run, s Setup, experiment func(*lab) error) error {
-			s.plane = controlplane.Options{RelayEtcd: true, APIServerFlags: []string{ampleSeats}}
-			return s.inLab(ctx, r, experiment)
+		inLab: func(ctx context.Context, r Run, s Setup, experiment func(*lab) error) error {
+			s.plane.RelayEtcd = true
+			return inAmpleLab(ctx, r, s, experiment)
 		},
 		seed: func(ctx context.Context, l *lab) (honestTraffic, error) {
 			operators, err := l.seedReaders(ctx, operatorsNamespace, operatorsNamespace, operatorPods)

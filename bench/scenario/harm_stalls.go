@@ -34,7 +34,7 @@ func (h Harm) stallsCase() harmCase {
 		description: fmt.Sprintf("%d agents each list their node's share of %s pods every %g s, and etcd stops %d times for %g s",
 			stallAgents, report.Count(h.StallPods), stallListInterval.Seconds(), stalls, stallFor.Seconds()),
 		once: true,
-		ownLab: func(ctx context.Context, r Run, s Setup, experiment func(*lab) error) error {
+		inLab: func(ctx context.Context, r Run, s Setup, experiment func(*lab) error) error {
 			s.Nodes, s.Pods = max(stallAgents, h.StallPods/stallPodsPerNode), h.StallPods
 			return s.inLab(ctx, r, experiment)
 		},

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +30,7 @@ func tokensCase() harmCase {
 	return harmCase{
 		name:        "new-tokens",
 		description: fmt.Sprintf("a client sends %d GETs at once, each with a new token that a webhook accepts after %d ms", tokenGETs, tokenDelay.Milliseconds()),
-		ownLab:      inLabWithTokenWebhook,
+		inLab:       inLabWithTokenWebhook,
 		seed: func(ctx context.Context, l *lab) (honestTraffic, error) {
 			return getWithNewTokens, errors.Join(
 				l.cluster.ConfigMap(ctx, metav1.NamespaceDefault, settingsName, 100),
@@ -52,8 +51,8 @@ func inLabWithTokenWebhook(ctx context.Context, r Run, s Setup, experiment func(
 		return err
 	}
 	defer webhook.Close()
-	s.plane.APIServerFlags = slices.Concat(flags, []string{ampleSeats})
-	return s.inLab(ctx, r, experiment)
+	s.plane.APIServerFlags = flags
+	return inAmpleLab(ctx, r, s, experiment)
 }
 
 type newTokens struct{ next http.RoundTripper }

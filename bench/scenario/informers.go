@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/client-go/tools/cache"
-
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/test/controlplane"
@@ -79,7 +77,6 @@ func (s Informers) startTogether(ids []controlplane.Identity) disturbance {
 	var (
 		clients load.Fleet
 		// Informers go on watching after they have synced, until the run is over.
-		informers    sync.WaitGroup
 		stopWatching = func() {}
 	)
 	return disturbance{
@@ -92,9 +89,6 @@ func (s Informers) startTogether(ids []controlplane.Identity) disturbance {
 			return err
 		},
 		send: func(ctx context.Context, st *stage) {
-			var watching context.Context
-			watching, stopWatching = context.WithCancel(ctx)
-			start := time.Now()
 			var starting sync.WaitGroup
 			defer starting.Wait()
 			starting.Go(func() {
@@ -102,32 +96,16 @@ func (s Informers) startTogether(ids []controlplane.Identity) disturbance {
 				st.exporterErrors = loaded.Failed
 				st.lab.showFailures("exporter", loaded)
 			})
+			pairs := make([][]load.Informer, s.Nodes)
 			for i, node := range st.lab.cluster.Nodes {
-				services, pods := clients[i].NodeInformers(node)
-				informers.Go(func() { services.RunWithContext(watching) })
-				informers.Go(func() { pods.RunWithContext(watching) })
-				starting.Go(func() {
-					st.requests.MeasureWithin(ctx, start, s.SyncTimeout, func(ctx context.Context) error { return s.awaitSync(ctx, services, pods) })
-				})
+				// The agent's own pod is on its node too.
+				pairs[i] = []load.Informer{clients[i].ServicesInformer(s.Services), clients[i].NodePodsInformer(node, s.Pods/s.Nodes+1)}
 			}
+			stopWatching = load.SyncTogether(ctx, &st.requests, s.SyncTimeout, pairs)
 		},
 		finish: func(context.Context, *stage) error {
 			stopWatching()
-			informers.Wait()
 			return nil
 		},
 	}
-}
-
-// awaitSync does not take an informer's word for it: a truncated load would sync too.
-func (s Informers) awaitSync(ctx context.Context, services, pods cache.SharedInformer) error {
-	if !cache.WaitForCacheSync(ctx.Done(), services.HasSynced, pods.HasSynced) {
-		return ctx.Err()
-	}
-	gotServices, gotPods := len(services.GetStore().ListKeys()), len(pods.GetStore().ListKeys())
-	// The agent's own pod is on its node too.
-	if wantPods := s.Pods/s.Nodes + 1; gotServices < s.Services || gotPods < wantPods {
-		return fmt.Errorf("synced with %d Services and %d pods, want at least %d and %d", gotServices, gotPods, s.Services, wantPods)
-	}
-	return nil
 }

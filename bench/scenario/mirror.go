@@ -15,7 +15,6 @@ import (
 // The names of the experiments on the mirror.
 const (
 	MirrorStorm     = "mirror-storm"
-	MirrorWatches   = "mirror-watches"
 	MirrorInformers = "mirror-informers"
 	MirrorGrowth    = "mirror-growth"
 )
@@ -26,7 +25,6 @@ var mirrorExperiments = []struct {
 	measure func(*mirrorLab, context.Context) ([]report.Section, error)
 }{
 	{MirrorStorm, (*mirrorLab).storms},
-	{MirrorWatches, (*mirrorLab).watches},
 	{MirrorInformers, (*mirrorLab).informers},
 	{MirrorGrowth, (*mirrorLab).growth},
 }
@@ -42,11 +40,9 @@ type Mirror struct {
 	Variants []string
 	StormFor time.Duration
 
-	WatchFor   time.Duration
-	ChangeRate int // pods a second
-
 	SyncTimeout time.Duration
-	GrowFor     time.Duration
+	// NodeListsFor is how long one node's pods are listed, at each size of the cluster.
+	NodeListsFor time.Duration
 }
 
 type mirrorLab struct {
@@ -60,9 +56,6 @@ type mirrorLab struct {
 func (m Mirror) Measure(ctx context.Context, r Run) ([]report.Section, error) {
 	return m.measure(ctx, r, func(ctx context.Context, l *lab) (all []report.Section, problems error) {
 		if err := l.seedStorm(ctx, mirrorVariants...); err != nil {
-			return nil, err
-		}
-		if err := l.seedChanger(ctx); err != nil {
 			return nil, err
 		}
 		pods, err := l.cp.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})

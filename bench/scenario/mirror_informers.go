@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
-
-	"k8s.io/client-go/tools/cache"
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
@@ -71,11 +68,13 @@ func (m *mirrorLab) startInformers(ctx context.Context, via *route, limit time.D
 		return s, err
 	}
 	var stubs load.Stubs
-	informers := make([]cache.SharedInformer, len(agents))
+	informers := make([][]load.Informer, len(agents))
 	for i, agent := range agents {
-		if informers[i], err = agent.AllPodsInformer(&stubs); err != nil {
+		informer, err := agent.AllPodsInformer(&stubs, m.allPods)
+		if err != nil {
 			return s, err
 		}
+		informers[i] = []load.Informer{informer}
 	}
 
 	l.step("%s informers of all pods start together, %s, for at most %s", report.Count(len(agents)), via.name, report.Duration(limit))
@@ -84,7 +83,10 @@ func (m *mirrorLab) startInformers(ctx context.Context, via *route, limit time.D
 	s.usage, err = l.usageDuring(ctx, via.seawalls, func() {
 		s.leases, leasesErr = heartbeats.During(func() {
 			l.Progress.During(func() string { return "synced: " + report.Count(synced.Summary().Served()) },
-				func() { m.syncAll(ctx, informers, limit, &synced) })
+				func() {
+					stop := load.SyncTogether(ctx, &synced, limit, informers)
+					stop()
+				})
 		})
 	})
 	s.synced = synced.Summary()
@@ -95,31 +97,4 @@ func (m *mirrorLab) startInformers(ctx context.Context, via *route, limit time.D
 		err = errors.Join(err, errors.New(short.First))
 	}
 	return s, errors.Join(err, leasesErr)
-}
-
-// syncAll keeps those that have synced watching until the last has.
-func (m *mirrorLab) syncAll(ctx context.Context, informers []cache.SharedInformer, limit time.Duration, synced *load.Recorder) {
-	watching, stopWatching := context.WithCancel(ctx)
-	var running, starting sync.WaitGroup
-	defer running.Wait()
-	defer stopWatching()
-	start := time.Now()
-	for _, informer := range informers {
-		running.Go(func() { informer.RunWithContext(watching) })
-		starting.Go(func() {
-			synced.MeasureWithin(ctx, start, limit, func(ctx context.Context) error {
-				select {
-				case <-ctx.Done():
-					return ctx.Err()
-				case <-informer.HasSyncedChecker().Done():
-				}
-				// A truncated load would sync too.
-				if got := len(informer.GetStore().ListKeys()); got != m.allPods {
-					return fmt.Errorf("an informer synced with %d pods, want %d", got, m.allPods)
-				}
-				return nil
-			})
-		})
-	}
-	starting.Wait()
 }

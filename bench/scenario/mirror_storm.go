@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
 )
@@ -59,17 +61,30 @@ func (m *mirrorLab) storm(ctx context.Context, via *route, v variant) (mirroredS
 	if v.ownNode {
 		s.Interval = ownNodeInterval
 	}
-	var t *trial
-	var stormErr error
-	cpu, err := traceCPU(ctx, m.lab.cp.APIServers[0].Meter, func() { t, stormErr = m.lab.runTrial(ctx, via, m.Baseline, s.storm(v)) })
-	if err := errors.Join(err, stormErr); err != nil {
+	result, d, apiserver := mirroredStorm{variant: v}, s.storm(v), m.lab.cp.APIServers[0].Meter
+	var meters errgroup.Group
+	measure := func(cores *float64, after, length time.Duration) {
+		meters.Go(func() (err error) {
+			pause(ctx, after)
+			*cores, err = coresFor(ctx, apiserver, length)
+			return err
+		})
+	}
+	send := d.send
+	d.prepare = func(context.Context, *stage) error {
+		measure(&result.quietCores, 0, s.Baseline)
+		return nil
+	}
+	d.send = func(ctx context.Context, st *stage) {
+		measure(&result.lateCores, s.Duration/2, s.Duration/2)
+		send(ctx, st)
+	}
+	t, err := m.lab.runTrial(ctx, via, d)
+	if err := errors.Join(err, meters.Wait()); err != nil {
 		return mirroredStorm{}, err
 	}
-	return mirroredStorm{
-		trial: t, variant: v, lists: t.requests.Summary(),
-		quietCores: cpu.cores(t.quietBegan, t.quietBegan.Add(s.Baseline)),
-		lateCores:  cpu.cores(t.began.Add(s.Duration/2), t.began.Add(s.Duration)),
-	}, nil
+	result.trial, result.lists = t, t.requests.Summary()
+	return result, nil
 }
 
 // variantsTable has a column for each variant, and one for the targets.

@@ -35,7 +35,7 @@ func (s OtherStorms) kinds() []otherStorm {
 		{disturbance: s.getStorm("get", s.GetInterval)},
 		{disturbance: s.getStorm("get-fast", s.FastGetInterval)},
 		{disturbance: s.writeStorm()},
-		{disturbance: s.watchStorm(deliveryGrace, nil)},
+		{disturbance: s.watchStorm()},
 		{disturbance: s.openAPIStorm()},
 		s.abandonedStorm("abandoned", false),
 		s.abandonedStorm("abandoned-table", true),
@@ -129,8 +129,8 @@ func (t stormTrials) section(r Run) report.Section {
 		figures = append(figures, comparison{t.ours, t.waiting, "patient agents"}.figure(mostListsRunning, report.Costs(1)))
 	}
 	figures = append(append(figures, c.servedBeside(t.earlier)...), c.figure(servedOfOffered("The storm's requests", t.ours[0]), report.NoTarget))
-	if t.ours[0].deliveries.Due > 0 {
-		figures = append(figures, c.figure(eventsLost, report.NoTarget), c.figure(eventsRepeated, report.NoTarget))
+	if t.ours[0].events > 0 {
+		figures = append(figures, c.figure(eventsDelivered, report.NoTarget))
 	}
 	return report.Section{Title: title, Method: method + ".", Table: report.TableOf(append(figures, c.figure(generatorCores, report.NoTarget))...)}
 }

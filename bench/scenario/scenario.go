@@ -26,8 +26,6 @@ type Run struct {
 	Rounds   int
 	// Dir is the report's, for plots.
 	Dir string
-	// StartNext lets the next scenario begin, once this one has nothing left but to wait.
-	StartNext func()
 }
 
 // Repeats says in words how many rounds there are.

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -49,30 +48,25 @@ func TestShortRuns(t *testing.T) {
 		}},
 		{"soak", Soak{Setup: Setup{Nodes: 50, Hasty: true}, LimitMiB: 64, Rate: 8, Duration: 21 * time.Second, Seed: 1, Brief: true}.Measure,
 			map[string]int{": met": 8, "missed": 0}},
-		// The cases left out wait for long, or need a control plane of their own.
-		{"harm", Harm{
-			Setup: small, Cases: []string{"namespaces", "webhook", "impersonation", "upload", "slow-watch"}, Routes: []string{"seawall"},
-			WatchEvents: 20, WatchInterval: time.Millisecond,
-		}.Measure, map[string]int{
-			"namespaces, through seawall: 0 of 400 failed": 1, "webhook, through seawall: 0 of 3 failed": 1, "impersonation, through seawall: 0 of 40 failed": 1,
-			"upload, through seawall: 0 of 1 failed": 1, "slow-watch, through seawall: 0 of 1 failed": 1, "none in any run: met": 5,
+		// The cases left out wait for long.
+		{"harm", Harm{Setup: small, Cases: []string{"webhook"}, Routes: []string{"seawall"}}.Measure,
+			map[string]int{"webhook, through seawall: 0 of 3 failed": 1, "none in any run: met": 1}},
+		{"harm twice", Harm{Setup: small, Cases: []string{"namespaces"}, Routes: []string{"direct", "seawall"}, Twice: true}.Measure, map[string]int{
+			"namespaces, through seawall: 0 of 400 failed": 2, "| at most 1.5x": 2, "| `namespaces`, again: refused or failed | 0 | direct: 0 |": 1, "not compared": 0,
 		}},
-		{"harm twice", Harm{Setup: small, Cases: []string{"upload", "slow-watch"}, Routes: []string{"direct", "seawall"}, WatchEvents: 10, WatchInterval: time.Millisecond, Twice: true}.Measure,
-			map[string]int{"| at most 1.5x": 3, "| `upload`, again: refused or failed | 0 | direct: 0 |": 1, "not compared": 0}},
 		{"other-storms", OtherStorms{
 			Setup: small, Storms: []string{"get", "write", "watch", "abandoned-table"}, Routes: []string{"direct", "seawall"}, Duration: time.Second,
 			ObjectKB: 1, GetInterval: time.Second, WriteRate: 10, ChangeRate: 10,
 		}.Measure, map[string]int{
 			"| Probes failed | 0 |": 4, "| at most 5x": 4, "| at most 15 s": 4, "| patient agents: ": 1, "| patient agents: 0": 0,
-			"| The culprit's leader leases late": 4, "requests served, of 10 | 10 | direct: 10 |": 3,
+			"| The culprit's leader leases late": 4, "requests served, of 10 | 10 | direct: 10 |": 3, "| Events delivered | 100 | direct: 100 |": 1,
 		}},
 		// Growth is left out, because it waits for garbage collections at any size.
 		{"mirror", Mirror{
-			Setup: Setup{Nodes: 40, Pods: 10, Baseline: baseline, Hasty: true}, Experiments: []string{MirrorStorm, MirrorWatches, MirrorInformers},
-			Variants: []string{"own-node"}, StormFor: time.Second, WatchFor: time.Second, ChangeRate: 10, SyncTimeout: time.Minute,
+			Setup: Setup{Nodes: 40, Pods: 10, Baseline: baseline, Hasty: true}, Experiments: []string{MirrorStorm, MirrorInformers},
+			Variants: []string{"own-node"}, StormFor: time.Second, SyncTimeout: time.Minute,
 		}.Measure, map[string]int{
-			"| LISTs served | 100% |": 1, "| Events delivered, of 400 due | 400 |": 1, "| Events delivered twice | 0 |": 1,
-			"| Informers synced, of 40 | 40 |": 1, "never": 0,
+			"| LISTs served | 100% |": 1, "| Informers synced, of 40 | 40 |": 1, "never": 0,
 		}},
 		{"reconnect", Reconnect{Setup: Setup{Nodes: 100, Baseline: time.Second, Hasty: true}, Clients: 200, Seed: 1}.Measure,
 			map[string]int{"none in any run: met": 2, "missed": 0}},
@@ -87,9 +81,9 @@ func TestShortRuns(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()
-			var progress lockedBuffer
-			sections, err := tt.measure(t.Context(), Run{Progress: report.NewProgress(&progress), Rounds: 1, StartNext: func() {}})
-			text := progress.text.String() + report.Markdown("", sections)
+			var progress strings.Builder
+			sections, err := tt.measure(t.Context(), Run{Progress: report.NewProgress(&progress), Rounds: 1})
+			text := progress.String() + report.Markdown("", sections)
 			if t.Log(text); err != nil || strings.Contains(text, "NaN") {
 				t.Fatalf("it ended with %v, or has a figure that is no number", err)
 			}
@@ -100,16 +94,4 @@ func TestShortRuns(t *testing.T) {
 			}
 		})
 	}
-}
-
-// A lockedBuffer takes the progress of cases that run side by side.
-type lockedBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *lockedBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
 }

@@ -51,10 +51,7 @@ func (l *lab) seedTraffic(ctx context.Context, informers int) (followers, writer
 			return nil, nil, err
 		}
 	}
-	if err := l.cluster.ReadersNamespace(ctx, followersNamespace); err != nil {
-		return nil, nil, err
-	}
-	followers, followersErr := l.cluster.Workload(ctx, seed.Workload{Namespace: followersNamespace, Name: "follower", Pods: informers})
+	followers, followersErr := l.seedReaders(ctx, followersNamespace, "follower", informers)
 	writers, writersErr := l.cluster.Workload(ctx, seed.Workload{
 		Namespace: "writers", Name: "writer", Pods: writerPods, Grant: &seed.Grant{Verb: "create", Resource: "configmaps"},
 	})

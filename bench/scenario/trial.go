@@ -39,15 +39,15 @@ type trial struct {
 	route     string
 	protected bool // by seawall
 	// Both begin with the node leases.
-	quiet, disturbed  []probeResult
-	quietBegan, began time.Time // the baseline, and the disturbance
+	quiet, disturbed []probeResult
+	began            time.Time // the disturbance
 	usage
 	storms stormRecord
 
 	// requests are the disturbance's own. Only some kinds fill in the fields after them.
 	requests       load.Recorder
 	downloads      downloads
-	deliveries     deliveries
+	events         int64
 	mostLists      int
 	exporterErrors int
 }
@@ -62,13 +62,13 @@ type probeResult struct {
 
 // trials returns those of each plan.
 func (l *lab) trials(ctx context.Context, d disturbance, rounds int, plans ...routePlan) ([][]*trial, error) {
-	return inRounds(ctx, l, plans, rounds, func(via *route) (*trial, error) { return l.runTrial(ctx, via, l.Baseline, d) })
+	return inRounds(ctx, l, plans, rounds, func(via *route) (*trial, error) { return l.runTrial(ctx, via, d) })
 }
 
-func (l *lab) runTrial(ctx context.Context, via *route, baseline time.Duration, d disturbance) (*trial, error) {
+func (l *lab) runTrial(ctx context.Context, via *route, d disturbance) (*trial, error) {
 	t := &trial{route: via.name, protected: len(via.seawalls) > 0}
 	s, limit := &stage{trial: t, lab: l, via: via}, d.duration+d.overrun
-	err := s.connectProbes(ctx, baseline+limit)
+	err := s.connectProbes(ctx, l.Baseline+limit)
 	if err == nil && l.agents != nil {
 		err = s.connectAgents(ctx, l.agents[d.agents])
 	}
@@ -79,9 +79,8 @@ func (l *lab) runTrial(ctx context.Context, via *route, baseline time.Duration, 
 		return nil, err
 	}
 
-	l.step("Probes alone, %s, for %s", via.name, baseline)
-	t.quietBegan = time.Now()
-	t.quiet = s.probeDuring(ctx, baseline, func() { pause(ctx, baseline) })
+	l.step("Probes alone, %s, for %s", via.name, l.Baseline)
+	t.quiet = s.probeDuring(ctx, l.Baseline, func() { pause(ctx, l.Baseline) })
 
 	l.step("%s, %s: %s", d.name, via.name, d.description)
 	var stormsErr error

@@ -17,7 +17,7 @@ import (
 	"seawall.dev/seawall/test/controlplane"
 )
 
-// Up leaves the review storm's set-up running, with the mirror and without the storm.
+// Up leaves a seeded control plane and a seawall with its mirror running.
 type Up struct{ Setup }
 
 // Run keeps its files in the checkout's .run directory until ctx ends.

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"syscall"
 	"time"
@@ -88,4 +89,14 @@ func (u usage) formatCPU(cpu time.Duration) string {
 		return "-"
 	}
 	return fmt.Sprintf("%s (%.2f cores)", report.Duration(cpu), u.cores(cpu))
+}
+
+// coresFor is how many a server keeps busy from now on. It asks the kernel, because
+// scrapes would add to what it measures.
+func coresFor(ctx context.Context, server controlplane.Meter, length time.Duration) (float64, error) {
+	start := time.Now()
+	before, beforeErr := server.CPUTime()
+	pause(ctx, length)
+	after, afterErr := server.CPUTime()
+	return float64(after-before) / float64(time.Since(start)), errors.Join(beforeErr, afterErr)
 }

@@ -3,10 +3,11 @@ package scenario
 import (
 	"context"
 	"fmt"
-	"sync"
+	"net/http"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
@@ -21,10 +22,7 @@ const (
 	deliveryGrace = time.Second
 )
 
-var (
-	eventsLost     = quantity{"Events lost", report.Plain, func(t *trial) float64 { return float64(t.deliveries.Lost) }}
-	eventsRepeated = quantity{"Events delivered twice", report.Plain, func(t *trial) float64 { return float64(t.deliveries.Duplicated) }}
-)
+var eventsDelivered = quantity{"Events delivered", report.Plain, func(t *trial) float64 { return float64(t.events) }}
 
 func (l *lab) seedChanger(ctx context.Context) (err error) {
 	l.changer, err = l.seedLeader(ctx, seed.Workload{Namespace: changerNamespace, Name: changerWorkload, Grant: &seed.Grant{Verb: "patch", Resource: "pods"}})
@@ -33,16 +31,14 @@ func (l *lab) seedChanger(ctx context.Context) (err error) {
 
 // watchStorm loads nothing: its watches start from the present. Its requests are the
 // changes, since they set its pace. The writer is as much to blame as the watchers, so its
-// leader lease is probed too. observe, if not nil, starts with the changes and runs beside them.
-func (s OtherStorms) watchStorm(grace time.Duration, observe func(changes *load.Recorder)) disturbance {
+// leader lease is probed too.
+func (s OtherStorms) watchStorm() disturbance {
 	var (
-		changer  load.Fleet
-		present  string
-		watching *watchers
-		changed  []load.Stamp
+		changer load.Fleet
+		present string
 	)
 	return disturbance{
-		name: "watch", duration: s.Duration, overrun: 2*load.Timeout + grace,
+		name: "watch", duration: s.Duration, overrun: 2*load.Timeout + deliveryGrace,
 		description: fmt.Sprintf("%s agents each watch all pods, of which another workload then changes %s a second", report.Count(s.Nodes), report.Count(s.ChangeRate)),
 		prepare: func(ctx context.Context, st *stage) (err error) {
 			if changer, err = st.via.connect(ctx, st.lab.changer); err != nil {
@@ -55,25 +51,15 @@ func (s OtherStorms) watchStorm(grace time.Duration, observe func(changes *load.
 			return err
 		},
 		send: func(ctx context.Context, st *stage) {
-			watching = startWatchers(ctx, st.agents, present)
-			defer watching.stop()
+			watching := load.StartWatchers(ctx, st.agents, allPodsPath, present)
+			defer watching.Stop()
 			// A watch that opened later would be sent all the changes so far at once.
-			awaitBriefly(ctx, load.Timeout, func() bool { return watching.openings.Summary().Served() >= len(st.agents) })
-
-			var observer sync.WaitGroup
-			defer observer.Wait()
-			if observe != nil {
-				observer.Go(func() { observe(&st.requests) })
-			}
-			changed = s.changePods(ctx, st, changer[0])
-			awaitBriefly(ctx, grace, func() bool { return watching.haveAll(changed) })
-		},
-		finish: func(_ context.Context, st *stage) error {
-			if watching != nil { // or the run ended before its traffic
-				st.deliveries = watching.deliveries(changed)
-				st.lab.showFailures("watch", watching.openings.Summary())
-			}
-			return nil
+			awaitBriefly(ctx, load.Timeout, func() bool { return watching.Openings.Summary().Served() >= len(st.agents) })
+			s.changePods(ctx, st, changer[0])
+			due := int64(st.requests.Summary().Served() * len(st.agents))
+			awaitBriefly(ctx, deliveryGrace, func() bool { return watching.Modifications.Load() >= due })
+			st.events = watching.Modifications.Load()
+			st.lab.showFailures("watch", watching.Openings.Summary())
 		},
 	}
 }
@@ -87,15 +73,11 @@ func (l *lab) presentVersion(ctx context.Context) (string, error) {
 	return few.ResourceVersion, nil
 }
 
-// changePods returns the stamps of the changes that were served.
-func (s OtherStorms) changePods(ctx context.Context, st *stage, changer *load.Client) (stamps []load.Stamp) {
+func (s OtherStorms) changePods(ctx context.Context, st *stage, changer *load.Client) {
 	load.Schedule{Clients: s.ChangeRate, Every: time.Second, For: s.Duration}.Measure(ctx, &st.requests, load.Timeout, func(ctx context.Context, turn load.Turn) error {
-		return changer.Write(ctx, load.StampOf(turn.Due).Patch(st.lab.cluster.PodPath((turn.Round*s.ChangeRate+turn.Client)%s.Pods)))
+		return changer.Write(ctx, load.Write{
+			Method: http.MethodPatch, Path: st.lab.cluster.PodPath((turn.Round*s.ChangeRate + turn.Client) % s.Pods), ContentType: string(types.MergePatchType),
+			Body: fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/checked":"%d"}}}`, turn.Due.UnixNano()),
+		})
 	})
-	for _, change := range st.requests.Samples() {
-		if !change.Failed {
-			stamps = append(stamps, load.StampOf(change.Due))
-		}
-	}
-	return stamps
 }

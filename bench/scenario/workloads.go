@@ -88,6 +88,6 @@ func (l *lab) seedReaders(ctx context.Context, namespace, name string, pods int)
 // seedScraper returns the tokens of pods that may read the metrics of all nodes.
 func (l *lab) seedScraper(ctx context.Context, pods int) ([]controlplane.Identity, error) {
 	return l.cluster.Workload(ctx, seed.Workload{
-		Namespace: monitoringNamespace, Name: "scraper", Pods: pods, Grant: &seed.Grant{Verb: "get", Resource: "nodes", Subresource: "metrics"},
+		Namespace: monitoringNamespace, Name: "scraper", Pods: pods, Grant: &seed.Grant{Verb: "get", Resource: "nodes/metrics"},
 	})
 }

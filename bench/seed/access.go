@@ -2,14 +2,13 @@ package seed
 
 import (
 	"context"
-	"fmt"
+	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/test/controlplane"
 	"seawall.dev/seawall/test/pki"
 )
@@ -49,7 +48,8 @@ func (c *Cluster) allow(ctx context.Context, name string, rule rbacv1.PolicyRule
 	if err := c.bind(ctx, name, name, append(others, rbacv1.Subject{Kind: rbacv1.UserKind, Name: user})...); err != nil {
 		return err
 	}
-	return c.cp.WaitForAccess(ctx, user, authorizationv1.ResourceAttributes{Verb: rule.Verbs[0], Group: rule.APIGroups[0], Resource: rule.Resources[0]})
+	resource, subresource, _ := strings.Cut(rule.Resources[0], "/")
+	return c.cp.WaitForAccess(ctx, user, authorizationv1.ResourceAttributes{Verb: rule.Verbs[0], Group: rule.APIGroups[0], Resource: resource, Subresource: subresource})
 }
 
 // Operator returns a certificate user who is bound to cluster-admin. Unlike a
@@ -62,24 +62,6 @@ func (c *Cluster) Operator(ctx context.Context, name string) (controlplane.Ident
 		return controlplane.Identity{}, err
 	}
 	return c.cp.User(pki.Subject{User: name})
-}
-
-// SeparateAccounts creates count pods, each with a service account of its own,
-// and returns their tokens.
-func (c *Cluster) SeparateAccounts(ctx context.Context, namespace, prefix string, count int) ([]controlplane.Identity, error) {
-	tokens := make([]controlplane.Identity, count)
-	return tokens, load.ForEach(ctx, count, func(ctx context.Context, i int) error {
-		name := fmt.Sprintf("%s-%d", prefix, i)
-		if err := c.cp.CreateServiceAccount(ctx, namespace, name); err != nil {
-			return err
-		}
-		pod, err := c.cp.CreatePod(ctx, controlplane.Pod{Namespace: namespace, Name: name, ServiceAccount: name, Node: c.Nodes[i%len(c.Nodes)]})
-		if err != nil {
-			return err
-		}
-		tokens[i], err = c.cp.PodToken(ctx, pod)
-		return err
-	})
 }
 
 func (c *Cluster) bind(ctx context.Context, name, role string, subjects ...rbacv1.Subject) error {

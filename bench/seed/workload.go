@@ -3,11 +3,8 @@ package seed
 import (
 	"context"
 	"fmt"
-	"path"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/test/controlplane"
@@ -22,7 +19,9 @@ type Workload struct {
 
 // A Grant allows one verb on a resource of the core group, in every namespace.
 type Grant struct {
-	Verb, Resource, Subresource string
+	Verb string
+	// Resource may name a subresource, as in "nodes/metrics".
+	Resource string
 }
 
 // Workload creates w, spreads its pods over the nodes, and returns each pod's
@@ -43,41 +42,42 @@ func (c *Cluster) createWorkload(ctx context.Context, w Workload) ([]controlplan
 		return nil, err
 	}
 	if w.Grant != nil {
-		if err := c.grant(ctx, w); err != nil {
+		rule := rbacv1.PolicyRule{APIGroups: []string{""}, Verbs: []string{w.Grant.Verb}, Resources: []string{w.Grant.Resource}}
+		if err := c.allow(ctx, w.Namespace+":"+w.Name, rule, "system:serviceaccount:"+w.Namespace+":"+w.Name); err != nil {
 			return nil, err
 		}
 	}
 	tokens := make([]controlplane.Identity, w.Pods)
-	return tokens, load.ForEach(ctx, w.Pods, func(ctx context.Context, i int) error {
-		pod, err := c.cp.CreatePod(ctx, controlplane.Pod{
-			Namespace:      w.Namespace,
-			Name:           fmt.Sprintf("%s-%d", w.Name, i),
-			ServiceAccount: w.Name,
-			Node:           c.Nodes[i%len(c.Nodes)],
-		})
-		if err != nil {
-			return err
-		}
-		tokens[i], err = c.cp.PodToken(ctx, pod)
+	return tokens, load.ForEach(ctx, w.Pods, func(ctx context.Context, i int) (err error) {
+		tokens[i], err = c.podWithToken(ctx, w.Namespace, w.Name, w.Name, i)
 		return err
 	})
 }
 
-func (c *Cluster) grant(ctx context.Context, w Workload) error {
-	g, rbac := w.Grant, c.cp.Client.RbacV1()
-	meta := metav1.ObjectMeta{Name: w.Namespace + ":" + w.Name}
-	role := &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{{
-		APIGroups: []string{""},
-		Verbs:     []string{g.Verb},
-		Resources: []string{path.Join(g.Resource, g.Subresource)},
-	}}}
-	if _, err := rbac.ClusterRoles().Create(ctx, role, metav1.CreateOptions{}); err != nil {
+// SeparateAccounts creates count pods, each with a service account of its own,
+// and returns their tokens.
+func (c *Cluster) SeparateAccounts(ctx context.Context, namespace, prefix string, count int) ([]controlplane.Identity, error) {
+	tokens := make([]controlplane.Identity, count)
+	return tokens, load.ForEach(ctx, count, func(ctx context.Context, i int) (err error) {
+		account := fmt.Sprintf("%s-%d", prefix, i)
+		if err := c.cp.CreateServiceAccount(ctx, namespace, account); err != nil {
+			return err
+		}
+		tokens[i], err = c.podWithToken(ctx, namespace, account, prefix, i)
 		return err
+	})
+}
+
+// podWithToken creates the i-th pod of a workload, on the i-th node.
+func (c *Cluster) podWithToken(ctx context.Context, namespace, account, workload string, i int) (controlplane.Identity, error) {
+	pod, err := c.cp.CreatePod(ctx, controlplane.Pod{
+		Namespace:      namespace,
+		Name:           fmt.Sprintf("%s-%d", workload, i),
+		ServiceAccount: account,
+		Node:           c.Nodes[i%len(c.Nodes)],
+	})
+	if err != nil {
+		return controlplane.Identity{}, err
 	}
-	account := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: w.Namespace, Name: w.Name}
-	if err := c.bind(ctx, meta.Name, role.Name, account); err != nil {
-		return err
-	}
-	access := authorizationv1.ResourceAttributes{Verb: g.Verb, Resource: g.Resource, Subresource: g.Subresource}
-	return c.cp.WaitForAccess(ctx, "system:serviceaccount:"+w.Namespace+":"+w.Name, access)
+	return c.cp.PodToken(ctx, pod)
 }

@@ -57,7 +57,7 @@ func (s Suite) parts(sizing *basis) []part {
 	s.Mirror.Experiments = s.Parts
 	return []part{
 		{[]string{"storm"}, s.Storm.AgainstAPF},
-		{[]string{scenario.MirrorStorm, scenario.MirrorWatches, scenario.MirrorInformers, scenario.MirrorGrowth}, s.Mirror.Measure},
+		{[]string{scenario.MirrorStorm, scenario.MirrorInformers, scenario.MirrorGrowth}, s.Mirror.Measure},
 		{[]string{"replicas"}, s.Replicas.AgainstOneSeawall},
 		{[]string{"other-storms"}, s.OtherStorms.Measure},
 		{[]string{"harm"}, s.Harm.Measure},

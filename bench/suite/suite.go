@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"seawall.dev/seawall/bench/report"
 	"seawall.dev/seawall/bench/scenario"
@@ -33,7 +32,7 @@ const preamble = "This page shows what seawall does in a storm, what it costs be
 
 // Print runs one scenario once, and writes no report.
 func Print(ctx context.Context, out io.Writer, s scenario.Scenario) error {
-	sections, err := s.Measure(ctx, scenario.Run{Progress: report.NewProgress(out), Rounds: 1, StartNext: func() {}})
+	sections, err := s.Measure(ctx, scenario.Run{Progress: report.NewProgress(out), Rounds: 1})
 	return errors.Join(err, show(out, sections))
 }
 
@@ -76,27 +75,18 @@ func (s Suite) writeReport(ctx context.Context, out io.Writer, parts []part, siz
 }
 
 // measureAll runs the chosen parts one after another, and returns their sections in that order.
-func measureAll(ctx context.Context, r scenario.Run, parts []part, chosen []string) ([]report.Section, error) {
-	sections, problems := make([][]report.Section, len(parts)), make([]error, len(parts))
-	var running sync.WaitGroup
-	for i, p := range parts {
+func measureAll(ctx context.Context, r scenario.Run, parts []part, chosen []string) (all []report.Section, problems error) {
+	for _, p := range parts {
 		name := strings.Join(slices.DeleteFunc(slices.Clone(p.names), func(name string) bool { return !slices.Contains(chosen, name) }), ", ")
 		if name == "" || ctx.Err() != nil {
 			continue
 		}
 		r.Progress.Step("Measuring: " + name)
-		next, own := make(chan struct{}), r
-		own.StartNext = sync.OnceFunc(func() { close(next) })
-		running.Go(func() {
-			defer own.StartNext()
-			var err error
-			if sections[i], err = p.measure(ctx, own); err != nil {
-				problems[i] = fmt.Errorf("%s: %w", name, err)
-				sections[i] = append(sections[i], report.Section{Title: "Failed: " + name, Method: "This part ended with an error, which the run printed.", Table: new(report.Table)})
-			}
-		})
-		<-next
+		sections, err := p.measure(ctx, r)
+		if all = append(all, sections...); err != nil {
+			problems = errors.Join(problems, fmt.Errorf("%s: %w", name, err))
+			all = append(all, report.Section{Title: "Failed: " + name, Method: "This part ended with an error, which the run printed.", Table: new(report.Table)})
+		}
 	}
-	running.Wait()
-	return slices.Concat(sections...), errors.Join(problems...)
+	return all, problems
 }

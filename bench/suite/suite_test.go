@@ -76,17 +76,14 @@ func TestShortRunReportsEveryContender(t *testing.T) {
 	}
 }
 
-func TestAWaitingPartKeepsItsPlaceAndItsError(t *testing.T) {
-	secondRan, broken := make(chan struct{}), errors.New("broken")
+func TestAFailedPartKeepsItsPlaceAndStopsNoOther(t *testing.T) {
+	broken := errors.New("broken")
 	sections, err := measureAll(t.Context(), scenario.Run{Progress: report.NewProgress(io.Discard)}, []part{
-		{[]string{"first"}, func(_ context.Context, r scenario.Run) ([]report.Section, error) {
-			r.StartNext()
-			<-secondRan
+		{[]string{"first"}, func(context.Context, scenario.Run) ([]report.Section, error) {
 			return nil, broken
 		}},
 		{[]string{"not chosen"}, fixed(0).Measure},
 		{[]string{"second"}, func(context.Context, scenario.Run) ([]report.Section, error) {
-			close(secondRan)
 			return []report.Section{{Title: "Second"}}, nil
 		}},
 	}, []string{"second", "first"})

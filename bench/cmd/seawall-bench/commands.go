@@ -20,7 +20,7 @@ func newRootCommand() *cobra.Command {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(allCommand(), stormCommand(), listStormCommand(), otherStormsCommand(), harmCommand(), coldReviewsCommand(), informersCommand(),
-		reviewStormCommand(), mirrorStormCommand(), mirrorWatchesCommand(), mirrorInformersCommand(), mirrorGrowthCommand(),
+		mirrorStormCommand(), mirrorInformersCommand(), mirrorGrowthCommand(),
 		failoverCommand(), reconnectCommand(), soakCommand(), upCommand(), clusterCommand(), outageCommand())
 	return root
 }
@@ -56,8 +56,6 @@ func harmCommand() *cobra.Command {
 	addHarmFlags(cmd, &s)
 	cmd.Flags().BoolVar(&s.Twice, "twice", s.Twice, "repeat each case through the same seawall")
 	listFlag(cmd, &s.Routes, "routes", s.Routes, plainRoutes, "ways to the apiserver")
-	countFlag(cmd, &s.WatchEvents, "watch-events", s.WatchEvents, 1, 1000, "ConfigMaps that the slow watcher replays")
-	durationFlag(cmd, &s.WatchInterval, "watch-interval", s.WatchInterval, time.Millisecond, 2*time.Second, "how long the slow watcher takes over each")
 	return cmd
 }
 
@@ -71,15 +69,6 @@ func informersCommand() *cobra.Command {
 	cmd := scenarioCommand("informers", "Informers on every node and the usual exporters start together, which is no storm", &s, &s.Setup)
 	countFlag(cmd, &s.Services, "services", s.Services, 1, 5000, "Services, all of which every node loads")
 	durationFlag(cmd, &s.SyncTimeout, "sync-timeout", s.SyncTimeout, time.Second, 10*time.Minute, "how long a client may take to load")
-	return cmd
-}
-
-func reviewStormCommand() *cobra.Command {
-	s := scenario.ReviewStorm{Setup: scenario.Setup{Nodes: defaultNodes}}
-	cmd := scenarioCommand("review-storm", "Kubelets review every scrape, directly and then through seawall", &s, &s.Setup)
-	durationFlag(cmd, &s.Interval, "interval", time.Second, 250*time.Millisecond, time.Minute, "time between scrapes of one kubelet")
-	cmd.Flags().BoolVar(&s.Synchronized, "synchronized", false, "scrape all kubelets at once, not evenly across the interval")
-	durationFlag(cmd, &s.Duration, "duration", 20*time.Second, time.Second, 10*time.Minute, "length of each run")
 	return cmd
 }
 

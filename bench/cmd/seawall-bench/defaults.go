@@ -31,10 +31,7 @@ var (
 		ObjectKB: 900, GetInterval: 5 * time.Second, FastGetInterval: 2 * time.Second, WriteRate: 500, ChangeRate: 20,
 	}
 
-	harm = scenario.Harm{
-		Setup: scenario.Setup{Nodes: 3}, Routes: plainRoutes,
-		WatchEvents: 300, WatchInterval: time.Second, StallPods: 2000, Twice: true,
-	}
+	harm = scenario.Harm{Setup: scenario.Setup{Nodes: 3}, Routes: plainRoutes, StallPods: 2000, Twice: true}
 
 	informers = scenario.Informers{
 		Setup: scenario.Setup{Nodes: defaultNodes, Pods: defaultPods, Baseline: shortBaseline}, Services: 300, SyncTimeout: 2 * time.Minute,
@@ -44,9 +41,8 @@ var (
 
 	mirror = scenario.Mirror{
 		Setup: scenario.Setup{Nodes: defaultNodes, Pods: defaultPods, Baseline: 20 * time.Second}, Interval: stormInterval,
-		StormFor: time.Minute,
-		WatchFor: 30 * time.Second, ChangeRate: 40,
-		SyncTimeout: 6 * time.Minute,
-		GrowFor:     20 * time.Second,
+		StormFor:     time.Minute,
+		SyncTimeout:  6 * time.Minute,
+		NodeListsFor: 5 * time.Second,
 	}
 )

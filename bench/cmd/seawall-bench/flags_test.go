@@ -7,10 +7,10 @@ import (
 
 func TestBadSizesNameTheFlagAndItsRange(t *testing.T) {
 	for args, want := range map[string]string{
-		"review-storm --nodes=0":       `"--nodes" flag: want a count from 1 to 5000`,
+		"list-storm --nodes=0":         `"--nodes" flag: want a count from 1 to 5000`,
 		"up --nodes=many":              `"--nodes" flag: want a count from 1 to 5000`,
-		"review-storm --duration=1h":   `"--duration" flag: want a duration from 1s to 10m0s`,
-		"review-storm --interval=1":    `"--interval" flag: want a duration from 250ms to 1m0s`,
+		"list-storm --duration=1h":     `"--duration" flag: want a duration from 1s to 10m0s`,
+		"list-storm --interval=1":      `"--interval" flag: want a duration from 1s to 1m0s`,
 		"list-storm --routes=direct,x": `"--routes" flag: want all, or any of direct,tuned,one-seat,seawall,shared,mirror`,
 		"informers --pods=0":           `"--pods" flag: want a count from 1 to 50000`,
 	} {

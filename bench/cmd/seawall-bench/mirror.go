@@ -20,15 +20,8 @@ func mirrorCommand(name, summary string) (*cobra.Command, *scenario.Mirror) {
 func mirrorStormCommand() *cobra.Command {
 	cmd, m := mirrorCommand(scenario.MirrorStorm, "An agent on every node keeps listing pods through the mirror, in several ways")
 	addMirrorVariantsFlag(cmd, &m.Variants)
-	addMirrorIntervalFlag(cmd, &m.Interval)
+	durationFlag(cmd, &m.Interval, "interval", m.Interval, time.Second, time.Minute, "time between one agent's LISTs of all pods, "+listFailure)
 	durationFlag(cmd, &m.StormFor, "duration", m.StormFor, time.Second, 10*time.Minute, "how long agents start new LISTs")
-	return cmd
-}
-
-func mirrorWatchesCommand() *cobra.Command {
-	cmd, m := mirrorCommand(scenario.MirrorWatches, "An agent on every node watches all pods through the mirror, while they change")
-	countFlag(cmd, &m.ChangeRate, "change-rate", m.ChangeRate, 1, 1000, "pods changed a second")
-	durationFlag(cmd, &m.WatchFor, "duration", m.WatchFor, time.Second, 10*time.Minute, "how long pods change")
 	return cmd
 }
 
@@ -39,9 +32,8 @@ func mirrorInformersCommand() *cobra.Command {
 }
 
 func mirrorGrowthCommand() *cobra.Command {
-	cmd, m := mirrorCommand(scenario.MirrorGrowth, "What ten times the agents, and ten times the pods, cost through the mirror")
-	addMirrorIntervalFlag(cmd, &m.Interval)
-	durationFlag(cmd, &m.GrowFor, "duration", m.GrowFor, time.Second, 10*time.Minute, "how long each number of agents runs")
+	cmd, m := mirrorCommand(scenario.MirrorGrowth, "What ten times the pods cost through the mirror")
+	durationFlag(cmd, &m.NodeListsFor, "duration", m.NodeListsFor, time.Second, 10*time.Minute, "how long one node's pods are listed, at each size")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if m.Nodes < scenario.Openers {
 			return fmt.Errorf("want --nodes of at least %d, whose agents open the copy", scenario.Openers)
@@ -53,8 +45,4 @@ func mirrorGrowthCommand() *cobra.Command {
 
 func addMirrorVariantsFlag(cmd *cobra.Command, target *[]string) {
 	listFlag(cmd, target, "variant", scenario.MirrorVariantNames(), scenario.MirrorVariantNames(), "forms of the LIST storm through the mirror")
-}
-
-func addMirrorIntervalFlag(cmd *cobra.Command, target *time.Duration) {
-	durationFlag(cmd, target, "interval", *target, time.Second, time.Minute, "time between one agent's LISTs of all pods, "+listFailure)
 }
