@@ -19,9 +19,9 @@ type AccessReviewer interface {
 	Create(context.Context, *authorizationv1.SubjectAccessReview, metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error)
 }
 
-// fruitlessPause follows an own question that failed or was evicted at once,
-// which would otherwise double every forwarded one.
-const fruitlessPause = time.Second
+// retryPause follows a review of seawall's own that failed or was evicted at once.
+// Without it, seawall would add one to every review that it forwards.
+const retryPause = time.Second
 
 // verdictTimeout bounds a question that a request waits for.
 const verdictTimeout = 10 * time.Second
@@ -42,9 +42,9 @@ func (c *Cache) Authorizes(req *exchange.Request) bool {
 	return allowed
 }
 
-// HasPass reports whether req is a review of a kind that its caller is known to be
-// allowed, as far as an answer from the cache needs that.
-func (c *Cache) HasPass(req *exchange.Request) bool {
+// HasPermission reports whether req is a review whose caller has a stored permission
+// to create that kind, as an answer from the cache requires.
+func (c *Cache) HasPermission(req *exchange.Request) bool {
 	maxAge := c.memory.ttl()
 	if c.config.Down() {
 		maxAge = c.memory.lifetime()
@@ -55,15 +55,15 @@ func (c *Cache) HasPass(req *exchange.Request) bool {
 var noVerdict = status.Unavailable("no-verdict",
 	"seawall could not learn from the apiserver whether this request is authorized, which a limit on it depends on. Try again shortly.")
 
-// Foresees reports whether the apiserver, by what it said within the TTL, will authorize
+// WillAuthorize reports whether the apiserver, by what it said within the TTL, will authorize
 // req for caller, any impersonation included. The refusal is for when it does not say.
-func (c *Cache) Foresees(caller *exchange.Caller, req *exchange.Request) (bool, *status.Refusal) {
+func (c *Cache) WillAuthorize(caller *exchange.Caller, req *exchange.Request) (bool, *status.Refusal) {
 	actor, specs := impersonation(caller, req.Header)
 	if actor == nil || c.memory.deleted(caller.User.UID) {
 		return false, nil
 	}
 	specs = append(specs, specOf(actor, req))
-	if req.Creates && req.Kind == exchange.Stream { // for a write, its dry run has shown that
+	if req.Creates && req.Kind == exchange.Stream { // for a write, the dry run has already checked create
 		creating := specOf(actor, req)
 		creating.ResourceAttributes.Verb = "create"
 		specs = append(specs, creating)
@@ -149,7 +149,7 @@ func specOf(caller *exchange.Caller, req *exchange.Request) authorizationv1.Subj
 func (c *Cache) askOwn(req *exchange.Request, claim fairqueue.Claim, key credential.Digest, on basis, spec *authorizationv1.SubjectAccessReviewSpec) {
 	ctx := req.Context()
 	c.flights.Do(ctx, flightKey{question: key, epoch: c.memory.epoch(on)}, func() *answer {
-		if _, paused := c.memory.fruitless.Get(key); paused || c.memory.answer(key, c.memory.ttl()) != nil {
+		if _, paused := c.memory.paused.Get(key); paused || c.memory.answer(key, c.memory.ttl()) != nil {
 			return nil
 		}
 		leave, refusal := c.config.Seat(req, claim)
@@ -159,7 +159,7 @@ func (c *Cache) askOwn(req *exchange.Request, claim fairqueue.Claim, key credent
 		defer leave()
 		c.askAccess(ctx, key, on, spec)
 		if c.memory.answer(key, c.memory.ttl()) == nil {
-			c.memory.fruitless.Set(key, struct{}{}, fruitlessPause)
+			c.memory.paused.Set(key, struct{}{}, retryPause)
 		}
 		return nil
 	})
