@@ -2,7 +2,9 @@ package load
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -26,6 +28,8 @@ type List struct {
 	// Path includes the query.
 	Path           string
 	Protobuf, Gzip bool
+	// Inflate has a gzipped answer decompressed, as a real client must.
+	Inflate bool
 	// Table asks for the rows that kubectl prints, in JSON.
 	Table bool
 	// Streaming says that Path is a watch, to be closed at its closing bookmark.
@@ -90,14 +94,25 @@ func (c *Client) fetch(ctx context.Context, list List) (got page, _ error) {
 		return got, err
 	}
 	defer resp.Body.Close()
+	sent := &countingReader{Reader: resp.Body}
+	gzipped := resp.Header.Get("Content-Encoding") == "gzip"
+	var body io.Reader = sent
+	if gzipped && (list.Inflate || list.Streaming || list.Paged) {
+		if body, err = gzip.NewReader(sent); err != nil {
+			return got, err
+		}
+	}
 	switch {
 	case list.Streaming:
-		got.bytes, err = discardUntilBookmark(resp.Body)
-	case list.Paged:
-		got, err = discardPage(resp.Body, resp.Header.Get("Content-Encoding") == "gzip")
+		_, err = discardUntilBookmark(body)
+	case list.Paged: // only as far as its metadata
+		if got.next, err = continueToken(json.NewDecoder(body)); err == nil {
+			_, err = io.Copy(io.Discard, sent)
+		}
 	default:
-		got.bytes, err = io.Copy(io.Discard, resp.Body)
+		_, err = io.Copy(io.Discard, body)
 	}
+	got.bytes = sent.count
 	got.mirrored = resp.Header.Get("Seawall-Mirror") == "served"
 	return got, err
 }

@@ -2,6 +2,7 @@ package load
 
 import (
 	"compress/gzip"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -38,10 +39,13 @@ func TestAPagedListFollowsItsTokens(t *testing.T) {
 
 func TestAPageIsReadToItsEnd(t *testing.T) {
 	long := `{"metadata":{"continue":"x"},"items":[` + strings.Repeat(" ", 1<<20)
-	if got, err := discardPage(strings.NewReader(long), false); err != nil || got != (page{bytes: int64(len(long)), next: "x"}) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, long) }))
+	defer server.Close()
+	client := &Client{url: server.URL, http: server.Client()}
+	if got, err := client.fetch(t.Context(), List{Paged: true}); err != nil || got != (page{bytes: int64(len(long)), next: "x"}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if _, err := discardPage(strings.NewReader(`{"items":[{"metadata":{}}],"metadata":{"continue":"x"}}`), false); err == nil {
+	if _, err := continueToken(json.NewDecoder(strings.NewReader(`{"items":[{"metadata":{}}],"metadata":{"continue":"x"}}`))); err == nil {
 		t.Error("an item's metadata passed for the list's")
 	}
 }

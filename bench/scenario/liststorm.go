@@ -37,7 +37,7 @@ func (s ListStorm) storm(v variant) disturbance {
 		agents:      v.credentials, duration: s.Duration, overrun: timeout,
 		send: func(ctx context.Context, st *stage) {
 			schedule.Measure(ctx, &st.requests, timeout, func(ctx context.Context, turn load.Turn) error {
-				got, err := st.agents[turn.Client].List(ctx, v.listOf(st.lab.cluster.Nodes[turn.Client]))
+				got, err := st.agents[turn.Client].List(ctx, v.listOf(turn.Client, st.lab.cluster.Nodes[turn.Client]))
 				if st.downloads.attempts.Add(int64(got.Attempts)); err != nil {
 					return err
 				}

@@ -41,8 +41,8 @@ type Mirror struct {
 	StormFor time.Duration
 
 	SyncTimeout time.Duration
-	// NodeListsFor is how long one node's pods are listed, at each size of the cluster.
-	NodeListsFor time.Duration
+	// ListsFor is how long each kind of read is measured, at each size of the cluster.
+	ListsFor time.Duration
 }
 
 type mirrorLab struct {
@@ -55,14 +55,10 @@ type mirrorLab struct {
 // Measure seeds for every experiment, so that each meets the same cluster whichever are chosen.
 func (m Mirror) Measure(ctx context.Context, r Run) ([]report.Section, error) {
 	return m.measure(ctx, r, func(ctx context.Context, l *lab) (all []report.Section, problems error) {
-		if err := l.seedStorm(ctx, mirrorVariants...); err != nil {
-			return nil, err
-		}
-		pods, err := l.cp.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+		seeded, err := m.seed(ctx, l, mirrorVariants...)
 		if err != nil {
 			return nil, err
 		}
-		seeded := &mirrorLab{m, l, len(pods.Items)}
 		for _, e := range mirrorExperiments {
 			if !slices.Contains(m.Experiments, e.name) || ctx.Err() != nil {
 				continue
@@ -74,6 +70,17 @@ func (m Mirror) Measure(ctx context.Context, r Run) ([]report.Section, error) {
 		}
 		return all, problems
 	})
+}
+
+func (m Mirror) seed(ctx context.Context, l *lab, chosen ...variant) (*mirrorLab, error) {
+	if err := l.seedStorm(ctx, chosen...); err != nil {
+		return nil, err
+	}
+	pods, err := l.cp.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return &mirrorLab{m, l, len(pods.Items)}, nil
 }
 
 func (m *mirrorLab) describeCluster() string {

@@ -8,134 +8,137 @@ import (
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/bench/report"
+	"seawall.dev/seawall/bench/seed"
 	"seawall.dev/seawall/test/controlplane"
 )
 
 const (
 	// growthFactor is between the pods of the small cluster and of the large one.
-	growthFactor     = 10
-	mostCopyOverhead = 2
-	// mostNodeListSlowdown is what ten times the pods may cost a LIST of one node's.
-	mostNodeListSlowdown = 1.25
-	// nodeListPause keeps the one-node LISTs far below any limit on their rate.
-	nodeListPause = 5 * time.Millisecond
+	growthFactor = 10
+	// What ten times the pods may cost a narrow read, and a stream beside a LIST.
+	mostGrowth, mostStreamCost = 1.5, 1.5
+	mostCopyOverhead           = 2
+	// changeRate is how many pods change in a second, while events are measured.
+	changeRate = 100
 )
 
-// A copySize is seawall's protobuf copy of some number of pods.
+// A copySize is what a protobuf copy of some number of pods costs seawall.
 type copySize struct {
-	pods string // as in "6,007 pods"
-	// encoded is the apiserver's own LIST of them. counted is what seawall says that the
-	// copy and its gzipped parts take, and grown what its live memory grew by.
-	encoded, counted, grown int64
-	// nodeLists are of one node's pods, each with an answer of nodeListBytes.
-	nodeLists     load.Summary
-	nodeListBytes int64
+	pods            string // as in "6,007 pods"
+	encoded, copied int64
+	// The first three are as they are sent, and the last two are also inflated by their client.
+	ofNode, byLabel, whole, listed, streamed listCost
+	event                                    time.Duration
 }
 
-// growth measures a copy of the cluster, and then of a larger one. The further pods
-// stay, so no other experiment should follow.
+// A listCost is the mean of one kind of LIST.
+type listCost struct {
+	cpu, took time.Duration
+	bytes     int64
+}
+
+// growth measures a copy of the cluster, and then of a larger one. The further pods stay.
 func (m *mirrorLab) growth(ctx context.Context) ([]report.Section, error) {
+	// The node that is listed has all of its pods from the start.
+	nodes, existing := m.lab.cluster.Nodes, m.Pods
+	grow := func(more int, on []string) error {
+		m.lab.step("Seeding %s more pods", report.Count(more))
+		existing, m.allPods = existing+more, m.allPods+more
+		return m.lab.cluster.MorePods(ctx, existing-more, more, on)
+	}
+	if err := grow((growthFactor-1)*m.Pods/len(nodes), nodes[:1]); err != nil {
+		return nil, err
+	}
 	small, err := m.size(ctx)
 	if err != nil {
 		return nil, err
 	}
-	more := (growthFactor - 1) * m.Pods
-	m.lab.step("Seeding %s more pods, on all nodes but the first", report.Count(more))
-	if err := m.lab.cluster.MorePods(ctx, m.Pods, more, m.lab.cluster.Nodes[1:]); err != nil {
+	if err := grow(growthFactor*m.Pods-existing, nodes[1:]); err != nil {
 		return nil, err
 	}
-	m.allPods += more
+	m.Pods = existing
 	large, err := m.size(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var figures []report.Figure
-	for _, s := range []copySize{small, large} {
-		figures = append(figures,
-			report.Against("A copy of "+s.pods, report.Mebibytes, report.Once(s.counted), report.Once(s.encoded), "encoded", report.Costs(mostCopyOverhead)),
-			report.Against("Growth of live memory, "+s.pods, report.Mebibytes, report.Once(s.grown), report.Once(s.encoded), "encoded", report.NoTarget))
+	grown := func(what string, u report.Unit, of func(copySize) time.Duration, most float64) report.Figure {
+		return report.Against("CPU for "+what, u, report.Once(of(large)), report.Once(of(small)), small.pods, report.Costs(most))
 	}
 	return []report.Section{{
 		Title: "The mirror with more pods",
-		Method: fmt.Sprintf("A cold seawall opens a protobuf copy and serves all of it once with gzip. The copy's memory is `seawall_mirror_copy_bytes` plus "+
-			"`seawall_mirror_compressed_bytes`, and its encoded size that of the apiserver's own LIST. No pod changes, so its ring of events is empty. "+
-			"As a check, `seawall_memory_live_bytes` is read after a garbage collection before and after. Then agents list one node's pods with `resourceVersion=0`, "+
-			"which waits for no proof, one LIST at a time. It runs once with %s (%s LISTs), and once after the other nodes have gained pods (%s LISTs).",
-			small.pods, report.Count(small.nodeLists.Sent), report.Count(large.nodeLists.Sent)),
-		Table: report.TableOf(append(figures,
-			report.Against("A one-node LIST's median, "+large.pods, report.Microseconds,
-				report.Once(large.nodeLists.P50), report.Once(small.nodeLists.P50), small.pods, report.Costs(mostNodeListSlowdown)),
-			report.Against("Its answer", report.Kibibytes, report.Once(large.nodeListBytes), report.Once(small.nodeListBytes), small.pods, report.NoTarget))...),
+		Method: fmt.Sprintf("A cold seawall opens a protobuf copy of %s, and later one of %s, which the first column is of. "+
+			"Agents then ask with `resourceVersion=0` and accept gzip, one LIST at a time, each kind once unmeasured and then for %g s. "+
+			"The node and the label have as many pods at both sizes. For events, %d agents watch all pods, of which %d a second change. "+
+			"CPU is all that seawall used meanwhile. The last two rows are of a client that inflates the answer, and decodes no objects.",
+			small.pods, large.pods, m.ListsFor.Seconds(), Openers, changeRate),
+		Table: report.TableOf(
+			report.Against("The copy's memory", report.Mebibytes, report.Once(large.copied), report.Once(large.encoded), "encoded", report.Costs(mostCopyOverhead)),
+			grown("a LIST of one node's pods", report.Microseconds, func(s copySize) time.Duration { return s.ofNode.cpu }, mostGrowth),
+			grown("a LIST by label", report.Microseconds, func(s copySize) time.Duration { return s.byLabel.cpu }, mostGrowth),
+			grown("an event to one watcher", report.Microseconds, func(s copySize) time.Duration { return s.event }, mostGrowth),
+			grown("a LIST of all pods", report.Milliseconds, func(s copySize) time.Duration { return s.whole.cpu }, float64(large.whole.bytes)/float64(small.whole.bytes)),
+			report.Against("A streaming list's bytes", report.Mebibytes, report.Once(large.streamed.bytes), report.Once(large.listed.bytes), "a LIST", report.Costs(mostStreamCost)),
+			report.Against("A streaming list's time", report.Milliseconds, report.Once(large.streamed.took), report.Once(large.listed.took), "a LIST", report.Costs(mostStreamCost)),
+		),
 	}}, nil
 }
 
-func (m *mirrorLab) size(ctx context.Context) (copySize, error) {
-	l, s := m.lab, copySize{pods: report.Count(m.allPods) + " pods"}
+// encodedSize is that of the apiserver's own LIST of all pods.
+func (l *lab) encodedSize(ctx context.Context, protobuf bool) (int64, error) {
 	admin, err := load.Connect(ctx, l.cp.Direct(), []controlplane.Identity{l.cp.Admin})
 	if err != nil {
-		return s, err
+		return 0, err
 	}
 	defer admin.Close()
-	if s.encoded, err = admin[0].ListOnce(ctx, load.List{Path: allPodsPath, Protobuf: true}); err != nil {
+	return admin[0].ListOnce(ctx, load.List{Path: allPodsPath, Protobuf: protobuf})
+}
+
+func (m *mirrorLab) size(ctx context.Context) (s copySize, err error) {
+	l := m.lab
+	if s.encoded, err = l.encodedSize(ctx, true); err != nil {
 		return s, err
 	}
+	s.pods = report.Count(m.allPods) + " pods"
 	return onRoute(ctx, l, mirrorPlan, func(via *route) (copySize, error) {
 		l.step("Measuring a copy of %s", s.pods)
-		agents, err := via.connect(ctx, l.agents[separateAccounts][:Openers]...)
-		if err != nil {
-			return s, err
+		agents, err := via.connect(ctx, l.agents[oneAccount][:Openers]...)
+		if err == nil {
+			s.event, err = m.eventCost(ctx, via, agents)
 		}
-		if s.counted, s.grown, err = l.weighCopy(ctx, via, agents); err != nil {
-			return s, err
+		const anyState = allPodsPath + "?resourceVersion=0&"
+		for _, kind := range []struct {
+			into *listCost
+			list load.List
+		}{
+			{&s.ofNode, load.List{Path: anyState + onNode(l.cluster.Nodes[0])}},
+			{&s.byLabel, load.List{Path: anyState + "labelSelector=" + seed.OneAppSelector}},
+			{&s.whole, load.List{Path: anyState}},
+			{&s.listed, load.List{Path: anyState, Inflate: true}},
+			{&s.streamed, load.List{Path: anyState + load.StreamingQuery, Inflate: true, Streaming: true}},
+		} {
+			if kind.list.Protobuf, kind.list.Gzip = true, true; err == nil {
+				*kind.into, err = m.listCost(ctx, via, agents[0], kind.list)
+			}
 		}
-		s.nodeLists, s.nodeListBytes, err = m.listOneNode(ctx, agents)
-		return s, err
+		metrics, metricsErr := via.seawalls[0].Metrics(ctx)
+		s.copied = int64(metrics.Sum("seawall_mirror_copy_bytes", controlplane.Labels{"resource": "pods"}))
+		return s, errors.Join(err, metricsErr)
 	})
 }
 
-func (l *lab) weighCopy(ctx context.Context, via *route, agents load.Fleet) (counted, grown int64, _ error) {
-	before, err := metricsOnceCollected(ctx, via.seawalls[0])
-	if err != nil {
-		return 0, 0, err
+func (m *mirrorLab) listCost(ctx context.Context, via *route, agent *load.Client, list load.List) (mean listCost, err error) {
+	if mean.bytes, err = listFromMemory(ctx, agent, list); err != nil { // which has it compressed
+		return mean, err
 	}
-	if err := l.openCopy(ctx, via, agents); err != nil {
-		return 0, 0, err
-	}
-	if _, err := listFromMemory(ctx, agents[0], load.List{Path: allPodsPath + "?resourceVersion=0", Protobuf: true, Gzip: true}); err != nil {
-		return 0, 0, err
-	}
-	// The gzipped parts may be freed while the collections are awaited, so both figures are of the last scrape.
-	after, err := metricsOnceCollected(ctx, via.seawalls[0])
-	const live = "seawall_memory_live_bytes"
-	return int64(after.Sum("seawall_mirror_copy_bytes", nil) + after.Sum("seawall_mirror_compressed_bytes", nil)),
-		int64(after.Sum(live, nil) - before.Sum(live, nil)), err
-}
-
-// metricsOnceCollected scrapes until the scrapes' own garbage has brought on a whole
-// collection, since live memory is as the last one found it. One may be under way at first.
-func metricsOnceCollected(ctx context.Context, seawall *controlplane.Seawall) (controlplane.Metrics, error) {
-	ctx, cancel := context.WithTimeout(ctx, longestWait)
-	defer cancel()
-	const collections = "go_gc_duration_seconds_count"
-	metrics, err := seawall.Metrics(ctx)
-	for wanted := metrics.Sum(collections, nil) + 2; err == nil && metrics.Sum(collections, nil) < wanted; {
-		metrics, err = seawall.Metrics(ctx)
-	}
-	return metrics, err
-}
-
-// listOneNode sends one LIST at a time, and returns the size of the last answer.
-func (m *mirrorLab) listOneNode(ctx context.Context, agents load.Fleet) (_ load.Summary, bytes int64, err error) {
-	list := load.List{Path: allPodsPath + "?resourceVersion=0&" + onNode(m.lab.cluster.Nodes[0]), Protobuf: true}
-	var lists load.Recorder
-	for i, end := 0, time.Now().Add(m.NodeListsFor); err == nil && time.Now().Before(end); i++ {
-		lists.Measure(ctx, time.Now(), func(ctx context.Context) error {
-			bytes, err = listFromMemory(ctx, agents[i%len(agents)], list)
-			return err
-		})
-		pause(ctx, nodeListPause)
-	}
-	return lists.Summary(), bytes, err
+	var count time.Duration
+	start := time.Now()
+	cpu, cpuErr := cpuDuring(via.seawalls[0].Meter, func() {
+		for ; err == nil && (count == 0 || time.Since(start) < m.ListsFor); count++ {
+			_, err = listFromMemory(ctx, agent, list)
+		}
+	})
+	mean.cpu, mean.took = cpu/count, time.Since(start)/count
+	return mean, errors.Join(err, cpuErr)
 }
 
 func listFromMemory(ctx context.Context, agent *load.Client, list load.List) (bytes int64, _ error) {
@@ -149,8 +152,37 @@ func listFromMemory(ctx context.Context, agent *load.Client, list load.List) (by
 	return download.Bytes, nil
 }
 
+// eventCost opens the copy too.
+func (m *mirrorLab) eventCost(ctx context.Context, via *route, agents load.Fleet) (time.Duration, error) {
+	l := m.lab
+	if err := l.openCopy(ctx, via, agents); err != nil {
+		return 0, err
+	}
+	admin, adminErr := load.Connect(ctx, l.cp.Direct(), []controlplane.Identity{l.cp.Admin})
+	present, err := l.presentVersion(ctx)
+	if err := errors.Join(adminErr, err); err != nil {
+		return 0, err
+	}
+	defer admin.Close()
+	watching := load.StartWatchers(ctx, agents, allPodsPath, present)
+	defer watching.Stop()
+	awaitBriefly(ctx, load.Timeout, func() bool { return watching.Openings.Summary().Served() >= len(agents) })
+	var changes load.Recorder
+	cpu, err := cpuDuring(via.seawalls[0].Meter, func() {
+		l.changePods(ctx, &changes, admin[0], changeRate, m.ListsFor)
+		awaitBriefly(ctx, deliveryGrace, func() bool { return watching.Modifications.Load() >= int64(changes.Summary().Served()*len(agents)) })
+	})
+	events := watching.Modifications.Load()
+	if events == 0 {
+		return 0, errors.Join(err, errors.New("no event was delivered"))
+	}
+	return cpu / time.Duration(events), err
+}
+
 // Openers is twice the watchers that open a copy: ten make the demand costly, and ten more a fleet.
 const Openers = 40
+
+var openPods = controlplane.Labels{"resource": "pods", "state": "open"}
 
 // openCopy has agents watch until seawall has a protobuf copy of the pods.
 func (l *lab) openCopy(ctx context.Context, via *route, openers load.Fleet) error {
@@ -164,7 +196,7 @@ func (l *lab) openCopy(ctx context.Context, via *route, openers load.Fleet) erro
 	err = await(ctx, func() error {
 		metrics, err := via.seawalls[0].Metrics(ctx)
 		ended = metrics.Sum("seawall_mirror_copies_ended_total", nil) > 0
-		open := metrics.Sum("seawall_mirror_copy_state", controlplane.Labels{"resource": "pods", "state": "open"}) > 0
+		open := metrics.Sum("seawall_mirror_copy_state", openPods) > 0
 		if err == nil && !ended && (!open || watching.Openings.Summary().Sent < len(openers)) {
 			return errors.New("seawall has no copy of the pods")
 		}

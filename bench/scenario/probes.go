@@ -66,7 +66,7 @@ func (l *lab) connectKubelets(ctx context.Context, via *route) (load.Fleet, load
 	if err != nil {
 		return nil, load.Probe{}, err
 	}
-	heartbeats, err := load.Heartbeats(ctx, kubelets, l.cluster.Nodes)
+	heartbeats, err := load.Heartbeats(ctx, kubelets, l.cluster.Nodes[:l.renewing()])
 	return kubelets, heartbeats, err
 }
 

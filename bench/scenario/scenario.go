@@ -7,6 +7,7 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -39,6 +40,8 @@ func (r Run) Repeats() string {
 // Setup is what every scenario starts from.
 type Setup struct {
 	Nodes, Pods int
+	// Renewing is how many nodes renew their leases. Zero means all.
+	Renewing int
 	// Baseline is how long the probes first run alone.
 	Baseline time.Duration
 	// SeawallFlags add to, or replace, the scenario's own flags and those that
@@ -52,3 +55,5 @@ type Setup struct {
 
 	plane controlplane.Options
 }
+
+func (s Setup) renewing() int { return min(cmp.Or(s.Renewing, s.Nodes), s.Nodes) }

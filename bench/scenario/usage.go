@@ -95,8 +95,13 @@ func (u usage) formatCPU(cpu time.Duration) string {
 // scrapes would add to what it measures.
 func coresFor(ctx context.Context, server controlplane.Meter, length time.Duration) (float64, error) {
 	start := time.Now()
+	cpu, err := cpuDuring(server, func() { pause(ctx, length) })
+	return float64(cpu) / float64(time.Since(start)), err
+}
+
+func cpuDuring(server controlplane.Meter, work func()) (time.Duration, error) {
 	before, beforeErr := server.CPUTime()
-	pause(ctx, length)
+	work()
 	after, afterErr := server.CPUTime()
-	return float64(after-before) / float64(time.Since(start)), errors.Join(beforeErr, afterErr)
+	return after - before, errors.Join(beforeErr, afterErr)
 }

@@ -16,11 +16,14 @@ type variant struct {
 	synchronized bool
 	// ownNode has each agent ask only for the pods of its node.
 	ownNode bool
+	// bothEncodings has every other agent ask for protobuf.
+	bothEncodings bool
 }
 
-// listOf returns the request of the agent on a node.
-func (v variant) listOf(node string) load.List {
+// listOf returns the request of the i-th agent, which is on a node.
+func (v variant) listOf(i int, node string) load.List {
 	list := v.list
+	list.Protobuf = list.Protobuf || v.bothEncodings && i%2 == 1
 	if v.ownNode {
 		list.Path += "?" + onNode(node)
 	}

@@ -55,7 +55,7 @@ func (s OtherStorms) watchStorm() disturbance {
 			defer watching.Stop()
 			// A watch that opened later would be sent all the changes so far at once.
 			awaitBriefly(ctx, load.Timeout, func() bool { return watching.Openings.Summary().Served() >= len(st.agents) })
-			s.changePods(ctx, st, changer[0])
+			st.lab.changePods(ctx, &st.requests, changer[0], s.ChangeRate, s.Duration)
 			due := int64(st.requests.Summary().Served() * len(st.agents))
 			awaitBriefly(ctx, deliveryGrace, func() bool { return watching.Modifications.Load() >= due })
 			st.events = watching.Modifications.Load()
@@ -73,10 +73,10 @@ func (l *lab) presentVersion(ctx context.Context) (string, error) {
 	return few.ResourceVersion, nil
 }
 
-func (s OtherStorms) changePods(ctx context.Context, st *stage, changer *load.Client) {
-	load.Schedule{Clients: s.ChangeRate, Every: time.Second, For: s.Duration}.Measure(ctx, &st.requests, load.Timeout, func(ctx context.Context, turn load.Turn) error {
+func (l *lab) changePods(ctx context.Context, into *load.Recorder, changer *load.Client, perSecond int, length time.Duration) {
+	load.Schedule{Clients: perSecond, Every: time.Second, For: length}.Measure(ctx, into, load.Timeout, func(ctx context.Context, turn load.Turn) error {
 		return changer.Write(ctx, load.Write{
-			Method: http.MethodPatch, Path: st.lab.cluster.PodPath((turn.Round*s.ChangeRate + turn.Client) % s.Pods), ContentType: string(types.MergePatchType),
+			Method: http.MethodPatch, Path: l.cluster.PodPath((turn.Round*perSecond + turn.Client) % l.Pods), ContentType: string(types.MergePatchType),
 			Body: fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/checked":"%d"}}}`, turn.Due.UnixNano()),
 		})
 	})

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"seawall.dev/seawall/bench/load"
 	"seawall.dev/seawall/test/controlplane"
@@ -18,6 +19,8 @@ import (
 const (
 	// PodBytes is the size of an application pod as JSON, managed fields included.
 	PodBytes = 4096
+	// OneAppSelector picks the pods of the first application.
+	OneAppSelector = "app%3Dapp-0000"
 
 	appNamespaces    = 20
 	podsPerApp       = 10
@@ -46,7 +49,7 @@ func (c *Cluster) createPods(ctx context.Context, first, count int, nodes []stri
 	if err := c.createAppNamespaces(ctx); err != nil {
 		return err
 	}
-	// The apiserver adds defaults and managed fields, so ask it what room is left.
+	// The apiserver adds defaults and managed fields, so ask it what a pod looks like.
 	sample := appPod(first, 1, nodes)
 	sample, err := c.cp.Client.CoreV1().Pods(sample.Namespace).Create(ctx, sample, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err != nil {
@@ -56,10 +59,12 @@ func (c *Cluster) createPods(ctx context.Context, first, count int, nodes []stri
 	if err != nil {
 		return err
 	}
-	return load.ForEach(ctx, count, func(ctx context.Context, i int) error {
-		pod := appPod(first+i, max(0, PodBytes-len(encoded)), nodes)
-		_, err := c.cp.Client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
-		return err
+	return c.storePods(ctx, count, func(i int) *corev1.Pod {
+		own, pod := appPod(first+i, max(0, PodBytes-len(encoded)), nodes), sample.DeepCopy()
+		pod.Namespace, pod.Name, pod.UID, pod.Labels, pod.Annotations = own.Namespace, own.Name, uuid.NewUUID(), own.Labels, own.Annotations
+		main := &pod.Spec.Containers[0]
+		pod.Spec.NodeName, main.Image, main.Env = own.Spec.NodeName, own.Spec.Containers[0].Image, own.Spec.Containers[0].Env
+		return pod
 	})
 }
 

@@ -70,7 +70,7 @@ func (r *run) steadyGETs(ctx context.Context, l *lab) ([]report.Figure, error) {
 	r.basis.cpuPerRequest = cpu[seawall].Median()
 	const measure = "CPU for a GET at a steady rate"
 	return append([]report.Figure{report.Against(measure, report.Microseconds, cpu[seawall], r.averaged(behind), "apiserver", report.Costs(0.25))},
-		againstPeers(measure, report.Microseconds, cpu, report.NoTarget, report.NoTarget)...), nil
+		againstPeers(measure, report.Microseconds, cpu, report.Costs(1.2), report.NoTarget)...), nil
 }
 
 func (r *run) cachedReviews(ctx context.Context, l *lab) (report.Figure, error) {

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -97,7 +98,9 @@ func (cp *ControlPlane) newAPIServer(name, etcdURL string, opts Options) (*APISe
 			args:    flags,
 		},
 	}
-	s.Meter = Meter{s.process}
+	if s.Meter = (Meter{s.process}); opts.APIServerMemory > 0 {
+		s.process.env = []string{fmt.Sprint("GOMEMLIMIT=", opts.APIServerMemory)}
+	}
 	if s.adminHTTP, err = s.HTTPClient(cp.Admin); err != nil {
 		return nil, err
 	}

@@ -58,6 +58,8 @@ type Options struct {
 	AuditRule string
 	// RelayEtcd has the apiservers reach etcd through ControlPlane.EtcdRelay.
 	RelayEtcd bool
+	// EtcdQuota and APIServerMemory, the apiservers' GOMEMLIMIT, are in bytes. Zero leaves the default.
+	EtcdQuota, APIServerMemory int64
 }
 
 // A ControlPlane is a running etcd with its apiservers. Its methods may be
@@ -106,7 +108,7 @@ func (cp *ControlPlane) start(ctx context.Context, opts Options) error {
 	if err := cp.writeCredentials(opts.StaticTokens); err != nil {
 		return err
 	}
-	if err := cp.startEtcd(ctx); err != nil {
+	if err := cp.startEtcd(ctx, opts.EtcdQuota); err != nil {
 		return err
 	}
 	etcdURL := cp.etcdURL

@@ -11,7 +11,7 @@ import (
 )
 
 // startEtcd returns once a single-member etcd is healthy.
-func (cp *ControlPlane) startEtcd(ctx context.Context) error {
+func (cp *ControlPlane) startEtcd(ctx context.Context, quota int64) error {
 	client, clientErr := FreeAddress()
 	peer, peerErr := FreeAddress()
 	if err := errors.Join(clientErr, peerErr); err != nil {
@@ -33,10 +33,14 @@ func (cp *ControlPlane) startEtcd(ctx context.Context) error {
 			"--watch-progress-notify-interval=5s", // as kubeadm sets it
 			"--unsafe-no-fsync",                   // keeps the disk out of the latencies
 			"--log-level=warn",
+			fmt.Sprint("--quota-backend-bytes=", quota),
 		},
 	}
 	return cp.etcd.start(ctx, answersOK(http.DefaultClient, clientURL+"/health"))
 }
+
+// EtcdURL returns where the apiservers' etcd takes clients.
+func (cp *ControlPlane) EtcdURL() string { return cp.etcdURL }
 
 // FreezeEtcd suspends etcd until ThawEtcd, as a stalled disk would.
 func (cp *ControlPlane) FreezeEtcd() error { return cp.etcd.signal(syscall.SIGSTOP) }

@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"bytes"
 	"io"
 	"log"
 	"net/http"
@@ -12,11 +11,7 @@ import (
 	"time"
 )
 
-const (
-	etcdWatchMethod = "/etcdserverpb.Watch/Watch"
-	// heldReads bounds what a late stream holds. Past it, etcd has to wait.
-	heldReads = 4096
-)
+const etcdWatchMethod = "/etcdserverpb.Watch/Watch"
 
 // An EtcdRelay passes the apiservers' gRPC calls on to etcd.
 type EtcdRelay struct {
@@ -41,7 +36,7 @@ func startEtcdRelay(etcdURL string) (*EtcdRelay, error) {
 		ErrorLog:  log.New(io.Discard, "", 0), // every cancelled call is one
 		ModifyResponse: func(resp *http.Response) error {
 			if resp.Request.URL.Path == etcdWatchMethod {
-				resp.Body = r.delayed(resp.Body)
+				resp.Body = delayed(resp.Body, func() time.Duration { return time.Duration(r.watchDelay.Load()) })
 			}
 			return nil
 		},
@@ -49,34 +44,4 @@ func startEtcdRelay(etcdURL string) (*EtcdRelay, error) {
 	r.server.Config.Protocols = &plainHTTP2
 	r.server.Start()
 	return r, nil
-}
-
-// delayed keeps reading while it holds earlier bytes, so that delays do not add up.
-func (r *EtcdRelay) delayed(stream io.ReadCloser) io.ReadCloser {
-	type read struct {
-		data []byte
-		err  error
-		due  time.Time
-	}
-	held := make(chan read, heldReads)
-	go func() {
-		defer close(held)
-		buffer := make([]byte, 32<<10)
-		for err := error(nil); err == nil; {
-			var n int
-			n, err = stream.Read(buffer)
-			held <- read{bytes.Clone(buffer[:n]), err, time.Now().Add(time.Duration(r.watchDelay.Load()))}
-		}
-	}()
-	late, sink := io.Pipe()
-	go func() {
-		for next := range held {
-			time.Sleep(time.Until(next.due))
-			if _, err := sink.Write(next.data); err != nil || next.err != nil {
-				stream.Close()
-				sink.CloseWithError(next.err)
-			}
-		}
-	}()
-	return late
 }

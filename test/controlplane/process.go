@@ -22,7 +22,7 @@ const (
 // A process is a server that can be run repeatedly, one run at a time.
 type process struct {
 	name, program, logFile string
-	args                   []string
+	args, env              []string
 
 	mu      sync.Mutex
 	current *run
@@ -74,7 +74,7 @@ func (p *process) spawn() (*run, error) {
 		return nil, err
 	}
 	r := &run{cmd: exec.Command(p.program, p.args...), logStart: info.Size(), exited: make(chan struct{})}
-	r.cmd.Stdout, r.cmd.Stderr = log, log
+	r.cmd.Stdout, r.cmd.Stderr, r.cmd.Env = log, log, append(os.Environ(), p.env...)
 	r.cmd.SysProcAttr = dieWithParent()
 	started := make(chan error)
 	go func() {

@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"seawall.dev/seawall/test/pki"
@@ -94,4 +96,21 @@ func (cp *ControlPlane) applyShipped(ctx context.Context, name string, granted .
 		}
 	}
 	return nil
+}
+
+// ShippedMemoryLimit returns that of the static pod, in bytes.
+func ShippedMemoryLimit() (int64, error) {
+	root, err := Checkout()
+	if err != nil {
+		return 0, err
+	}
+	manifest, err := os.ReadFile(filepath.Join(root, "deploy", "kubeadm", "seawall.yaml"))
+	if err != nil {
+		return 0, err
+	}
+	var pod corev1.Pod
+	if err := yaml.Unmarshal(manifest, &pod); err != nil {
+		return 0, err
+	}
+	return pod.Spec.Containers[0].Resources.Limits.Memory().Value(), nil
 }

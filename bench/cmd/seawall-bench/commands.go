@@ -20,7 +20,7 @@ func newRootCommand() *cobra.Command {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(allCommand(), stormCommand(), listStormCommand(), otherStormsCommand(), harmCommand(), coldReviewsCommand(), informersCommand(),
-		mirrorStormCommand(), mirrorInformersCommand(), mirrorGrowthCommand(),
+		mirrorStormCommand(), mirrorInformersCommand(), mirrorGrowthCommand(), largeCommand(), distanceCommand(),
 		failoverCommand(), reconnectCommand(), soakCommand(), upCommand(), clusterCommand(), outageCommand())
 	return root
 }

@@ -41,8 +41,14 @@ var (
 
 	mirror = scenario.Mirror{
 		Setup: scenario.Setup{Nodes: defaultNodes, Pods: defaultPods, Baseline: 20 * time.Second}, Interval: stormInterval,
-		StormFor:     time.Minute,
-		SyncTimeout:  6 * time.Minute,
-		NodeListsFor: 5 * time.Second,
+		StormFor:    time.Minute,
+		SyncTimeout: 6 * time.Minute,
+		ListsFor:    3 * time.Second,
 	}
+
+	// Two cores cannot carry more renewals beside a storm.
+	large = scenario.Large{Mirror: scenario.Mirror{
+		Setup:    scenario.Setup{Nodes: maxNodes, Renewing: 2000, Pods: 15_000, Baseline: 30 * time.Second},
+		Interval: 30 * time.Second, StormFor: 2 * time.Minute, SyncTimeout: 6 * time.Minute, ListsFor: mirror.ListsFor,
+	}}
 )
