@@ -53,6 +53,9 @@ type Price struct {
 	// Likely and Cautious stand in for a load's estimate until that is measured. Cautious takes every
 	// unseen namespace for a large one.
 	Likely, Cautious time.Duration
+	// Largest is the costliest load of its collection, which they are never under. Each new selector
+	// or limit would otherwise pass for a light load once.
+	Largest *Estimate
 	// Feared does so for one of several requests at once for something of unknown size, and
 	// only until FearedUntil if that is set.
 	Feared      time.Duration
@@ -66,6 +69,8 @@ func (p *Price) assuming(assumed time.Duration) (_ time.Duration, unmeasured boo
 	cost, measured := p.Estimate.Get()
 	if measured {
 		assumed = 0
+	} else if largest, _ := p.Largest.Get(); assumed > 0 {
+		assumed = max(assumed, largest)
 	}
 	return max(LightCost, p.Answer, cost, assumed), assumed > 0
 }

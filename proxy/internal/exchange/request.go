@@ -157,7 +157,6 @@ func (r *Request) WithContext(ctx context.Context) *Request {
 	clone := *r
 	clone.Request = r.Request.WithContext(ctx)
 	clone.suspension, clone.hooks = suspension{}, slices.Clone(r.hooks)
-	clone.Withdraw = nil
 	return &clone
 }
 

@@ -68,6 +68,7 @@ func (c *Controller) claimOf(req *exchange.Request) fairqueue.Claim {
 	claim.Need = c.window.Need(price.FearedWork(), isFirst(load))
 	switch {
 	case price.Estimate != nil, load != nil:
+		price := new(*price) // a claim may outlast its request
 		claim.Renew = func() fairqueue.Need { return c.window.Need(price.FearedWork(), isFirst(load)) }
 	case req.Kind == exchange.Write:
 		claim.Weight = c.window.Need(price.Work()+price.Events, false).Weight

@@ -152,7 +152,11 @@ func (m *Mirror) passOnUntilOpened(w http.ResponseWriter, req *exchange.Request,
 	defer done()
 	original := req.Request
 	req.Mirror, req.Withdraw = noCopy, opened
-	record := sync.OnceFunc(func() { m.record(req, noCopy) })
+	record := sync.OnceFunc(func() {
+		if !withdrawn {
+			m.record(req, noCopy)
+		}
+	})
 	req.OnSend(record) // a watch may last for an hour
 	if m.passOn(w, req, q, noCopy, next); !req.Withdrawn {
 		record()

@@ -53,6 +53,22 @@ func TestLoadsThatAreQueuedWhenACopyOpensAreServedFromIt(t *testing.T) {
 	})
 }
 
+func TestAWithdrawnLoadThatIsForwardedAfterAllKeepsItsTrueReason(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "auto")
+		r.forbidden.Store(true)
+		r.upstream = func(w http.ResponseWriter, req *exchange.Request) {
+			if req.Withdrawn = req.Withdraw != nil; req.Withdrawn {
+				key, _ := r.KeyOf(req)
+				r.config.Copies.Open(key)
+				return
+			}
+			stagetest.Answer(http.StatusForbidden)(w, req)
+		}
+		r.expect(allPods, heavy, unauthorized)
+	})
+}
+
 func TestNobodyWaitsForAProofWhenTheApiserverIsQuicker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, "pods").open()

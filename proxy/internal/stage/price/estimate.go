@@ -1,6 +1,7 @@
 package price
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -36,22 +37,39 @@ func (e *estimate) update(cost time.Duration, complete bool, now time.Time) {
 	e.updated = now
 }
 
-// awaiting returns the estimate that requests share until the first of them is answered.
-func (p *Pricer) awaiting(k loadKey) *estimate {
+// An awaited estimate is one that no answer has yet taught anything. It is kept only while a request
+// has it, since anyone can ask for one.
+type awaited struct {
+	*estimate
+	requests int
+}
+
+// share returns the estimate that a request has in common with its like.
+func (p *Pricer) share(req *exchange.Request, k loadKey) *exchange.Estimate {
+	if e, known := p.loads.Get(k); known {
+		return &e.Estimate
+	}
+	if req.Explanation != nil {
+		return nil
+	}
 	p.learning.Lock()
 	defer p.learning.Unlock()
-	return p.estimateOf(k)
+	e := p.estimateOf(k)
+	p.awaited[k] = awaited{e, p.awaited[k].requests + 1}
+	req.OnEnd(func() {
+		p.learning.Lock()
+		defer p.learning.Unlock()
+		a := p.awaited[k]
+		a.requests--
+		if p.awaited[k] = a; a.requests == 0 {
+			delete(p.awaited, k)
+		}
+	})
+	return &e.Estimate
 }
 
 // estimateOf needs the pricer's mutex.
 func (p *Pricer) estimateOf(k loadKey) *estimate {
-	e, known := p.loads.Get(k)
-	if !known {
-		e, known = p.unanswered.Get(k)
-	}
-	if !known {
-		e = new(estimate)
-		p.unanswered.Set(k, e, estimateLifetime)
-	}
-	return e
+	e, _ := p.loads.Get(k)
+	return cmp.Or(e, p.awaited[k].estimate, new(estimate))
 }

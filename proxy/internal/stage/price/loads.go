@@ -35,8 +35,9 @@ func loadKeyOf(req *exchange.Request) loadKey {
 	}
 }
 
-func (k loadKey) collection() target {
-	return target{group: k.shape.Group, resource: k.shape.Resource, namespace: k.namespace}
+// collection is the key of the costliest heavy load of its collection, whatever the shape.
+func (k loadKey) collection() loadKey {
+	return loadKey{shape: exchange.Shape{Group: k.shape.Group, Resource: k.shape.Resource}, namespace: k.namespace}
 }
 
 // narrow reports whether an index confines it to a few objects.
@@ -48,14 +49,11 @@ func (k loadKey) fromEtcd(size catalog.Size) bool {
 
 func (p *Pricer) priceLoad(req *exchange.Request) {
 	load, k := req.Load, new(loadKeyOf(req)) // or each listener would keep a copy
-	e, known := p.loads.Get(*k)
-	if !known {
-		e = p.awaiting(*k)
-	}
 	size := p.size(k.shape.Group, k.shape.Resource)
-	req.Price = exchange.Price{Answer: scanCost(*k, size), Estimate: &e.Estimate}
-	if _, measured := e.Get(); !measured && !k.narrow() {
-		req.Price.Cautious, req.Price.Likely = p.assume(*k, size)
+	req.Price = exchange.Price{Answer: scanCost(*k, size), Estimate: p.share(req, *k)}
+	if _, measured := req.Price.Estimate.Get(); !measured && !k.narrow() {
+		req.Price.Cautious, req.Price.Likely = assume(*k, size)
+		req.Price.Largest = p.share(req, k.collection())
 	}
 	load.OnGrown(func(bytes int64) { p.learnLoad(*k, k.format.cost(bytes), false) })
 	load.OnDelivered(func(d exchange.Delivery) {
@@ -74,7 +72,11 @@ func (p *Pricer) Learn(req *exchange.Request, cost time.Duration) {
 		e.logged[0] = cost
 		cost = slices.Min(e.logged[:])
 	} else {
-		p.awaiting(k).logged[0], cost = cost, 0
+		p.learning.Lock()
+		e = p.estimateOf(k)
+		e.logged[0], cost = cost, 0
+		p.loads.Set(k, e, estimateLifetime)
+		p.learning.Unlock()
 	}
 	p.learnLoad(k, max(cost, exchange.LightCost), true)
 }
@@ -92,7 +94,7 @@ func loadReason(price *exchange.Price) string {
 
 // assume prices a load that was never measured. The objects of the whole resource cap
 // what it returns, and most namespaces hold few of them.
-func (p *Pricer) assume(k loadKey, size catalog.Size) (cautious, likely time.Duration) {
+func assume(k loadKey, size catalog.Size) (cautious, likely time.Duration) {
 	least := max(exchange.LightCost, scanCost(k, size))
 	if k.narrow() {
 		return least, least
@@ -100,9 +102,6 @@ func (p *Pricer) assume(k loadKey, size catalog.Size) (cautious, likely time.Dur
 	objects := size.Objects
 	if k.shape.PageSize > 0 {
 		objects = min(objects, k.shape.PageSize)
-	}
-	if largest, seen := p.largest.Get(k.collection()); seen {
-		least = max(least, largest) // or each new selector or limit would pass for a light load once
 	}
 	switch capped := k.format.cost(objects * size.ObjectBytes); {
 	case !size.Counted:
@@ -139,8 +138,11 @@ func scanCost(k loadKey, size catalog.Size) time.Duration {
 func (p *Pricer) learnLoad(k loadKey, cost time.Duration, complete bool) {
 	p.learning.Lock()
 	defer p.learning.Unlock()
-	if largest, _ := p.largest.Get(k.collection()); cost >= exchange.HeavyCost && cost > largest && !k.narrow() && perByte[k.format] == 1 {
-		p.largest.Set(k.collection(), cost, estimateLifetime)
+	if cost >= exchange.HeavyCost && !k.narrow() && perByte[k.format] == 1 {
+		if largest := p.estimateOf(k.collection()); cost > largest.value() {
+			largest.Set(cost, false)
+			p.loads.Set(k.collection(), largest, estimateLifetime)
+		}
 	}
 	e := p.estimateOf(k)
 	if !complete && cost <= max(e.value(), exchange.HeavyCost) {
@@ -148,5 +150,4 @@ func (p *Pricer) learnLoad(k loadKey, cost time.Duration, complete bool) {
 	}
 	e.update(cost, complete, p.config.Now())
 	p.loads.Set(k, e, estimateLifetime)
-	p.unanswered.Delete(k)
 }

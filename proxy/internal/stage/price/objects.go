@@ -37,7 +37,11 @@ func (p *Pricer) writePrice(req *exchange.Request) exchange.Price {
 	size := min(max(p.sizes.of(object), req.ContentLength, int64(len(req.Payload))), largestObject)
 	price := exchange.Price{Answer: writeCost + writePasses*bytesCost(size)}
 	if req.Info.Verb == "deletecollection" { // it begins as a LIST
-		_, likely := p.assume(loadKey{shape: req.Shape(), namespace: req.Info.Namespace}, p.size(object.group, object.resource))
+		k := loadKey{shape: req.Shape(), namespace: req.Info.Namespace}
+		_, likely := assume(k, p.size(object.group, object.resource))
+		if largest, seen := p.loads.Get(k.collection()); seen {
+			likely = max(likely, largest.value())
+		}
 		price.Answer += likely
 	}
 	if watchers := p.audience.of(object); watchers > 0 && stores(req) {

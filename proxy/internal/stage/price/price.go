@@ -32,10 +32,7 @@ type Pricer struct {
 
 	learning sync.Mutex
 	loads    *cache.Cache[loadKey, *estimate]
-	// unanswered is kept apart, since anyone can add to it.
-	unanswered *cache.Cache[loadKey, *estimate]
-	// largest has the costliest heavy load of each collection, whatever its shape.
-	largest  *cache.Cache[target, time.Duration]
+	awaited  map[loadKey]awaited
 	sizes    *sizes
 	feeds    *cache.Cache[feedKey, *estimate]
 	audience audience
@@ -52,9 +49,9 @@ func (t target) clipped() target {
 // New returns a pricer that has measured nothing.
 func New(config Config) *Pricer {
 	return &Pricer{
-		config: config, loads: cache.New[loadKey, *estimate](config.MaxEstimates), largest: cache.New[target, time.Duration](config.MaxEstimates / 8),
+		config: config, loads: cache.New[loadKey, *estimate](config.MaxEstimates), awaited: map[loadKey]awaited{},
 		sizes: newSizes(config.MaxEstimates / 8), feeds: cache.New[feedKey, *estimate](config.MaxEstimates / 8),
-		unanswered: cache.New[loadKey, *estimate](config.MaxEstimates / 8), audience: audience{watchers: map[target]int{}},
+		audience: audience{watchers: map[target]int{}},
 	}
 }
 

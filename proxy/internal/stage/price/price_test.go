@@ -244,14 +244,23 @@ func TestADocumentIsPricedByItsSize(t *testing.T) {
 	}
 }
 
-func TestLoadsThatAreNeverAnsweredDisplaceNoMeasuredPrice(t *testing.T) {
+func TestALoadThatWaitsIsPricedByWhatOthersFindHoweverManyAreForbidden(t *testing.T) {
 	p := newPricer(catalog.Size{Counted: true})
-	p.run(byLabel, returning(enormous))
-	want := p.quote(byLabel).Work()
+	const pods = "GET /api/v1/namespaces/a/pods"
+	same, other := stagetest.Request(agent, pods), stagetest.Request(agent, pods+"?labelSelector=other")
+	p.Price(same)
+	p.Price(other)
 	for i := range 4 * p.config.MaxEstimates {
 		p.run("GET /api/v1/namespaces/n"+strconv.Itoa(i)+"/pods", stagetest.Answer(http.StatusForbidden))
 	}
-	if got, unmeasured := p.quote(byLabel).LikelyWork(); got != want || unmeasured {
-		t.Errorf("it costs %v, want the measured %v", got, want)
+	want := p.run(pods, returning(enormous)).Work()
+	for req, wantUnmeasured := range map[*exchange.Request]bool{same: false, other: true} {
+		if got, unmeasured := req.Price.LikelyWork(); got != want || want < exchange.HeavyCost || unmeasured != wantUnmeasured {
+			t.Errorf("%s costs %v, want %v, and is unmeasured: %t", req.URL, got, want, unmeasured)
+		}
+		req.End()
+	}
+	if len(p.awaited) > 0 {
+		t.Errorf("%d estimates outlast their requests", len(p.awaited))
 	}
 }

@@ -168,6 +168,7 @@ func (s *Sharer) lead(w http.ResponseWriter, req, shared *exchange.Request, key 
 	})
 	defer func() {
 		req.Status, req.Refusal, req.Queued, req.DelayedBy = shared.Status, shared.Refusal, shared.Queued, shared.DelayedBy
+		req.Withdrawn = shared.Withdrawn
 	}()
 	next(holder, shared)
 
@@ -191,6 +192,9 @@ func (s *Sharer) follow(w http.ResponseWriter, req *exchange.Request, g *group) 
 	defer s.leave(g)
 	select {
 	case <-g.done:
+	case <-req.Withdraw:
+		req.Withdrawn = true
+		return true
 	case <-req.Context().Done():
 		return true
 	}

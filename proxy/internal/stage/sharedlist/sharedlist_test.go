@@ -63,7 +63,12 @@ func newRig(t *testing.T, budget int64) *rig {
 }
 
 func (r *rig) upstream(w http.ResponseWriter, req *exchange.Request) {
-	if time.Sleep(queueTime); req.Context().Err() != nil {
+	select {
+	case <-req.Withdraw:
+		req.Withdrawn = true
+	case <-time.After(queueTime):
+	}
+	if req.Withdrawn || req.Context().Err() != nil {
 		return
 	}
 	req.Sending()
@@ -274,6 +279,25 @@ func TestAFollowerThatIsBlockedWhileItWaitsGetsNothing(t *testing.T) {
 		wantResponse(t, bystander, 1)
 		if offender.Code != http.StatusTooManyRequests || r.sent.Load() != 1 {
 			t.Errorf("the offender got %d, and %d went upstream", offender.Code, r.sent.Load())
+		}
+	})
+}
+
+func TestAWholeGroupCanBeWithdrawn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, withdraw := newRig(t, 1<<20), make(chan struct{})
+		members := map[*exchange.Request]*httptest.ResponseRecorder{}
+		for _, pod := range []string{"leader", "follower"} {
+			req := request(pod, allPods)
+			req.Withdraw = withdraw
+			members[req] = r.start(req, 0)
+		}
+		close(withdraw)
+		r.all.Wait()
+		for req, answer := range members {
+			if !req.Withdrawn || answer.Body.Len() > 0 || r.sent.Load() > 0 {
+				t.Errorf("the %s is withdrawn: %t, with %d bytes, and %d were sent", req.Client.Name, req.Withdrawn, answer.Body.Len(), r.sent.Load())
+			}
 		}
 	})
 }
