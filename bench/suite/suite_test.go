@@ -114,7 +114,7 @@ func TestGoBenchmarksAreReadInTheirOwnUnits(t *testing.T) {
 func TestSizingLeavesRoomBelowTheShedding(t *testing.T) {
 	rows := basis{cpuPerRequest: 400e3, empty: 30 << 20, perConnection: 64 << 10, perWatch: 32 << 10}.sizing().Table.Rows
 	// 30 + 250 + 1,250 MiB are 60% of 2.49 GiB.
-	if want := []string{"1,000", "4,000", "40,000", "500", "0.2", "2.5 GiB"}; !slices.Equal(rows[1], want) {
+	if want := []string{"1,000", "4,000", "40,000", "500", "0.2", "2.5 GiB", "0.3 GiB"}; !slices.Equal(rows[1], want) {
 		t.Errorf("got %q, want %q", rows[1], want)
 	}
 }
