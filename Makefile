@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build dist tools test test-long test-versions test-clients test-kubeadm test-cluster conformance fuzz lint generate demo bench up cluster clean bin/seawall-bench
+.PHONY: help build dist tools test test-unit test-tools test-servers test-long test-versions test-clients test-kubeadm test-cluster conformance fuzz lint generate demo bench up cluster clean bin/seawall-bench
 
 BENCH := SEAWALL_BIN="$${SEAWALL_BIN:-$(CURDIR)/bin/seawall}" exec bin/seawall-bench
 INSTALL := test/install-tool.sh
@@ -14,6 +14,9 @@ TOOLS := .tools/etcd
 ifndef KUBEBUILDER_ASSETS
 TOOLS += .tools/kube-apiserver .tools/kubectl
 endif
+# The compiler and the linker collect garbage less often, and the tests as they would anywhere.
+# Without GORACE, every program that has the race detector sleeps a second on exit.
+RACE_TEST := GOGC=300 GORACE="atexit_sleep_ms=0 $$GORACE" go test -exec 'env -u GOGC' -race -count=1
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -26,11 +29,19 @@ dist: ## Build release archives into dist, as in VERSION=v1.2.3 PLATFORMS=linux/
 
 tools: $(TOOLS) ## Install etcd, kube-apiserver and kubectl into .tools
 
-# One package of test and bench at a time, because each may start a control plane.
-test: tools .tools/haproxy .tools/helm .tools/promtool ## Run the unit and end-to-end tests with the race detector
-	go test -race -count=1 ./...
-	go -C test test -race -count=1 -p 1 -timeout 20m ./...
-	go -C bench test -race -count=1 -p 1 ./...
+test: test-unit ## Run the unit and end-to-end tests with the race detector
+	@$(MAKE) --no-print-directory test-servers
+
+test-unit: ## Run only the unit tests, which need no tools
+	$(RACE_TEST) ./...
+
+test-tools: tools .tools/haproxy .tools/helm .tools/promtool
+
+# One package at a time, because some judge latency. "go list" first compiles them on every core.
+test-servers: test-tools ## Run only the tests that start a control plane, in test and bench
+	for module in test bench; do GOGC=300 go -C $$module list -race -test -export ./... >/dev/null || exit; done
+	cd test && $(RACE_TEST) -p 1 -timeout 20m ./...
+	cd bench && $(RACE_TEST) -p 1 ./...
 
 test-long: tools ## Run the generated end-to-end tests and the simulation at their full size
 	go -C test test ./e2e -count=1 -timeout 30m -v -run 'EverySpelling|WithoutTheRight|MirrorGives|HonestTraffic' -long

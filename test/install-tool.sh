@@ -119,7 +119,7 @@ clients)
 	;;
 etcd)
 	echo "Building etcd; the first build takes a minute or two"
-	go -C "$root/test/etcd" build -o "$staging/etcd" go.etcd.io/etcd/server/v3
+	GOGC=300 go -C "$root/test/etcd" build -ldflags '-s -w' -o "$staging/etcd" go.etcd.io/etcd/server/v3
 	publish "$staging/etcd"
 	;;
 golangci-lint)
