@@ -37,9 +37,11 @@ test-unit: ## Run only the unit tests, which need no tools
 
 test-tools: tools .tools/haproxy .tools/helm .tools/promtool
 
-# One package at a time, because some judge latency. "go list" first compiles them on every core.
+# One package at a time, because some judge latency. What they import is first compiled on every core.
 test-servers: test-tools ## Run only the tests that start a control plane, in test and bench
-	for module in test bench; do GOGC=300 go -C $$module list -race -test -export ./... >/dev/null || exit; done
+	for module in test bench; do \
+		GOGC=300 go -C $$module build -race $$(go -C $$module list -f '{{join .TestImports " "}}' ./...) || exit; \
+	done
 	cd test && $(RACE_TEST) -p 1 -timeout 20m ./...
 	cd bench && $(RACE_TEST) -p 1 ./...
 
