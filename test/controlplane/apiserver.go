@@ -95,6 +95,7 @@ func (cp *ControlPlane) newAPIServer(name, etcdURL string, opts Options) (*APISe
 			program: cp.Tools.APIServer,
 			logFile: cp.path(name + ".log"),
 			args:    flags,
+			env:     opts.APIServerEnv,
 		},
 	}
 	s.Meter = Meter{s.process}

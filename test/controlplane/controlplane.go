@@ -47,6 +47,8 @@ type Options struct {
 	// APIServerFlags have the form --name=value. Each replaces the default
 	// flag of that name.
 	APIServerFlags []string
+	// APIServerEnv has the form NAME=value, and adds to the apiservers' environment.
+	APIServerEnv []string
 	// AuthorizationConfigFile names an AuthorizationConfiguration to use
 	// instead of Node,RBAC.
 	AuthorizationConfigFile string

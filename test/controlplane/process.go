@@ -23,6 +23,7 @@ const (
 type process struct {
 	name, program, logFile string
 	args                   []string
+	env                    []string // added to this process's own
 
 	mu      sync.Mutex
 	current *run
@@ -74,6 +75,7 @@ func (p *process) spawn() (*run, error) {
 		return nil, err
 	}
 	r := &run{cmd: exec.Command(p.program, p.args...), logStart: info.Size(), exited: make(chan struct{})}
+	r.cmd.Env = append(os.Environ(), p.env...)
 	r.cmd.Stdout, r.cmd.Stderr = log, log
 	r.cmd.SysProcAttr = dieWithParent()
 	started := make(chan error)

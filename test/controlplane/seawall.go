@@ -160,7 +160,7 @@ func (s *Seawall) Log() string { return s.process.logFrom(0) }
 // LogFile returns the path that Log reads.
 func (s *Seawall) LogFile() string { return s.process.logFile }
 
-// Metrics scrapes seawall's own metrics.
-func (s *Seawall) Metrics(ctx context.Context) (Metrics, error) {
-	return scrape(ctx, http.DefaultClient, s.MetricsURL+"/metrics")
+// Metrics scrapes seawall's own metrics, as [APIServer.Metrics] does.
+func (s *Seawall) Metrics(ctx context.Context, only ...string) (Metrics, error) {
+	return scrape(ctx, http.DefaultClient, s.MetricsURL+"/metrics", only...)
 }

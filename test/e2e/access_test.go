@@ -110,6 +110,7 @@ func TestEveryMethodIsOnlyForAdministrators(t *testing.T) {
 }
 
 func TestWorkloadExplainsOnlyItself(t *testing.T) {
+	t.Parallel()
 	workload := newAccount(t, shared)
 	grant(t, shared, workload.user, listConfigMaps)
 	api := startNetworkAPI(t)

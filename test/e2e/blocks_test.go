@@ -23,7 +23,10 @@ func inEveryMode(t *testing.T, test func(t *testing.T, mode string)) {
 	}
 }
 
-func TestBlockEndsOnlyItsTargetsWatches(t *testing.T) { inEveryMode(t, testBlockEndsWatches) }
+func TestBlockEndsOnlyItsTargetsWatches(t *testing.T) {
+	t.Parallel()
+	inEveryMode(t, testBlockEndsWatches)
+}
 
 func testBlockEndsWatches(t *testing.T, mode string) {
 	s := startSeawall(t, shared, mode)
@@ -78,6 +81,7 @@ func TestBlockExpiresByItself(t *testing.T) {
 }
 
 func TestReviewsAboutABlockedScraperGet429(t *testing.T) {
+	t.Parallel()
 	s := startSeawall(t, shared, longTTL)
 	operator, scraper, other := newCLI(s), newAccount(t, shared), newAccount(t, shared)
 	kubelet := connect(t, s.Endpoint, newKubelet(t, shared, unique("node")))

@@ -13,6 +13,7 @@ import (
 )
 
 func TestDefaultControlPlaneUsersCoverTheBootstrapRBAC(t *testing.T) {
+	t.Parallel()
 	// A controller behind a feature gate has a role only while that is on.
 	cp := startControlPlane(t, controlplane.Options{APIServerFlags: []string{"--feature-gates=AllAlpha=true,AllBeta=true", "--runtime-config=api/all=true"}})
 	bootstrapped := metav1.ListOptions{LabelSelector: "kubernetes.io/bootstrapping=rbac-defaults"}

@@ -20,6 +20,7 @@ func expectRefusalNaming(t *testing.T, got response, code int, flag string) {
 }
 
 func TestUntrustedFrontProxyCertificateRefusesCertificateUsers(t *testing.T) {
+	t.Parallel()
 	for _, tt := range []struct {
 		name    string
 		ca      *pki.CA

@@ -58,10 +58,13 @@ func query[M proto.Message](t *testing.T, c cli, args string, into M) M {
 	return into
 }
 
-// apply forces, since a test may well deny what a cluster needs.
+// patientApply forces, since a test may well deny what a cluster needs. With the race detector
+// on a busy machine, checking a large policy outlasts the usual timeout.
+var patientApply = fmt.Sprintf("policy apply --force --timeout %s -f ", patience)
+
 func (c cli) apply(t *testing.T, body string) {
 	t.Helper()
-	c.run(t, "policy apply --force -f "+policyFile(t, body))
+	c.run(t, patientApply+policyFile(t, body))
 }
 
 func (c cli) blocks(t *testing.T) []*policyv1.Block {

@@ -49,9 +49,13 @@ func patientContext(t *testing.T) context.Context {
 	return ctx
 }
 
+// apiserverEnv trades memory, which no test here measures, for a quicker start.
+var apiserverEnv = []string{"GOGC=400"}
+
 // startControlPlane is for tests that need other flags, or stop an apiserver.
 func startControlPlane(t *testing.T, opts controlplane.Options) *controlplane.ControlPlane {
 	t.Helper()
+	opts.APIServerEnv = apiserverEnv
 	cp, err := controlplane.Start(t.Context(), opts)
 	check(t, err)
 	t.Cleanup(func() { check(t, cp.Stop()) })
@@ -111,7 +115,7 @@ type labels = controlplane.Labels
 
 func metric(t *testing.T, s *controlplane.Seawall, name string, match labels) int {
 	t.Helper()
-	metrics, err := s.Metrics(patientContext(t))
+	metrics, err := s.Metrics(patientContext(t), name)
 	check(t, err)
 	return int(metrics.Sum(name, match))
 }

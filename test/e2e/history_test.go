@@ -239,6 +239,7 @@ func TestHistorySumsReplicas(t *testing.T) {
 }
 
 func TestImportSkipsTheApiserversOwnFlowSchemas(t *testing.T) {
+	t.Parallel()
 	listed := newKubectl(t, shared.Direct(), shared.Admin).run(t, "get flowschemas,prioritylevelconfigurations -o yaml", "")
 	operator := newCLI(newSeawall(t, shared, controlplane.SeawallOptions{}))
 	imported := operator.run(t, "policy import -f "+tempFile(t, []byte(listed.stdout)))

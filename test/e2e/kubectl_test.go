@@ -6,6 +6,7 @@ import (
 )
 
 func TestKubectlVerbs(t *testing.T) {
+	t.Parallel()
 	namespace := newNamespace(t, shared)
 	manifest := func(name, colour string) string {
 		return "{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}, data: {colour: " + colour + "}}"

@@ -10,7 +10,10 @@ import (
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
 
-func TestLockdownRefusesOnlyInessentialWorkloads(t *testing.T) { inEveryMode(t, testLockdown) }
+func TestLockdownRefusesOnlyInessentialWorkloads(t *testing.T) {
+	t.Parallel()
+	inEveryMode(t, testLockdown)
+}
 
 func testLockdown(t *testing.T, mode string) {
 	s := startSeawall(t, shared, mode)

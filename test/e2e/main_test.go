@@ -3,8 +3,11 @@ package e2e
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
+	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -35,9 +38,14 @@ func runWithSharedServers(m *testing.M) (err error) {
 	if err := os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE")); err != nil {
 		return err
 	}
+	// Parallel tests wait about half of their time. m.Run parses the flags, so -parallel still wins.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0)))); err != nil {
+		return err
+	}
 	ctx := context.Background()
 	shared, err = controlplane.Start(ctx, controlplane.Options{
 		StaticTokens: []controlplane.StaticToken{staticToken},
+		APIServerEnv: apiserverEnv,
 		// The custom names come first, so a forged one would beat seawall's own.
 		APIServerFlags: []string{
 			"--requestheader-username-headers=X-Corp-User,X-Remote-User",

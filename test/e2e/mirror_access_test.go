@@ -32,6 +32,7 @@ type mirrorSite struct {
 }
 
 func TestTheMirrorAnswersOnlyWhomTheApiserverWould(t *testing.T) {
+	t.Parallel()
 	site := mirrorSite{cp: startControlPlane(t, controlplane.Options{}), auditLog: filepath.Join(t.TempDir(), "audit.log")}
 	site.namespace = newNamespace(t, site.cp)
 	for _, node := range []string{"n1", "n2"} {

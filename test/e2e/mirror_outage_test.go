@@ -42,8 +42,8 @@ func loadsOf(t *testing.T, auditLog []byte) (loads int) {
 	return loads
 }
 
+// It runs alone, because on a busy machine not every informer is back on the mirror in time.
 func TestInformersOutliveTheOnlyApiserverAtTheCostOfAFewLISTs(t *testing.T) {
-	t.Parallel()
 	const informers, mostLoads = 500, 5
 	cp := startControlPlane(t, controlplane.Options{Audit: true})
 	apiserver := cp.APIServers[0]

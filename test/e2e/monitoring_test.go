@@ -39,6 +39,7 @@ func TestProbes(t *testing.T) {
 }
 
 func TestRequestsAreCountedAndLoggedByLevel(t *testing.T) {
+	t.Parallel()
 	s := startSeawall(t, shared, "--log-level=debug")
 	workload, node := newAccount(t, shared), unique("node")
 	version := get("/version")

@@ -25,7 +25,7 @@ func TestAPolicyThatEtcdCannotHoldIsRefusedAndHoldsNothingUp(t *testing.T) {
 	eventually(t, func() error { return other.discover(t, newUser(t, shared, "held-up")).isToldToWait("still-shared") })
 	check(t, other.discover(t, newUser(t, shared, "anyone")).is(http.StatusOK))
 
-	joined.operator.expectFailure(t, "policy apply --force -f "+policyFile(t, padded("too-large", `\`)), "larger than etcd accepts")
+	joined.operator.expectFailure(t, patientApply+policyFile(t, padded("too-large", `\`)), "larger than etcd accepts")
 	joined.operator.apply(t, padded("fits", "<"))
 	set.everywhere(t, func(r replica) error { return isDeniedBy(t, r.Seawall, "fits") })
 

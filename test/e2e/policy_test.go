@@ -16,6 +16,7 @@ import (
 )
 
 func TestPolicyFileIsReloadedAndABadOneChangesNothing(t *testing.T) {
+	t.Parallel()
 	file := filepath.Join(t.TempDir(), "policy.yaml")
 	write := func(rules string) { check(t, pki.ReplaceFile(file, []byte(policyHeader+rules))) }
 	write("rules: []")
@@ -75,6 +76,7 @@ func TestPolicyFolderIsReloaded(t *testing.T) {
 // Each request is also sent directly, to show that the fence stops exactly those
 // that remove a running pod at once.
 func TestFencingStopsExactlyTheForcedDeletes(t *testing.T) {
+	t.Parallel()
 	s := startSeawall(t, shared, shippedPolicy(t, "fencing.yaml"))
 	person, direct := connect(t, s.Endpoint, shared.Admin), connect(t, shared.Direct(), shared.Admin)
 	namespace := newNamespace(t, shared)

@@ -29,6 +29,7 @@ func (set *replicaSet) expectOneHistory(t *testing.T, revisions int) {
 }
 
 func TestChangesReachEveryReplica(t *testing.T) {
+	t.Parallel()
 	set := startReplicas(t)
 	offender := newAccount(t, shared)
 	pod, clients := offender.newPodToken(t), map[string]*client{}

@@ -11,6 +11,7 @@ import (
 
 // It takes real time, because what is under test is the kernel's socket buffers.
 func TestSlowWatchers(t *testing.T) {
+	t.Parallel()
 	const objects = 300
 	namespace := newNamespace(t, shared)
 	for i := range objects {

@@ -254,6 +254,7 @@ func inParallel(count, workers int, each func(int)) {
 // Each spelling is sent once to learn from the audit log what it is, and again under a
 // rule that denies just that.
 func TestRulesCatchEverySpellingOfWhatTheAuditLogRecords(t *testing.T) {
+	t.Parallel()
 	auditLog := filepath.Join(t.TempDir(), "audit.log")
 	cp := startControlPlane(t, controlplane.Options{APIServerFlags: []string{"--audit-log-path=" + auditLog, "--audit-policy-file=" + tempFile(t, []byte(
 		"apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [ResponseStarted, ResponseComplete]\nrules: [{level: Metadata, users: ["+speller+"]}]"))}})

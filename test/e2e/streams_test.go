@@ -66,6 +66,7 @@ func forEachUpgrade(t *testing.T, test func(*testing.T, upgrade, controlplane.Id
 var streamPayload = strings.Repeat("0123456789abcde\n", 16<<10)
 
 func TestExec(t *testing.T) {
+	t.Parallel()
 	forEachUpgrade(t, func(t *testing.T, u upgrade, id controlplane.Identity) {
 		namespace, _ := startPod(t)
 		for _, at := range []controlplane.Endpoint{shared.Direct(), sharedSeawall.Endpoint} {
@@ -91,6 +92,7 @@ func TestExecIsStillAuthorized(t *testing.T) {
 }
 
 func TestPortForward(t *testing.T) {
+	t.Parallel()
 	forEachUpgrade(t, func(t *testing.T, u upgrade, id controlplane.Identity) {
 		namespace, _ := startPod(t)
 		// Seawall logs the stream only once this subtest has ended kubectl.

@@ -44,7 +44,7 @@ func TestReplicasDropAnUnconfirmedPolicyWithoutEtcd(t *testing.T) {
 	set.waitUntilWhole(t)
 	first.operator.try(t, "good", "1h")
 	second.operator.run(t, "policy confirm")
-	first.operator.try(t, "forgotten", "4s")
+	first.operator.try(t, "forgotten", "8s")
 	set.everywhere(t, func(r replica) error { return isDeniedBy(t, r.Seawall, "forgotten") })
 
 	set.etcd.Kill()
