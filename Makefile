@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build dist tools test test-long test-versions test-clients test-kubeadm test-cluster conformance fuzz lint generate demo bench up cluster clean bin/seawall-bench
+.PHONY: help build dist tools test test-unit test-tools test-servers test-long test-versions test-clients test-kubeadm test-cluster conformance fuzz lint generate demo bench bench-large up cluster clean bin/seawall-bench
 
 BENCH := SEAWALL_BIN="$${SEAWALL_BIN:-$(CURDIR)/bin/seawall}" exec bin/seawall-bench
 INSTALL := test/install-tool.sh
@@ -14,6 +14,9 @@ TOOLS := .tools/etcd
 ifndef KUBEBUILDER_ASSETS
 TOOLS += .tools/kube-apiserver .tools/kubectl
 endif
+# The compiler and the linker collect garbage less often, and the tests as they would anywhere.
+# Without GORACE, every program that has the race detector sleeps a second on exit.
+RACE_TEST := GOGC=300 GORACE="atexit_sleep_ms=0 $$GORACE" go test -exec 'env -u GOGC' -race -count=1
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -26,11 +29,21 @@ dist: ## Build release archives into dist, as in VERSION=v1.2.3 PLATFORMS=linux/
 
 tools: $(TOOLS) ## Install etcd, kube-apiserver and kubectl into .tools
 
-# One package of test and bench at a time, because each may start a control plane.
-test: tools .tools/haproxy .tools/helm .tools/promtool ## Run the unit and end-to-end tests with the race detector
-	go test -race -count=1 ./...
-	go -C test test -race -count=1 -p 1 -timeout 20m ./...
-	go -C bench test -race -count=1 -p 1 ./...
+test: test-unit ## Run the unit and end-to-end tests with the race detector
+	@$(MAKE) --no-print-directory test-servers
+
+test-unit: ## Run only the unit tests, which need no tools
+	$(RACE_TEST) ./...
+
+test-tools: tools .tools/haproxy .tools/helm .tools/promtool
+
+# One package at a time, because some judge latency. What they import is first compiled on every core.
+test-servers: test-tools ## Run only the tests that start a control plane, in test and bench
+	for module in test bench; do \
+		GOGC=300 go -C $$module build -race $$(go -C $$module list -f '{{join .TestImports " "}}' ./...) || exit; \
+	done
+	cd test && $(RACE_TEST) -p 1 -timeout 20m ./...
+	cd bench && $(RACE_TEST) -p 1 ./...
 
 test-long: tools ## Run the generated end-to-end tests and the simulation at their full size
 	go -C test test ./e2e -count=1 -timeout 30m -v -run 'EverySpelling|WithoutTheRight|MirrorGives|HonestTraffic' -long
@@ -80,6 +93,9 @@ demo: tools build bin/seawall-bench ## Run a LIST storm directly, with tuned APF
 bench: ARGS ?= all
 bench: tools $(if $(filter-out all,$(firstword $(ARGS))),,.tools/haproxy) build bin/seawall-bench ## Measure seawall beside its peers, or run one scenario, as in ARGS=harm
 	@$(BENCH) $(ARGS)
+
+bench-large: tools build bin/seawall-bench ## Measure the mirror with 5,000 nodes and 150,000 pods, which takes 24 GiB
+	@status=0; for scenario in distance mirror-informers large; do ($(BENCH) $$scenario) || status=1; done; exit $$status
 
 up: tools build bin/seawall-bench ## Leave a control plane and seawall, with its mirror, running until Ctrl-C
 	@$(BENCH) up $(ARGS)

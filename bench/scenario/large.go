@@ -11,7 +11,7 @@ import (
 )
 
 // What a control plane of 150,000 pods needs, on a machine of 24 GiB.
-const largeEtcdQuota, largeApiserverMemory = 8 << 30, 14 << 30
+const largeEtcdQuota, largeApiserverMemory = 8 << 30, "GOMEMLIMIT=14GiB"
 
 // Large is the mirror in a cluster that grows to ten times its pods, with the memory limit that is shipped.
 type Large struct{ Mirror }
@@ -23,7 +23,7 @@ func (s Large) Measure(ctx context.Context, r Run) ([]report.Section, error) {
 		return nil, err
 	}
 	s.SeawallFlags = slices.Concat([]string{fmt.Sprint("--memory-limit=", limit)}, s.SeawallFlags)
-	s.plane.EtcdQuota, s.plane.APIServerMemory = largeEtcdQuota, largeApiserverMemory
+	s.plane.EtcdQuota, s.plane.APIServerEnv = largeEtcdQuota, []string{largeApiserverMemory}
 	return s.measure(ctx, r, func(ctx context.Context, l *lab) ([]report.Section, error) {
 		m, err := s.seed(ctx, l, gzipVariant)
 		if err != nil {

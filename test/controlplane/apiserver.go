@@ -3,7 +3,6 @@ package controlplane
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -96,11 +95,10 @@ func (cp *ControlPlane) newAPIServer(name, etcdURL string, opts Options) (*APISe
 			program: cp.Tools.APIServer,
 			logFile: cp.path(name + ".log"),
 			args:    flags,
+			env:     opts.APIServerEnv,
 		},
 	}
-	if s.Meter = (Meter{s.process}); opts.APIServerMemory > 0 {
-		s.process.env = []string{fmt.Sprint("GOMEMLIMIT=", opts.APIServerMemory)}
-	}
+	s.Meter = Meter{s.process}
 	if s.adminHTTP, err = s.HTTPClient(cp.Admin); err != nil {
 		return nil, err
 	}

@@ -47,6 +47,8 @@ type Options struct {
 	// APIServerFlags have the form --name=value. Each replaces the default
 	// flag of that name.
 	APIServerFlags []string
+	// APIServerEnv has the form NAME=value, and adds to the apiservers' environment.
+	APIServerEnv []string
 	// AuthorizationConfigFile names an AuthorizationConfiguration to use
 	// instead of Node,RBAC.
 	AuthorizationConfigFile string
@@ -58,8 +60,8 @@ type Options struct {
 	AuditRule string
 	// RelayEtcd has the apiservers reach etcd through ControlPlane.EtcdRelay.
 	RelayEtcd bool
-	// EtcdQuota and APIServerMemory, the apiservers' GOMEMLIMIT, are in bytes. Zero leaves the default.
-	EtcdQuota, APIServerMemory int64
+	// EtcdQuota is in bytes. Zero leaves the default.
+	EtcdQuota int64
 }
 
 // A ControlPlane is a running etcd with its apiservers. Its methods may be

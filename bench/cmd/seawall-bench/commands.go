@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -151,7 +152,7 @@ func addSeedFlag(cmd *cobra.Command, target *uint64) {
 }
 
 func addPodsFlag(cmd *cobra.Command, target *int) {
-	countFlag(cmd, target, "pods", defaultPods, 1, maxPods, "application pods of 4 KB")
+	countFlag(cmd, target, "pods", cmp.Or(*target, defaultPods), 1, maxPods, "application pods of 4 KB")
 }
 
 func addBaselineFlag(cmd *cobra.Command, target *time.Duration) {
