@@ -33,7 +33,7 @@ func (a access) authorized(req *exchange.Request) (bool, *status.Refusal) {
 	if a.reviews.HasPermission(req) {
 		return true, nil
 	}
-	caller := a.tokens.Confirm(req, tokenMaxAge)
+	caller, _ := a.tokens.Confirm(req, tokenMaxAge)
 	if caller == nil {
 		return false, unconfirmedToken
 	}
@@ -50,13 +50,18 @@ func (a access) pathExists(info *request.RequestInfo) bool {
 
 // allowedCaller returns the caller if, within the cache's lifetime, the apiserver has accepted its
 // credential and allowed it exactly this request. An answer from memory needs no less.
-func (a access) allowedCaller(req *exchange.Request) *exchange.Caller {
+// The refusal is for when the window had no room to ask.
+func (a access) allowedCaller(req *exchange.Request) (*exchange.Caller, *status.Refusal) {
 	ttl := a.reviews.TTL()
 	if ttl == 0 {
-		return nil
+		return nil, nil
 	}
-	if caller := a.tokens.Confirm(req, ttl); caller != nil && a.reviews.Allows(caller, req) {
-		return caller
+	caller, busy := a.tokens.Confirm(req, ttl)
+	if caller == nil {
+		return nil, busy
 	}
-	return nil
+	if allowed, busy := a.reviews.Allows(caller, req); !allowed {
+		return nil, busy
+	}
+	return caller, nil
 }

@@ -70,7 +70,7 @@ func newMirror(b *base, d *deciders, set *copies.Set, access access, slowReaders
 func sourceApiservers(upstreams *upstream.Set) []follow.Apiserver {
 	var ready, unwell []follow.Apiserver
 	for _, u := range upstreams.In(upstreams.Serving(exchange.DefaultGroup)) {
-		switch a := (follow.Apiserver{Host: u.Host, Transport: upstreams.OwnAt(u).Transport, Unwell: u.Unwell()}); {
+		switch a := (follow.Apiserver{Host: u.Host, Transport: upstreams.OwnAt(u).Transport, Bulk: upstreams.OwnBulkAt(u), Unwell: u.Unwell()}); {
 		case a.Unwell:
 			unwell = append(unwell, a)
 		case u.Ready():

@@ -178,6 +178,9 @@ func newSharing(b *base, d *deciders, access access) chain.Wrapper {
 		Waiting: func(req *exchange.Request) bool { return d.admission.Delay(req) > 0 },
 		Local:   access.apis.Local,
 		Recheck: d.blocks.Recheck,
-		Allowed: func(req *exchange.Request) bool { return access.allowedCaller(req) != nil },
+		Allowed: func(req *exchange.Request) bool {
+			caller, _ := access.allowedCaller(req)
+			return caller != nil
+		},
 	}, b.log, b.registry).Wrap
 }

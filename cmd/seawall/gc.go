@@ -19,8 +19,9 @@ const (
 	wantedGarbage  = 96 << 20
 	usualGCPercent = 100
 	mostGCPercent  = 400
-	// Copies of objects are bytes that no collection looks into, so they earn little garbage.
-	leastGCPercent = 25
+	// A large heap is mostly copies of objects, which no collection looks into. So its garbage may reach
+	// only a tenth of the limit, or this much.
+	leastGCPercent = 20
 )
 
 // tuneGC has garbage collected before the limit is reached, and seldom while
@@ -32,10 +33,10 @@ func tuneGC(ctx context.Context, limit int64) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	current, heap := usualGCPercent, []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
+	current, live := usualGCPercent, []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	go wait.UntilWithContext(ctx, func(context.Context) {
-		metrics.Read(heap)
-		if wanted := gcPercent(int64(heap[0].Value.Uint64()), int64(heap[1].Value.Uint64()), limit); wanted != current {
+		metrics.Read(live)
+		if wanted := gcPercent(int64(live[0].Value.Uint64()), limit); wanted != current {
 			current = wanted
 			debug.SetGCPercent(wanted)
 		}
@@ -43,15 +44,14 @@ func tuneGC(ctx context.Context, limit int64) {
 }
 
 // gcPercent moves in wide steps, because each change stops the world.
-func gcPercent(liveHeap, scanned, limit int64) int {
+func gcPercent(liveHeap, limit int64) int {
+	liveHeap = max(liveHeap, 1)
 	garbage := int64(wantedGarbage)
 	if limit > 0 {
+		if most := max(limit/10, garbage); liveHeap > most {
+			return int(max(most*100/liveHeap/leastGCPercent, 1) * leastGCPercent)
+		}
 		garbage = min(garbage, limit/8)
 	}
-	liveHeap = max(liveHeap, 1)
-	if garbage >= liveHeap {
-		return int(min(garbage/liveHeap*usualGCPercent, mostGCPercent))
-	}
-	steps := max(garbage, 2*scanned)*100/liveHeap/leastGCPercent + 1
-	return int(min(steps*leastGCPercent, usualGCPercent))
+	return int(min(max(garbage/liveHeap*100, usualGCPercent), mostGCPercent))
 }

@@ -32,6 +32,15 @@ func (s *Set) OwnAt(u *Upstream) *rest.Config {
 	})
 }
 
+// OwnBulkAt is for seawall's own large LISTs. Over HTTP/1.1 they cost both ends less, and hold up no review.
+func (s *Set) OwnBulkAt(u *Upstream) http.RoundTripper {
+	return roundTripper(func(r *http.Request) (*http.Response, error) {
+		r = r.Clone(r.Context())
+		r.Header[exchange.HopHeader] = hop
+		return s.transportsOf(u).ownBulk.RoundTrip(r)
+	})
+}
+
 func ownConfig(host string, transport roundTripper) *rest.Config {
 	return &rest.Config{
 		Host:          "https://" + host,

@@ -33,6 +33,7 @@ const (
 
 	forwarding = iota
 	own        = ConnectionClass(iota)
+	ownBulk
 	probes
 )
 
@@ -50,8 +51,8 @@ type transports struct {
 	certificate *tls.Certificate
 	onlyHTTP1   atomic.Bool
 
-	bare, frontProxy [forwarding]transport
-	own, probes      http.RoundTripper
+	bare, frontProxy     [forwarding]transport
+	own, ownBulk, probes http.RoundTripper
 }
 
 type transport interface {
@@ -68,7 +69,9 @@ func (s *Set) transportsOf(u *Upstream) *transports {
 		if old != nil && old.kubeconfig == kubeconfig && old.certificate == certificate {
 			return old
 		}
-		t := &transports{kubeconfig: kubeconfig, certificate: certificate, own: u.ownTransport(kubeconfig, own), probes: u.ownTransport(kubeconfig, probes)}
+		t := &transports{kubeconfig: kubeconfig, certificate: certificate,
+			own: u.ownTransport(kubeconfig, own), ownBulk: u.ownTransport(kubeconfig, ownBulk), probes: u.ownTransport(kubeconfig, probes),
+		}
 		for class := range ConnectionClass(forwarding) {
 			t.bare[class] = u.newTransport(kubeconfig.tlsConfig(u.name, nil), class, s.config.Windows)
 			t.frontProxy[class] = u.newTransport(kubeconfig.tlsConfig(u.name, certificate), class, s.config.Windows)
@@ -175,6 +178,9 @@ func (u *Upstream) dialTLS(ctx context.Context, config *tls.Config, class Connec
 func (u *Upstream) ownTransport(kubeconfig *Kubeconfig, class ConnectionClass) http.RoundTripper {
 	config := rest.CopyConfig(kubeconfig.own)
 	config.ServerName = cmp.Or(config.ServerName, u.name)
+	if class == ownBulk {
+		config.NextProtos = []string{"http/1.1"}
+	}
 	config.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) {
 		conn, err := u.sockets.dial(ctx, u.Host, class)
 		if err != nil {
@@ -196,5 +202,6 @@ func (t *transports) closeIdle() {
 		t.frontProxy[class].CloseIdleConnections()
 	}
 	utilnet.CloseIdleConnectionsFor(t.own)
+	utilnet.CloseIdleConnectionsFor(t.ownBulk)
 	utilnet.CloseIdleConnectionsFor(t.probes)
 }

@@ -33,6 +33,8 @@ const (
 type Apiserver struct {
 	Host      string
 	Transport http.RoundTripper
+	// Bulk, if not nil, takes the LISTs of a whole resource.
+	Bulk http.RoundTripper
 	// Unwell says that it fails its health checks, but may still answer.
 	Unwell bool
 }
@@ -144,6 +146,8 @@ func (c *Copy) list(ctx context.Context, a Apiserver, what listing, each func(*w
 	if what.name != "" {
 		query.Set("fieldSelector", byName(what.name))
 		timeout = smallTimeout
+	} else if a.Bulk != nil {
+		a.Transport = a.Bulk
 	}
 	if what.revision != 0 {
 		query.Set("resourceVersion", strconv.FormatInt(what.revision, 10))

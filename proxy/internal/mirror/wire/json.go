@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
@@ -63,50 +64,57 @@ func jsonOpening(apiVersion, kind string) string {
 	return `{"kind":"` + kind + `","apiVersion":"` + apiVersion + `",`
 }
 
+// readJSONList uses a reader that is several times as fast as encoding/json's, since an apiserver ends a LIST
+// after a minute. It takes what that one takes.
 func readJSONList(body io.Reader, meta *metav1.ListMeta, each func([]byte) error) (envelope Envelope, err error) {
-	decoder := json.NewDecoder(body)
-	if start, err := decoder.Token(); start != json.Delim('{') {
+	decoder := jsontext.NewDecoder(body, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if start, err := decoder.ReadToken(); start.Kind() != '{' {
 		return envelope, errors.Join(errors.New("the list is no JSON object"), err)
 	}
-	for first := true; err == nil && decoder.More(); first = false {
-		var key json.Token
-		if key, err = decoder.Token(); err != nil {
+	for first := true; err == nil && decoder.PeekKind() != '}'; first = false {
+		var key jsontext.Token
+		if key, err = decoder.ReadToken(); err != nil {
 			return envelope, err
 		}
-		switch key {
+		switch key.String() {
 		case "kind":
 			envelope.Sorted = !first
-			err = decoder.Decode(&envelope.Kind)
+			err = readJSONValue(decoder, &envelope.Kind)
 		case "metadata":
-			err = decoder.Decode(meta)
+			err = readJSONValue(decoder, meta)
 		case "items":
 			err = readJSONItems(decoder, each)
 		default:
-			err = decoder.Decode(new(json.RawMessage))
+			err = decoder.SkipValue()
 		}
-	}
-	if err == nil {
-		_, err = decoder.Token() // or a list that broke off between two keys would pass for whole
 	}
 	return envelope, err
 }
 
-func readJSONItems(decoder *json.Decoder, each func([]byte) error) error {
-	if start, err := decoder.Token(); start == nil {
+func readJSONValue[T any](decoder *jsontext.Decoder, into *T) error {
+	value, err := decoder.ReadValue()
+	if err != nil {
 		return err
-	} else if start != json.Delim('[') {
-		return fmt.Errorf("the list's items are %v", start)
 	}
-	for decoder.More() {
-		var item json.RawMessage
-		if err := decoder.Decode(&item); err != nil {
+	return json.Unmarshal(value, into)
+}
+
+func readJSONItems(decoder *jsontext.Decoder, each func([]byte) error) error {
+	if start, err := decoder.ReadToken(); err != nil || start.Kind() == 'n' {
+		return err
+	} else if start.Kind() != '[' {
+		return fmt.Errorf("the list's items are %v", start.Kind())
+	}
+	for decoder.PeekKind() != ']' {
+		item, err := decoder.ReadValue()
+		if err == nil {
+			err = each(bytes.Clone(item))
+		}
+		if err != nil {
 			return err
 		}
-		if err := each(item); err != nil {
-			return err
-		}
 	}
-	_, err := decoder.Token()
+	_, err := decoder.ReadToken()
 	return err
 }
 

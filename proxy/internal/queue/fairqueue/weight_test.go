@@ -1,7 +1,9 @@
 package fairqueue
 
 import (
+	"context"
 	"math/rand/v2"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -98,5 +100,29 @@ func TestAnyMixOfWeightsLeavesNothingBehind(t *testing.T) {
 				t.Errorf("an idle pool keeps %+v", f)
 			}
 		}
+	})
+}
+
+func TestSmallSeatsDoNotKeepALargerOneFromItsLevelsShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := New(Config{Shares: []int{4, 1}, MaxQueued: 100, MaxWait: time.Second, Limits: Limits{Seats: 0.125, Guaranteed: 1}})
+		p.Force(Claim{Level: 0}) // as heartbeats do, it leaves no room
+		ctx, stop := context.WithCancel(t.Context())
+		var lookups sync.WaitGroup
+		for i := range 40 {
+			lookups.Go(func() {
+				for ctx.Err() == nil {
+					seat, _ := p.Acquire(ctx, Claim{Level: 1, Workload: strconv.Itoa(i % 2), Need: Need{Weight: 0.02}})
+					time.Sleep(time.Duration(10+i) * time.Millisecond)
+					seat.Release()
+				}
+			})
+		}
+		time.Sleep(time.Second)
+		if _, err := p.Acquire(ctx, Claim{Level: 1, Workload: "operator", Need: Need{Weight: 0.15}}); err != nil {
+			t.Error(err)
+		}
+		stop()
+		lookups.Wait()
 	})
 }

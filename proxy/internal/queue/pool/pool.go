@@ -36,8 +36,8 @@ func (q Queue) Hold(req *exchange.Request) func() bool {
 	}
 }
 
-// stormRetryAfter spreads a storm's retries over ten seconds and more.
-const stormRetryAfter = 10 * time.Second
+// StormRetryAfter spreads a storm's retries over ten seconds and more.
+const StormRetryAfter = 10 * time.Second
 
 // A Pool is a named set of seats that the priority levels share.
 type Pool struct {
@@ -106,7 +106,7 @@ func (p *Pool) refusal(req *exchange.Request, level exchange.Level, err error) *
 	if req.Storming {
 		refusal := status.TooManyRequests(exchange.Storm, "seawall: many clients keep repeating this costly request, so they share "+
 			"the apiserver's spare time. Watch instead of polling, or narrow it, as with fieldSelector=spec.nodeName=<your node>.")
-		refusal.RetryAfter = stormRetryAfter
+		refusal.RetryAfter = StormRetryAfter
 		return refusal
 	}
 	reason := exchange.Cancelled

@@ -66,6 +66,8 @@ type knownToken struct {
 type lookup struct {
 	caller  *exchange.Caller
 	refusal *status.Refusal
+	// busy says that the refusal is for want of a seat.
+	busy bool
 }
 
 // NewTokens returns a memory for maxTokens, whose lookups take their turn in a window.
@@ -138,35 +140,38 @@ func (t *Tokens) identify(req *exchange.Request, token string) (*exchange.Caller
 }
 
 // Confirm returns the caller of req as the apiserver named it within maxAge, or
-// nil. A certificate was verified for this very request.
-func (t *Tokens) Confirm(req *exchange.Request, maxAge time.Duration) *exchange.Caller {
+// nil. A certificate was verified for this very request. The refusal is for when the window had no room to ask.
+func (t *Tokens) Confirm(req *exchange.Request, maxAge time.Duration) (*exchange.Caller, *status.Refusal) {
 	caller := req.Caller
 	if caller.By == exchange.Token {
-		caller = t.confirmToken(req, maxAge)
-		if caller == nil || time.Since(caller.Confirmed) >= maxAge {
-			return nil
+		found := t.confirmToken(req, maxAge)
+		if found.busy {
+			return nil, found.refusal
+		}
+		if caller = found.caller; caller == nil || time.Since(caller.Confirmed) >= maxAge {
+			return nil, nil
 		}
 	}
 	if credential.Lapsed(caller.Expires, time.Now()) {
-		return nil
+		return nil, nil
 	}
-	return caller
+	return caller, nil
 }
 
-func (t *Tokens) confirmToken(req *exchange.Request, maxAge time.Duration) *exchange.Caller {
+func (t *Tokens) confirmToken(req *exchange.Request, maxAge time.Duration) lookup {
 	digest := req.Caller.Credential
 	if known, ok := t.known.Get(digest); ok && time.Since(known.caller.Confirmed) < maxAge {
-		return known.caller
+		return lookup{caller: known.caller}
 	}
 	for _, token := range tokensOf(req.Request) {
 		if credential.OfToken(token) == digest {
 			result, _ := t.flights.Do(req.Context(), digest, func() lookup {
 				return t.lookUp(t.window.Acquire, knownClaim(req.Caller), digest, token)
 			})
-			return result.caller
+			return result
 		}
 	}
-	return nil
+	return lookup{}
 }
 
 // unknownClaim charges only the address, since anyone can claim any name in a token. All such lookups
@@ -199,7 +204,7 @@ func (t *Tokens) lookUp(takeSeat seater, claim fairqueue.Claim, digest credentia
 	claim.Need = t.window.Need(exchange.LightCost, false)
 	seat, err := takeSeat(ctx, claim)
 	if err != nil {
-		return cannotLookUp(fmt.Sprintf("the apiserver is busy, and %v", err))
+		return lookup{refusal: cannotLookUp(fmt.Sprintf("the apiserver is busy, and %v", err)).refusal, busy: true}
 	}
 	sent := time.Now()
 	review, err := t.reviewer.Create(ctx,

@@ -40,11 +40,11 @@ func (m *Mirror) find(req *exchange.Request, q *query) *copies.Entry {
 	case e != nil && e.Live():
 		return e
 	case m.lists(q):
-		if e == nil && m.config.Allowed(req) != nil {
+		if e == nil && m.allowed(req) {
 			return set.Open(q.key)
 		}
 	case e != nil && e.State() != copies.TooLarge: // no demand would open it yet
-	case m.opensOnDemand(q) && req.Load != nil && m.config.Delay(req) > 0 && !set.Counted(q.key, req.Client) && m.config.Allowed(req) != nil:
+	case m.opensOnDemand(q) && req.Load != nil && m.config.Delay(req) > 0 && !set.Counted(q.key, req.Client) && m.allowed(req):
 		m.countRequest(req, q)
 		return set.Find(q.key)
 	}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"sync"
 	"time"
@@ -24,7 +25,7 @@ const (
 	// client, and no longer counts.
 	pieceSize, turnTime = 128 << 10, 2 * time.Millisecond
 	// A large answer needs one of a few seats, so that under overload some finish instead
-	// of all being late. One that outlasts answerTime has a slow client.
+	// of all being late. One whose writes have taken answerTime has a slow client.
 	largeAnswer, answersPerTurn, answerTime = 1 << 20, 8, 2 * time.Second
 	// Watchers that are woken together gather events for flushCost each before they send
 	// again, and at most for mostGathering.
@@ -82,9 +83,9 @@ var busy = status.TooManyRequests("mirror-busy", "seawall: more LISTs are asked 
 func (e *egress) admit(req *exchange.Request) *fairqueue.Seat {
 	claim := pool.ClaimOf(req)
 	if req.Load.Rank != exchange.Continuation {
-		claim.Rank = int(req.Arrived.Sub(e.started).Milliseconds()) // a proof wakes its waiters in no order
+		// The newest goes first. Under overload the oldest is about to give up, and would waste its answer.
+		claim.Rank = math.MaxInt - int(req.Arrived.Sub(e.started).Milliseconds())
 	}
-	claim.ParkAfter = answerTime
 	claim.Stay = e.queue.Hold(req)
 	seat, _ := e.answers.Acquire(req.Context(), claim)
 	return seat
@@ -118,6 +119,9 @@ type pacedWriter struct {
 	client *http.ResponseController
 	guard  *stall.Guard
 	turn   *fairqueue.Seat
+	// seat, if not nil, is parked once the writes have taken answerTime.
+	seat    *fairqueue.Seat
+	writing time.Duration
 	// live has each piece sent on at once.
 	live bool
 	// abandon, if not nil, is asked before each piece whether to give up.
@@ -166,6 +170,14 @@ func (p *pacedWriter) writePiece(piece []byte) error {
 	p.egress.bandwidth.ReserveN(time.Now(), len(piece))
 	p.guard.Arm()
 	defer p.guard.Disarm()
+	if p.seat != nil {
+		start, park := time.Now(), time.AfterFunc(answerTime-p.writing, p.seat.Park)
+		defer func() {
+			if p.writing += time.Since(start); !park.Stop() {
+				p.seat = nil
+			}
+		}()
+	}
 	n, err := p.to.Write(piece)
 	p.egress.sent.Add(float64(n))
 	if err == nil && p.live {

@@ -29,6 +29,7 @@ func (r *reply) serveList() exchange.Reason {
 	}
 	defer r.end()
 	began := time.Now()
+	r.out().seat = seat
 	r.out().abandon = func() bool { return r.overstays(began) }
 
 	head, tail := r.form.Around(r.listMeta(page), page.bytes)

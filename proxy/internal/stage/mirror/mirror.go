@@ -39,7 +39,8 @@ type Config struct {
 	// Provable is false for a resource that is known to have no watch cache, and so no bookmarks.
 	Provable func(schema.GroupResource) bool
 	// Allowed returns the caller if the apiserver has lately accepted it and allowed the request, or nil.
-	Allowed func(*exchange.Request) *exchange.Caller
+	// The refusal is for when the window had no room to ask.
+	Allowed func(*exchange.Request) (*exchange.Caller, *status.Refusal)
 	// Recheck returns the refusal for a request that was blocked while it waited, or nil.
 	Recheck func(*exchange.Request) *status.Refusal
 	// Delay returns about how long a load would wait for its turn at the apiserver.
@@ -202,8 +203,9 @@ func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) 
 		return noCopy
 	case m.goesDirect(req, q, e.Copy()):
 		return alone
-	case m.config.Allowed(req) == nil: // so that a stranger waits for nothing here
-		return unauthorized
+	}
+	if _, why := m.authorize(w, req); why != "" { // so that a stranger waits for nothing here
+		return why
 	}
 	c, why := m.await(req, q, e)
 	if why != "" {
@@ -214,4 +216,22 @@ func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) 
 		return r.serveWatch()
 	}
 	return r.serveList()
+}
+
+// authorize returns the caller, or else what has become of the request. A window that has no room for
+// a review has none for a heavy load, which would keep it closed to the reviews that spare it.
+func (m *Mirror) authorize(w http.ResponseWriter, req *exchange.Request) (*exchange.Caller, exchange.Reason) {
+	switch caller, busy := m.config.Allowed(req); {
+	case caller != nil:
+		return caller, ""
+	case busy != nil && req.Price.Heavy():
+		return nil, refuseForNow(w, req, *busy)
+	default:
+		return nil, unauthorized
+	}
+}
+
+func (m *Mirror) allowed(req *exchange.Request) bool {
+	caller, _ := m.config.Allowed(req)
+	return caller != nil
 }

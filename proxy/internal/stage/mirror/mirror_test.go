@@ -72,6 +72,46 @@ func TestAWithdrawnLoadThatIsForwardedAfterAllKeepsItsTrueReason(t *testing.T) {
 	})
 }
 
+func TestAHeavyLoadWhoseReviewFindsNoRoomIsNotForwarded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "pods").open()
+		r.windowFull.Store(true)
+		r.expect(anyState, heavy, refused)
+		r.expect(anyState, exchange.LightCost, unauthorized)
+	})
+}
+
+func TestALightLoadDoesNotWaitForACopyToLoad(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "pods")
+		r.congested.Store(true)
+		r.expect("GET /api/v1/namespaces/a/pods", exchange.LightCost, alone)
+	})
+}
+
+func TestUnderOverloadTheNewestLargeAnswersGoFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "pods")
+		r.apiserver.Put("large", "n1", largeAnswer)
+		r.open()
+		var clients []*watcher
+		for i := range answersPerTurn + 2 {
+			clients = append(clients, r.watchStalled(r.request(i, anyState, heavy)))
+			time.Sleep(10 * time.Millisecond)
+		}
+		older, newer := clients[answersPerTurn], clients[answersPerTurn+1]
+		<-clients[0].stalled
+		<-clients[0].done
+		synctest.Wait()
+		if older.Header().Get(servedHeader) != "" || newer.Header().Get(servedHeader) == "" {
+			t.Errorf("the older has %v, and the newer %v", older.Header(), newer.Header())
+		}
+		for _, c := range clients[1:] {
+			<-c.stalled
+		}
+	})
+}
+
 func TestNobodyWaitsForAProofWhenTheApiserverIsQuicker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, "pods").open()
@@ -260,7 +300,7 @@ func TestAnotherWorkloadIsServedAheadOfAStormsBacklog(t *testing.T) {
 		var storm []*watcher
 		for i := range 60 {
 			req := r.request(i, anyState, heavy)
-			req.Storming, req.Level = true, exchange.Lowest
+			req.Storming, req.Level, req.Load.Rank = true, exchange.Lowest, exchange.Repeat
 			storm = append(storm, r.watchStalled(req))
 		}
 		time.Sleep(100 * time.Millisecond)

@@ -17,6 +17,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/mirror/follow"
 	"seawall.dev/seawall/proxy/internal/mirror/pack"
 	"seawall.dev/seawall/proxy/internal/mirror/wire"
+	"seawall.dev/seawall/proxy/internal/queue/pool"
 )
 
 // servedHeader marks an answer from memory.
@@ -57,13 +58,17 @@ func (r *recipient) out() *pacedWriter {
 // met a block. If they pass it sends the headers, and end must follow.
 func (r *reply) begin(gzipped bool) exchange.Reason {
 	req := r.req
-	caller := r.config.Allowed(req)
+	caller, why := r.authorize(r.w, req)
+	if why == refused {
+		return why
+	}
 	if refusal := r.config.Recheck(req); refusal != nil {
-		return r.refuse(refusal)
+		refusal.Write(r.w, req)
+		return refused
 	}
 	switch {
 	case caller == nil:
-		return unauthorized
+		return why
 	case !r.copy.Current(req.Arrived.Add(-mostStale)): // as when it was dropped since its proof
 		return noProof
 	}
@@ -96,8 +101,12 @@ func (r *reply) begin(gzipped bool) exchange.Reason {
 
 func (r *reply) compress(work func()) { r.egress.compress(r.req, work) }
 
-func (r *reply) refuse(refusal *status.Refusal) exchange.Reason {
-	refusal.Write(r.w, r.req)
+// refuseForNow has a storm stay away for longer, since each retry may cost the apiserver two reviews.
+func refuseForNow(w http.ResponseWriter, req *exchange.Request, refusal status.Refusal) exchange.Reason {
+	if req.Storming {
+		refusal.RetryAfter = pool.StormRetryAfter
+	}
+	refusal.Write(w, req)
 	return refused
 }
 

@@ -38,8 +38,8 @@ type rig struct {
 	registry  *prometheus.Registry
 	apiserver *mirrortest.Apiserver
 	// upstream ends the chain.
-	upstream                                                exchange.Handler
-	forbidden, blocked, congested, memoryShort, copiesShort atomic.Bool
+	upstream                                                            exchange.Handler
+	forbidden, windowFull, blocked, congested, memoryShort, copiesShort atomic.Bool
 }
 
 func newRig(t *testing.T, choice string, adjust ...func(*copies.Config, *Config)) *rig {
@@ -60,11 +60,14 @@ func newRig(t *testing.T, choice string, adjust ...func(*copies.Config, *Config)
 			}
 			return 0
 		},
-		Allowed: func(req *exchange.Request) *exchange.Caller {
-			if r.forbidden.Load() {
-				return nil
+		Allowed: func(req *exchange.Request) (*exchange.Caller, *status.Refusal) {
+			switch {
+			case r.forbidden.Load():
+				return nil, nil
+			case r.windowFull.Load():
+				return nil, status.TooManyRequests("queue-timeout", "busy")
 			}
-			return req.Caller
+			return req.Caller, nil
 		},
 		Recheck: func(*exchange.Request) *status.Refusal {
 			if r.blocked.Load() {

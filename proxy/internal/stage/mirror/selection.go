@@ -26,11 +26,11 @@ func (r *reply) selectSeated() (_ selection, seat *fairqueue.Seat, why exchange.
 	if why != "" || picked.bytes < largeAnswer {
 		return picked, nil, why
 	}
-	if r.config.Allowed(r.req) == nil { // if a review is due, it should not hold a seat
-		return selection{}, nil, unauthorized
+	if _, why := r.authorize(r.w, r.req); why != "" { // if a review is due, it should not hold a seat
+		return selection{}, nil, why
 	}
 	if seat = r.egress.admit(r.req); seat == nil {
-		return selection{}, nil, r.refuse(busy)
+		return selection{}, nil, refuseForNow(r.w, r.req, *busy)
 	}
 	picked, why = r.selectUpTo(math.MaxInt)
 	return picked, seat, why
@@ -40,7 +40,7 @@ func (r *reply) selectSeated() (_ selection, seat *fairqueue.Seat, why exchange.
 func (r *reply) selectUpTo(mostBytes int) (picked selection, _ exchange.Reason) {
 	turn := r.egress.awaitProcessor(r.req)
 	if turn == nil {
-		return picked, r.refuse(busy)
+		return picked, refuseForNow(r.w, r.req, *busy)
 	}
 	defer turn.Release()
 	state, why := r.state()

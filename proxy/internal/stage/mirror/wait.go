@@ -15,7 +15,7 @@ const (
 	mostStale = 30 * time.Second
 	// proofTime is about what a proof takes, since an apiserver sends bookmarks once a second.
 	proofTime = time.Second
-	// A request waits so long for a proof.
+	// A request waits at least so long for a proof.
 	proofWait = 3 * time.Second
 	// After slowFor, forwarding gets another try.
 	slowFor, mostSlow = time.Minute, 1024
@@ -65,19 +65,29 @@ func (m *Mirror) goesDirect(req *exchange.Request, q *query, c *follow.Copy) boo
 	switch {
 	case c != nil && c.Current(neededMoment(req, q, c)):
 		return false
-	case isLoading(c) && costOf(req, q) >= exchange.HeavyCost: // the two LISTs would only slow each other
-		return false
+	case isLoading(c) && req.Load != nil: // which may take a minute, but two large LISTs would only slow each other
+		return costOf(req, q) < exchange.HeavyCost && req.Level != exchange.Lowest
 	}
 	return m.apiserverIsQuicker(req, q)
 }
 
+// longestWait is as long as a load would take at the apiserver, where it would slow the proof or the
+// copy's own LIST for everyone.
+func (m *Mirror) longestWait(req *exchange.Request, e *copies.Entry) time.Duration {
+	if req.Load == nil {
+		return proofWait
+	}
+	longest := m.config.Queue.FirstLoadWait
+	if !isLoading(e.Copy()) {
+		cost, _ := req.Price.LikelyWork()
+		longest = min(longest, m.config.Delay(req)+cost)
+	}
+	return max(longest, proofWait)
+}
+
 // await returns a copy that is as current as the query demands, or else why there is none.
 func (m *Mirror) await(req *exchange.Request, q *query, e *copies.Entry) (*follow.Copy, exchange.Reason) {
-	limit := proofWait
-	if req.Load != nil && isLoading(e.Copy()) {
-		limit = max(limit, m.config.Queue.FirstLoadWait) // at the apiserver, it would only slow the copy's own LIST
-	}
-	ctx, cancel := context.WithTimeout(req.Context(), limit)
+	ctx, cancel := context.WithTimeout(req.Context(), m.longestWait(req, e))
 	defer cancel()
 	for c := e.Await(ctx, nil); ; c = e.Await(ctx, c) {
 		if why := unfit(c, q); why != "" {

@@ -14,6 +14,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/mirror/pack"
 	"seawall.dev/seawall/proxy/internal/mirror/store"
 	"seawall.dev/seawall/proxy/internal/mirror/wire"
+	"seawall.dev/seawall/proxy/internal/queue/fairqueue"
 )
 
 const (
@@ -69,10 +70,12 @@ func (w *openWatch) close() {
 // beginWatch sends the headers and any replay, unless it returns a reason.
 func (r *reply) beginWatch() (*store.Cursor, exchange.Reason) {
 	replay := selection{revision: r.revision}
+	var seat *fairqueue.Seat
 	if r.freshness != resumed {
-		picked, seat, why := r.selectSeated()
+		var why exchange.Reason
+		replay, seat, why = r.selectSeated()
 		defer seat.Release()
-		if replay = picked; why != "" {
+		if why != "" {
 			return nil, why
 		}
 	}
@@ -94,6 +97,7 @@ func (r *reply) beginWatch() (*store.Cursor, exchange.Reason) {
 		}
 	}()
 	r.trail.Record(auditv1.StageResponseStarted)
+	r.out().seat = seat
 	r.sendReplay(replay, gzipped)
 	sent = true
 	return cursor, ""

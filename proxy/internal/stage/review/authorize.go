@@ -27,13 +27,16 @@ const retryPause = time.Second
 const verdictTimeout = 10 * time.Second
 
 // Allows reports whether the apiserver said, within the TTL, that caller may
-// make exactly the resource request req. Any doubt is a no.
-func (c *Cache) Allows(caller *exchange.Caller, req *exchange.Request) bool {
+// make exactly the resource request req. Any doubt is a no. The refusal is for when the window had no room to ask.
+func (c *Cache) Allows(caller *exchange.Caller, req *exchange.Request) (bool, *status.Refusal) {
 	if c.memory.deleted(caller.User.UID) {
-		return false
+		return false, nil
 	}
-	allowed, _ := c.decide(req, specOf(caller, req), c.memory.ttl())
-	return allowed
+	allowed, refusal := c.decide(req, specOf(caller, req), c.memory.ttl())
+	if refusal == noVerdict {
+		return false, nil
+	}
+	return allowed, refusal
 }
 
 // Authorizes asks the apiserver, now, whether the caller of req may make it.
