@@ -8,7 +8,8 @@ import (
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
 )
 
-// unlimitedMemory stands in for a missing limit. It gives every budget its most.
+// unlimitedMemory stands in for a missing limit. It gives every budget its most. Copies get half of
+// their share of it, since nothing then has them give way.
 const unlimitedMemory = 16 << 30
 
 const bytesPerConnection, bytesPerWatch = 96 << 10, 16 << 10
@@ -21,7 +22,8 @@ type bounds struct {
 	queued, tracked                              int
 	clientWatches, clientStreams, clientRequests int
 	bodyBytes, sharedBytes                       int64
-	unreadBytes                                  int64
+	// windowBytes stays under the window of one connection to an apiserver.
+	unreadBytes, windowBytes int64
 	// The mirror has these two.
 	copiedBytes, packedBytes int64
 }
@@ -43,7 +45,8 @@ func (c *Config) bounds() bounds {
 		bodyBytes:      int64(onePer(8, 16<<20, 128<<20)),
 		sharedBytes:    int64(onePer(8, 16<<20, 256<<20)),
 		unreadBytes:    int64(onePer(8, 16<<20, 1<<30)),
-		copiedBytes:    copies.ShareOf(memory), packedBytes: memory / 20,
+		windowBytes:    int64(onePer(8, 16<<20, 512<<20)),
+		copiedBytes:    copies.ShareOf(cmp.Or(c.MemoryLimit, unlimitedMemory/2)), packedBytes: memory / 20,
 	}
 }
 

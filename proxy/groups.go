@@ -30,7 +30,7 @@ func newUpstreams(b *base, files *files, watcher *reload.Watcher) (*upstream.Set
 	}
 	set, err := upstream.NewSet(upstream.Config{
 		Groups: groups, Kubeconfig: files.kubeconfig, FrontProxy: files.frontProxy,
-		Resolver: net.DefaultResolver, Ramp: b.config.UpstreamRamp, Windows: semaphore.NewWeighted(b.limits.unreadBytes), Log: b.log,
+		Resolver: net.DefaultResolver, Ramp: b.config.UpstreamRamp, Windows: semaphore.NewWeighted(b.limits.windowBytes), Log: b.log,
 	}, b.registry)
 	return set, blame("--upstream", err)
 }

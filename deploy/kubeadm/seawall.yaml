@@ -40,7 +40,7 @@ spec:
         - --data-dir=/var/lib/seawall
         - --mirror=auto # copies what deploy/rbac-mirror.yaml grants
         - --observe # remove to enforce
-      # Three replicas of this size hold about 1,700 nodes, and "seawall doctor" says how much
+      # Three replicas of this size hold about 5,000 nodes, and "seawall doctor" says how much
       # the cluster needs. No CPU limit: throttling would delay every heartbeat.
       resources:
         requests: {cpu: 250m, memory: 512Mi}

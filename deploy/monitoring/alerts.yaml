@@ -126,7 +126,7 @@ groups:
           runbook: docs/guides/alerts.md#seawallmirrorcannotkeepcopy
       - alert: SeawallMirrorNeedsMemory
         expr: max_over_time(seawall_mirror_wanted_memory_limit_bytes[5m]) > 0
-        for: 7m
+        for: 8m
         labels: {severity: warning}
         annotations:
           summary: "Seawall {{ $labels.instance }} has no room for a copy. Raise its memory limit to {{ $value | humanize1024 }}B."

@@ -292,7 +292,7 @@ tests:
     alert_rule_test:
       - {alertname: SeawallMirrorNeedsMemory, eval_time: 6m}
       - alertname: SeawallMirrorNeedsMemory
-        eval_time: 8m
+        eval_time: 9m
         exp_alerts:
           - exp_labels: {severity: warning, job: seawall, instance: a}
             exp_annotations:

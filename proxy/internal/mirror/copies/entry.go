@@ -44,6 +44,8 @@ func endingOf(err error) (State, time.Duration) {
 		return Dropped, 0 // it is loaded anew
 	case errors.Is(err, follow.ErrRedefined):
 		return Dropped, 5 * time.Second // until every apiserver has taken the change up
+	case errors.Is(err, errGaveWay):
+		return TooLarge, 2 * time.Minute // the shortage may be over
 	case errors.Is(err, follow.ErrTooLarge):
 		return TooLarge, 10 * time.Minute // each try costs a LIST
 	case errors.Is(err, follow.ErrUnproved):

@@ -107,13 +107,15 @@ func (s *Set) shrink() {
 	for _, h := range open {
 		held += h.bytes
 	}
+	// A small copy would not end a shortage.
+	large := slices.IndexFunc(open, func(h holding) bool { return h.bytes >= s.config.Memory/8 })
 	switch {
 	case held > s.config.Memory:
 		open[0].entry.evict(follow.ErrTooLarge)
-	case !s.config.MemoryShort() || len(open) == 0:
+	case !s.config.MemoryShort() || large < 0:
 		s.calm = time.Now()
 	case time.Since(s.calm) > shortFor:
-		open[0].entry.evict(errGaveWay)
+		open[large].entry.evict(errGaveWay)
 		s.calm = time.Now()
 	}
 }

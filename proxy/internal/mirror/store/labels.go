@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"iter"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/btree"
@@ -20,6 +21,23 @@ type labelled struct {
 
 // labelledBytes is what one takes in a tree whose nodes are half full.
 const labelledBytes = 48
+
+// An object with more than mostLabels has one entry, under anyLabel, and is a candidate for every selector.
+// Anyone who may write it could otherwise make one change as costly as thousands.
+const mostLabels, anyLabel = 64, 0
+
+func entriesOf(o *wire.Object) (entries []labelled) {
+	if o == nil {
+		return nil
+	}
+	for key, value := range o.Labels.All() {
+		if len(entries) == mostLabels {
+			return []labelled{{anyLabel, o.Key}}
+		}
+		entries = append(entries, labelled{hashLabel(key, value), o.Key})
+	}
+	return entries
+}
 
 var labelSeed = maphash.MakeSeed()
 
@@ -38,23 +56,28 @@ func (x labelIndex) replace(old, updated *wire.Object) (touched int) {
 	if old != nil && updated != nil && old.Labels == updated.Labels {
 		return 0
 	}
-	if old != nil {
-		for key, value := range old.Labels.All() {
-			x.Delete(labelled{hashLabel(key, value), old.Key})
-			touched++
-		}
+	gone, come := entriesOf(old), entriesOf(updated)
+	for _, entry := range gone {
+		x.Delete(entry)
 	}
-	if updated != nil {
-		for key, value := range updated.Labels.All() {
-			x.Set(labelled{hashLabel(key, value), updated.Key})
-			touched++
-		}
+	for _, entry := range come {
+		x.Set(entry)
 	}
-	return touched
+	return len(gone) + len(come)
 }
 
-// keys yields, from a key on, those with a prefix whose objects may have a label.
+// keys yields, in order and from a key on, those with a prefix whose objects may have a label.
 func (x labelIndex) keys(label uint64, prefix, from string) iter.Seq[string] {
+	unindexed := slices.Collect(x.keysUnder(anyLabel, prefix, from))
+	if unindexed == nil {
+		return x.keysUnder(label, prefix, from)
+	}
+	all := slices.AppendSeq(unindexed, x.keysUnder(label, prefix, from))
+	slices.Sort(all)
+	return slices.Values(all)
+}
+
+func (x labelIndex) keysUnder(label uint64, prefix, from string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		x.Ascend(labelled{label, max(from, prefix)}, func(l labelled) bool {
 			return l.label == label && strings.HasPrefix(l.key, prefix) && yield(l.key)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -47,5 +48,26 @@ func TestALabelsCandidatesAreThoseThatHaveIt(t *testing.T) {
 	}
 	if latest := s.Latest(); latest.byLabel.Len() != len(pods) {
 		t.Errorf("%d labels are indexed for %d pods", latest.byLabel.Len(), len(pods))
+	}
+}
+
+func TestAnObjectWithVeryManyLabelsIsFoundAndEmptiesNoRing(t *testing.T) {
+	s := emptyStore()
+	for i := range int64(100) {
+		apply(t, s, watch.Added, pod{namespace: "a", name: fmt.Sprint("p", i), tier: fmt.Sprint(i), revision: 2 + i})
+	}
+	for revision, what := range []watch.EventType{watch.Added, watch.Modified} {
+		event := pod{namespace: "a", name: "many", revision: int64(200 + revision)}.event(t, what)
+		event.Object.Labels = wire.Labels(fmt.Sprint(strings.Repeat("k\x00v\x00", 5000), "tier\x007\x00r\x00", revision, "\x00"))
+		if err := s.Apply(event); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var got []string
+	for o := range s.Latest().Candidates(selector("", "", labels.Set{"tier": "7"}), "") {
+		got = append(got, o.Key)
+	}
+	if !slices.Equal(got, []string{"a/many", "a/p7"}) || s.Oldest() != 1 {
+		t.Errorf("the candidates are %q, and the ring starts at %d", got, s.Oldest())
 	}
 }

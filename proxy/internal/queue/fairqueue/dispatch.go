@@ -28,8 +28,8 @@ func (p *Pool) hasRoom(s *Seat, now time.Time) bool {
 }
 
 // withinShare reports whether a seat leaves its workload within an equal part of its level's share.
-// Among many workloads that is too small for any, so the next may have one seat while the level has some of its
-// share left. It may overfill that, or small seats, which come back at once, would keep it waiting for good.
+// Among many workloads that is too small for any, so the next may have what the level has left. It may overfill
+// the level's guaranteed part, or small seats, which come back at once, would keep it waiting for good.
 func (p *Pool) withinShare(s *Seat, next bool, now time.Time) bool {
 	if p.limits.Guaranteed == 0 {
 		return false
@@ -40,9 +40,10 @@ func (p *Pool) withinShare(s *Seat, next bool, now time.Time) bool {
 			active += other.share
 		}
 	}
-	share := weigh(float64(level.share) * max(p.limits.Seats/float64(active), p.limits.Guaranteed/float64(p.totalShares)))
-	own := p.load(s.client.parent, now)
-	return own+s.weight <= share/weight(len(level.children)) || next && own == 0 && s.weight <= share && p.load(level, now) < share
+	guaranteed := weigh(float64(level.share) * p.limits.Guaranteed / float64(p.totalShares))
+	share := max(weigh(float64(level.share)*p.limits.Seats/float64(active)), guaranteed)
+	own, all := p.load(s.client.parent, now), p.load(level, now)
+	return own+s.weight <= share/weight(len(level.children)) || next && own == 0 && (all+s.weight <= share || s.weight <= guaranteed && all < guaranteed)
 }
 
 func (p *Pool) goesAtOnce(s *Seat, now time.Time) bool {

@@ -126,3 +126,26 @@ func TestSmallSeatsDoNotKeepALargerOneFromItsLevelsShare(t *testing.T) {
 		lookups.Wait()
 	})
 }
+
+func TestLargeSeatsNeverOverfillTheirLevelsShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := New(Config{Shares: []int{25, 20, 55}, MaxQueued: 100, MaxWait: 4 * time.Second, Limits: Limits{Seats: 2, Guaranteed: 1}})
+		ctx, stop := context.WithCancel(t.Context())
+		var fleets sync.WaitGroup
+		for i := range 5 {
+			fleets.Go(func() {
+				for ctx.Err() == nil {
+					seat, _ := p.Acquire(ctx, Claim{Workload: strconv.Itoa(i)})
+					time.Sleep(time.Duration(300+i) * time.Millisecond)
+					seat.Release()
+				}
+			})
+		}
+		time.Sleep(time.Second)
+		if _, err := p.Acquire(ctx, Claim{Level: 1}); err != nil {
+			t.Error(err)
+		}
+		stop()
+		fleets.Wait()
+	})
+}

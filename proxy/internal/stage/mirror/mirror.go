@@ -224,7 +224,7 @@ func (m *Mirror) authorize(w http.ResponseWriter, req *exchange.Request) (*excha
 	switch caller, busy := m.config.Allowed(req); {
 	case caller != nil:
 		return caller, ""
-	case busy != nil && req.Price.Heavy():
+	case busy != nil && req.Price.Heavy() && req.Level > exchange.ControlPlane: // which has a share of its own there
 		return nil, refuseForNow(w, req, *busy)
 	default:
 		return nil, unauthorized

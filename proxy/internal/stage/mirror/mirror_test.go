@@ -253,7 +253,7 @@ func TestACopyThatOutgrowsItsMemoryIsDropped(t *testing.T) {
 
 func TestACopyGivesWayWhenClientsLackMemoryAndAsksForMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, "pods").open()
+		r := newRig(t, "pods", func(c *copies.Config, _ *Config) { c.Memory = 16 << 20 }).open()
 		wanted := func() float64 {
 			families, _ := r.registry.Gather()
 			i := slices.IndexFunc(families, func(f *dto.MetricFamily) bool { return f.GetName() == "seawall_mirror_wanted_memory_limit_bytes" })
@@ -273,7 +273,7 @@ func TestACopyGivesWayWhenClientsLackMemoryAndAsksForMore(t *testing.T) {
 			t.Fatalf("it is %s, and asks for %v bytes", r.state(), wanted())
 		}
 		r.expect(anyState, heavy, noCopy)
-		time.Sleep(10 * time.Minute)
+		time.Sleep(2 * time.Minute)
 		r.open()
 	})
 }
