@@ -213,7 +213,7 @@ func (s mirrorSite) testMemory(t *testing.T) {
 	for _, verb := range []string{"list", "watch"} {
 		grant(t, s.cp, controlplane.SeawallUser, authorizationv1.ResourceAttributes{Verb: verb, Resource: "configmaps"})
 	}
-	const count = 30
+	const count = 64
 	for i := range count {
 		createConfigMap(t, s.cp, s.namespace, fmt.Sprint("large-", i), strings.Repeat("x", 900_000))
 	}

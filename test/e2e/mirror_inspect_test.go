@@ -67,7 +67,7 @@ func TestOperatorsSeeTheMirror(t *testing.T) {
 		d.want(t, "mirror-access", "failed", "nothings.example.com: the apiserver itself serves no such")
 		d.want(t, "mirror-access", "ok", "deployments.apps")
 		d.want(t, "mirror-access", "ok", "secrets: the user of --kubeconfig may not")
-		d.want(t, "mirror-memory", "ok", "share is 102 MiB")
+		d.want(t, "mirror-memory", "ok", "share is 205 MiB")
 		d.want(t, "mirror-audit", "ok", auditLog)
 		if _, err := os.Stat(auditLog); !os.IsNotExist(err) {
 			t.Errorf("doctor made the audit log: %v", err)
