@@ -104,7 +104,7 @@ func (c *Client) fetch(ctx context.Context, list List) (got page, _ error) {
 	}
 	switch {
 	case list.Streaming:
-		_, err = discardUntilBookmark(body)
+		err = discardUntilBookmark(body)
 	case list.Paged: // only as far as its metadata
 		if got.next, err = continueToken(json.NewDecoder(body)); err == nil {
 			_, err = io.Copy(io.Discard, sent)
@@ -119,19 +119,18 @@ func (c *Client) fetch(ctx context.Context, list List) (got page, _ error) {
 
 var scanBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
-func discardUntilBookmark(body io.Reader) (size int64, err error) {
+func discardUntilBookmark(body io.Reader) error {
 	buffer := scanBuffers.Get().(*[32 << 10]byte)
 	defer scanBuffers.Put(buffer)
 	marker := []byte(metav1.InitialEventsAnnotationKey)
 	for kept := 0; ; {
 		n, err := body.Read(buffer[kept:])
-		size += int64(n)
 		seen := buffer[:kept+n]
 		if bytes.Contains(seen, marker) {
-			return size, nil
+			return nil
 		}
 		if err != nil {
-			return size, fmt.Errorf("the watch ended before its closing bookmark: %w", err)
+			return fmt.Errorf("the watch ended before its closing bookmark: %w", err)
 		}
 		// The marker may straddle two reads.
 		kept = copy(buffer[:], seen[max(0, len(seen)-len(marker)):])

@@ -45,11 +45,11 @@ func TestAStreamIsServedOnlyByItsClosingBookmark(t *testing.T) {
 		"large reads":      strings.NewReader(closed),
 		"a byte at a time": iotest.OneByteReader(strings.NewReader(closed)),
 	} {
-		if _, err := discardUntilBookmark(body); err != nil {
+		if err := discardUntilBookmark(body); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	if _, err := discardUntilBookmark(strings.NewReader(events)); err == nil {
+	if err := discardUntilBookmark(strings.NewReader(events)); err == nil {
 		t.Error("a stream without the bookmark counted as served")
 	}
 }
