@@ -10,12 +10,13 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/upsert"
 )
 
-// serving is what the chain needs for real clients. A replay has none of it.
+// serving is what the chain needs for real clients. A replay has only noteMirror.
 type serving struct {
-	outcome, identity, connection, watches, body, collect, review, mirror, sharedList, forward chain.Wrapper
+	outcome, identity, connection, watches, body, warn, collect, review, mirror, sharedList, forward chain.Wrapper
 
-	explainMirror func(*exchange.Request)
-	apis          upsert.APIs
+	// noteMirror says what the mirror would do.
+	noteMirror func(*exchange.Request)
+	apis       upsert.APIs
 }
 
 // newChain is the one place that orders the stages.
@@ -53,7 +54,7 @@ func newChain(d *deciders, s serving) chain.Chain {
 		// Again, since only now is the size of an unannounced body known.
 		{Name: "price", Note: d.pricer.PriceBody},
 		// Before sharing and the queues, so that it sees what they hold back.
-		{Name: "storm", Check: d.storms.Check},
+		{Name: "storm", Check: d.storms.Check, Serve: s.warn},
 		{Name: "upsert", Serve: dryRuns.Wrap},
 		// After all that a rule can match on: the body, the price, the storm and the verbs.
 		{Name: "rules", Note: d.rules.RouteExempt, Check: d.rules.Check},
@@ -63,7 +64,7 @@ func newChain(d *deciders, s serving) chain.Chain {
 		{Name: "rules", Serve: s.collect},
 		// Before the queues, so that an answer from memory never waits for the apiserver.
 		{Name: "review", Serve: s.review},
-		{Name: "mirror", Note: s.explainMirror, Serve: s.mirror},
+		{Name: "mirror", Note: s.noteMirror, Serve: s.mirror},
 		// Before the queues, so that identical LISTs take one place in them.
 		{Name: "sharedlist", Serve: s.sharedList},
 	}, sending)

@@ -8,6 +8,7 @@ import (
 
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/proxy/internal/admin/inspect"
+	"seawall.dev/seawall/proxy/internal/admin/owner"
 	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/queue/window"
@@ -50,10 +51,11 @@ type deciders struct {
 	limiter   *limits.Limiter
 	memory    *pressure.Gauge
 	storms    *storm.Guard
+	owners    owner.Owners
 	rules     *rules.Enforcer
 }
 
-func newDeciders(b *base, c cluster, stormChanged func(_ storm.Storm, started bool)) *deciders {
+func newDeciders(b *base, c cluster, stormChanged func(storm.Storm, storm.Change)) *deciders {
 	d := &deciders{cluster: c}
 	d.windows, d.admission = newAdmission(b, c)
 	usual := d.windows[exchange.DefaultGroup]
@@ -75,7 +77,12 @@ func newDeciders(b *base, c cluster, stormChanged func(_ storm.Storm, started bo
 	d.memory = pressure.New(b.config.MemoryLimit, b.log, b.registry)
 	d.storms = storm.New(storm.Config{
 		MaxClients: b.limits.tracked, Cores: usual.Cores, LoadCores: c.loadCores, Now: b.now, Listen: stormChanged, Log: b.log,
-		Price: func(storms []storm.Storm) { inspect.PriceStorms(storms, d.usage.Rows()) },
+		Describe: func(storms []storm.Storm) {
+			inspect.PriceStorms(storms, d.usage.Rows())
+			for i, s := range storms {
+				storms[i].Owner = d.owners.Of(s)
+			}
+		},
 	}, b.registry)
 	d.rules = rules.New(rules.Config{Current: d.policy.Load, MaxClients: b.limits.tracked, Now: b.now}, b.registry)
 	return d

@@ -9,6 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
 	authenticationv1 "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	authorizationv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -17,6 +19,7 @@ import (
 	"seawall.dev/seawall/policy/service"
 	"seawall.dev/seawall/proxy/internal/admin/history"
 	"seawall.dev/seawall/proxy/internal/admin/inspect"
+	"seawall.dev/seawall/proxy/internal/admin/owner"
 	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
 	"seawall.dev/seawall/proxy/internal/apiserver/frontproxy"
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
@@ -84,12 +87,12 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 	p.chain = newChain(p.deciders, serving{
 		outcome:  outcome.New(outcome.NewHeaders(upstreams.Own(), upstreams.TransportSecurity), b.log, b.registry).Wrap,
 		identity: identifier.Wrap, connection: connections.Wrap, watches: p.watches.Wrap, body: body.New(b.limits.bodyBytes, b.queue()).Wrap,
-		apis: p.apis, collect: p.rules.Collector(access.authorized), review: p.reviews.Wrap, explainMirror: p.mirror.Explain, mirror: p.mirror.Wrap,
+		apis: p.apis, collect: p.rules.Collector(access.authorized), review: p.reviews.Wrap, warn: p.storms.Wrap, noteMirror: p.mirror.Explain, mirror: p.mirror.Wrap,
 		sharedList: newSharing(b, p.deciders, access), forward: forwarder.Wrap,
 	})
 
 	p.history = history.New(history.Config{
-		Sources: history.Sources{Usage: p.usage, Storms: p.storms.Storms, Observing: b.gate.Observing},
+		Sources: history.Sources{Usage: p.usage, Storms: p.storms.Storms, Observing: b.gate.Observing, Nodes: p.nodes},
 		Dir:     filepath.Join(b.config.DataDir, historyDir), MaxSize: b.config.HistoryMaxSize, Log: b.log,
 	}, b.registry)
 	events.OnPublish = p.history.Note
@@ -101,7 +104,11 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 	}
 	p.followUpstreams(b, upstreams)
 
-	p.tasks = append(p.tasks, p.usage.Run, p.storms.Run, p.memory.Run, p.history.Run, p.rules.KeepIn(filepath.Join(b.config.DataDir, budgetsFile), b.log),
+	owners := owner.New(owner.Config{
+		Client: kubernetes.NewForConfigOrDie(upstreams.Own()), Window: p.windows[exchange.DefaultGroup], Calm: p.windows[exchange.DefaultGroup].Calm,
+		Storms: p.storms.Storms, Usage: p.usage, Blocks: p.blocks, Log: b.log,
+	}, &p.owners)
+	p.tasks = append(p.tasks, owners.Run, p.usage.Run, p.storms.Run, p.memory.Run, p.history.Run, p.rules.KeepIn(filepath.Join(b.config.DataDir, budgetsFile), b.log),
 		func(ctx context.Context) { p.apis.Follow(ctx, upstreams.Own(), b.log) },
 		func(ctx context.Context) {
 			p.frontProxy.Follow(ctx, corev1.NewForConfigOrDie(upstreams.Own()).ConfigMaps(frontproxy.Namespace))
@@ -111,6 +118,8 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 	}
 	return p
 }
+
+func (p *parts) nodes() int64 { return p.apis.Size(schema.GroupResource{Resource: "nodes"}).Objects }
 
 // followUpstreams has each apiserver's objects counted, and gives the windows their feedback.
 func (p *parts) followUpstreams(b *base, upstreams *upstream.Set) {

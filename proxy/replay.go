@@ -7,12 +7,16 @@ import (
 	"io"
 	"log/slog"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"seawall.dev/seawall/policy"
 	"seawall.dev/seawall/policy/store"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 	"seawall.dev/seawall/proxy/internal/admin/auditlog"
 	"seawall.dev/seawall/proxy/internal/admin/replay"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/mirror/copies"
+	"seawall.dev/seawall/proxy/internal/stage/mirror"
 	"seawall.dev/seawall/proxy/internal/stage/storm"
 )
 
@@ -33,7 +37,7 @@ type ReplayOptions struct {
 }
 
 // Replay returns what a seawall with config would have recorded under --observe, had it stood before
-// the apiservers that wrote the logs. It uses only the levels, rates and timeouts of config.
+// the apiservers that wrote the logs. It uses only the levels, rates, timeouts and Mirror of config.
 func Replay(ctx context.Context, config Config, options ReplayOptions) (*policyv1.History, error) {
 	histories, err := replayWith(ctx, config, options, options.Policy)
 	if err != nil {
@@ -74,16 +78,27 @@ func replayWith(ctx context.Context, config Config, options ReplayOptions, polic
 func newReplayed(config Config, cores int, given *policy.Policy) (replay.Config, error) {
 	config.MemoryLimit = 0
 	logged := new(replay.Cluster)
-	d := newDeciders(newBase(config, slog.New(slog.DiscardHandler), logged.Now), cluster{
+	b := newBase(config, slog.New(slog.DiscardHandler), logged.Now)
+	d := newDeciders(b, cluster{
 		catalog: logged, sizeOf: logged.Size, groups: []string{exchange.DefaultGroup}, serving: func(string) string { return exchange.DefaultGroup }, cores: cores,
 		// A log shows only the least that a load cost, so a storm of them is judged against the smallest window.
 		loadCores: func() float64 { return 1 },
-	}, func(storm.Storm, bool) {})
-	if _, _, err := d.decideBy(given, 0); err != nil {
+	}, func(storm.Storm, storm.Change) {})
+	_, thresholds, err := d.decideBy(given, 0)
+	if err != nil {
 		return replay.Config{}, err
 	}
+	choice, err := copies.ParseChoice(config.Mirror)
+	if err != nil {
+		return replay.Config{}, blame("--mirror", err)
+	}
+	m := mirror.New(mirror.Config{
+		Copies: copies.New(copies.Config{Choice: choice, Now: logged.Now}, b.registry),
+		Local:  func(schema.GroupVersion) bool { return true }, Provable: func(schema.GroupResource) bool { return true },
+	}, b.registry)
+	m.SetThresholds(thresholds.Clients, thresholds.Demand)
 	if err := d.blocks.Set(&store.State{Policy: given}); err != nil {
 		return replay.Config{}, err
 	}
-	return replay.Config{Cluster: logged, AllowedDelay: config.MaxAddedDelay, Cores: cores, Chain: newChain(d, serving{}), Pricer: d.pricer, Usage: d.usage, Storms: d.storms}, nil
+	return replay.Config{Cluster: logged, AllowedDelay: config.MaxAddedDelay, Cores: cores, Chain: newChain(d, serving{noteMirror: m.Replay}), Pricer: d.pricer, Usage: d.usage, Storms: d.storms}, nil
 }

@@ -20,7 +20,7 @@ const (
 	deleteWithin = 2 * time.Second
 )
 
-// A Drill rolls out the telemetry agents, removes them with kubectl, and restarts every server.
+// A Drill rolls out a new image of the telemetry agents, removes them with kubectl, and restarts every server.
 type Drill struct {
 	Site
 	// Storm is how long every agent has run before they are deleted.
@@ -36,11 +36,12 @@ type phase struct {
 }
 
 type removal struct {
-	delete kubectlTime
-	quiet  time.Duration
+	delete kubectlRun
+	// named and told count from when the new image was applied, and quiet from the delete.
+	named, told, quiet time.Duration
 }
 
-// Run fails if a node goes NotReady, a leader changes, the Deployment does not scale, or the delete is slow.
+// Run fails if a node goes NotReady, a leader changes, the Deployment does not scale, or naming the owner or the delete is slow.
 func (d Drill) Run(ctx context.Context, out io.Writer) error {
 	return d.run(ctx, out, "", func(s *site) (problems error) {
 		ctx, cancel := context.WithCancel(ctx)
@@ -65,6 +66,9 @@ func (d Drill) Run(ctx context.Context, out io.Writer) error {
 		s.print(out, phases, removed)
 		if removed.delete.whole > deleteWithin {
 			problems = errors.Join(problems, fmt.Errorf("the delete took over %s", deleteWithin))
+		}
+		if removed.told > namedWithin {
+			problems = errors.Join(problems, fmt.Errorf("naming and telling the owner took over %s", namedWithin))
 		}
 		return problems
 	})
@@ -92,8 +96,19 @@ func (d Drill) storm(ctx context.Context, s *site, removed *removal) (err error)
 			return nil
 		}
 	}
+	if err := s.applyEarlierRelease(ctx); err != nil {
+		return err
+	}
+	if _, err := persist(ctx, agentsAre(d.Nodes)); err != nil {
+		return err
+	}
 	if _, err := s.kubectl(ctx, "apply", "-f", s.telemetryFile); err != nil {
 		return err
+	}
+	if !d.Bypass {
+		if removed.named, removed.told, err = s.awaitOwner(ctx); err != nil {
+			return err
+		}
 	}
 	if _, err := persist(ctx, agentsAre(d.Nodes)); err != nil {
 		return err
@@ -140,6 +155,10 @@ func (s *site) print(out io.Writer, phases []*phase, removed removal) {
 	table.Print(out)
 	served := int(s.agents.served.Load())
 	totals := report.NewTable("the storm")
+	if removed.named > 0 {
+		totals.Row("Until top named the DaemonSet and its new image", report.Duration(removed.named))
+		totals.Row("Until kubectl describe showed the remedy", report.Duration(removed.told))
+	}
 	totals.Row("kubectl delete daemonset", report.Duration(removed.delete.whole))
 	totals.Row("Of that, until kubectl had started", report.Duration(removed.delete.starting))
 	totals.Row("Then until every agent had stopped", report.Duration(removed.quiet))

@@ -9,8 +9,11 @@ import (
 	"time"
 )
 
-// A kubectlTime is how long a run took, and how much of that passed before it had read its kubeconfig.
-type kubectlTime struct{ whole, starting time.Duration }
+// A kubectlRun has how long it took, and how much of that passed before it had read its kubeconfig.
+type kubectlRun struct {
+	whole, starting time.Duration
+	output          string
+}
 
 // A transcript notes when a program first prints.
 type transcript struct {
@@ -26,10 +29,10 @@ func (t *transcript) Write(p []byte) (int, error) {
 }
 
 // kubectl has no cache of discovery, like that of an operator who was just woken.
-func (s *site) kubectl(ctx context.Context, args ...string) (kubectlTime, error) {
+func (s *site) kubectl(ctx context.Context, args ...string) (kubectlRun, error) {
 	home, err := os.MkdirTemp(s.Dir, "home-")
 	if err != nil {
-		return kubectlTime{}, err
+		return kubectlRun{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -37,7 +40,7 @@ func (s *site) kubectl(ctx context.Context, args ...string) (kubectlTime, error)
 	cmd, output, start := exec.CommandContext(ctx, s.Tools.Kubectl, append(args, "-v=6")...), new(transcript), time.Now()
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"HOME=" + home, "KUBECONFIG=" + s.Kubeconfig}, output, output
 	if err := cmd.Run(); err != nil {
-		return kubectlTime{whole: time.Since(start)}, fmt.Errorf("kubectl %s: %w\n%s", strings.Join(args, " "), err, output.text.String())
+		return kubectlRun{whole: time.Since(start)}, fmt.Errorf("kubectl %s: %w\n%s", strings.Join(args, " "), err, output.text.String())
 	}
-	return kubectlTime{time.Since(start), output.began.Sub(start)}, nil
+	return kubectlRun{time.Since(start), output.began.Sub(start), output.text.String()}, nil
 }

@@ -19,6 +19,8 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: agent, namespace: telemetry}
 spec:
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 50%}
   selector:
     matchLabels: {seawall.dev/agent: telemetry}
   template:
@@ -29,4 +31,4 @@ spec:
         seawall.dev/every: 1s
     spec:
       serviceAccountName: agent
-      containers: [{name: agent, image: agent}]
+      containers: [{name: agent, image: "agent:2.0"}]

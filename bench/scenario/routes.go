@@ -76,7 +76,7 @@ func onRoute[Result any](ctx context.Context, l *lab, plan routePlan, run func(*
 func (l *lab) startSeawall(ctx context.Context, plan routePlan, etcdFlags []string) (*controlplane.Seawall, error) {
 	if !l.mirrorGranted && slices.Contains(plan.seawallFlags, mirrorAuto) {
 		l.mirrorGranted = true
-		if err := l.cp.GrantMirror(ctx); err != nil {
+		if err := errors.Join(l.cp.GrantMirror(ctx), l.cp.GrantOwners(ctx)); err != nil {
 			return nil, err
 		}
 	}

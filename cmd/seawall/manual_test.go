@@ -57,3 +57,16 @@ func readWithout(t *testing.T, page string, unwanted *regexp.Regexp) string {
 	}
 	return unwanted.ReplaceAllString(string(content), "")
 }
+
+// manualCommand returns the line of a page that begins with prefix.
+func manualCommand(t *testing.T, page, prefix string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join("..", "..", "docs", page))
+	for line := range strings.Lines(string(content)) {
+		if line = strings.TrimLeft(line, "$ "); strings.HasPrefix(line, prefix) {
+			return line
+		}
+	}
+	t.Fatalf("%s has no %q: %v", page, prefix, err)
+	return ""
+}

@@ -16,22 +16,13 @@ import (
 // maxAuditLogs bounds the files that are open at once.
 const maxAuditLogs = 1000
 
-// errFound has an exit status of its own, so that a script can tell a finding from a failure.
-var errFound = errors.New("--fail-on")
-
-// findings are the words of --fail-on, each with how to count it.
-var findings = map[string]func(found, baseline *report.Report) uint64{
-	"refused": (*report.Report).Refusals,
-	"delayed": (*report.Report).Delays,
-	"storm":   func(found, _ *report.Report) uint64 { return uint64(len(found.Storms)) },
-}
-
 type replayOptions struct {
-	logs, failOn []string
-	files        policyFiles
-	output       outputFlag
-	config       proxy.Config
-	replay       proxy.ReplayOptions
+	logs   []string
+	gate   gateFlags
+	files  policyFiles
+	output outputFlag
+	config proxy.Config
+	replay proxy.ReplayOptions
 }
 
 func newReplayCommand() *cobra.Command {
@@ -52,7 +43,10 @@ policy causes count.`,
   seawall replay --audit-log audit.log -o html > report.html
 
   # In CI: would this policy have refused anyone?
-  seawall replay --audit-log calm-day.log.gz -f policy.yaml --fail-on refused`,
+  seawall replay --audit-log calm-day.log.gz -f policy.yaml --fail-on refused
+
+  # After staging: would these clients storm in production?
+  seawall replay --audit-log staging.log --at-nodes 3000 --fail-on storm`,
 		// A shell expands a pattern into one value of the flag, and the other files as arguments.
 		RunE: func(cmd *cobra.Command, more []string) error { return o.run(cmd, slices.Concat(o.logs, more)) },
 	}
@@ -60,9 +54,9 @@ policy causes count.`,
 	flags.SortFlags = false
 	flags.StringArrayVar(&o.logs, "audit-log", nil, "`file` with audit events, or - for standard input; more may follow (required)")
 	o.files.addFlags(cmd, "with a policy to try")
-	flags.StringSliceVar(&o.failOn, "fail-on", nil, "`findings` that fail the command: refused, delayed or storm")
+	flags.StringSliceVar(&o.config.Mirror, "mirror", []string{"auto"}, "`auto|off|RESOURCE,...` as seawall serve takes it")
+	o.gate.addTo(cmd)
 	o.output.addTo(cmd)
-	flags.IntVar(&o.replay.Cores, "apiserver-cores", 4, "processors of the apiservers that wrote the logs, together")
 	addClientFlags(flags, &o.config)
 	return cmd
 }
@@ -88,24 +82,20 @@ func (o *replayOptions) run(cmd *cobra.Command, paths []string) (err error) {
 		}
 		o.replay.Logs = append(o.replay.Logs, log)
 	}
+	o.replay.Cores = o.gate.sizing.Cores
 	found, baseline, err := o.play(cmd.Context())
 	if err != nil {
 		return err
 	}
-	if err := printReport(cmd.OutOrStdout(), o.output.format, found); err != nil {
-		return err
+	if found.Total.Outcomes["would-mirror"] > 0 {
+		found.Notes = append(found.Notes, "This takes seawall to run with --mirror, and to be granted those resources. Try --mirror=off too.")
 	}
-	for _, word := range o.failOn {
-		if count := findings[word](found, baseline); count > 0 {
-			return fmt.Errorf("%w %s: found %d", errFound, word, count)
-		}
-	}
-	return nil
+	return o.gate.printAndJudge(cmd, o.output.format, found, baseline)
 }
 
 // play also replays without the policy if --fail-on counts refusals or delays, so that only those that the policy causes count.
 func (o *replayOptions) play(ctx context.Context) (found, baseline *report.Report, _ error) {
-	if o.replay.Policy == nil || !slices.Contains(o.failOn, "refused") && !slices.Contains(o.failOn, "delayed") {
+	if o.replay.Policy == nil || !slices.Contains(o.gate.failOn, "refused") && !slices.Contains(o.gate.failOn, "delayed") {
 		history, err := proxy.Replay(ctx, o.config, o.replay)
 		if err != nil {
 			return nil, nil, err
@@ -123,10 +113,8 @@ func (o *replayOptions) play(ctx context.Context) (found, baseline *report.Repor
 }
 
 func (o *replayOptions) check(paths []string) error {
-	for _, word := range o.failOn {
-		if findings[word] == nil {
-			return fmt.Errorf("--fail-on has %q, but takes refused, delayed and storm", word)
-		}
+	if err := o.gate.check(); err != nil {
+		return err
 	}
 	inputs := slices.Concat(paths, o.files.paths)
 	switch i := slices.Index(inputs, "-"); {

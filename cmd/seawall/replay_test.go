@@ -100,7 +100,7 @@ func TestReplayNamesTheStormAndNobodyElse(t *testing.T) {
 	if calm := replayed(t, new(auditLog).calm().String()); len(calm.Storms)+len(calm.Hindered) > 0 || calm.Total.Requests != 132 {
 		t.Errorf("a calm log gave %+v", calm)
 	}
-	found := replayed(t, new(auditLog).calm().storm(agents, "agent/1").String())
+	found := replayed(t, new(auditLog).calm().storm(agents, "agent/1").String(), "--mirror=off")
 	if len(found.Storms) != 1 || found.Total.Requests != 1032 || len(found.Hindered) == 0 || !strings.Contains(found.Notes[0], "estimate") {
 		t.Fatalf("got %+v", found)
 	}

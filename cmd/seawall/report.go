@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -26,19 +27,40 @@ func newReportCommand() *cobra.Command {
 		Short: "Say whom enforcing would hurt, and what happened",
 		Long: `Sum up the history of every replica: who was delayed or refused, or would have been
 under --observe; each storm, on a timeline with blocks and policy changes; and the costliest
-workloads, with remedies and rules.`,
+workloads, with remedies and rules.
+
+It exits with 3 if it finds what --fail-on names.`,
 		Example: `  seawall report
   seawall report --since 2h -o html > incident.html
+  seawall report --since 30m --at-nodes 3000 --fail-on storm
   seawall report -o json | jq '.hindered[] | select(.storm or .regardless | not)'`,
 	}
 	cmd.Flags().Var(&since, "since", "how far to look back, up to 7d")
+	var gate gateFlags
+	gate.addTo(cmd)
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if err := gate.check(); err != nil {
+			return usageError(cmd, err)
+		}
+		return nil
+	}
 	r := &remote{config: client.Config{Timeout: historyTimeout}, output: outputFlag{ofReport: true}}
 	return r.attach(cmd, func(c call) error {
 		response, err := c.api.GetHistory(c.Context(), &policyv1.GetHistoryRequest{Since: since.message()})
 		if err != nil {
 			return err
 		}
-		return printReport(c.OutOrStdout(), c.output, report.Of(response.GetHistory()))
+		history := response.GetHistory()
+		if err := gate.printAndJudge(c.Command, c.output, report.Of(history), nil); err != nil || len(gate.failOn) == 0 {
+			return err
+		}
+		// What was not recorded cannot pass.
+		if gaps := history.GetGaps(); len(gaps) > 0 {
+			return fmt.Errorf("--fail-on cannot judge an incomplete history: %s", gaps[0])
+		} else if len(history.GetTotals()) == 0 {
+			return errors.New("--fail-on has nothing to go by, since no request was recorded")
+		}
+		return nil
 	})
 }
 

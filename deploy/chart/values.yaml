@@ -20,6 +20,9 @@ adminCASecret: ""
 # Report what seawall would do, and enforce only blocks and lockdown.
 observe: true
 
+# Lets seawall read pods and write Events, to name a storm's owner and tell its team.
+nameOwners: true
+
 # Answers LISTs and watches from memory; see docs/concepts/mirror.md. Those reads leave
 # the apiserver's audit log.
 mirror:

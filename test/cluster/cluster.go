@@ -97,7 +97,7 @@ func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
 }
 
 func (c *Cluster) startSeawalls(ctx context.Context, opts Options) (endpoints []controlplane.Endpoint, err error) {
-	if err := c.GrantMirror(ctx); err != nil {
+	if err := errors.Join(c.GrantMirror(ctx), c.GrantOwners(ctx)); err != nil {
 		return nil, err
 	}
 	if c.etcd, err = c.StartReplicaEtcd(ctx); err != nil {

@@ -77,6 +77,11 @@ func (cp *ControlPlane) GrantMirror(ctx context.Context) error {
 	return cp.applyShipped(ctx, "rbac-mirror.yaml", authorizationv1.ResourceAttributes{Verb: "watch", Resource: "pods"})
 }
 
+// GrantOwners lets seawall name a storm's owner, and write Events.
+func (cp *ControlPlane) GrantOwners(ctx context.Context) error {
+	return cp.applyShipped(ctx, "rbac-owners.yaml", authorizationv1.ResourceAttributes{Verb: "create", Resource: "events"})
+}
+
 // applyShipped takes one permission from each of the manifest's bindings, to wait for.
 func (cp *ControlPlane) applyShipped(ctx context.Context, name string, granted ...authorizationv1.ResourceAttributes) error {
 	root, err := Checkout()

@@ -158,10 +158,8 @@ func TestChartGrantsWhatRBACFileDoes(t *testing.T) {
 	}
 }
 
-func TestChartGrantsTheMirrorWhatItsRBACFileDoes(t *testing.T) {
+func TestChartGrantsWhatTheRBACFilesDo(t *testing.T) {
 	t.Parallel()
-	chart, err := render(t, "seawall", "--show-only", "templates/rbac-mirror.yaml")
-	check(t, err)
 	read := func(manifest string) (grants []string) {
 		role := only[rbacv1.ClusterRole](t, manifest, "ClusterRole")
 		if bound := only[rbacv1.ClusterRoleBinding](t, manifest, "ClusterRoleBinding").RoleRef.Name; bound != role.Name {
@@ -176,8 +174,12 @@ func TestChartGrantsTheMirrorWhatItsRBACFileDoes(t *testing.T) {
 		}
 		return slices.Sorted(slices.Values(grants))
 	}
-	if got, want := read(chart), read(shipped(t, "deploy/rbac-mirror.yaml")); !slices.Equal(got, want) {
-		t.Errorf("the chart grants %q\ndeploy/rbac-mirror.yaml grants %q", got, want)
+	for _, name := range []string{"rbac-mirror.yaml", "rbac-owners.yaml"} {
+		chart, err := render(t, "seawall", "--show-only", "templates/"+name)
+		check(t, err)
+		if got, want := read(chart), read(shipped(t, "deploy/"+name)); !slices.Equal(got, want) {
+			t.Errorf("the chart grants %q\ndeploy/%s grants %q", got, name, want)
+		}
 	}
 }
 

@@ -60,8 +60,8 @@ func diagnose(t *testing.T, s *controlplane.Seawall, flags ...string) (d diagnos
 			t.Errorf("%+v lacks a detail or a remedy", f)
 		}
 	}
-	if got.status != status || len(checks) != 14 {
-		t.Errorf("status %d after %d checks, want %d after 14: %+v", got.status, len(checks), status, got)
+	if got.status != status || len(checks) != 15 {
+		t.Errorf("status %d after %d checks, want %d after 15: %+v", got.status, len(checks), status, got)
 	}
 	if all := got.stdout + got.stderr; strings.Contains(all, sam.Token) || strings.Contains(all, "PRIVATE KEY") {
 		t.Errorf("a secret is in %s", all)
@@ -107,6 +107,7 @@ func asUser(t *testing.T, id controlplane.Identity) string {
 // newPatient is not started, and its certificate suits pods.
 func newPatient(t *testing.T, cp *controlplane.ControlPlane) *controlplane.Seawall {
 	t.Helper()
+	check(t, cp.GrantOwners(t.Context()))
 	s := newSeawall(t, cp, controlplane.SeawallOptions{})
 	pair, err := cp.ServingCA.IssueServing("seawall", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
 	check(t, err)

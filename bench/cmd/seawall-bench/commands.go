@@ -21,7 +21,7 @@ func newRootCommand() *cobra.Command {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(allCommand(), stormCommand(), listStormCommand(), otherStormsCommand(), harmCommand(), coldReviewsCommand(), informersCommand(),
-		mirrorStormCommand(), mirrorInformersCommand(), mirrorGrowthCommand(), largeCommand(), distanceCommand(),
+		mirrorStormCommand(), mirrorInformersCommand(), mirrorGrowthCommand(), largeCommand(), distanceCommand(), projectionCommand(),
 		failoverCommand(), reconnectCommand(), soakCommand(), upCommand(), clusterCommand(), outageCommand())
 	return root
 }

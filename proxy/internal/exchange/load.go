@@ -4,6 +4,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"seawall.dev/seawall/internal/remedy"
 )
 
 // A Shape is what a request asks, without who asks or for which values.
@@ -33,6 +35,16 @@ func (s Shape) String() string {
 		text += ", paged"
 	}
 	return Text(text)
+}
+
+// Remedy says what the owner of a client that asks this too much should change. It takes whether
+// there are many such clients.
+func (s Shape) Remedy(fleet bool) string {
+	asked := remedy.Request{Verb: s.Verb, Group: s.Group, Resource: s.Resource, HasSelector: s.Selectors != "", Fleet: fleet}
+	if s.Verb == "list" || s.Verb == "watch" {
+		asked.Scope = s.Scope.String()
+	}
+	return remedy.For(asked)
 }
 
 // Clone returns a copy that shares no memory with a request.

@@ -2,11 +2,11 @@ package report
 
 import "strings"
 
-// Refusals counts the requests that would have been refused. With a baseline, which is the report on the
+// Refusals counts the requests that were refused, or would have been. With a baseline, which is the report on the
 // same requests under no policy, it counts only those that the policy is the cause of.
 func (r *Report) Refusals(baseline *Report) (count uint64) {
 	if baseline == nil {
-		return r.Total.Outcomes["would-refuse"]
+		return r.Total.Outcomes["would-refuse"] + r.Total.Outcomes["refused"]
 	}
 	before := baseline.byRow()
 	for key, row := range r.byRow() {
@@ -18,7 +18,7 @@ func (r *Report) Refusals(baseline *Report) (count uint64) {
 // Delays is Refusals for the requests that would have waited noticeably.
 func (r *Report) Delays(baseline *Report) (count uint64) {
 	if baseline == nil {
-		return r.Total.Outcomes["would-delay"]
+		return r.Total.Outcomes["would-delay"] + r.Total.Outcomes["delayed"]
 	}
 	before := baseline.byRow()
 	for key, row := range r.byRow() {

@@ -53,15 +53,15 @@ func (r *Report) charts() []chart {
 		return nil
 	}
 	return []chart{
-		r.chart("Requests a second", true,
+		r.chart("Requests a second, by how they ended", true,
 			counting("forwarded", "forwarded", policyv1.Outcome_OUTCOME_FORWARDED, policyv1.Outcome_OUTCOME_WOULD_CACHE, policyv1.Outcome_OUTCOME_WOULD_MIRROR),
 			counting("from memory", "memory", policyv1.Outcome_OUTCOME_CACHED, policyv1.Outcome_OUTCOME_MIRRORED),
 			counting("delayed", "delayed", policyv1.Outcome_OUTCOME_DELAYED), counting("would be delayed", "would-delay", policyv1.Outcome_OUTCOME_WOULD_DELAY),
 			counting("refused", "refused", policyv1.Outcome_OUTCOME_REFUSED), counting("would be refused", "would-refuse", policyv1.Outcome_OUTCOME_WOULD_REFUSE),
 			counting("abandoned", "abandoned", policyv1.Outcome_OUTCOME_ABANDONED)),
-		r.chart("Cost: seconds of apiserver time asked for in each second", true,
+		r.chart("Apiserver cores that clients asked for", true,
 			series{"", "cost", func(p *policyv1.Period) float64 { return p.GetTally().GetCost() }}),
-		r.chart("Light requests: 99% took less than so many milliseconds", false,
+		r.chart("Other clients' latency: p99 of small requests, in milliseconds", false,
 			series{"", "latency", func(p *policyv1.Period) float64 { return 1000 * lightOf(p.GetLight()).P99 }}),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"seawall.dev/seawall/cmd/seawall/internal/encode"
 	"seawall.dev/seawall/cmd/seawall/internal/rulename"
 	"seawall.dev/seawall/cmd/seawall/internal/view"
+	"seawall.dev/seawall/internal/remedy"
 	"seawall.dev/seawall/policy"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
@@ -21,36 +22,11 @@ const (
 	manyClients = 10
 )
 
-func remedyFor(row *policyv1.Totals) string {
+func remedyFor(row *policyv1.Totals, fleet bool) string {
 	parts := row.GetParts()
-	verb, resource, wide := parts.GetVerb(), parts.GetResource(), parts.GetScope() == "cluster" || parts.GetScope() == "namespace"
-	core, many := parts.GetApiGroup() == "", row.GetClients() >= manyClients
-	const watch = "List once and then watch, as an informer does, in place of polling."
-	switch {
-	case parts == nil || strings.HasPrefix(verb, "("):
-		return ""
-	case strings.HasPrefix(resource, "/"):
-		return "Ask less often, and keep the answer."
-	case resource == "tokenreviews" || resource == "subjectaccessreviews":
-		return "Keep each review's answer for a while. An enforcing seawall answers repeats from its cache."
-	case wide && core && many && resource == "pods" && verb == "list":
-		return "Have each client ask only for its own node's pods, with fieldSelector=spec.nodeName=$NODE_NAME. " + watch
-	case wide && core && many && resource == "pods":
-		return "Have each client watch only its own node's pods, with fieldSelector=spec.nodeName=$NODE_NAME."
-	case wide && core && many && resource == "nodes":
-		return "Have each client watch only its own node, with fieldSelector=metadata.name=$NODE_NAME."
-	case verb == "list" && wide && !parts.GetHasSelector():
-		return watch + " Narrow it by a label or a namespace, or ask only for metadata."
-	case verb == "list":
-		return watch
-	case verb == "watch":
-		return "Keep the watch open, and resume it from the last resourceVersion, so that the collection is not sent again. Narrow it by a selector."
-	case verb == "get":
-		return "Watch the object, with fieldSelector=metadata.name=NAME, in place of polling it."
-	case resource == "events":
-		return "Send events through client-go's recorder, which counts repeats in place of writing each."
-	}
-	return "Write only when something has changed, and keep the object small: each write goes to etcd and to every watcher."
+	return remedy.For(remedy.Request{
+		Verb: parts.GetVerb(), Group: parts.GetApiGroup(), Resource: parts.GetResource(), Scope: parts.GetScope(), HasSelector: parts.GetHasSelector(), Fleet: fleet,
+	})
 }
 
 // ruleFor returns no rule for the control plane, which a limit could stop, or for a name that a rule

@@ -24,7 +24,10 @@ type Report struct {
 	From     time.Time `json:"from,omitzero"`
 	Until    time.Time `json:"until,omitzero"`
 	Replicas uint32    `json:"replicas"`
+	Spared   Spared    `json:"spared"`
 	Verdict  string    `json:"verdict"`
+	// Projection is nil unless one was asked for, or a client's cost grows with the square of the cluster.
+	Projection *Projection `json:"projection,omitempty"`
 	// BlindSpots say why it cannot show that enforcing is safe.
 	BlindSpots []string `json:"blindSpots"`
 	// Notes say what is estimated, and what is missing.
@@ -88,6 +91,21 @@ type Storm struct {
 	Pods       []string `json:"pods"`
 	Nodes      []string `json:"nodes"`
 	Light      Light    `json:"lightRequests"`
+	Owner      *Owner   `json:"owner,omitempty"`
+
+	owner *policyv1.Owner
+}
+
+// An Owner is the controller of a storm's pods, or else one such pod.
+type Owner struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Images are those of its pods that storm, and OtherImages those that only its other pods have.
+	Images      []string `json:"images"`
+	OtherImages []string `json:"otherImages,omitempty"`
+	// Since is when the first of the pods that storm was created.
+	Since time.Time `json:"since"`
 }
 
 // Light has the latency and failures of other clients' light requests.
@@ -127,7 +145,7 @@ func Of(h *policyv1.History) *Report {
 	r := &Report{
 		Source: sourceOf(h), From: timeOf(h.GetFrom()), Until: timeOf(h.GetUntil()), Replicas: h.GetReplicas(), Notes: notesOf(h), Total: tallyOf(nil),
 		BlindSpots: blindSpotsOf(h), Hindered: []Hindrance{}, ObservedRules: []Hindrance{},
-		Storms: []Storm{}, Timeline: []Moment{}, Costliest: []Use{}, history: h,
+		Storms: []Storm{}, Timeline: []Moment{}, Costliest: []Use{}, Spared: sparedOf(h), history: h,
 	}
 	for _, row := range h.GetTotals() {
 		r.Total.add(row.GetTally())
@@ -156,7 +174,7 @@ func Of(h *policyv1.History) *Report {
 			use.Share = use.Total.Cost / r.Total.Cost
 		}
 		if use.Storm || use.PeakCost >= notableCost {
-			use.Remedy, use.Rule = remedyFor(row), ruleFor(row, use.PeakCost, rules)
+			use.Remedy, use.Rule = remedyFor(row, row.GetClients() >= manyClients), ruleFor(row, use.PeakCost, rules)
 		}
 		r.Costliest = append(r.Costliest, use)
 	}
@@ -213,7 +231,12 @@ func (t *Tally) add(more *policyv1.Tally) {
 }
 
 func stormOf(s *policyv1.PastStorm) Storm {
+	var owner *Owner
+	if o := s.GetOwner(); o != nil {
+		owner = &Owner{o.GetKind(), o.GetNamespace(), o.GetName(), o.GetImages(), o.GetOtherImages(), timeOf(o.GetSince())}
+	}
 	return Storm{
+		Owner: owner, owner: s.GetOwner(),
 		Workload: s.GetWorkload(), Shape: s.GetShape(), Start: timeOf(s.GetStart()), Named: timeOf(s.GetNamed()), End: timeOf(s.GetEnd()), Ongoing: s.GetOngoing(),
 		PeakCost: s.GetPeakCost(), Clients: s.GetClients(), Total: tallyOf(s.GetTally()), Light: lightOf(s.GetLight()),
 		UserAgents: append([]string{}, s.GetUserAgents()...), Pods: append([]string{}, s.GetPods()...), Nodes: append([]string{}, s.GetNodes()...),

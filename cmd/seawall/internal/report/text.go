@@ -34,11 +34,26 @@ func (r *Report) Text() (page text.Page) {
 		page.Addf("%s%s  %s", mark, view.Workload(workload), shape)
 	}
 
-	paragraph("", r.Verdict)
+	if spared := r.SparedInWords(); spared != "" {
+		paragraph("", spared)
+		page = append(page, "")
+	}
+	if paragraph("", r.Verdict); r.Projection != nil {
+		paragraph("", r.Projection.Headline())
+	}
 	if r.Total.Requests > 0 {
 		page = append(page, "")
 		paragraph("", r.Span())
 		paragraph("", r.Total.Words())
+	}
+	if p := r.Projection; p != nil {
+		page = append(page, "", "IN A LARGER CLUSTER")
+		notable := p.Notable()
+		for _, g := range notable[:min(len(notable), textRows)] {
+			subject(g.Workload, g.Shape, g.Storm)
+			paragraph("    ", g.Words+" "+g.Remedy)
+		}
+		paragraph("  ", "Assumed: "+strings.Join(p.Assumptions, " "))
 	}
 	hindrances := func(title string, all []Hindrance) {
 		for i, h := range all[:section(title, len(all))] {

@@ -60,13 +60,17 @@ func overlaps(s *policyv1.PastStorm, first, last time.Time) bool {
 	return timeOf(s.GetStart()).Sub(last) <= stormMargin && first.Sub(timeOf(s.GetEnd())) <= stormMargin
 }
 
+func hasLoads(h *policyv1.History) bool {
+	return slices.ContainsFunc(h.GetTotals(), func(row *policyv1.Totals) bool { return row.GetParts().GetScope() != "" })
+}
+
 // blindSpotsOf says why a history that shows no harm may still hide some.
 func blindSpotsOf(h *policyv1.History) []string {
 	spots := []string{}
 	if h.GetEnforced() {
 		return spots
 	}
-	if !slices.ContainsFunc(h.GetTotals(), func(row *policyv1.Totals) bool { return row.GetParts().GetScope() != "" }) {
+	if !hasLoads(h) {
 		if h.GetReplayed() {
 			spots = append(spots, "the log has no LIST and no watch, so its audit policy must leave reads out")
 		} else {
@@ -142,7 +146,7 @@ func (r *Report) whetherToEnforce() string {
 	case len(r.BlindSpots) > 0:
 		return strings.TrimSpace(fmt.Sprintf("%s No verdict on enforcing: %s.", found, strings.Join(r.BlindSpots, "; ")))
 	case storms == 0:
-		return fmt.Sprintf("You may enforce: nobody would have been delayed or refused, and there %s.", r.wereStorms())
+		return fmt.Sprintf("You may enforce: nobody would have been delayed or refused by seawall, and there %s.", r.wereStorms())
 	}
 	return fmt.Sprintf("You may enforce: that would have held back %s, and nobody else.", view.Count(storms, "storm"))
 }

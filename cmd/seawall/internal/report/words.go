@@ -124,7 +124,7 @@ func (s Storm) Facts() (facts []Fact) {
 		light = fmt.Sprintf("%s, %d failed; half under %s, 99%% under %s", view.Count(s.Light.Requests, "light request"), s.Light.Failed, seconds(s.Light.P50), seconds(s.Light.P99))
 	}
 	for _, fact := range []Fact{
-		{"When", when}, {"Peak", fmt.Sprintf("cost %s s/s, %s", view.Figure(s.PeakCost), view.Count(s.Clients, "client"))}, {"In all", s.Total.Words()},
+		{"Owner", view.Owner(s.owner)}, {"When", when}, {"Peak", fmt.Sprintf("cost %s s/s, %s", view.Figure(s.PeakCost), view.Count(s.Clients, "client"))}, {"In all", s.Total.Words()},
 		{"Agents", strings.Join(s.UserAgents, ", ")}, {"Pods", strings.Join(s.Pods, ", ")}, {"Nodes", strings.Join(s.Nodes, ", ")}, {"Others", light},
 	} {
 		if fact.Value != "" {

@@ -35,6 +35,7 @@ func Explanation(e *policyv1.ExplainResponse) (page text.Page) {
 	}
 	add("Level:", because(e.GetLevel(), e.GetLevelReason()))
 	add("Cost:", because(describeCost(e), e.GetCostReason()))
+	add("Remedy:", e.GetRemedy())
 	add("Route:", cmp.Or(e.GetUpstreamGroup(), "default"))
 	add("Mirror:", e.GetMirrorReason())
 	if c := e.GetMirrorCopy(); c != nil {

@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"seawall.dev/seawall/cmd/seawall/internal/text"
@@ -95,9 +96,11 @@ func DescribeEvent(event *policyv1.WatchEventsResponse) (kind, detail string) {
 	case *policyv1.WatchEventsResponse_BlockExpired:
 		kind, detail = "block-expired", Target(event.BlockExpired.GetTarget())
 	case *policyv1.WatchEventsResponse_StormStarted:
-		kind, detail = "storm-started", describeStorm(event.StormStarted)
+		kind, detail = "storm-started", describeOwnedStorm(event.StormStarted)
+	case *policyv1.WatchEventsResponse_StormOwnerFound:
+		kind, detail = "storm-owner", describeOwnedStorm(event.StormOwnerFound)
 	case *policyv1.WatchEventsResponse_StormEnded:
-		kind, detail = "storm-ended", describeStorm(event.StormEnded)
+		kind, detail = "storm-ended", describeOwnedStorm(event.StormEnded)
 	case *policyv1.WatchEventsResponse_UpstreamChanged:
 		kind, detail = "upstream", describeUpstream(event.UpstreamChanged)
 	}
@@ -106,6 +109,22 @@ func DescribeEvent(event *policyv1.WatchEventsResponse) (kind, detail string) {
 
 func describeStorm(storm *policyv1.Storm) string {
 	return fmt.Sprintf("%s  %s, cost %s s/s, %s", Workload(storm.GetWorkload()), Count(storm.GetClients(), "client"), Figure(storm.GetCost()), storm.GetShape())
+}
+
+func describeOwnedStorm(storm *policyv1.Storm) string {
+	return strings.TrimSuffix(describeStorm(storm)+"; "+Owner(storm.GetOwner()), "; ")
+}
+
+// Owner is empty for one that is not known.
+func Owner(o *policyv1.Owner) string {
+	if o == nil {
+		return ""
+	}
+	words := fmt.Sprintf("%s %s/%s, image %s", o.GetKind(), o.GetNamespace(), o.GetName(), strings.Join(o.GetImages(), " and "))
+	if others := o.GetOtherImages(); len(others) > 0 {
+		words += " only (not " + strings.Join(others, " or ") + ")"
+	}
+	return words + ", pods since " + o.GetSince().AsTime().UTC().Format(time.DateTime) + " UTC"
 }
 
 func describeUpstream(upstream *policyv1.Upstream) string {

@@ -3,6 +3,7 @@ package view
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -84,7 +85,7 @@ func (t Top) summary(height int) (page text.Page) {
 	}
 	addList("Missing", report.GetGaps())
 
-	var failing, ready, storms, blocks []string
+	var failing, ready, storms, owners, blocks []string
 	for _, upstream := range report.GetUpstreams() {
 		if upstream.GetReady() {
 			ready = append(ready, describeUpstream(upstream))
@@ -98,8 +99,12 @@ func (t Top) summary(height int) (page text.Page) {
 	}
 	for _, storm := range report.GetStorms() {
 		storms = append(storms, describeStorm(storm))
+		if owner := Owner(storm.GetOwner()); owner != "" && !slices.Contains(owners, owner) {
+			owners = append(owners, owner)
+		}
 	}
 	addList(stormMark+"Storm", storms)
+	addList("Owner", owners)
 	for _, block := range report.GetBlocks() {
 		left := fmt.Sprintf("%s  %s left", Target(block.GetTarget()), timeLeft(block.GetExpireTime(), t.Time))
 		blocks = append(blocks, withReason(left, block.GetChange().GetReason()))

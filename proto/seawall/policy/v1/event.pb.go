@@ -79,6 +79,7 @@ type WatchEventsResponse struct {
 	//	*WatchEventsResponse_StormStarted
 	//	*WatchEventsResponse_StormEnded
 	//	*WatchEventsResponse_UpstreamChanged
+	//	*WatchEventsResponse_StormOwnerFound
 	Event         isWatchEventsResponse_Event `protobuf_oneof:"event"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -173,6 +174,15 @@ func (x *WatchEventsResponse) GetUpstreamChanged() *Upstream {
 	return nil
 }
 
+func (x *WatchEventsResponse) GetStormOwnerFound() *Storm {
+	if x != nil {
+		if x, ok := x.Event.(*WatchEventsResponse_StormOwnerFound); ok {
+			return x.StormOwnerFound
+		}
+	}
+	return nil
+}
+
 type isWatchEventsResponse_Event interface {
 	isWatchEventsResponse_Event()
 }
@@ -198,6 +208,11 @@ type WatchEventsResponse_UpstreamChanged struct {
 	UpstreamChanged *Upstream `protobuf:"bytes,6,opt,name=upstream_changed,json=upstreamChanged,proto3,oneof"`
 }
 
+type WatchEventsResponse_StormOwnerFound struct {
+	// Its owner has become known, which takes a few seconds after its start.
+	StormOwnerFound *Storm `protobuf:"bytes,7,opt,name=storm_owner_found,json=stormOwnerFound,proto3,oneof"`
+}
+
 func (*WatchEventsResponse_Change) isWatchEventsResponse_Event() {}
 
 func (*WatchEventsResponse_BlockExpired) isWatchEventsResponse_Event() {}
@@ -208,13 +223,15 @@ func (*WatchEventsResponse_StormEnded) isWatchEventsResponse_Event() {}
 
 func (*WatchEventsResponse_UpstreamChanged) isWatchEventsResponse_Event() {}
 
+func (*WatchEventsResponse_StormOwnerFound) isWatchEventsResponse_Event() {}
+
 var File_seawall_policy_v1_event_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x1dseawall/policy/v1/event.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dseawall/policy/v1/block.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1bseawall/policy/v1/top.proto\"E\n" +
 	"\x12WatchEventsRequest\x12/\n" +
-	"\x05since\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05since\"\x8c\x03\n" +
+	"\x05since\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05since\"\xd4\x03\n" +
 	"\x13WatchEventsResponse\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x123\n" +
 	"\x06change\x18\x02 \x01(\v2\x19.seawall.policy.v1.ChangeH\x00R\x06change\x12?\n" +
@@ -222,7 +239,8 @@ const file_seawall_policy_v1_event_proto_rawDesc = "" +
 	"\rstorm_started\x18\x04 \x01(\v2\x18.seawall.policy.v1.StormH\x00R\fstormStarted\x12;\n" +
 	"\vstorm_ended\x18\x05 \x01(\v2\x18.seawall.policy.v1.StormH\x00R\n" +
 	"stormEnded\x12H\n" +
-	"\x10upstream_changed\x18\x06 \x01(\v2\x1b.seawall.policy.v1.UpstreamH\x00R\x0fupstreamChangedB\a\n" +
+	"\x10upstream_changed\x18\x06 \x01(\v2\x1b.seawall.policy.v1.UpstreamH\x00R\x0fupstreamChanged\x12F\n" +
+	"\x11storm_owner_found\x18\a \x01(\v2\x18.seawall.policy.v1.StormH\x00R\x0fstormOwnerFoundB\a\n" +
 	"\x05eventB6Z4seawall.dev/seawall/proto/seawall/policy/v1;policyv1b\x06proto3"
 
 var (
@@ -256,11 +274,12 @@ var file_seawall_policy_v1_event_proto_depIdxs = []int32{
 	6, // 4: seawall.policy.v1.WatchEventsResponse.storm_started:type_name -> seawall.policy.v1.Storm
 	6, // 5: seawall.policy.v1.WatchEventsResponse.storm_ended:type_name -> seawall.policy.v1.Storm
 	7, // 6: seawall.policy.v1.WatchEventsResponse.upstream_changed:type_name -> seawall.policy.v1.Upstream
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	6, // 7: seawall.policy.v1.WatchEventsResponse.storm_owner_found:type_name -> seawall.policy.v1.Storm
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_event_proto_init() }
@@ -277,6 +296,7 @@ func file_seawall_policy_v1_event_proto_init() {
 		(*WatchEventsResponse_StormStarted)(nil),
 		(*WatchEventsResponse_StormEnded)(nil),
 		(*WatchEventsResponse_UpstreamChanged)(nil),
+		(*WatchEventsResponse_StormOwnerFound)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

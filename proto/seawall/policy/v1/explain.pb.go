@@ -236,7 +236,9 @@ type ExplainResponse struct {
 	MirrorReason string `protobuf:"bytes,17,opt,name=mirror_reason,json=mirrorReason,proto3" json:"mirror_reason,omitempty"`
 	// The copy that the request needs, if it is open or was lately tried. A workload gets
 	// it, without its problem, only for an allowed request of the whole resource.
-	MirrorCopy    *MirrorCopy `protobuf:"bytes,18,opt,name=mirror_copy,json=mirrorCopy,proto3" json:"mirror_copy,omitempty"`
+	MirrorCopy *MirrorCopy `protobuf:"bytes,18,opt,name=mirror_copy,json=mirrorCopy,proto3" json:"mirror_copy,omitempty"`
+	// What the client should change, if the request is heavy or part of a storm.
+	Remedy        string `protobuf:"bytes,19,opt,name=remedy,proto3" json:"remedy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -397,6 +399,13 @@ func (x *ExplainResponse) GetMirrorCopy() *MirrorCopy {
 	return nil
 }
 
+func (x *ExplainResponse) GetRemedy() string {
+	if x != nil {
+		return x.Remedy
+	}
+	return ""
+}
+
 // A RuleMatch is a rule that fits the request.
 type RuleMatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -476,7 +485,7 @@ const file_seawall_policy_v1_explain_proto_rawDesc = "" +
 	"\x04body\x18\b \x01(\tR\x04body\x12\x14\n" +
 	"\x05storm\x18\t \x01(\bR\x05storm\x12\x1c\n" +
 	"\tcandidate\x18\n" +
-	" \x01(\tR\tcandidate\"\xfd\x04\n" +
+	" \x01(\tR\tcandidate\"\x95\x05\n" +
 	"\x0fExplainResponse\x124\n" +
 	"\averdict\x18\x01 \x01(\x0e2\x1a.seawall.policy.v1.VerdictR\averdict\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
@@ -498,7 +507,8 @@ const file_seawall_policy_v1_explain_proto_rawDesc = "" +
 	"\rmirror_result\x18\x10 \x01(\tR\fmirrorResult\x12#\n" +
 	"\rmirror_reason\x18\x11 \x01(\tR\fmirrorReason\x12>\n" +
 	"\vmirror_copy\x18\x12 \x01(\v2\x1d.seawall.policy.v1.MirrorCopyR\n" +
-	"mirrorCopy\"S\n" +
+	"mirrorCopy\x12\x16\n" +
+	"\x06remedy\x18\x13 \x01(\tR\x06remedy\"S\n" +
 	"\tRuleMatch\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aactions\x18\x02 \x03(\tR\aactions\x12\x18\n" +

@@ -220,7 +220,9 @@ type History struct {
 	// What is missing from it, in words.
 	Gaps []string `protobuf:"bytes,12,rep,name=gaps,proto3" json:"gaps,omitempty"`
 	// Why it cannot show that enforcing is safe, each as a clause.
-	BlindSpots    []string `protobuf:"bytes,13,rep,name=blind_spots,json=blindSpots,proto3" json:"blind_spots,omitempty"`
+	BlindSpots []string `protobuf:"bytes,13,rep,name=blind_spots,json=blindSpots,proto3" json:"blind_spots,omitempty"`
+	// The most nodes that the apiservers counted, or zero if that is not known.
+	Nodes         uint32 `protobuf:"varint,14,opt,name=nodes,proto3" json:"nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -346,6 +348,13 @@ func (x *History) GetBlindSpots() []string {
 	return nil
 }
 
+func (x *History) GetNodes() uint32 {
+	if x != nil {
+		return x.Nodes
+	}
+	return 0
+}
+
 // Totals are what one workload asked of one shape.
 type Totals struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -358,8 +367,17 @@ type Totals struct {
 	Clients uint32 `protobuf:"varint,6,opt,name=clients,proto3" json:"clients,omitempty"`
 	// Its cost in its costliest minute.
 	CostliestMinute float64 `protobuf:"fixed64,7,opt,name=costliest_minute,json=costliestMinute,proto3" json:"costliest_minute,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// When it was first and last seen, to the second.
+	First *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=first,proto3" json:"first,omitempty"`
+	Last  *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=last,proto3" json:"last,omitempty"`
+	// Some of its clients are pods that are named as a DaemonSet's are, or as a Deployment's or a CronJob's.
+	DaemonSetPods  bool `protobuf:"varint,10,opt,name=daemon_set_pods,json=daemonSetPods,proto3" json:"daemon_set_pods,omitempty"`
+	DeploymentPods bool `protobuf:"varint,11,opt,name=deployment_pods,json=deploymentPods,proto3" json:"deployment_pods,omitempty"`
+	// The part of its cost that is its watches' events.
+	EventCost     float64  `protobuf:"fixed64,12,opt,name=event_cost,json=eventCost,proto3" json:"event_cost,omitempty"`
+	Repeats       *Repeats `protobuf:"bytes,13,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Totals) Reset() {
@@ -441,6 +459,112 @@ func (x *Totals) GetCostliestMinute() float64 {
 	return 0
 }
 
+func (x *Totals) GetFirst() *timestamppb.Timestamp {
+	if x != nil {
+		return x.First
+	}
+	return nil
+}
+
+func (x *Totals) GetLast() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+func (x *Totals) GetDaemonSetPods() bool {
+	if x != nil {
+		return x.DaemonSetPods
+	}
+	return false
+}
+
+func (x *Totals) GetDeploymentPods() bool {
+	if x != nil {
+		return x.DeploymentPods
+	}
+	return false
+}
+
+func (x *Totals) GetEventCost() float64 {
+	if x != nil {
+		return x.EventCost
+	}
+	return 0
+}
+
+func (x *Totals) GetRepeats() *Repeats {
+	if x != nil {
+		return x.Repeats
+	}
+	return nil
+}
+
+// Repeats are the LISTs, and the watches that replay, that were served to a client within 10 minutes
+// of the like.
+type Repeats struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Count uint64                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// With that of their later pages.
+	Cost float64 `protobuf:"fixed64,2,opt,name=cost,proto3" json:"cost,omitempty"`
+	// The sum of the seconds since each one's client last asked.
+	Gaps          float64 `protobuf:"fixed64,3,opt,name=gaps,proto3" json:"gaps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Repeats) Reset() {
+	*x = Repeats{}
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Repeats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Repeats) ProtoMessage() {}
+
+func (x *Repeats) ProtoReflect() protoreflect.Message {
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Repeats.ProtoReflect.Descriptor instead.
+func (*Repeats) Descriptor() ([]byte, []int) {
+	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Repeats) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Repeats) GetCost() float64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
+func (x *Repeats) GetGaps() float64 {
+	if x != nil {
+		return x.Gaps
+	}
+	return 0
+}
+
 // ShapeParts are a shape in the words of a rule's match.
 type ShapeParts struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -457,7 +581,7 @@ type ShapeParts struct {
 
 func (x *ShapeParts) Reset() {
 	*x = ShapeParts{}
-	mi := &file_seawall_policy_v1_history_proto_msgTypes[4]
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -469,7 +593,7 @@ func (x *ShapeParts) String() string {
 func (*ShapeParts) ProtoMessage() {}
 
 func (x *ShapeParts) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_history_proto_msgTypes[4]
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -482,7 +606,7 @@ func (x *ShapeParts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShapeParts.ProtoReflect.Descriptor instead.
 func (*ShapeParts) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{4}
+	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ShapeParts) GetVerb() string {
@@ -540,7 +664,7 @@ type Tally struct {
 
 func (x *Tally) Reset() {
 	*x = Tally{}
-	mi := &file_seawall_policy_v1_history_proto_msgTypes[5]
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -552,7 +676,7 @@ func (x *Tally) String() string {
 func (*Tally) ProtoMessage() {}
 
 func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_history_proto_msgTypes[5]
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -565,7 +689,7 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tally.ProtoReflect.Descriptor instead.
 func (*Tally) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{5}
+	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Tally) GetRequests() uint64 {
@@ -629,7 +753,7 @@ type OutcomeCount struct {
 
 func (x *OutcomeCount) Reset() {
 	*x = OutcomeCount{}
-	mi := &file_seawall_policy_v1_history_proto_msgTypes[6]
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -641,7 +765,7 @@ func (x *OutcomeCount) String() string {
 func (*OutcomeCount) ProtoMessage() {}
 
 func (x *OutcomeCount) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_history_proto_msgTypes[6]
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -654,7 +778,7 @@ func (x *OutcomeCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutcomeCount.ProtoReflect.Descriptor instead.
 func (*OutcomeCount) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{6}
+	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *OutcomeCount) GetOutcome() Outcome {
@@ -726,7 +850,7 @@ type Period struct {
 
 func (x *Period) Reset() {
 	*x = Period{}
-	mi := &file_seawall_policy_v1_history_proto_msgTypes[7]
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +862,7 @@ func (x *Period) String() string {
 func (*Period) ProtoMessage() {}
 
 func (x *Period) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_history_proto_msgTypes[7]
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +875,7 @@ func (x *Period) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Period.ProtoReflect.Descriptor instead.
 func (*Period) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{7}
+	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Period) GetStart() *timestamppb.Timestamp {
@@ -790,7 +914,7 @@ type LightRequests struct {
 
 func (x *LightRequests) Reset() {
 	*x = LightRequests{}
-	mi := &file_seawall_policy_v1_history_proto_msgTypes[8]
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -802,7 +926,7 @@ func (x *LightRequests) String() string {
 func (*LightRequests) ProtoMessage() {}
 
 func (x *LightRequests) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_history_proto_msgTypes[8]
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -815,7 +939,7 @@ func (x *LightRequests) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LightRequests.ProtoReflect.Descriptor instead.
 func (*LightRequests) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{8}
+	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LightRequests) GetRequests() uint64 {
@@ -861,13 +985,14 @@ type PastStorm struct {
 	Nodes      []string `protobuf:"bytes,12,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// How others fared meanwhile.
 	Light         *LightRequests `protobuf:"bytes,13,opt,name=light,proto3" json:"light,omitempty"`
+	Owner         *Owner         `protobuf:"bytes,14,opt,name=owner,proto3" json:"owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PastStorm) Reset() {
 	*x = PastStorm{}
-	mi := &file_seawall_policy_v1_history_proto_msgTypes[9]
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +1004,7 @@ func (x *PastStorm) String() string {
 func (*PastStorm) ProtoMessage() {}
 
 func (x *PastStorm) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_history_proto_msgTypes[9]
+	mi := &file_seawall_policy_v1_history_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +1017,7 @@ func (x *PastStorm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PastStorm.ProtoReflect.Descriptor instead.
 func (*PastStorm) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{9}
+	return file_seawall_policy_v1_history_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PastStorm) GetWorkload() string {
@@ -986,15 +1111,22 @@ func (x *PastStorm) GetLight() *LightRequests {
 	return nil
 }
 
+func (x *PastStorm) GetOwner() *Owner {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
 var File_seawall_policy_v1_history_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_history_proto_rawDesc = "" +
 	"\n" +
-	"\x1fseawall/policy/v1/history.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dseawall/policy/v1/event.proto\"D\n" +
+	"\x1fseawall/policy/v1/history.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dseawall/policy/v1/event.proto\x1a\x1bseawall/policy/v1/top.proto\"D\n" +
 	"\x11GetHistoryRequest\x12/\n" +
 	"\x05since\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05since\"J\n" +
 	"\x12GetHistoryResponse\x124\n" +
-	"\ahistory\x18\x01 \x01(\v2\x1a.seawall.policy.v1.HistoryR\ahistory\"\x9d\x04\n" +
+	"\ahistory\x18\x01 \x01(\v2\x1a.seawall.policy.v1.HistoryR\ahistory\"\xb3\x04\n" +
 	"\aHistory\x12.\n" +
 	"\x04from\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04from\x120\n" +
 	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x121\n" +
@@ -1010,7 +1142,8 @@ const file_seawall_policy_v1_history_proto_rawDesc = "" +
 	"\breplicas\x18\v \x01(\rR\breplicas\x12\x12\n" +
 	"\x04gaps\x18\f \x03(\tR\x04gaps\x12\x1f\n" +
 	"\vblind_spots\x18\r \x03(\tR\n" +
-	"blindSpots\"\xfa\x01\n" +
+	"blindSpots\x12\x14\n" +
+	"\x05nodes\x18\x0e \x01(\rR\x05nodes\"\x82\x04\n" +
 	"\x06Totals\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\tR\x05level\x12\x14\n" +
@@ -1018,7 +1151,19 @@ const file_seawall_policy_v1_history_proto_rawDesc = "" +
 	"\x05parts\x18\x04 \x01(\v2\x1d.seawall.policy.v1.ShapePartsR\x05parts\x12.\n" +
 	"\x05tally\x18\x05 \x01(\v2\x18.seawall.policy.v1.TallyR\x05tally\x12\x18\n" +
 	"\aclients\x18\x06 \x01(\rR\aclients\x12)\n" +
-	"\x10costliest_minute\x18\a \x01(\x01R\x0fcostliestMinute\"\x92\x01\n" +
+	"\x10costliest_minute\x18\a \x01(\x01R\x0fcostliestMinute\x120\n" +
+	"\x05first\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05first\x12.\n" +
+	"\x04last\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x04last\x12&\n" +
+	"\x0fdaemon_set_pods\x18\n" +
+	" \x01(\bR\rdaemonSetPods\x12'\n" +
+	"\x0fdeployment_pods\x18\v \x01(\bR\x0edeploymentPods\x12\x1d\n" +
+	"\n" +
+	"event_cost\x18\f \x01(\x01R\teventCost\x124\n" +
+	"\arepeats\x18\r \x01(\v2\x1a.seawall.policy.v1.RepeatsR\arepeats\"G\n" +
+	"\aRepeats\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x12\n" +
+	"\x04cost\x18\x02 \x01(\x01R\x04cost\x12\x12\n" +
+	"\x04gaps\x18\x03 \x01(\x01R\x04gaps\"\x92\x01\n" +
 	"\n" +
 	"ShapeParts\x12\x12\n" +
 	"\x04verb\x18\x01 \x01(\tR\x04verb\x12\x1b\n" +
@@ -1050,7 +1195,7 @@ const file_seawall_policy_v1_history_proto_rawDesc = "" +
 	"\rLightRequests\x12\x1a\n" +
 	"\brequests\x18\x01 \x01(\x04R\brequests\x12\x16\n" +
 	"\x06failed\x18\x02 \x01(\x04R\x06failed\x12\x1c\n" +
-	"\tlatencies\x18\x03 \x03(\x04R\tlatencies\"\xd3\x03\n" +
+	"\tlatencies\x18\x03 \x03(\x04R\tlatencies\"\x83\x04\n" +
 	"\tPastStorm\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x14\n" +
 	"\x05shape\x18\x02 \x01(\tR\x05shape\x120\n" +
@@ -1066,7 +1211,8 @@ const file_seawall_policy_v1_history_proto_rawDesc = "" +
 	"userAgents\x12\x12\n" +
 	"\x04pods\x18\v \x03(\tR\x04pods\x12\x14\n" +
 	"\x05nodes\x18\f \x03(\tR\x05nodes\x126\n" +
-	"\x05light\x18\r \x01(\v2 .seawall.policy.v1.LightRequestsR\x05light*\x8a\x02\n" +
+	"\x05light\x18\r \x01(\v2 .seawall.policy.v1.LightRequestsR\x05light\x12.\n" +
+	"\x05owner\x18\x0e \x01(\v2\x18.seawall.policy.v1.OwnerR\x05owner*\x8a\x02\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_FORWARDED\x10\x01\x12\x12\n" +
@@ -1094,53 +1240,59 @@ func file_seawall_policy_v1_history_proto_rawDescGZIP() []byte {
 }
 
 var file_seawall_policy_v1_history_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_seawall_policy_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_seawall_policy_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_seawall_policy_v1_history_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: seawall.policy.v1.Outcome
 	(*GetHistoryRequest)(nil),     // 1: seawall.policy.v1.GetHistoryRequest
 	(*GetHistoryResponse)(nil),    // 2: seawall.policy.v1.GetHistoryResponse
 	(*History)(nil),               // 3: seawall.policy.v1.History
 	(*Totals)(nil),                // 4: seawall.policy.v1.Totals
-	(*ShapeParts)(nil),            // 5: seawall.policy.v1.ShapeParts
-	(*Tally)(nil),                 // 6: seawall.policy.v1.Tally
-	(*OutcomeCount)(nil),          // 7: seawall.policy.v1.OutcomeCount
-	(*Period)(nil),                // 8: seawall.policy.v1.Period
-	(*LightRequests)(nil),         // 9: seawall.policy.v1.LightRequests
-	(*PastStorm)(nil),             // 10: seawall.policy.v1.PastStorm
-	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*WatchEventsResponse)(nil),   // 13: seawall.policy.v1.WatchEventsResponse
+	(*Repeats)(nil),               // 5: seawall.policy.v1.Repeats
+	(*ShapeParts)(nil),            // 6: seawall.policy.v1.ShapeParts
+	(*Tally)(nil),                 // 7: seawall.policy.v1.Tally
+	(*OutcomeCount)(nil),          // 8: seawall.policy.v1.OutcomeCount
+	(*Period)(nil),                // 9: seawall.policy.v1.Period
+	(*LightRequests)(nil),         // 10: seawall.policy.v1.LightRequests
+	(*PastStorm)(nil),             // 11: seawall.policy.v1.PastStorm
+	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*WatchEventsResponse)(nil),   // 14: seawall.policy.v1.WatchEventsResponse
+	(*Owner)(nil),                 // 15: seawall.policy.v1.Owner
 }
 var file_seawall_policy_v1_history_proto_depIdxs = []int32{
-	11, // 0: seawall.policy.v1.GetHistoryRequest.since:type_name -> google.protobuf.Duration
+	12, // 0: seawall.policy.v1.GetHistoryRequest.since:type_name -> google.protobuf.Duration
 	3,  // 1: seawall.policy.v1.GetHistoryResponse.history:type_name -> seawall.policy.v1.History
-	12, // 2: seawall.policy.v1.History.from:type_name -> google.protobuf.Timestamp
-	12, // 3: seawall.policy.v1.History.until:type_name -> google.protobuf.Timestamp
+	13, // 2: seawall.policy.v1.History.from:type_name -> google.protobuf.Timestamp
+	13, // 3: seawall.policy.v1.History.until:type_name -> google.protobuf.Timestamp
 	4,  // 4: seawall.policy.v1.History.totals:type_name -> seawall.policy.v1.Totals
-	8,  // 5: seawall.policy.v1.History.periods:type_name -> seawall.policy.v1.Period
-	11, // 6: seawall.policy.v1.History.step:type_name -> google.protobuf.Duration
-	10, // 7: seawall.policy.v1.History.storms:type_name -> seawall.policy.v1.PastStorm
-	13, // 8: seawall.policy.v1.History.events:type_name -> seawall.policy.v1.WatchEventsResponse
-	5,  // 9: seawall.policy.v1.Totals.parts:type_name -> seawall.policy.v1.ShapeParts
-	6,  // 10: seawall.policy.v1.Totals.tally:type_name -> seawall.policy.v1.Tally
-	7,  // 11: seawall.policy.v1.Tally.outcomes:type_name -> seawall.policy.v1.OutcomeCount
-	7,  // 12: seawall.policy.v1.Tally.observed_rules:type_name -> seawall.policy.v1.OutcomeCount
-	0,  // 13: seawall.policy.v1.OutcomeCount.outcome:type_name -> seawall.policy.v1.Outcome
-	12, // 14: seawall.policy.v1.OutcomeCount.first:type_name -> google.protobuf.Timestamp
-	12, // 15: seawall.policy.v1.OutcomeCount.last:type_name -> google.protobuf.Timestamp
-	12, // 16: seawall.policy.v1.Period.start:type_name -> google.protobuf.Timestamp
-	6,  // 17: seawall.policy.v1.Period.tally:type_name -> seawall.policy.v1.Tally
-	9,  // 18: seawall.policy.v1.Period.light:type_name -> seawall.policy.v1.LightRequests
-	12, // 19: seawall.policy.v1.PastStorm.start:type_name -> google.protobuf.Timestamp
-	12, // 20: seawall.policy.v1.PastStorm.end:type_name -> google.protobuf.Timestamp
-	12, // 21: seawall.policy.v1.PastStorm.named:type_name -> google.protobuf.Timestamp
-	6,  // 22: seawall.policy.v1.PastStorm.tally:type_name -> seawall.policy.v1.Tally
-	9,  // 23: seawall.policy.v1.PastStorm.light:type_name -> seawall.policy.v1.LightRequests
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	9,  // 5: seawall.policy.v1.History.periods:type_name -> seawall.policy.v1.Period
+	12, // 6: seawall.policy.v1.History.step:type_name -> google.protobuf.Duration
+	11, // 7: seawall.policy.v1.History.storms:type_name -> seawall.policy.v1.PastStorm
+	14, // 8: seawall.policy.v1.History.events:type_name -> seawall.policy.v1.WatchEventsResponse
+	6,  // 9: seawall.policy.v1.Totals.parts:type_name -> seawall.policy.v1.ShapeParts
+	7,  // 10: seawall.policy.v1.Totals.tally:type_name -> seawall.policy.v1.Tally
+	13, // 11: seawall.policy.v1.Totals.first:type_name -> google.protobuf.Timestamp
+	13, // 12: seawall.policy.v1.Totals.last:type_name -> google.protobuf.Timestamp
+	5,  // 13: seawall.policy.v1.Totals.repeats:type_name -> seawall.policy.v1.Repeats
+	8,  // 14: seawall.policy.v1.Tally.outcomes:type_name -> seawall.policy.v1.OutcomeCount
+	8,  // 15: seawall.policy.v1.Tally.observed_rules:type_name -> seawall.policy.v1.OutcomeCount
+	0,  // 16: seawall.policy.v1.OutcomeCount.outcome:type_name -> seawall.policy.v1.Outcome
+	13, // 17: seawall.policy.v1.OutcomeCount.first:type_name -> google.protobuf.Timestamp
+	13, // 18: seawall.policy.v1.OutcomeCount.last:type_name -> google.protobuf.Timestamp
+	13, // 19: seawall.policy.v1.Period.start:type_name -> google.protobuf.Timestamp
+	7,  // 20: seawall.policy.v1.Period.tally:type_name -> seawall.policy.v1.Tally
+	10, // 21: seawall.policy.v1.Period.light:type_name -> seawall.policy.v1.LightRequests
+	13, // 22: seawall.policy.v1.PastStorm.start:type_name -> google.protobuf.Timestamp
+	13, // 23: seawall.policy.v1.PastStorm.end:type_name -> google.protobuf.Timestamp
+	13, // 24: seawall.policy.v1.PastStorm.named:type_name -> google.protobuf.Timestamp
+	7,  // 25: seawall.policy.v1.PastStorm.tally:type_name -> seawall.policy.v1.Tally
+	10, // 26: seawall.policy.v1.PastStorm.light:type_name -> seawall.policy.v1.LightRequests
+	15, // 27: seawall.policy.v1.PastStorm.owner:type_name -> seawall.policy.v1.Owner
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_history_proto_init() }
@@ -1149,13 +1301,14 @@ func file_seawall_policy_v1_history_proto_init() {
 		return
 	}
 	file_seawall_policy_v1_event_proto_init()
+	file_seawall_policy_v1_top_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_seawall_policy_v1_history_proto_rawDesc), len(file_seawall_policy_v1_history_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

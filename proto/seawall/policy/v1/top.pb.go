@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -379,7 +380,11 @@ type Storm struct {
 	Shape    string                 `protobuf:"bytes,2,opt,name=shape,proto3" json:"shape,omitempty"`
 	Clients  uint32                 `protobuf:"varint,3,opt,name=clients,proto3" json:"clients,omitempty"`
 	// The sum of that of its rows of usage.
-	Cost          float64 `protobuf:"fixed64,4,opt,name=cost,proto3" json:"cost,omitempty"`
+	Cost float64 `protobuf:"fixed64,4,opt,name=cost,proto3" json:"cost,omitempty"`
+	// Unset until it is known.
+	Owner *Owner `protobuf:"bytes,5,opt,name=owner,proto3" json:"owner,omitempty"`
+	// What its clients should change. Unset in a history.
+	Remedy        string `protobuf:"bytes,6,opt,name=remedy,proto3" json:"remedy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -442,6 +447,108 @@ func (x *Storm) GetCost() float64 {
 	return 0
 }
 
+func (x *Storm) GetOwner() *Owner {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *Storm) GetRemedy() string {
+	if x != nil {
+		return x.Remedy
+	}
+	return ""
+}
+
+// An Owner is the DaemonSet, Deployment, StatefulSet, ReplicaSet or Job of a storm's pods, or else one such Pod.
+type Owner struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Kind      string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Namespace string                 `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Name      string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// Those of its pods that storm.
+	Images []string `protobuf:"bytes,4,rep,name=images,proto3" json:"images,omitempty"`
+	// Those that only its other pods have.
+	OtherImages []string `protobuf:"bytes,5,rep,name=other_images,json=otherImages,proto3" json:"other_images,omitempty"`
+	// When the first of the pods that storm was created.
+	Since         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Owner) Reset() {
+	*x = Owner{}
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Owner) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Owner) ProtoMessage() {}
+
+func (x *Owner) ProtoReflect() protoreflect.Message {
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Owner.ProtoReflect.Descriptor instead.
+func (*Owner) Descriptor() ([]byte, []int) {
+	return file_seawall_policy_v1_top_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Owner) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Owner) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Owner) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Owner) GetImages() []string {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
+func (x *Owner) GetOtherImages() []string {
+	if x != nil {
+		return x.OtherImages
+	}
+	return nil
+}
+
+func (x *Owner) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
 // An Upstream is one apiserver.
 type Upstream struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -460,7 +567,7 @@ type Upstream struct {
 
 func (x *Upstream) Reset() {
 	*x = Upstream{}
-	mi := &file_seawall_policy_v1_top_proto_msgTypes[4]
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -472,7 +579,7 @@ func (x *Upstream) String() string {
 func (*Upstream) ProtoMessage() {}
 
 func (x *Upstream) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_top_proto_msgTypes[4]
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -485,7 +592,7 @@ func (x *Upstream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upstream.ProtoReflect.Descriptor instead.
 func (*Upstream) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_top_proto_rawDescGZIP(), []int{4}
+	return file_seawall_policy_v1_top_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Upstream) GetHost() string {
@@ -534,7 +641,7 @@ var File_seawall_policy_v1_top_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\n" +
-	"\x1bseawall/policy/v1/top.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1dseawall/policy/v1/block.proto\x1a\x1dseawall/policy/v1/fleet.proto\x1a\x1eseawall/policy/v1/mirror.proto\x1a seawall/policy/v1/revision.proto\"S\n" +
+	"\x1bseawall/policy/v1/top.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dseawall/policy/v1/block.proto\x1a\x1dseawall/policy/v1/fleet.proto\x1a\x1eseawall/policy/v1/mirror.proto\x1a seawall/policy/v1/revision.proto\"S\n" +
 	"\n" +
 	"TopRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\rR\x05limit\x12/\n" +
@@ -568,12 +675,21 @@ const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	" \x01(\bR\x05storm\x12F\n" +
 	"\x0emirror_results\x18\v \x03(\v2\x1f.seawall.policy.v1.MirrorResultR\rmirrorResults\x123\n" +
 	"\x16would_delay_per_second\x18\f \x01(\x01R\x13wouldDelayPerSecond\x125\n" +
-	"\x17would_refuse_per_second\x18\r \x01(\x01R\x14wouldRefusePerSecond\"g\n" +
+	"\x17would_refuse_per_second\x18\r \x01(\x01R\x14wouldRefusePerSecond\"\xaf\x01\n" +
 	"\x05Storm\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x14\n" +
 	"\x05shape\x18\x02 \x01(\tR\x05shape\x12\x18\n" +
 	"\aclients\x18\x03 \x01(\rR\aclients\x12\x12\n" +
-	"\x04cost\x18\x04 \x01(\x01R\x04cost\"\xa1\x01\n" +
+	"\x04cost\x18\x04 \x01(\x01R\x04cost\x12.\n" +
+	"\x05owner\x18\x05 \x01(\v2\x18.seawall.policy.v1.OwnerR\x05owner\x12\x16\n" +
+	"\x06remedy\x18\x06 \x01(\tR\x06remedy\"\xba\x01\n" +
+	"\x05Owner\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x16\n" +
+	"\x06images\x18\x04 \x03(\tR\x06images\x12!\n" +
+	"\fother_images\x18\x05 \x03(\tR\votherImages\x120\n" +
+	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xa1\x01\n" +
 	"\bUpstream\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x14\n" +
@@ -595,39 +711,43 @@ func file_seawall_policy_v1_top_proto_rawDescGZIP() []byte {
 	return file_seawall_policy_v1_top_proto_rawDescData
 }
 
-var file_seawall_policy_v1_top_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_seawall_policy_v1_top_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_seawall_policy_v1_top_proto_goTypes = []any{
-	(*TopRequest)(nil),          // 0: seawall.policy.v1.TopRequest
-	(*TopResponse)(nil),         // 1: seawall.policy.v1.TopResponse
-	(*Usage)(nil),               // 2: seawall.policy.v1.Usage
-	(*Storm)(nil),               // 3: seawall.policy.v1.Storm
-	(*Upstream)(nil),            // 4: seawall.policy.v1.Upstream
-	(*durationpb.Duration)(nil), // 5: google.protobuf.Duration
-	(*Block)(nil),               // 6: seawall.policy.v1.Block
-	(*Lockdown)(nil),            // 7: seawall.policy.v1.Lockdown
-	(*Fleet)(nil),               // 8: seawall.policy.v1.Fleet
-	(*Revision)(nil),            // 9: seawall.policy.v1.Revision
-	(*Mirror)(nil),              // 10: seawall.policy.v1.Mirror
-	(*MirrorResult)(nil),        // 11: seawall.policy.v1.MirrorResult
+	(*TopRequest)(nil),            // 0: seawall.policy.v1.TopRequest
+	(*TopResponse)(nil),           // 1: seawall.policy.v1.TopResponse
+	(*Usage)(nil),                 // 2: seawall.policy.v1.Usage
+	(*Storm)(nil),                 // 3: seawall.policy.v1.Storm
+	(*Owner)(nil),                 // 4: seawall.policy.v1.Owner
+	(*Upstream)(nil),              // 5: seawall.policy.v1.Upstream
+	(*durationpb.Duration)(nil),   // 6: google.protobuf.Duration
+	(*Block)(nil),                 // 7: seawall.policy.v1.Block
+	(*Lockdown)(nil),              // 8: seawall.policy.v1.Lockdown
+	(*Fleet)(nil),                 // 9: seawall.policy.v1.Fleet
+	(*Revision)(nil),              // 10: seawall.policy.v1.Revision
+	(*Mirror)(nil),                // 11: seawall.policy.v1.Mirror
+	(*MirrorResult)(nil),          // 12: seawall.policy.v1.MirrorResult
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 }
 var file_seawall_policy_v1_top_proto_depIdxs = []int32{
-	5,  // 0: seawall.policy.v1.TopRequest.since:type_name -> google.protobuf.Duration
+	6,  // 0: seawall.policy.v1.TopRequest.since:type_name -> google.protobuf.Duration
 	2,  // 1: seawall.policy.v1.TopResponse.usage:type_name -> seawall.policy.v1.Usage
 	2,  // 2: seawall.policy.v1.TopResponse.total:type_name -> seawall.policy.v1.Usage
 	3,  // 3: seawall.policy.v1.TopResponse.storms:type_name -> seawall.policy.v1.Storm
-	4,  // 4: seawall.policy.v1.TopResponse.upstreams:type_name -> seawall.policy.v1.Upstream
-	6,  // 5: seawall.policy.v1.TopResponse.blocks:type_name -> seawall.policy.v1.Block
-	7,  // 6: seawall.policy.v1.TopResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
-	8,  // 7: seawall.policy.v1.TopResponse.fleet:type_name -> seawall.policy.v1.Fleet
-	9,  // 8: seawall.policy.v1.TopResponse.unconfirmed:type_name -> seawall.policy.v1.Revision
-	10, // 9: seawall.policy.v1.TopResponse.mirrors:type_name -> seawall.policy.v1.Mirror
-	5,  // 10: seawall.policy.v1.TopResponse.span:type_name -> google.protobuf.Duration
-	11, // 11: seawall.policy.v1.Usage.mirror_results:type_name -> seawall.policy.v1.MirrorResult
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	5,  // 4: seawall.policy.v1.TopResponse.upstreams:type_name -> seawall.policy.v1.Upstream
+	7,  // 5: seawall.policy.v1.TopResponse.blocks:type_name -> seawall.policy.v1.Block
+	8,  // 6: seawall.policy.v1.TopResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
+	9,  // 7: seawall.policy.v1.TopResponse.fleet:type_name -> seawall.policy.v1.Fleet
+	10, // 8: seawall.policy.v1.TopResponse.unconfirmed:type_name -> seawall.policy.v1.Revision
+	11, // 9: seawall.policy.v1.TopResponse.mirrors:type_name -> seawall.policy.v1.Mirror
+	6,  // 10: seawall.policy.v1.TopResponse.span:type_name -> google.protobuf.Duration
+	12, // 11: seawall.policy.v1.Usage.mirror_results:type_name -> seawall.policy.v1.MirrorResult
+	4,  // 12: seawall.policy.v1.Storm.owner:type_name -> seawall.policy.v1.Owner
+	13, // 13: seawall.policy.v1.Owner.since:type_name -> google.protobuf.Timestamp
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_top_proto_init() }
@@ -645,7 +765,7 @@ func file_seawall_policy_v1_top_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_seawall_policy_v1_top_proto_rawDesc), len(file_seawall_policy_v1_top_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

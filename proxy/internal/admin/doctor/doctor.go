@@ -81,7 +81,7 @@ func Run(ctx context.Context, setup Setup) []Finding {
 		needsUpstream bool
 	}
 	remote := inParallel([]step{
-		{checkNames, e.serviceAddress, false}, {checkRBAC, e.permissions, true}, {checkFlowSchema, e.flowSchema, true},
+		{checkNames, e.serviceAddress, false}, {checkRBAC, e.permissions, true}, {checkOwners, e.owners, true}, {checkFlowSchema, e.flowSchema, true},
 		{checkNodeReviews, e.nodeReviews, true}, {checkIdentity, e.identities, true}, {checkServiceRoute, e.serviceRoute, false},
 		{checkMemory, e.memory, true}, {checkMirrorAccess, e.mirror, false},
 	}, func(s step) []Finding {

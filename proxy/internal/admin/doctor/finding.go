@@ -11,6 +11,7 @@ const (
 	checkNames        Check = "serving-certificate"
 	checkUpstream     Check = "upstream"
 	checkRBAC         Check = "rbac"
+	checkOwners       Check = "owners"
 	checkFlowSchema   Check = "flow-schema"
 	checkFrontProxy   Check = "front-proxy"
 	checkSeparateCAs  Check = "separate-cas"

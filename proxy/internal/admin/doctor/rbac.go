@@ -74,3 +74,25 @@ func (e *environment) permissions(ctx context.Context) []Finding {
 	}
 	return []Finding{f.ok("the user of --kubeconfig has all that seawall needs")}
 }
+
+// owners asks for what deploy/rbac-owners.yaml grants.
+func (e *environment) owners(ctx context.Context) []Finding {
+	f, lacks := checkOwners.of(""), reviewerAt(authorizationclient.NewForConfigOrDie(e.Upstreams.OwnAt(e.ready[0])).SelfSubjectAccessReviews())
+	var lacking []string
+	for _, p := range []permission{
+		{verb: "get", resource: "pods"}, {verb: "get", group: "apps", resource: "replicasets"},
+		{verb: "get", resource: "events"}, {verb: "create", resource: "events"}, {verb: "update", resource: "events"},
+	} {
+		switch verbs, err := lacks(ctx, p); {
+		case err != nil:
+			return []Finding{f.skip("cannot ask whether seawall may %s: %v", p, err)}
+		case verbs != nil:
+			lacking = append(lacking, p.String())
+		}
+	}
+	if lacking != nil {
+		return []Finding{f.warn("the user of --kubeconfig may not %s, so a storm's owner is not named or not told", strings.Join(lacking, ", ")).
+			remedy("Apply deploy/rbac-owners.yaml, with that user as its subject.")}
+	}
+	return []Finding{f.ok("seawall may name a storm's DaemonSet, Deployment or Job, and give it an Event")}
+}

@@ -23,6 +23,8 @@ type Sources struct {
 	Usage     *usage.Table
 	Storms    func() []storm.Storm
 	Observing bool
+	// Nodes, if not nil, returns how many the cluster has.
+	Nodes func() int64
 }
 
 // A Recorder makes a record of each minute. It is not safe for concurrent use.
@@ -107,5 +109,8 @@ func (r *Recorder) record(minute *Summary) *policyv1.History {
 	}
 	record.From, record.Until = earlier(record.From, r.ticked), r.ticked
 	record.Observed, record.Enforced = r.config.Observing, !r.config.Observing
+	if r.config.Nodes != nil {
+		record.Nodes = uint32(r.config.Nodes())
+	}
 	return record
 }

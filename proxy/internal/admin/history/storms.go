@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -56,6 +57,7 @@ func (r *Recorder) followStorms(storms []storm.Storm, latest second) {
 			}}, true
 		}
 		f.PeakCost, f.Clients = max(f.PeakCost, s.Cost), max(f.Clients, uint32(s.Clients))
+		f.Owner = cmp.Or(OwnerMessage(s.Owner), f.Owner)
 		r.storms[key], active[i] = f, f
 	}
 	if fresh {
@@ -133,6 +135,7 @@ func joinStorms(sum, part *policyv1.PastStorm) {
 	sum.Start, sum.Named, sum.End = earlier(sum.Start, part.Start), earlier(sum.Named, part.Named), later(sum.End, part.End)
 	sum.Ongoing, sum.PeakCost, sum.Clients = sum.Ongoing || part.Ongoing, sum.PeakCost+part.PeakCost, max(sum.Clients, part.Clients)
 	sum.UserAgents, sum.Pods, sum.Nodes = withSamples(sum.UserAgents, part.UserAgents...), withSamples(sum.Pods, part.Pods...), withSamples(sum.Nodes, part.Nodes...)
+	sum.Owner = cmp.Or(sum.Owner, part.Owner)
 	addTally(sum.Tally, part.Tally, true)
 	addLight(sum.Light, part.Light)
 }

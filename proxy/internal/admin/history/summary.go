@@ -83,12 +83,13 @@ func (s *Summary) add(h *policyv1.History, addPeaks func(sum, row *policyv1.Tota
 	sum := s.sum
 	sum.From, sum.Until = earlier(sum.From, h.GetFrom()), later(sum.Until, h.GetUntil())
 	sum.Observed, sum.Enforced = sum.Observed || h.GetObserved(), sum.Enforced || h.GetEnforced()
+	sum.Nodes = max(sum.Nodes, h.GetNodes())
 	for _, gap := range h.GetGaps() {
 		s.AddGap(gap)
 	}
 	for _, row := range h.GetTotals() {
 		into := s.rowFor(row)
-		addTally(into.Tally, row.GetTally(), true)
+		addTotals(into, row)
 		addPeaks(into, row)
 	}
 	s.widen(h.GetStep().AsDuration())
@@ -183,7 +184,7 @@ func (s *Summary) addStorm(storm *policyv1.PastStorm) {
 func (s *Summary) Result() *policyv1.History {
 	sum := s.result(rowsOfASummary)
 	for _, past := range sum.Storms {
-		peak := &policyv1.Storm{Workload: past.Workload, Shape: past.Shape, Clients: past.Clients, Cost: past.PeakCost}
+		peak := &policyv1.Storm{Workload: past.Workload, Shape: past.Shape, Clients: past.Clients, Cost: past.PeakCost, Owner: past.Owner}
 		sum.Events = append(sum.Events, &policyv1.WatchEventsResponse{Time: past.Named, Event: &policyv1.WatchEventsResponse_StormStarted{StormStarted: peak}})
 		if !past.Ongoing {
 			sum.Events = append(sum.Events, &policyv1.WatchEventsResponse{Time: later(past.End, past.Named), Event: &policyv1.WatchEventsResponse_StormEnded{StormEnded: peak}})

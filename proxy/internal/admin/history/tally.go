@@ -8,6 +8,7 @@ import (
 
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/stage/storm"
 	"seawall.dev/seawall/proxy/internal/stage/usage"
 )
 
@@ -30,7 +31,32 @@ func totalsMessage(t usage.Totals, now *timestamppb.Timestamp) *policyv1.Totals 
 	if shape.Verb == "list" || shape.Verb == "watch" {
 		parts.Scope = shape.Scope.String()
 	}
-	return &policyv1.Totals{Workload: exchange.Text(t.Workload), Level: t.Level.String(), Shape: shape.String(), Parts: parts, Tally: tally, Clients: uint32(t.Clients)}
+	row := &policyv1.Totals{
+		Workload: exchange.Text(t.Workload), Level: t.Level.String(), Shape: shape.String(), Parts: parts, Tally: tally, Clients: uint32(t.Clients),
+		First: now, Last: now, DaemonSetPods: t.DaemonSetPods, DeploymentPods: t.DeploymentPods, EventCost: t.EventCost.Seconds(),
+	}
+	if t.Repeats != (usage.Repeats{}) {
+		row.Repeats = &policyv1.Repeats{Count: uint64(t.Repeats.Count), Cost: t.Repeats.Cost.Seconds(), Gaps: t.Repeats.Gaps.Seconds()}
+	}
+	return row
+}
+
+// addTotals adds all but the peaks, which depend on whether more is of the same time.
+func addTotals(sum, more *policyv1.Totals) {
+	addTally(sum.Tally, more.GetTally(), true)
+	sum.First, sum.Last, sum.EventCost = earlier(sum.First, more.First), later(sum.Last, more.Last), sum.EventCost+more.EventCost
+	sum.DaemonSetPods, sum.DeploymentPods = sum.DaemonSetPods || more.DaemonSetPods, sum.DeploymentPods || more.DeploymentPods
+	if had := sum.Repeats; more.Repeats != nil {
+		sum.Repeats = &policyv1.Repeats{Count: had.GetCount() + more.Repeats.Count, Cost: had.GetCost() + more.Repeats.Cost, Gaps: had.GetGaps() + more.Repeats.Gaps}
+	}
+}
+
+// OwnerMessage takes nil for an owner that is not known.
+func OwnerMessage(o *storm.Owner) *policyv1.Owner {
+	if o == nil {
+		return nil
+	}
+	return &policyv1.Owner{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, Images: o.Images, OtherImages: o.OtherImages, Since: timestamppb.New(o.Since)}
 }
 
 func countMessages(counts []usage.Count, now *timestamppb.Timestamp) (messages []*policyv1.OutcomeCount) {

@@ -76,6 +76,9 @@ func (i *Inspector) explanationOf(req *exchange.Request, refusal *status.Refusal
 	if cost := req.Cost(); !reasons.HideCost {
 		x.Cost, x.Heavy = durationpb.New(cost), cost >= exchange.HeavyCost
 	}
+	if x.Heavy || x.Storm {
+		x.Remedy = req.Shape().Remedy(x.Storm)
+	}
 	for _, rule := range reasons.Rules {
 		x.Rules = append(x.Rules, &policyv1.RuleMatch{Name: rule.Name, Actions: rule.Actions, Observe: rule.Observe})
 	}

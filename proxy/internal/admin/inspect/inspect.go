@@ -16,6 +16,7 @@ import (
 
 	"seawall.dev/seawall/policy/service"
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
+	"seawall.dev/seawall/proxy/internal/admin/history"
 	"seawall.dev/seawall/proxy/internal/apiserver/catalog"
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
 	"seawall.dev/seawall/proxy/internal/chain"
@@ -107,7 +108,10 @@ func PriceStorms(storms []storm.Storm, rows []usage.Row) {
 }
 
 func stormMessage(s storm.Storm) *policyv1.Storm {
-	return &policyv1.Storm{Workload: exchange.Text(s.Workload), Shape: s.Shape.String(), Clients: uint32(s.Clients), Cost: s.Cost}
+	return &policyv1.Storm{
+		Workload: exchange.Text(s.Workload), Shape: s.Shape.String(), Clients: uint32(s.Clients), Cost: s.Cost,
+		Owner: history.OwnerMessage(s.Owner), Remedy: s.Shape.Remedy(true),
+	}
 }
 
 func (i *Inspector) upstreamMessage(u *upstream.Upstream) *policyv1.Upstream {
@@ -118,12 +122,17 @@ func (i *Inspector) upstreamMessage(u *upstream.Upstream) *policyv1.Upstream {
 	}
 }
 
-// StormPublisher returns what publishes a storm's start or end.
-func StormPublisher(events *service.Events) func(_ storm.Storm, started bool) {
-	return func(s storm.Storm, started bool) {
-		event := &policyv1.WatchEventsResponse{Event: &policyv1.WatchEventsResponse_StormEnded{StormEnded: stormMessage(s)}}
-		if started {
+// StormPublisher returns what publishes each change of a storm.
+func StormPublisher(events *service.Events) func(storm.Storm, storm.Change) {
+	return func(s storm.Storm, change storm.Change) {
+		event := new(policyv1.WatchEventsResponse)
+		switch change {
+		case storm.Started:
 			event.Event = &policyv1.WatchEventsResponse_StormStarted{StormStarted: stormMessage(s)}
+		case storm.OwnerFound:
+			event.Event = &policyv1.WatchEventsResponse_StormOwnerFound{StormOwnerFound: stormMessage(s)}
+		case storm.Ended:
+			event.Event = &policyv1.WatchEventsResponse_StormEnded{StormEnded: stormMessage(s)}
 		}
 		events.Publish(event)
 	}

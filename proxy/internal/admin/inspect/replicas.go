@@ -60,6 +60,7 @@ func merge(top, other *policyv1.TopResponse) {
 	for _, storm := range other.Storms {
 		if i := slices.IndexFunc(top.Storms, func(s *policyv1.Storm) bool { return s.Workload == storm.Workload && s.Shape == storm.Shape }); i >= 0 {
 			top.Storms[i].Cost += storm.Cost // its clients are already those of all replicas
+			top.Storms[i].Owner = cmp.Or(top.Storms[i].Owner, storm.Owner)
 		} else {
 			top.Storms = append(top.Storms, storm)
 		}

@@ -61,6 +61,9 @@ func (p *player) play(r *run) {
 	}
 	p.pricing.Observe(req)
 	call := p.Usage.Begin(req)
+	if r.logged.Code == http.StatusForbidden {
+		req.Status = r.logged.Code
+	}
 	p.judging.Observe(req)
 	p.count(r)
 	r.begin()

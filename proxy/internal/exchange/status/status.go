@@ -89,7 +89,7 @@ func (r *Refusal) Write(w http.ResponseWriter, req *exchange.Request) {
 		}
 	}
 	if r.Prompt {
-		warn(header, r.Message)
+		Warn(header, r.Message)
 	}
 	header.Set("Content-Type", "application/json")
 	header.Set("Cache-Control", "no-cache, private")
@@ -102,8 +102,8 @@ func (r *Refusal) Write(w http.ResponseWriter, req *exchange.Request) {
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
 }
 
-// warn reaches the user even where client-go drops a Status, as in discovery.
-func warn(header http.Header, message string) {
+// Warn adds a header that client-go logs and kubectl prints, even where they drop a Status, as in discovery.
+func Warn(header http.Header, message string) {
 	const persistentWarning = 299
 	oneLine := strings.Join(strings.FieldsFunc(message, unicode.IsControl), " ")
 	if warning, err := utilnet.NewWarningHeader(persistentWarning, "", oneLine); err == nil {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
@@ -48,11 +49,15 @@ func (a *average) add(cost time.Duration, now time.Time, memory time.Duration) {
 
 // A demand is the uses of one resource in one encoding, with or without a copy.
 type demand struct {
+	now exchange.Clock
+
 	mu            sync.Mutex
 	asked, spared average
 	// clients has the latest few, and when each was seen.
 	clients map[exchange.Client]time.Time
 	stormed time.Time
+	// wanted says that an observing seawall would have a copy open.
+	wanted atomic.Bool
 	// since is the earliest revision that a watch has resumed from, from sinceAt on.
 	since   int64
 	sinceAt time.Time
@@ -61,7 +66,7 @@ type demand struct {
 func (d *demand) add(use Use, fleetSize int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	now := time.Now()
+	now := d.now()
 	if d.asked.add(use.Cost, now, askedMemory); !use.Direct {
 		d.spared.add(use.Cost, now, sparedMemory)
 	}
@@ -84,23 +89,23 @@ func (d *demand) hasClients(needed int, within time.Duration) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, seen := range d.clients {
-		if time.Since(seen) < within {
+		if d.now().Sub(seen) < within {
 			needed--
 		}
 	}
-	return needed <= 0 || time.Since(d.stormed) < within
+	return needed <= 0 || d.now().Sub(d.stormed) < within
 }
 
 func (d *demand) rates() (asked, spared float64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.asked.at(time.Now(), askedMemory), d.spared.at(time.Now(), sparedMemory)
+	return d.asked.at(d.now(), askedMemory), d.spared.at(d.now(), sparedMemory)
 }
 
 func (d *demand) takeSince() (revision int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if time.Since(d.sinceAt) <= gatherTime {
+	if d.now().Sub(d.sinceAt) <= gatherTime {
 		revision = d.since
 	}
 	d.since, d.sinceAt = 0, time.Time{}
@@ -133,7 +138,7 @@ func (s *Set) knownDemand(key Key) *demand {
 func (s *Set) demandOf(key Key) *demand {
 	d := s.knownDemand(key)
 	if d == nil {
-		d = &demand{clients: map[exchange.Client]time.Time{}}
+		d = &demand{now: s.config.Now, clients: map[exchange.Client]time.Time{}}
 		s.demands.Set(key, d, 24*time.Hour)
 	}
 	return d
@@ -156,7 +161,7 @@ func (s *Set) Counted(key Key, client exchange.Client) bool {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return time.Since(d.clients[client]) < gatherTime
+	return d.now().Sub(d.clients[client]) < gatherTime
 }
 
 // Wanted reports whether the demand is worth a copy.
@@ -169,4 +174,18 @@ func (s *Set) Wanted(key Key) bool {
 	}
 	asked, _ := d.rates()
 	return asked >= needed.cost.Seconds() && d.hasClients(needed.clients, gatherTime)
+}
+
+// WouldBeOpen is for a seawall that opens no copy. It reports whether one would have opened, and not closed since.
+func (s *Set) WouldBeOpen(key Key) bool {
+	wanted := s.Wanted(key)
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	d := s.knownDemand(key)
+	if d == nil {
+		return false
+	}
+	open := wanted || d.wanted.Load() && d.hasClients((s.fleetSize()+1)/2, idleAfter)
+	d.wanted.Store(open)
+	return open
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"seawall.dev/seawall/cache"
+	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/mirror/follow"
 	"seawall.dev/seawall/proxy/internal/mirror/wire"
 )
@@ -46,7 +47,9 @@ type Config struct {
 	Discovered func() []*metav1.APIResourceList
 	// StoredBytes returns a resource's size in etcd, or zero if that is unknown.
 	StoredBytes func(schema.GroupResource) int64
-	Log         *slog.Logger
+	// Now, if not nil, is the clock of demand, as in a replay.
+	Now exchange.Clock
+	Log *slog.Logger
 }
 
 // A Set is all the copies.
@@ -71,6 +74,9 @@ type Set struct {
 
 // New returns a set that opens nothing until Run.
 func New(config Config, registry prometheus.Registerer) *Set {
+	if config.Now == nil {
+		config.Now = time.Now
+	}
 	s := &Set{
 		config: config, entries: map[Key]*Entry{}, openings: map[Key]*opening{}, calm: time.Now(), demands: cache.New[Key, *demand](mostDemands),
 		loading: make(chan struct{}, 1), wake: make(chan struct{}, 1),

@@ -163,6 +163,13 @@ func (w *Window) Upstreams() int { return w.size.Load().upstreams }
 // Cores returns the largest window of all replicas together.
 func (w *Window) Cores() float64 { return w.size.Load().whole }
 
+// Calm reports whether no probe has lately been late.
+func (w *Window) Calm() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return !w.config.Now().Before(w.calmAt)
+}
+
 // Refresh takes note of a change in an upstream's readiness.
 func (w *Window) Refresh() { w.change(func() {}) }
 

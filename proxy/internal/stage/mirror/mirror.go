@@ -191,9 +191,7 @@ func (m *Mirror) understand(req *exchange.Request) (*query, exchange.Reason) {
 // answer returns Mirrored or refused if the request is over, and otherwise has written nothing.
 func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) exchange.Reason {
 	if req.Observed() {
-		if m.lists(q) || m.opensOnDemand(q) && m.config.Copies.Wanted(q.key) {
-			req.Assist(exchange.AnswerMirror)
-		}
+		m.forecast(req, q)
 		return observing
 	}
 	q.direct = !q.watch && q.freshness == latest && m.apiserverIsQuicker(req, q)
@@ -234,4 +232,24 @@ func (m *Mirror) authorize(w http.ResponseWriter, req *exchange.Request) (*excha
 func (m *Mirror) allowed(req *exchange.Request) bool {
 	caller, _ := m.config.Allowed(req)
 	return caller != nil
+}
+
+// forecast notes that a copy would have answered an observed request. One that had opened would
+// stay open for a while after its demand.
+func (m *Mirror) forecast(req *exchange.Request, q *query) {
+	if m.lists(q) || m.opensOnDemand(q) && m.config.Copies.WouldBeOpen(q.key) {
+		req.Assist(exchange.AnswerMirror)
+	}
+}
+
+// Replay is the stage's step for a request of an audit log. It has its status already if that was forbidden.
+func (m *Mirror) Replay(req *exchange.Request) {
+	// A log does not say who asked for a table, as kubectl does.
+	if !m.concerns(req) || req.Status == http.StatusForbidden || req.Interactive() {
+		return
+	}
+	if q, _ := m.understand(req); q != nil {
+		m.forecast(req, q)
+		m.countRequest(req, q)
+	}
 }

@@ -84,7 +84,7 @@ func (r *reply) begin(gzipped bool) exchange.Reason {
 	header.Set("Cache-Control", "no-cache, private")
 	header.Set("Audit-Id", auditID)
 	header.Set(servedHeader, string(exchange.Mirrored))
-	header["Warning"] = slices.Clone(r.copy.Warnings)
+	header["Warning"] = slices.Concat(r.w.Header()["Warning"], r.copy.Warnings)
 	for name, values := range header {
 		if len(values) > 0 {
 			r.w.Header()[name] = values

@@ -28,7 +28,10 @@ type response struct {
 
 // send goes at this client's own pace, and holds up no other.
 func (r *response) send(w http.ResponseWriter) error {
-	maps.Copy(w.Header(), r.header)
+	own := w.Header()["Warning"]
+	if maps.Copy(w.Header(), r.header); own != nil {
+		w.Header()["Warning"] = slices.Concat(own, r.header["Warning"])
+	}
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(sendTimeout)) // both protocols support it
 	w.WriteHeader(http.StatusOK)
 	for i := 0; ; i++ {

@@ -1,6 +1,7 @@
 package storm
 
 import (
+	"cmp"
 	"log/slog"
 	"time"
 
@@ -23,10 +24,25 @@ type Storm struct {
 	// Demand is the smoothed measure of that by which it is judged, over all replicas, and
 	// CostShare its part of the demand of all that is tracked.
 	Demand, CostShare float64
+	// Owner is nil until it is known.
+	Owner *Owner
 
 	tier    tier
 	reviews bool
 }
+
+// OfReviews reports whether its clients only relay reviews about the workload.
+func (s Storm) OfReviews() bool { return s.reviews }
+
+// A Change is what has become of a storm.
+type Change uint8
+
+// The changes, in their order.
+const (
+	Started Change = iota
+	OwnerFound
+	Ended
+)
 
 type stormKey struct {
 	workload string
@@ -41,7 +57,7 @@ type ongoing struct {
 // A reporter tells of each storm's start and end. Only Run's goroutine uses it.
 type reporter struct {
 	now                exchange.Clock
-	listen             func(_ Storm, started bool)
+	listen             func(Storm, Change)
 	log                *slog.Logger
 	ongoing            map[stormKey]ongoing
 	active             prometheus.Gauge
@@ -50,7 +66,7 @@ type reporter struct {
 	labelled           map[[2]string]bool
 }
 
-func newReporter(now exchange.Clock, listen func(Storm, bool), log *slog.Logger, registry prometheus.Registerer) *reporter {
+func newReporter(now exchange.Clock, listen func(Storm, Change), log *slog.Logger, registry prometheus.Registerer) *reporter {
 	metrics, labels := promauto.With(registry), []string{"workload", "shape"}
 	return &reporter{
 		now:     now,
@@ -74,18 +90,25 @@ func (r *reporter) update(storms []Storm) {
 		if !known {
 			o.started = r.now()
 			r.started.Inc()
-			r.listen(s, true)
+			r.listen(s, Started)
 			r.log.Warn("storm started", "workload", s.Workload, "shape", s.Shape.String(), "clients", s.Clients, "costShare", s.CostShare)
 		}
+		if owner := s.Owner; owner != nil && o.peak.Owner == nil {
+			r.listen(s, OwnerFound)
+			r.log.Warn("storm's owner found", "workload", s.Workload, "shape", s.Shape.String(), "kind", owner.Kind, "namespace", owner.Namespace, "name", owner.Name,
+				"images", owner.Images, "otherImages", owner.OtherImages, "podsSince", owner.Since, "remedy", s.Shape.Remedy(true))
+		}
+		owner := cmp.Or(s.Owner, o.peak.Owner)
 		if !known || s.Cost > o.peak.Cost {
 			o.peak = s
 		}
+		o.peak.Owner = owner
 		current[key] = o
 	}
 	for key, o := range r.ongoing {
 		if _, goesOn := current[key]; !goesOn {
 			r.ended.Inc()
-			r.listen(o.peak, false)
+			r.listen(o.peak, Ended)
 			r.log.Info("storm ended", "workload", key.workload, "shape", key.shape.String(),
 				"clients", o.peak.Clients, "costShare", o.peak.CostShare, "seconds", r.now().Sub(o.started).Seconds())
 		}

@@ -37,11 +37,10 @@ type Config struct {
 	// Cores returns the window of which a storm asks for a share, and LoadCores that for heavy loads.
 	Cores, LoadCores func() float64
 	Now              exchange.Clock
-	// Price, if not nil, gives storms their Cost.
-	Price func([]Storm)
-	// Listen is told of each storm's start and end.
-	Listen func(_ Storm, started bool)
-	Log    *slog.Logger
+	// Describe, if not nil, gives storms their Cost and Owner.
+	Describe func([]Storm)
+	Listen   func(Storm, Change)
+	Log      *slog.Logger
 }
 
 // A Guard is the stage that detects storms.
@@ -50,6 +49,7 @@ type Guard struct {
 	reporter *reporter
 	// watches has when each client last resumed a watch on a resource.
 	watches *cache.Cache[watchKey, time.Time]
+	warned  *cache.Cache[exchange.Client, struct{}]
 	busy    *busyShapes
 
 	mu         sync.Mutex
@@ -64,7 +64,7 @@ type Guard struct {
 func New(config Config, registry prometheus.Registerer) *Guard {
 	return &Guard{
 		config: config, reporter: newReporter(config.Now, config.Listen, config.Log, registry),
-		watches: cache.New[watchKey, time.Time](config.MaxClients), busy: newBusyShapes(),
+		watches: cache.New[watchKey, time.Time](config.MaxClients), warned: cache.New[exchange.Client, struct{}](config.MaxClients), busy: newBusyShapes(),
 		thresholds: Defaults, activities: map[activityKey]*activity{}, byWorkload: map[string]int{},
 	}
 }
@@ -137,8 +137,8 @@ func (g *Guard) Run(ctx context.Context) {
 // Judge starts and ends storms once. It is for a clock that Run cannot follow.
 func (g *Guard) Judge() {
 	storms := g.findStorms()
-	if g.config.Price != nil && len(storms) > 0 {
-		g.config.Price(storms)
+	if g.config.Describe != nil && len(storms) > 0 {
+		g.config.Describe(storms)
 	}
 	g.mu.Lock()
 	g.current = storms

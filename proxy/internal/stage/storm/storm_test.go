@@ -53,7 +53,7 @@ func newRig(t *testing.T) *rig {
 	r, registry := new(rig), prometheus.NewRegistry()
 	r.cores.Store(1)
 	cores := func() float64 { return float64(r.cores.Load()) }
-	r.Guard = New(Config{MaxClients: 1 << 17, Cores: cores, LoadCores: cores, Now: time.Now, Listen: func(Storm, bool) {}, Log: slog.New(slog.NewJSONHandler(&r.log, nil))}, registry)
+	r.Guard = New(Config{MaxClients: 1 << 17, Cores: cores, LoadCores: cores, Now: time.Now, Listen: func(Storm, Change) {}, Log: slog.New(slog.NewJSONHandler(&r.log, nil))}, registry)
 	r.seat = pool.New("heavy", queue.Config(), registry)
 	r.seat.SetLimits(fairqueue.Limits{Seats: 1, PerWorkload: 1})
 	var cancel func()

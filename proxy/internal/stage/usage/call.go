@@ -21,7 +21,9 @@ type Call struct {
 func (t *Table) Begin(req *exchange.Request) *Call {
 	c := &Call{req: req, client: req.Context()}
 	c.row, c.seen = t.arrive(req)
-	req.Tally = c.row
+	if req.Tally = c.row; req.Load != nil {
+		c.row.followLoad(req)
+	}
 	// An outcome counts as soon as it is known, since the end may be far off.
 	if req.Observed() {
 		req.OnSend(func() { c.settle(true) })

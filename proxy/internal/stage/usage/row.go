@@ -28,6 +28,8 @@ type row struct {
 	last, stormed time.Time
 	// watchesByResult has the open ones by their result at the mirror.
 	watchesByResult resultCounts
+	// These say how some of its clients' pods are named.
+	daemonSetPods, deploymentPods bool
 	// undrained says that the table knows of what it has gained.
 	gained    Totals
 	undrained bool
@@ -43,9 +45,9 @@ type tally struct {
 
 type clientUse struct {
 	exchange.Sender
-	last, stormed time.Time
-	watches       int
-	questions     []question
+	first, last, stormed time.Time
+	watches              int
+	questions            []question
 }
 
 func (r *row) tallyAt(now time.Time) *tally {
@@ -74,7 +76,9 @@ func (r *row) arrive(req *exchange.Request) *clientUse {
 	seen := r.clients[req.Client]
 	if seen == nil && (room.clientUses.Load() > 0 || len(r.clients) < freeClientUses) {
 		room.clientUses.Add(-1)
-		seen = new(clientUse)
+		seen = &clientUse{first: now}
+		daemonSet, deployment := namedAs(req.Client)
+		r.daemonSetPods, r.deploymentPods = r.daemonSetPods || daemonSet, r.deploymentPods || deployment
 		r.clients[req.Client] = seen
 	}
 	if seen != nil {
@@ -124,7 +128,8 @@ func (r *row) addEvents(sent exchange.Events) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.tallyAt(r.table.now()).cost += sent.Cost
-	r.gains().Cost += sent.Cost
+	gains := r.gains()
+	gains.Cost, gains.EventCost = gains.Cost+sent.Cost, gains.EventCost+sent.Cost
 }
 
 func (r *row) sweep() {

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -21,9 +22,14 @@ type Totals struct {
 	Level    exchange.Level
 	Clients  int
 	Storming bool
+	// These say how some of its clients' pods are named.
+	DaemonSetPods, DeploymentPods bool
 
 	Bytes        int64
 	Cost, Queued time.Duration
+	// EventCost is the part of Cost that is its watches' events.
+	EventCost time.Duration
+	Repeats   Repeats
 	// Counts has each request once. ObservedRules has what rules that only observe would have refused.
 	Counts, ObservedRules []Count
 }
@@ -62,6 +68,7 @@ func (t *Table) Drain() ([]Totals, Light) {
 		all[i], r.gained, r.undrained = r.gained, Totals{}, false
 		all[i].Workload, all[i].Shape, all[i].Level = r.workload, r.shape, r.level
 		all[i].Clients, all[i].Storming = len(r.clients), r.storming(t.now())
+		all[i].DaemonSetPods, all[i].DeploymentPods = r.daemonSetPods, r.deploymentPods
 		r.mu.Unlock()
 	}
 	return all, t.light.drain()
@@ -83,4 +90,35 @@ func (t *Table) Sample(workload string, shape exchange.Shape, most int) (some []
 		}
 	}
 	return some
+}
+
+// Compare returns the callers of the few clients that came first to a row's storm, and of a few others of
+// its workload that are not in the row at all.
+func (t *Table) Compare(workload string, shape exchange.Shape, most int) (storming, others []*exchange.Caller) {
+	rows := t.snapshot()
+	r := rows[key{workload, shape}]
+	if r == nil {
+		return nil, nil
+	}
+	r.mu.Lock()
+	known := maps.Clone(r.clients)
+	for _, seen := range slices.SortedFunc(maps.Values(known), func(a, b *clientUse) int { return a.first.Compare(b.first) }) {
+		if len(storming) < most && t.now().Sub(seen.stormed) < clientMemory {
+			storming = append(storming, seen.Caller)
+		}
+	}
+	r.mu.Unlock()
+	for k, other := range rows {
+		if k.workload != workload {
+			continue
+		}
+		other.mu.Lock()
+		for client, seen := range other.clients {
+			if len(others) < most && known[client] == nil {
+				others, known[client] = append(others, seen.Caller), seen
+			}
+		}
+		other.mu.Unlock()
+	}
+	return storming, others
 }

@@ -15,6 +15,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"seawall.dev/seawall/cache"
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
 
@@ -46,6 +47,7 @@ type Table struct {
 	room    room
 	now     exchange.Clock
 	light   lightCounts
+	loads   *cache.Cache[uint64, lastLoad]
 
 	// gained has the rows to drain. Its mutex is taken last.
 	gainedMu sync.Mutex
@@ -58,7 +60,7 @@ type Table struct {
 
 // New returns an empty table.
 func New(maxClientUses int, now exchange.Clock) *Table {
-	t := &Table{maxRows: maxClientUses / clientUsesPerRow, now: now, rows: map[key]*row{}, byWorkload: map[string]int{}}
+	t := &Table{maxRows: maxClientUses / clientUsesPerRow, now: now, loads: cache.New[uint64, lastLoad](maxClientUses), rows: map[key]*row{}, byWorkload: map[string]int{}}
 	t.room.clientUses.Store(int64(maxClientUses))
 	t.room.questions.Store(int64(maxClientUses / clientUsesPerQuestion))
 	return t
