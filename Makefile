@@ -55,7 +55,7 @@ test-versions: .tools/etcd .tools/haproxy $(addprefix .tools/,$(RELEASES)) ## Ru
 		KUBEBUILDER_ASSETS=$(CURDIR)/.tools/$$release go -C test test -tags extended -count=1 -timeout 30m ./e2e || status=1; \
 	done; exit $$status
 
-test-clients: tools .tools/haproxy .tools/helm .tools/clients ## Try Python, JavaScript, an old client-go, Prometheus and helm in a storm and across restarts
+test-clients: tools .tools/haproxy .tools/helm .tools/clients .tools/coredns ## Try Python, JavaScript, an old client-go, Prometheus, helm and CoreDNS in storms and outages
 	$(EXTENDED) ./clients
 
 test-kubeadm: .tools/etcd .tools/kubeadm ## Install seawall on a node that kubeadm has set up
@@ -139,6 +139,9 @@ bin/seawall-bench:
 
 .tools/helm: $(INSTALL)
 	@$(INSTALL) helm
+
+.tools/coredns: $(INSTALL)
+	@$(INSTALL) coredns
 
 .tools/promtool: $(INSTALL)
 	@$(INSTALL) promtool

@@ -5,7 +5,12 @@
 // one pointer swap replaces a policy for every request at once.
 package policy
 
-import "time"
+import (
+	"regexp"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
 
 // What a policy file says that it is.
 const (
@@ -94,7 +99,9 @@ type Limit struct {
 	Per      Per      `json:"per"`
 	Requests *int     `json:"requests,omitempty"`
 	Cost     Duration `json:"cost,omitempty"`
-	Every    Duration `json:"every"`
+	// Bytes are those that writes store.
+	Bytes Size     `json:"bytes,omitempty"`
+	Every Duration `json:"every"`
 	// Spenders may also spend it through the rate limit service. A rule that is
 	// spent only in that way needs no Match.
 	Spenders *Callers `json:"spenders,omitempty"`
@@ -121,6 +128,21 @@ const (
 	PerWorkload Per = "workload"
 	PerRule     Per = "rule"
 )
+
+// A Size is text such as "100Mi".
+type Size string
+
+// A quantity may also have an exponent, which can take minutes to parse.
+var sizeForm = regexp.MustCompile(`^[0-9.]{1,9}([kMG]|[KMG]i)?$`)
+
+// Value returns the bytes, or zero if it is empty or invalid.
+func (s Size) Value() int64 {
+	if !sizeForm.MatchString(string(s)) {
+		return 0
+	}
+	value, _ := resource.ParseQuantity(string(s))
+	return value.Value()
+}
 
 // A Duration is text such as "500ms" or "10m".
 type Duration string

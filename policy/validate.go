@@ -124,8 +124,12 @@ func (p *problems) limit(path *field.Path, limit *Limit) {
 		p.match(path.Child("spenders"), new(limit.Spenders.Match()))
 	}
 	switch {
-	case (limit.Requests == nil) == (limit.Cost == ""):
-		p.add(field.Required(path, "give either requests or cost"))
+	case limit.Bytes != "" && limit.Requests == nil && limit.Cost == "":
+		if limit.Bytes.Value() == 0 {
+			p.add(field.Invalid(path.Child("bytes"), limit.Bytes, "want a size above zero, such as 500Ki, 100Mi or 1Gi"))
+		}
+	case limit.Bytes != "" || (limit.Requests == nil) == (limit.Cost == ""):
+		p.add(field.Required(path, "give either requests or cost or bytes"))
 	case limit.Requests == nil:
 		p.duration(path.Child("cost"), limit.Cost)
 	case *limit.Requests < 0 || *limit.Requests > maxRequests:

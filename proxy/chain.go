@@ -5,6 +5,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/chain"
 	"seawall.dev/seawall/proxy/internal/exchange"
+	"seawall.dev/seawall/proxy/internal/exchange/status"
 	"seawall.dev/seawall/proxy/internal/stage/meter"
 	"seawall.dev/seawall/proxy/internal/stage/parse"
 	"seawall.dev/seawall/proxy/internal/stage/upsert"
@@ -12,8 +13,9 @@ import (
 
 // serving is what the chain needs for real clients. A replay has only noteMirror.
 type serving struct {
-	outcome, identity, connection, watches, body, warn, collect, review, mirror, sharedList, forward chain.Wrapper
+	outcome, identity, connection, watches, body, warn, storage, collect, review, mirror, sharedList, forward chain.Wrapper
 
+	checkStorage func(*exchange.Request) *status.Refusal
 	// noteMirror says what the mirror would do.
 	noteMirror func(*exchange.Request)
 	apis       upsert.APIs
@@ -58,6 +60,8 @@ func newChain(d *deciders, s serving) chain.Chain {
 		{Name: "upsert", Serve: dryRuns.Wrap},
 		// After all that a rule can match on: the body, the price, the storm and the verbs.
 		{Name: "rules", Note: d.rules.RouteExempt, Check: d.rules.Check},
+		// Before a shared budget is charged.
+		{Name: "storage", Check: s.checkStorage, Serve: s.storage},
 		// Once the level is final, and before a request waits in a queue.
 		pressure,
 		// Again, after every check, so that the apiserver is asked about nothing that they refuse.

@@ -85,6 +85,12 @@ type Config struct {
 	MirrorAuditLog string // --mirror-audit-log
 	// MirrorMaxBandwidth is in bytes a second, or zero for no limit.
 	MirrorMaxBandwidth int64 // --mirror-max-bandwidth
+	// MirrorStaleFor is how long listed copies answer MirrorStaleUsers while no apiserver does.
+	MirrorStaleFor   time.Duration // --mirror-stale-for
+	MirrorStaleUsers []string      // --mirror-stale-users
+
+	// EtcdQuota is that of the cluster's own etcd in bytes, or zero if it is not known.
+	EtcdQuota int64 // --etcd-quota
 
 	// HistoryMaxSize is in bytes, or zero to write none.
 	HistoryMaxSize int64 // --history-max-size
@@ -118,6 +124,7 @@ func DefaultConfig() Config {
 		MaxFirstLoadDelay:       250 * time.Millisecond,
 		MirrorAuditLog:          "-",
 		MirrorMaxBandwidth:      512 << 20,
+		MirrorStaleUsers:        defaultStaleUsers(),
 		HistoryMaxSize:          256 << 20,
 		ControlPlaneUsers:       defaultControlPlaneUsers(),
 	}
@@ -135,6 +142,8 @@ func (c *Config) validate() error {
 	return errors.Join(
 		c.validateEtcd(),
 		c.validateMirror(),
+		c.validateStale(),
+		require(c.EtcdQuota == 0 || c.EtcdQuota >= 32<<20, "--etcd-quota must be at least 32Mi, as in 2Gi, or 0 if it is not known"),
 		require(c.MirrorMaxBandwidth == 0 || c.MirrorMaxBandwidth >= 1<<20, "--mirror-max-bandwidth must be at least 1Mi, or 0 for no limit"),
 		require(c.HistoryMaxSize == 0 || c.HistoryMaxSize >= 1<<20, "--history-max-size must be at least 1Mi, or 0 to write none"),
 		require(c.Kubeconfig != "", "--kubeconfig is required: it holds seawall's own identity and the apiservers' CA"),

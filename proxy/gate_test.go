@@ -126,6 +126,15 @@ var provocations = map[string]provocation{
 		r.apply("rules: [{name: all, match: {}, deny: {}}, {name: low, match: {}, level: lowest}]")
 		return r.request(user, lightGet)
 	}, "rule-deny"},
+	"storage": {func(_ *rig, c *Config) { c.EtcdQuota = 32 << 20 }, func(r *rig, user string) *exchange.Request {
+		write := call{user: agent, line: "PUT /api/v1/namespaces/a/configmaps/c", body: strings.Repeat(" ", 20<<10)}
+		r.await("its naming", func() bool {
+			r.send(write)
+			return len(r.parts.storage.Growths()) > 0
+		})
+		write.user = user
+		return write.request(r.t.Context())
+	}, "etcd-quota"},
 	"upsert": {defaults, func(r *rig, user string) *exchange.Request {
 		r.apply("rules: [{name: no-creates, match: {levels: [workloads], verbs: [create]}, deny: {}}]")
 		return r.request(user, "PUT /apis/example.com/v1/widgets/w")

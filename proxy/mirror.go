@@ -56,9 +56,9 @@ func newCopies(b *base, memory *pressure.Gauge, upstreams *upstream.Set, apis *c
 	}, b.registry)
 }
 
-func newMirror(b *base, d *deciders, set *copies.Set, access access, slowReaders *stall.SlowReaders, auditLog *audit.Log) *mirror.Mirror {
+func newMirror(b *base, d *deciders, set *copies.Set, access access, stale mirror.Outage, slowReaders *stall.SlowReaders, auditLog *audit.Log) *mirror.Mirror {
 	return mirror.New(mirror.Config{
-		Copies: set, Local: access.apis.Local, Allowed: access.allowedCaller, Recheck: d.blocks.Recheck,
+		Copies: set, Local: access.apis.Local, Allowed: access.allowedCaller, Outage: stale, Recheck: d.blocks.Recheck,
 		Provable: func(resource schema.GroupResource) bool { return !access.apis.Size(resource).Uncached },
 		Delay:    d.admission.Delay, MemoryShort: func() bool { return d.memory.Severity() > pressure.Calm },
 		PackedBytes: b.limits.packedBytes, Bandwidth: b.config.MirrorMaxBandwidth, Processors: runtime.GOMAXPROCS(0),

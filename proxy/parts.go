@@ -37,6 +37,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/outcome"
 	"seawall.dev/seawall/proxy/internal/stage/review"
 	"seawall.dev/seawall/proxy/internal/stage/sharedlist"
+	"seawall.dev/seawall/proxy/internal/stage/storage"
 	"seawall.dev/seawall/proxy/internal/stage/watches"
 )
 
@@ -54,6 +55,7 @@ type parts struct {
 	reviews    *review.Cache
 	copies     *copies.Set
 	mirror     *mirror.Mirror
+	storage    *storage.Guard
 	watches    *watches.Registry
 	history    *history.Archive
 	inspector  *inspect.Inspector
@@ -80,7 +82,20 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 	forwarder := forward.New(upstreams, p.frontProxy, b.log)
 	forwarder.SlowReaders = slowReaders
 	p.copies = newCopies(b, p.memory, upstreams, p.apis)
-	p.mirror = newMirror(b, p.deciders, p.copies, access, slowReaders, auditLog)
+	var stale mirror.Outage
+	if b.config.MirrorStaleFor > 0 && !b.gate.Observing {
+		memory := newOutage(b, upstreams, access)
+		stale, identifier.Offline, p.tasks = staleAccess{memory}, memory.Identify, append(p.tasks, memory.Run)
+	}
+	p.mirror = newMirror(b, p.deciders, p.copies, access, stale, slowReaders, auditLog)
+	own := kubernetes.NewForConfigOrDie(upstreams.Own())
+	p.storage = storage.New(storage.Config{
+		Quota: b.config.EtcdQuota, Listen: inspect.GrowthPublisher(events), Log: b.log,
+		ReadSize: func(ctx context.Context) (int64, error) {
+			return catalog.DatabaseSize(ctx, own.Discovery().RESTClient())
+		},
+		Objects: func(resource schema.GroupResource) int64 { return p.apis.Size(resource).Objects },
+	}, b.registry)
 	p.watches = watches.New(b.limits.clientWatches, b.registry)
 	p.watches.Blocked = p.blocks.Of
 
@@ -88,7 +103,7 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 		outcome:  outcome.New(outcome.NewHeaders(upstreams.Own(), upstreams.TransportSecurity), b.log, b.registry).Wrap,
 		identity: identifier.Wrap, connection: connections.Wrap, watches: p.watches.Wrap, body: body.New(b.limits.bodyBytes, b.queue()).Wrap,
 		apis: p.apis, collect: p.rules.Collector(access.authorized), review: p.reviews.Wrap, warn: p.storms.Wrap, noteMirror: p.mirror.Explain, mirror: p.mirror.Wrap,
-		sharedList: newSharing(b, p.deciders, access), forward: forwarder.Wrap,
+		storage: p.storage.Wrap, checkStorage: p.storage.Check, sharedList: newSharing(b, p.deciders, access), forward: forwarder.Wrap,
 	})
 
 	p.history = history.New(history.Config{
@@ -98,17 +113,17 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 	events.OnPublish = p.history.Note
 	p.inspector = &inspect.Inspector{
 		Gate: b.gate, Events: events, Chain: p.chain, Authorizes: p.reviews.Authorizes, FlushReviews: p.reviews.Flush,
-		APIs: p.apis, Tokens: tokens, Levels: p.levels, Usage: p.usage, Blocks: p.blocks, Storms: p.storms, Upstreams: upstreams,
+		APIs: p.apis, Tokens: tokens, Levels: p.levels, Usage: p.usage, Blocks: p.blocks, Storms: p.storms, Storage: p.storage, Upstreams: upstreams,
 		Copies: p.copies, CopyKey: p.mirror.KeyOf,
 		HeavySeats: func(u *upstream.Upstream) int { return int(math.Ceil(p.windows[u.Group].Of(u.Host))) },
 	}
 	p.followUpstreams(b, upstreams)
 
 	owners := owner.New(owner.Config{
-		Client: kubernetes.NewForConfigOrDie(upstreams.Own()), Window: p.windows[exchange.DefaultGroup], Calm: p.windows[exchange.DefaultGroup].Calm,
+		Client: own, Window: p.windows[exchange.DefaultGroup], Calm: p.windows[exchange.DefaultGroup].Calm,
 		Storms: p.storms.Storms, Usage: p.usage, Blocks: p.blocks, Log: b.log,
 	}, &p.owners)
-	p.tasks = append(p.tasks, owners.Run, p.usage.Run, p.storms.Run, p.memory.Run, p.history.Run, p.rules.KeepIn(filepath.Join(b.config.DataDir, budgetsFile), b.log),
+	p.tasks = append(p.tasks, owners.Run, p.storage.Run, p.usage.Run, p.storms.Run, p.memory.Run, p.history.Run, p.rules.KeepIn(filepath.Join(b.config.DataDir, budgetsFile), b.log),
 		func(ctx context.Context) { p.apis.Follow(ctx, upstreams.Own(), b.log) },
 		func(ctx context.Context) {
 			p.frontProxy.Follow(ctx, corev1.NewForConfigOrDie(upstreams.Own()).ConfigMaps(frontproxy.Namespace))

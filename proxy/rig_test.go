@@ -55,12 +55,14 @@ type rig struct {
 type fakeUpstream struct {
 	starting, refusesTokens atomic.Bool
 	lists, accessReviews    atomic.Int32
+	received                atomic.Int64
 	hanging                 chan struct{}
 }
 
 func (f *fakeUpstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	body, _ := io.ReadAll(r.Body)
+	f.received.Add(int64(len(body)))
 	if !strings.HasSuffix(r.URL.Path, "reviews") {
 		f.answer(w, r)
 		return
@@ -90,6 +92,7 @@ func (f *fakeUpstream) answer(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusInternalServerError)
 	case r.URL.Path == "/metrics":
 		_, _ = fmt.Fprintf(w, "apiserver_storage_objects{resource=\"pods\"} %d\n", listBytes/4000)
+		_, _ = fmt.Fprintf(w, "apiserver_storage_size_bytes %d\n", 30<<20+f.received.Load())
 		_, _ = io.WriteString(w, "go_sched_gomaxprocs_threads 2\n") // so its window stays at one core
 	case strings.Contains(r.URL.Path, "/namespaces/"+hang+"/"):
 		f.hanging <- struct{}{}

@@ -14,6 +14,7 @@ python_client_version=35.0.0
 javascript_client_version=1.4.0
 prometheus_version=2.34.0
 prometheus_module_version=v0.42.0
+coredns_version=v1.15.0
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 tools=$root/.tools
@@ -117,6 +118,13 @@ clients)
 	go -C "$root/test/clients/go2022" build -o "$staging/env/bin/go2022" .
 	publish_directory "$staging/env" clients
 	;;
+coredns)
+	echo "Building CoreDNS $coredns_version; the first build takes about five minutes"
+	module=github.com/coredns/coredns@$coredns_version
+	go -C "$staging" mod download "$module"
+	GOGC=300 go -C "$(go env GOMODCACHE)/$module" build -ldflags '-s -w' -o "$staging/coredns" .
+	publish "$staging/coredns"
+	;;
 etcd)
 	echo "Building etcd; the first build takes a minute or two"
 	GOGC=300 go -C "$root/test/etcd" build -ldflags '-s -w' -o "$staging/etcd" go.etcd.io/etcd/server/v3
@@ -191,7 +199,7 @@ haproxy)
 	fi
 	;;
 *)
-	echo "usage: $0 kubernetes|kubernetes-source|kubernetes-1.N.N|kubeadm|clients|etcd|golangci-lint|buf|helm|promtool|haproxy" >&2
+	echo "usage: $0 kubernetes|kubernetes-source|kubernetes-1.N.N|kubeadm|clients|coredns|etcd|golangci-lint|buf|helm|promtool|haproxy" >&2
 	exit 2
 	;;
 esac

@@ -48,6 +48,7 @@ func newServeCommand() *cobra.Command {
 }
 
 type serveOptions struct {
+	etcdQuota                                           string
 	given                                               proxy.Config
 	logFormat, logLevel, memory, bandwidth, historySize string
 }
@@ -59,6 +60,7 @@ func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
 	addReviewFlags(flags, &o.given)
 	addAdmissionFlags(flags, &o.given)
 	addShieldFlags(flags, &o.given)
+	flags.StringVar(&o.etcdQuota, "etcd-quota", "0", "`size` of the cluster's etcd's --quota-backend-bytes, near which the workloads that grew it may write no more; 0 refuses none")
 	o.addMirrorFlags(flags)
 	addPolicyFlags(flags, &o.given)
 	flags.StringVar(&o.historySize, "history-max-size", resource.NewQuantity(o.given.HistoryMaxSize, resource.BinarySI).String(), "`size` of the last 7 days' history in --data-dir, or 0 to write none")
@@ -83,7 +85,11 @@ func (o *serveOptions) config(stderr io.Writer) (config proxy.Config, err error)
 	if err != nil {
 		return config, fmt.Errorf("--history-max-size is %q, but must be a size such as 100Mi, or 0 to write none", o.historySize)
 	}
-	config.MirrorMaxBandwidth, config.HistoryMaxSize = bandwidth.Value(), historySize.Value()
+	etcdQuota, err := resource.ParseQuantity(o.etcdQuota)
+	if err != nil {
+		return config, fmt.Errorf("--etcd-quota is %q, but must be a size such as 2Gi", o.etcdQuota)
+	}
+	config.MirrorMaxBandwidth, config.HistoryMaxSize, config.EtcdQuota = bandwidth.Value(), historySize.Value(), etcdQuota.Value()
 	config.MemoryLimit, err = memoryLimit(o.memory, memlimit.FromCgroup, memlimit.FromSystem, config.Logger)
 	return config, err
 }
@@ -138,6 +144,8 @@ func (o *serveOptions) addMirrorFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.given.Mirror, "mirror", nil, "`auto|off|RESOURCE,...` whose LISTs and watches are answered from memory, and so leave the apiserver's audit log (default: off)")
 	flags.StringVar(&o.given.MirrorAuditLog, "mirror-audit-log", o.given.MirrorAuditLog, "`file` that gets mirrored reads as audit.k8s.io/v1 events, - for standard output, or off")
 	flags.StringVar(&o.bandwidth, "mirror-max-bandwidth", resource.NewQuantity(o.given.MirrorMaxBandwidth, resource.BinarySI).String(), "`size` that mirrored answers may send each second, or 0 for no limit")
+	flags.DurationVar(&o.given.MirrorStaleFor, "mirror-stale-for", 0, "how long the resources that --mirror names are still answered while no apiserver answers, with no fresh check of access")
+	flags.StringSliceVar(&o.given.MirrorStaleUsers, "mirror-stale-users", o.given.MirrorStaleUsers, "`users` who get those answers")
 }
 
 func addPolicyFlags(flags *pflag.FlagSet, c *proxy.Config) {

@@ -140,3 +140,16 @@ groups:
         annotations:
           summary: "Seawall {{ $labels.instance }} has a copy that may be over 30 s behind, although an apiserver is ready."
           runbook: docs/guides/alerts.md#seawallmirrorlagging
+      - alert: SeawallUpstreamErrors
+        expr: sum by (job) (rate(seawall_upstream_errors_total[5m])) > 0.01 * sum by (job) (rate(seawall_proxy_requests_total[5m]))
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The apiservers answer over 1% of the requests with a 5xx."
+          runbook: docs/guides/alerts.md#seawallupstreamerrors
+      - alert: SeawallEtcdGrowing
+        expr: sum by (job, workload, resource) (seawall_etcd_growth_bytes_per_second) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workload }} grows etcd with {{ $labels.resource }}, by {{ $value | humanize }} bytes a second."
+          runbook: docs/guides/alerts.md#seawalletcdgrowing

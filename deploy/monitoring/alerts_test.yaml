@@ -298,3 +298,31 @@ tests:
             exp_annotations:
               summary: "Seawall a has no room for a copy. Raise its memory limit to 6GiB."
               runbook: docs/guides/alerts.md#seawallmirrorneedsmemory
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_upstream_errors_total{job="seawall",instance="a"}', values: 0+6x9 60+600x30}
+      - {series: 'seawall_proxy_requests_total{job="seawall",instance="a"}', values: 0+6000x40}
+    alert_rule_test:
+      - {alertname: SeawallUpstreamErrors, eval_time: 9m}
+      - alertname: SeawallUpstreamErrors
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: seawall}
+            exp_annotations:
+              summary: "The apiservers answer over 1% of the requests with a 5xx."
+              runbook: docs/guides/alerts.md#seawallupstreamerrors
+
+  - interval: 1m
+    input_series:
+      - {series: 'seawall_etcd_growth_bytes_per_second{job="seawall",instance="a",workload="scanner",resource="reports"}', values: 0x4 2000000x30}
+      - {series: 'seawall_etcd_growth_bytes_per_second{job="seawall",instance="a",workload="web",resource="leases"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: SeawallEtcdGrowing, eval_time: 3m}
+      - alertname: SeawallEtcdGrowing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, workload: scanner, resource: reports}
+            exp_annotations:
+              summary: "scanner grows etcd with reports, by 2M bytes a second."
+              runbook: docs/guides/alerts.md#seawalletcdgrowing

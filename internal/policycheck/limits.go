@@ -16,6 +16,8 @@ const (
 	minNodes, unknownNodes = 100, 1000
 	// unreachableRate is more requests a second than an apiserver serves.
 	unreachableRate = 5000
+	// usualWrite is in bytes, and about a lease.
+	usualWrite = 500
 )
 
 // plannedNodes leaves room for the cluster to grow.
@@ -26,8 +28,11 @@ func plannedNodes(known int) int {
 	return max(2*known, minNodes)
 }
 
-// size is a budget in requests or in seconds of cost.
+// size is a budget in requests, in bytes or in seconds of cost.
 func size(limit *policy.Limit) float64 {
+	if limit.Bytes != "" {
+		return float64(limit.Bytes.Value())
+	}
 	if limit.Requests != nil {
 		return float64(*limit.Requests)
 	}
@@ -39,6 +44,8 @@ func refill(limit *policy.Limit) float64 { return size(limit) / limit.Every.Valu
 func chargeFor(limit *policy.Limit, cost time.Duration) float64 {
 	if limit.Requests != nil {
 		return 1
+	} else if limit.Bytes != "" {
+		return min(usualWrite, size(limit))
 	}
 	return min(cost.Seconds(), size(limit))
 }
@@ -47,7 +54,7 @@ func chargeFor(limit *policy.Limit, cost time.Duration) float64 {
 func asTight(a, b *policy.Limit) bool {
 	sharing := []policy.Per{policy.PerClient, policy.PerWorkload, policy.PerRule}
 	return size(a) == 0 ||
-		(a.Requests == nil) == (b.Requests == nil) && refill(a) <= refill(b) && slices.Index(sharing, a.Per) >= slices.Index(sharing, b.Per)
+		(a.Requests == nil) == (b.Requests == nil) && (a.Bytes == "") == (b.Bytes == "") && refill(a) <= refill(b) && slices.Index(sharing, a.Per) >= slices.Index(sharing, b.Per)
 }
 
 // starved returns the needs that a rule's limit leaves too little for. A limit on
@@ -85,8 +92,10 @@ func (h *harmCheck) starved(r *rule, targets []need, examples []policy.Request) 
 		most = max(most, demand[budgetOf(n)]*limit.Every.Value().Seconds())
 	}
 	unit := " requests"
-	if limit.Requests == nil {
+	if limit.Cost != "" {
 		unit = "s"
+	} else if limit.Bytes != "" {
+		unit = " bytes"
 	}
 	return targets, fmt.Sprintf("in a quiet cluster%s, a budget needs about %.0f%s every %s", counted, math.Ceil(most), unit, limit.Every)
 }

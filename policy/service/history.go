@@ -69,6 +69,8 @@ func addRates(usage *policyv1.Usage, tally *policyv1.Tally, span time.Duration) 
 	usage.Cost += tally.GetCost() / seconds
 	usage.RequestsPerSecond += float64(tally.GetRequests()) / seconds
 	usage.BytesPerSecond += float64(tally.GetBytes()) / seconds
+	usage.WrittenBytesPerSecond += float64(tally.GetWrittenBytes()) / seconds
+	usage.UpstreamErrorsPerSecond += float64(tally.GetUpstreamErrors()) / seconds
 	for _, o := range tally.GetOutcomes() {
 		switch rate := float64(o.Requests) / seconds; o.Outcome {
 		case policyv1.Outcome_OUTCOME_REFUSED:

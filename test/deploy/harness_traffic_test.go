@@ -64,6 +64,11 @@ func scrapeAfterRefusals(t *testing.T) string {
 	_, err = client.AuthenticationV1().TokenReviews().Create(t.Context(), review, metav1.CreateOptions{})
 	check(t, err)
 
+	admin, err := s.Clientset(cluster.Admin)
+	check(t, err)
+	_, err = admin.CoreV1().ConfigMaps(newNamespace(t)).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "written"}}, metav1.CreateOptions{})
+	check(t, err)
+
 	untrusted, err := cluster.ClientCA.IssueClient(pki.Subject{User: "not-a-front-proxy"})
 	check(t, err)
 	check(t, untrusted.Write(s.Files.ProxyCert, s.Files.ProxyKey))

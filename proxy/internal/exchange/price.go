@@ -63,6 +63,8 @@ type Price struct {
 	// Events is what follows: the events that a write makes for its watchers, or those
 	// that a resumed watch is sent in a minute. A replay has none, since rules take it for a LIST.
 	Events time.Duration
+	// ObjectBytes is the size of the object that a write is to, as far as that is known.
+	ObjectBytes int64
 }
 
 func (p *Price) assuming(assumed time.Duration) (_ time.Duration, unmeasured bool) {

@@ -36,12 +36,13 @@ type Endpoint struct {
 
 // A Budget names one bucket, the same way in every replica.
 type Budget struct {
-	Rule   string
-	Per    policy.Per
-	Who    exchange.Client `json:",omitzero"`
-	Size   int             // in requests, or microseconds of cost
-	ByCost bool            `json:",omitzero"`
-	Every  time.Duration
+	Rule    string
+	Per     policy.Per
+	Who     exchange.Client `json:",omitzero"`
+	Size    int             // in requests, or microseconds of cost
+	ByBytes bool            `json:",omitzero"`
+	ByCost  bool            `json:",omitzero"`
+	Every   time.Duration
 }
 
 // A Spending is one replica's use of a budget since its last report.

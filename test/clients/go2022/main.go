@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log"
 
@@ -17,13 +18,17 @@ import (
 )
 
 func main() {
+	readOnly := flag.Bool("read-only", false, "only follow the pods")
+	flag.Parse()
 	config, err := rest.InClusterConfig()
 	if err != nil {
 		log.Fatal(err)
 	}
 	ctx, client := context.Background(), dynamic.NewForConfigOrDie(config)
-	if err := write(ctx, client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).Namespace("apps")); err != nil {
-		log.Fatal(err)
+	if !*readOnly {
+		if err := write(ctx, client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).Namespace("apps")); err != nil {
+			log.Fatal(err)
+		}
 	}
 	pods := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "pods"})
 	_, informer := cache.NewInformer(&cache.ListWatch{

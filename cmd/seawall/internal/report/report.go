@@ -24,8 +24,10 @@ type Report struct {
 	From     time.Time `json:"from,omitzero"`
 	Until    time.Time `json:"until,omitzero"`
 	Replicas uint32    `json:"replicas"`
-	Spared   Spared    `json:"spared"`
-	Verdict  string    `json:"verdict"`
+	// Troubles say when the apiserver was failing, and who grew etcd.
+	Troubles []string `json:"troubles"`
+	Spared   Spared   `json:"spared"`
+	Verdict  string   `json:"verdict"`
 	// Projection is nil unless one was asked for, or a client's cost grows with the square of the cluster.
 	Projection *Projection `json:"projection,omitempty"`
 	// BlindSpots say why it cannot show that enforcing is safe.
@@ -49,6 +51,9 @@ type Tally struct {
 	Bytes    uint64  `json:"bytes"`
 	Cost     float64 `json:"cost"`
 	Queued   float64 `json:"queued"`
+	// WrittenBytes are what the apiserver stored, and UpstreamErrors its answers of 5xx.
+	WrittenBytes   uint64 `json:"writtenBytes"`
+	UpstreamErrors uint64 `json:"upstreamErrors"`
 	// Outcomes counts the requests by how they ended.
 	Outcomes map[string]uint64 `json:"outcomes"`
 }
@@ -145,7 +150,7 @@ func Of(h *policyv1.History) *Report {
 	r := &Report{
 		Source: sourceOf(h), From: timeOf(h.GetFrom()), Until: timeOf(h.GetUntil()), Replicas: h.GetReplicas(), Notes: notesOf(h), Total: tallyOf(nil),
 		BlindSpots: blindSpotsOf(h), Hindered: []Hindrance{}, ObservedRules: []Hindrance{},
-		Storms: []Storm{}, Timeline: []Moment{}, Costliest: []Use{}, Spared: sparedOf(h), history: h,
+		Storms: []Storm{}, Timeline: []Moment{}, Costliest: []Use{}, Troubles: troublesOf(h), Spared: sparedOf(h), history: h,
 	}
 	for _, row := range h.GetTotals() {
 		r.Total.add(row.GetTally())
@@ -225,6 +230,7 @@ func tallyOf(given *policyv1.Tally) Tally {
 
 func (t *Tally) add(more *policyv1.Tally) {
 	t.Requests, t.Bytes, t.Cost, t.Queued = t.Requests+more.GetRequests(), t.Bytes+more.GetBytes(), t.Cost+more.GetCost(), t.Queued+more.GetQueued()
+	t.WrittenBytes, t.UpstreamErrors = t.WrittenBytes+more.GetWrittenBytes(), t.UpstreamErrors+more.GetUpstreamErrors()
 	for _, o := range more.GetOutcomes() {
 		t.Outcomes[outcomeName(o.GetOutcome())] += o.GetRequests()
 	}

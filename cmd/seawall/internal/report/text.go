@@ -34,6 +34,9 @@ func (r *Report) Text() (page text.Page) {
 		page.Addf("%s%s  %s", mark, view.Workload(workload), shape)
 	}
 
+	for _, trouble := range r.Troubles {
+		paragraph("", trouble)
+	}
 	if spared := r.SparedInWords(); spared != "" {
 		paragraph("", spared)
 		page = append(page, "")

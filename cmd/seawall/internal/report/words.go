@@ -65,6 +65,12 @@ func (t Tally) Words() string {
 	if t.Bytes > 0 {
 		words += ", " + view.Figure(float64(t.Bytes)) + " bytes"
 	}
+	if t.WrittenBytes > 0 {
+		words += ", " + view.Figure(float64(t.WrittenBytes)) + " bytes written"
+	}
+	if t.UpstreamErrors > 0 {
+		words += ", " + view.Count(t.UpstreamErrors, "upstream error")
+	}
 	if len(parts) > 0 {
 		words += ": " + strings.Join(parts, ", ")
 	}

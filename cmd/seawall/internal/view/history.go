@@ -101,6 +101,8 @@ func DescribeEvent(event *policyv1.WatchEventsResponse) (kind, detail string) {
 		kind, detail = "storm-owner", describeOwnedStorm(event.StormOwnerFound)
 	case *policyv1.WatchEventsResponse_StormEnded:
 		kind, detail = "storm-ended", describeOwnedStorm(event.StormEnded)
+	case *policyv1.WatchEventsResponse_EtcdGrowth:
+		kind, detail = "etcd-growth", EtcdGrowth(event.EtcdGrowth)
 	case *policyv1.WatchEventsResponse_UpstreamChanged:
 		kind, detail = "upstream", describeUpstream(event.UpstreamChanged)
 	}

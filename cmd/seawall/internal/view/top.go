@@ -85,7 +85,7 @@ func (t Top) summary(height int) (page text.Page) {
 	}
 	addList("Missing", report.GetGaps())
 
-	var failing, ready, storms, owners, blocks []string
+	var failing, ready, storms, owners, growths, blocks []string
 	for _, upstream := range report.GetUpstreams() {
 		if upstream.GetReady() {
 			ready = append(ready, describeUpstream(upstream))
@@ -105,6 +105,10 @@ func (t Top) summary(height int) (page text.Page) {
 	}
 	addList(stormMark+"Storm", storms)
 	addList("Owner", owners)
+	for _, growth := range report.GetEtcdGrowths() {
+		growths = append(growths, EtcdGrowth(growth))
+	}
+	addList(stormMark+"Etcd", growths)
 	for _, block := range report.GetBlocks() {
 		left := fmt.Sprintf("%s  %s left", Target(block.GetTarget()), timeLeft(block.GetExpireTime(), t.Time))
 		blocks = append(blocks, withReason(left, block.GetChange().GetReason()))
@@ -112,6 +116,8 @@ func (t Top) summary(height int) (page text.Page) {
 	addList("Block", blocks)
 	replicas, copies := describeMirrors(report.GetMirrors())
 	most = max(1, height/12)
+	addList("Errors", largestRates(report.GetUsage(), "5xx/s", (*policyv1.Usage).GetUpstreamErrorsPerSecond))
+	addList("Writes", largestRates(report.GetUsage(), "bytes/s", (*policyv1.Usage).GetWrittenBytesPerSecond))
 	addList("Mirror", replicas)
 	addList("Copy", copies)
 	return page

@@ -80,6 +80,7 @@ type WatchEventsResponse struct {
 	//	*WatchEventsResponse_StormEnded
 	//	*WatchEventsResponse_UpstreamChanged
 	//	*WatchEventsResponse_StormOwnerFound
+	//	*WatchEventsResponse_EtcdGrowth
 	Event         isWatchEventsResponse_Event `protobuf_oneof:"event"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -183,6 +184,15 @@ func (x *WatchEventsResponse) GetStormOwnerFound() *Storm {
 	return nil
 }
 
+func (x *WatchEventsResponse) GetEtcdGrowth() *EtcdGrowth {
+	if x != nil {
+		if x, ok := x.Event.(*WatchEventsResponse_EtcdGrowth); ok {
+			return x.EtcdGrowth
+		}
+	}
+	return nil
+}
+
 type isWatchEventsResponse_Event interface {
 	isWatchEventsResponse_Event()
 }
@@ -213,6 +223,11 @@ type WatchEventsResponse_StormOwnerFound struct {
 	StormOwnerFound *Storm `protobuf:"bytes,7,opt,name=storm_owner_found,json=stormOwnerFound,proto3,oneof"`
 }
 
+type WatchEventsResponse_EtcdGrowth struct {
+	// When a workload is named for it, and when its writes are first refused.
+	EtcdGrowth *EtcdGrowth `protobuf:"bytes,8,opt,name=etcd_growth,json=etcdGrowth,proto3,oneof"`
+}
+
 func (*WatchEventsResponse_Change) isWatchEventsResponse_Event() {}
 
 func (*WatchEventsResponse_BlockExpired) isWatchEventsResponse_Event() {}
@@ -225,13 +240,15 @@ func (*WatchEventsResponse_UpstreamChanged) isWatchEventsResponse_Event() {}
 
 func (*WatchEventsResponse_StormOwnerFound) isWatchEventsResponse_Event() {}
 
+func (*WatchEventsResponse_EtcdGrowth) isWatchEventsResponse_Event() {}
+
 var File_seawall_policy_v1_event_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x1dseawall/policy/v1/event.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dseawall/policy/v1/block.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1bseawall/policy/v1/top.proto\"E\n" +
 	"\x12WatchEventsRequest\x12/\n" +
-	"\x05since\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05since\"\xd4\x03\n" +
+	"\x05since\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05since\"\x96\x04\n" +
 	"\x13WatchEventsResponse\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x123\n" +
 	"\x06change\x18\x02 \x01(\v2\x19.seawall.policy.v1.ChangeH\x00R\x06change\x12?\n" +
@@ -240,7 +257,9 @@ const file_seawall_policy_v1_event_proto_rawDesc = "" +
 	"\vstorm_ended\x18\x05 \x01(\v2\x18.seawall.policy.v1.StormH\x00R\n" +
 	"stormEnded\x12H\n" +
 	"\x10upstream_changed\x18\x06 \x01(\v2\x1b.seawall.policy.v1.UpstreamH\x00R\x0fupstreamChanged\x12F\n" +
-	"\x11storm_owner_found\x18\a \x01(\v2\x18.seawall.policy.v1.StormH\x00R\x0fstormOwnerFoundB\a\n" +
+	"\x11storm_owner_found\x18\a \x01(\v2\x18.seawall.policy.v1.StormH\x00R\x0fstormOwnerFound\x12@\n" +
+	"\vetcd_growth\x18\b \x01(\v2\x1d.seawall.policy.v1.EtcdGrowthH\x00R\n" +
+	"etcdGrowthB\a\n" +
 	"\x05eventB6Z4seawall.dev/seawall/proto/seawall/policy/v1;policyv1b\x06proto3"
 
 var (
@@ -265,6 +284,7 @@ var file_seawall_policy_v1_event_proto_goTypes = []any{
 	(*Block)(nil),                 // 5: seawall.policy.v1.Block
 	(*Storm)(nil),                 // 6: seawall.policy.v1.Storm
 	(*Upstream)(nil),              // 7: seawall.policy.v1.Upstream
+	(*EtcdGrowth)(nil),            // 8: seawall.policy.v1.EtcdGrowth
 }
 var file_seawall_policy_v1_event_proto_depIdxs = []int32{
 	2, // 0: seawall.policy.v1.WatchEventsRequest.since:type_name -> google.protobuf.Duration
@@ -275,11 +295,12 @@ var file_seawall_policy_v1_event_proto_depIdxs = []int32{
 	6, // 5: seawall.policy.v1.WatchEventsResponse.storm_ended:type_name -> seawall.policy.v1.Storm
 	7, // 6: seawall.policy.v1.WatchEventsResponse.upstream_changed:type_name -> seawall.policy.v1.Upstream
 	6, // 7: seawall.policy.v1.WatchEventsResponse.storm_owner_found:type_name -> seawall.policy.v1.Storm
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	8, // 8: seawall.policy.v1.WatchEventsResponse.etcd_growth:type_name -> seawall.policy.v1.EtcdGrowth
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_event_proto_init() }
@@ -297,6 +318,7 @@ func file_seawall_policy_v1_event_proto_init() {
 		(*WatchEventsResponse_StormEnded)(nil),
 		(*WatchEventsResponse_UpstreamChanged)(nil),
 		(*WatchEventsResponse_StormOwnerFound)(nil),
+		(*WatchEventsResponse_EtcdGrowth)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -658,8 +658,12 @@ type Tally struct {
 	// What rules that only observe would have refused. Those requests are among the outcomes too, as
 	// they really ended.
 	ObservedRules []*OutcomeCount `protobuf:"bytes,6,rep,name=observed_rules,json=observedRules,proto3" json:"observed_rules,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The objects that the apiserver stored for them, each revision in full.
+	WrittenBytes uint64 `protobuf:"varint,7,opt,name=written_bytes,json=writtenBytes,proto3" json:"written_bytes,omitempty"`
+	// The apiserver's answers of 5xx.
+	UpstreamErrors uint64 `protobuf:"varint,8,opt,name=upstream_errors,json=upstreamErrors,proto3" json:"upstream_errors,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Tally) Reset() {
@@ -732,6 +736,20 @@ func (x *Tally) GetObservedRules() []*OutcomeCount {
 		return x.ObservedRules
 	}
 	return nil
+}
+
+func (x *Tally) GetWrittenBytes() uint64 {
+	if x != nil {
+		return x.WrittenBytes
+	}
+	return 0
+}
+
+func (x *Tally) GetUpstreamErrors() uint64 {
+	if x != nil {
+		return x.UpstreamErrors
+	}
+	return 0
 }
 
 type OutcomeCount struct {
@@ -1170,14 +1188,16 @@ const file_seawall_policy_v1_history_proto_rawDesc = "" +
 	"\tapi_group\x18\x02 \x01(\tR\bapiGroup\x12\x1a\n" +
 	"\bresource\x18\x03 \x01(\tR\bresource\x12\x14\n" +
 	"\x05scope\x18\x04 \x01(\tR\x05scope\x12!\n" +
-	"\fhas_selector\x18\x05 \x01(\bR\vhasSelector\"\xea\x01\n" +
+	"\fhas_selector\x18\x05 \x01(\bR\vhasSelector\"\xb8\x02\n" +
 	"\x05Tally\x12\x1a\n" +
 	"\brequests\x18\x01 \x01(\x04R\brequests\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x12\n" +
 	"\x04cost\x18\x03 \x01(\x01R\x04cost\x12\x16\n" +
 	"\x06queued\x18\x04 \x01(\x01R\x06queued\x12;\n" +
 	"\boutcomes\x18\x05 \x03(\v2\x1f.seawall.policy.v1.OutcomeCountR\boutcomes\x12F\n" +
-	"\x0eobserved_rules\x18\x06 \x03(\v2\x1f.seawall.policy.v1.OutcomeCountR\robservedRules\"\xb0\x02\n" +
+	"\x0eobserved_rules\x18\x06 \x03(\v2\x1f.seawall.policy.v1.OutcomeCountR\robservedRules\x12#\n" +
+	"\rwritten_bytes\x18\a \x01(\x04R\fwrittenBytes\x12'\n" +
+	"\x0fupstream_errors\x18\b \x01(\x04R\x0eupstreamErrors\"\xb0\x02\n" +
 	"\fOutcomeCount\x124\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x1a.seawall.policy.v1.OutcomeR\aoutcome\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x12\n" +

@@ -100,6 +100,7 @@ type TopResponse struct {
 	// With since: the time that there is history of, and what that lacks.
 	Span          *durationpb.Duration `protobuf:"bytes,12,opt,name=span,proto3" json:"span,omitempty"`
 	Gaps          []string             `protobuf:"bytes,13,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	EtcdGrowths   []*EtcdGrowth        `protobuf:"bytes,14,rep,name=etcd_growths,json=etcdGrowths,proto3" json:"etcd_growths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -225,6 +226,109 @@ func (x *TopResponse) GetGaps() []string {
 	return nil
 }
 
+func (x *TopResponse) GetEtcdGrowths() []*EtcdGrowth {
+	if x != nil {
+		return x.EtcdGrowths
+	}
+	return nil
+}
+
+// An EtcdGrowth is a workload that keeps growing the database of the cluster's etcd.
+type EtcdGrowth struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Workload       string                 `protobuf:"bytes,1,opt,name=workload,proto3" json:"workload,omitempty"`
+	Resource       string                 `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
+	BytesPerSecond float64                `protobuf:"fixed64,3,opt,name=bytes_per_second,json=bytesPerSecond,proto3" json:"bytes_per_second,omitempty"`
+	// Both are in bytes. The quota is zero without --etcd-quota.
+	Size  uint64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
+	Quota uint64 `protobuf:"varint,5,opt,name=quota,proto3" json:"quota,omitempty"`
+	// Until the quota is reached. Unset without one, or while its writes are refused.
+	Left *durationpb.Duration `protobuf:"bytes,6,opt,name=left,proto3" json:"left,omitempty"`
+	// Its writes of that resource are refused, or would be but for --observe.
+	Refused       bool `protobuf:"varint,7,opt,name=refused,proto3" json:"refused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EtcdGrowth) Reset() {
+	*x = EtcdGrowth{}
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EtcdGrowth) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EtcdGrowth) ProtoMessage() {}
+
+func (x *EtcdGrowth) ProtoReflect() protoreflect.Message {
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EtcdGrowth.ProtoReflect.Descriptor instead.
+func (*EtcdGrowth) Descriptor() ([]byte, []int) {
+	return file_seawall_policy_v1_top_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *EtcdGrowth) GetWorkload() string {
+	if x != nil {
+		return x.Workload
+	}
+	return ""
+}
+
+func (x *EtcdGrowth) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *EtcdGrowth) GetBytesPerSecond() float64 {
+	if x != nil {
+		return x.BytesPerSecond
+	}
+	return 0
+}
+
+func (x *EtcdGrowth) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *EtcdGrowth) GetQuota() uint64 {
+	if x != nil {
+		return x.Quota
+	}
+	return 0
+}
+
+func (x *EtcdGrowth) GetLeft() *durationpb.Duration {
+	if x != nil {
+		return x.Left
+	}
+	return nil
+}
+
+func (x *EtcdGrowth) GetRefused() bool {
+	if x != nil {
+		return x.Refused
+	}
+	return false
+}
+
 // Usage is what one workload asked of one shape. Rates are averages over the
 // last 10 s.
 type Usage struct {
@@ -248,13 +352,17 @@ type Usage struct {
 	// What --observe, or a rule that only observes, spared them.
 	WouldDelayPerSecond  float64 `protobuf:"fixed64,12,opt,name=would_delay_per_second,json=wouldDelayPerSecond,proto3" json:"would_delay_per_second,omitempty"`
 	WouldRefusePerSecond float64 `protobuf:"fixed64,13,opt,name=would_refuse_per_second,json=wouldRefusePerSecond,proto3" json:"would_refuse_per_second,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// The objects that the apiserver stored for them, each revision in full.
+	WrittenBytesPerSecond float64 `protobuf:"fixed64,14,opt,name=written_bytes_per_second,json=writtenBytesPerSecond,proto3" json:"written_bytes_per_second,omitempty"`
+	// The apiserver's answers of 5xx.
+	UpstreamErrorsPerSecond float64 `protobuf:"fixed64,15,opt,name=upstream_errors_per_second,json=upstreamErrorsPerSecond,proto3" json:"upstream_errors_per_second,omitempty"`
+	unknownFields           protoimpl.UnknownFields
+	sizeCache               protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_seawall_policy_v1_top_proto_msgTypes[2]
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -266,7 +374,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_top_proto_msgTypes[2]
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -279,7 +387,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_top_proto_rawDescGZIP(), []int{2}
+	return file_seawall_policy_v1_top_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Usage) GetWorkload() string {
@@ -373,6 +481,20 @@ func (x *Usage) GetWouldRefusePerSecond() float64 {
 	return 0
 }
 
+func (x *Usage) GetWrittenBytesPerSecond() float64 {
+	if x != nil {
+		return x.WrittenBytesPerSecond
+	}
+	return 0
+}
+
+func (x *Usage) GetUpstreamErrorsPerSecond() float64 {
+	if x != nil {
+		return x.UpstreamErrorsPerSecond
+	}
+	return 0
+}
+
 // A Storm is many clients repeating a costly shape.
 type Storm struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -391,7 +513,7 @@ type Storm struct {
 
 func (x *Storm) Reset() {
 	*x = Storm{}
-	mi := &file_seawall_policy_v1_top_proto_msgTypes[3]
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -403,7 +525,7 @@ func (x *Storm) String() string {
 func (*Storm) ProtoMessage() {}
 
 func (x *Storm) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_top_proto_msgTypes[3]
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -416,7 +538,7 @@ func (x *Storm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Storm.ProtoReflect.Descriptor instead.
 func (*Storm) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_top_proto_rawDescGZIP(), []int{3}
+	return file_seawall_policy_v1_top_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Storm) GetWorkload() string {
@@ -479,7 +601,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_seawall_policy_v1_top_proto_msgTypes[4]
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -491,7 +613,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_top_proto_msgTypes[4]
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -504,7 +626,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_top_proto_rawDescGZIP(), []int{4}
+	return file_seawall_policy_v1_top_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Owner) GetKind() string {
@@ -567,7 +689,7 @@ type Upstream struct {
 
 func (x *Upstream) Reset() {
 	*x = Upstream{}
-	mi := &file_seawall_policy_v1_top_proto_msgTypes[5]
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -579,7 +701,7 @@ func (x *Upstream) String() string {
 func (*Upstream) ProtoMessage() {}
 
 func (x *Upstream) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_policy_v1_top_proto_msgTypes[5]
+	mi := &file_seawall_policy_v1_top_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -592,7 +714,7 @@ func (x *Upstream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upstream.ProtoReflect.Descriptor instead.
 func (*Upstream) Descriptor() ([]byte, []int) {
-	return file_seawall_policy_v1_top_proto_rawDescGZIP(), []int{5}
+	return file_seawall_policy_v1_top_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Upstream) GetHost() string {
@@ -645,7 +767,7 @@ const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\n" +
 	"TopRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\rR\x05limit\x12/\n" +
-	"\x05since\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05since\"\xe6\x04\n" +
+	"\x05since\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05since\"\xa8\x05\n" +
 	"\vTopResponse\x12.\n" +
 	"\x05usage\x18\x01 \x03(\v2\x18.seawall.policy.v1.UsageR\x05usage\x12.\n" +
 	"\x05total\x18\x02 \x01(\v2\x18.seawall.policy.v1.UsageR\x05total\x120\n" +
@@ -660,7 +782,17 @@ const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	" \x01(\v2\x1b.seawall.policy.v1.RevisionR\vunconfirmed\x123\n" +
 	"\amirrors\x18\v \x03(\v2\x19.seawall.policy.v1.MirrorR\amirrors\x12-\n" +
 	"\x04span\x18\f \x01(\v2\x19.google.protobuf.DurationR\x04span\x12\x12\n" +
-	"\x04gaps\x18\r \x03(\tR\x04gaps\"\xeb\x03\n" +
+	"\x04gaps\x18\r \x03(\tR\x04gaps\x12@\n" +
+	"\fetcd_growths\x18\x0e \x03(\v2\x1d.seawall.policy.v1.EtcdGrowthR\vetcdGrowths\"\xe1\x01\n" +
+	"\n" +
+	"EtcdGrowth\x12\x1a\n" +
+	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x1a\n" +
+	"\bresource\x18\x02 \x01(\tR\bresource\x12(\n" +
+	"\x10bytes_per_second\x18\x03 \x01(\x01R\x0ebytesPerSecond\x12\x12\n" +
+	"\x04size\x18\x04 \x01(\x04R\x04size\x12\x14\n" +
+	"\x05quota\x18\x05 \x01(\x04R\x05quota\x12-\n" +
+	"\x04left\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x04left\x12\x18\n" +
+	"\arefused\x18\a \x01(\bR\arefused\"\xe1\x04\n" +
 	"\x05Usage\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\tR\x05level\x12\x14\n" +
@@ -675,7 +807,9 @@ const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	" \x01(\bR\x05storm\x12F\n" +
 	"\x0emirror_results\x18\v \x03(\v2\x1f.seawall.policy.v1.MirrorResultR\rmirrorResults\x123\n" +
 	"\x16would_delay_per_second\x18\f \x01(\x01R\x13wouldDelayPerSecond\x125\n" +
-	"\x17would_refuse_per_second\x18\r \x01(\x01R\x14wouldRefusePerSecond\"\xaf\x01\n" +
+	"\x17would_refuse_per_second\x18\r \x01(\x01R\x14wouldRefusePerSecond\x127\n" +
+	"\x18written_bytes_per_second\x18\x0e \x01(\x01R\x15writtenBytesPerSecond\x12;\n" +
+	"\x1aupstream_errors_per_second\x18\x0f \x01(\x01R\x17upstreamErrorsPerSecond\"\xaf\x01\n" +
 	"\x05Storm\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x14\n" +
 	"\x05shape\x18\x02 \x01(\tR\x05shape\x12\x18\n" +
@@ -711,43 +845,46 @@ func file_seawall_policy_v1_top_proto_rawDescGZIP() []byte {
 	return file_seawall_policy_v1_top_proto_rawDescData
 }
 
-var file_seawall_policy_v1_top_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_seawall_policy_v1_top_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_seawall_policy_v1_top_proto_goTypes = []any{
 	(*TopRequest)(nil),            // 0: seawall.policy.v1.TopRequest
 	(*TopResponse)(nil),           // 1: seawall.policy.v1.TopResponse
-	(*Usage)(nil),                 // 2: seawall.policy.v1.Usage
-	(*Storm)(nil),                 // 3: seawall.policy.v1.Storm
-	(*Owner)(nil),                 // 4: seawall.policy.v1.Owner
-	(*Upstream)(nil),              // 5: seawall.policy.v1.Upstream
-	(*durationpb.Duration)(nil),   // 6: google.protobuf.Duration
-	(*Block)(nil),                 // 7: seawall.policy.v1.Block
-	(*Lockdown)(nil),              // 8: seawall.policy.v1.Lockdown
-	(*Fleet)(nil),                 // 9: seawall.policy.v1.Fleet
-	(*Revision)(nil),              // 10: seawall.policy.v1.Revision
-	(*Mirror)(nil),                // 11: seawall.policy.v1.Mirror
-	(*MirrorResult)(nil),          // 12: seawall.policy.v1.MirrorResult
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*EtcdGrowth)(nil),            // 2: seawall.policy.v1.EtcdGrowth
+	(*Usage)(nil),                 // 3: seawall.policy.v1.Usage
+	(*Storm)(nil),                 // 4: seawall.policy.v1.Storm
+	(*Owner)(nil),                 // 5: seawall.policy.v1.Owner
+	(*Upstream)(nil),              // 6: seawall.policy.v1.Upstream
+	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
+	(*Block)(nil),                 // 8: seawall.policy.v1.Block
+	(*Lockdown)(nil),              // 9: seawall.policy.v1.Lockdown
+	(*Fleet)(nil),                 // 10: seawall.policy.v1.Fleet
+	(*Revision)(nil),              // 11: seawall.policy.v1.Revision
+	(*Mirror)(nil),                // 12: seawall.policy.v1.Mirror
+	(*MirrorResult)(nil),          // 13: seawall.policy.v1.MirrorResult
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_seawall_policy_v1_top_proto_depIdxs = []int32{
-	6,  // 0: seawall.policy.v1.TopRequest.since:type_name -> google.protobuf.Duration
-	2,  // 1: seawall.policy.v1.TopResponse.usage:type_name -> seawall.policy.v1.Usage
-	2,  // 2: seawall.policy.v1.TopResponse.total:type_name -> seawall.policy.v1.Usage
-	3,  // 3: seawall.policy.v1.TopResponse.storms:type_name -> seawall.policy.v1.Storm
-	5,  // 4: seawall.policy.v1.TopResponse.upstreams:type_name -> seawall.policy.v1.Upstream
-	7,  // 5: seawall.policy.v1.TopResponse.blocks:type_name -> seawall.policy.v1.Block
-	8,  // 6: seawall.policy.v1.TopResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
-	9,  // 7: seawall.policy.v1.TopResponse.fleet:type_name -> seawall.policy.v1.Fleet
-	10, // 8: seawall.policy.v1.TopResponse.unconfirmed:type_name -> seawall.policy.v1.Revision
-	11, // 9: seawall.policy.v1.TopResponse.mirrors:type_name -> seawall.policy.v1.Mirror
-	6,  // 10: seawall.policy.v1.TopResponse.span:type_name -> google.protobuf.Duration
-	12, // 11: seawall.policy.v1.Usage.mirror_results:type_name -> seawall.policy.v1.MirrorResult
-	4,  // 12: seawall.policy.v1.Storm.owner:type_name -> seawall.policy.v1.Owner
-	13, // 13: seawall.policy.v1.Owner.since:type_name -> google.protobuf.Timestamp
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	7,  // 0: seawall.policy.v1.TopRequest.since:type_name -> google.protobuf.Duration
+	3,  // 1: seawall.policy.v1.TopResponse.usage:type_name -> seawall.policy.v1.Usage
+	3,  // 2: seawall.policy.v1.TopResponse.total:type_name -> seawall.policy.v1.Usage
+	4,  // 3: seawall.policy.v1.TopResponse.storms:type_name -> seawall.policy.v1.Storm
+	6,  // 4: seawall.policy.v1.TopResponse.upstreams:type_name -> seawall.policy.v1.Upstream
+	8,  // 5: seawall.policy.v1.TopResponse.blocks:type_name -> seawall.policy.v1.Block
+	9,  // 6: seawall.policy.v1.TopResponse.lockdown:type_name -> seawall.policy.v1.Lockdown
+	10, // 7: seawall.policy.v1.TopResponse.fleet:type_name -> seawall.policy.v1.Fleet
+	11, // 8: seawall.policy.v1.TopResponse.unconfirmed:type_name -> seawall.policy.v1.Revision
+	12, // 9: seawall.policy.v1.TopResponse.mirrors:type_name -> seawall.policy.v1.Mirror
+	7,  // 10: seawall.policy.v1.TopResponse.span:type_name -> google.protobuf.Duration
+	2,  // 11: seawall.policy.v1.TopResponse.etcd_growths:type_name -> seawall.policy.v1.EtcdGrowth
+	7,  // 12: seawall.policy.v1.EtcdGrowth.left:type_name -> google.protobuf.Duration
+	13, // 13: seawall.policy.v1.Usage.mirror_results:type_name -> seawall.policy.v1.MirrorResult
+	5,  // 14: seawall.policy.v1.Storm.owner:type_name -> seawall.policy.v1.Owner
+	14, // 15: seawall.policy.v1.Owner.since:type_name -> google.protobuf.Timestamp
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_top_proto_init() }
@@ -765,7 +902,7 @@ func file_seawall_policy_v1_top_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_seawall_policy_v1_top_proto_rawDesc), len(file_seawall_policy_v1_top_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -79,7 +79,7 @@ func (a *Archive) queue(record *policyv1.History) {
 // Note keeps an event, unless the store or the record of storms has it anyway. It never waits,
 // since a request that cannot dial an upstream brings one.
 func (a *Archive) Note(event *policyv1.WatchEventsResponse) {
-	if event.GetUpstreamChanged() == nil && event.GetBlockExpired() == nil {
+	if event.GetUpstreamChanged() == nil && event.GetBlockExpired() == nil && event.GetEtcdGrowth() == nil {
 		return
 	}
 	select {

@@ -17,7 +17,7 @@ const maxOutcomes = 64
 
 func totalsMessage(t usage.Totals, now *timestamppb.Timestamp) *policyv1.Totals {
 	tally := &policyv1.Tally{
-		Bytes: uint64(t.Bytes), Cost: t.Cost.Seconds(), Queued: t.Queued.Seconds(),
+		Bytes: uint64(t.Bytes), Cost: t.Cost.Seconds(), Queued: t.Queued.Seconds(), WrittenBytes: uint64(t.Written), UpstreamErrors: uint64(t.Errors),
 		Outcomes: countMessages(t.Counts, now), ObservedRules: countMessages(t.ObservedRules, now),
 	}
 	for _, count := range tally.Outcomes {
@@ -84,6 +84,8 @@ func lightMessage(light usage.Light) *policyv1.LightRequests {
 func addTally(sum, more *policyv1.Tally, withReasons bool) {
 	sum.Requests += more.GetRequests()
 	sum.Bytes += more.GetBytes()
+	sum.WrittenBytes += more.GetWrittenBytes()
+	sum.UpstreamErrors += more.GetUpstreamErrors()
 	sum.Cost += more.GetCost()
 	sum.Queued += more.GetQueued()
 	sum.Outcomes = addCounts(sum.Outcomes, more.GetOutcomes(), withReasons)

@@ -25,6 +25,7 @@ import (
 	"seawall.dev/seawall/proxy/internal/replica"
 	"seawall.dev/seawall/proxy/internal/stage/blocks"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
+	"seawall.dev/seawall/proxy/internal/stage/storage"
 	"seawall.dev/seawall/proxy/internal/stage/storm"
 	"seawall.dev/seawall/proxy/internal/stage/usage"
 )
@@ -49,6 +50,7 @@ type Inspector struct {
 	Usage      *usage.Table
 	Blocks     *blocks.Enforcer
 	Storms     *storm.Guard
+	Storage    *storage.Guard
 	Upstreams  *upstream.Set
 	HeavySeats func(*upstream.Upstream) int
 	Copies     Copies
@@ -72,6 +74,8 @@ func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
 		top.Total.RequestsPerSecond += row.Requests
 		top.Total.RefusalsPerSecond += row.Refusals
 		top.Total.BytesPerSecond += row.Bytes
+		top.Total.WrittenBytesPerSecond += row.Written
+		top.Total.UpstreamErrorsPerSecond += row.Errors
 		top.Total.WouldDelayPerSecond += row.WouldDelay
 		top.Total.WouldRefusePerSecond += row.WouldRefuse
 		top.Total.Watches += uint32(row.Watches)
@@ -81,6 +85,7 @@ func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
 				Workload: exchange.Text(row.Workload), Level: row.Level.String(), Shape: row.Shape.String(),
 				Clients: uint32(row.Clients), Watches: uint32(row.Watches), Cost: row.Cost,
 				RequestsPerSecond: row.Requests, RefusalsPerSecond: row.Refusals, BytesPerSecond: row.Bytes,
+				WrittenBytesPerSecond: row.Written, UpstreamErrorsPerSecond: row.Errors,
 				WouldDelayPerSecond: row.WouldDelay, WouldRefusePerSecond: row.WouldRefuse, MirrorResults: results,
 				Storm: row.Storming || slices.ContainsFunc(storms, func(s storm.Storm) bool { return s.Workload == row.Workload && s.Shape == row.Shape }),
 			})
@@ -88,6 +93,10 @@ func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
 	}
 	for _, s := range storms[:min(len(storms), limit)] {
 		top.Storms = append(top.Storms, stormMessage(s))
+	}
+	growths := i.Storage.Growths()
+	for _, g := range growths[:min(len(growths), limit)] {
+		top.EtcdGrowths = append(top.EtcdGrowths, growthMessage(g))
 	}
 	for _, u := range i.Upstreams.All() {
 		top.Upstreams = append(top.Upstreams, i.upstreamMessage(u))

@@ -50,6 +50,13 @@ func (i *Inspector) fleetTop(limit int) *policyv1.TopResponse {
 func merge(top, other *policyv1.TopResponse) {
 	add(top.Total, other.GetTotal())
 	top.Mirrors = append(top.Mirrors, other.Mirrors...)
+	for _, growth := range other.EtcdGrowths {
+		if !slices.ContainsFunc(top.EtcdGrowths, func(g *policyv1.EtcdGrowth) bool {
+			return g.Workload == growth.Workload && g.Resource == growth.Resource
+		}) {
+			top.EtcdGrowths = append(top.EtcdGrowths, growth)
+		}
+	}
 	for _, row := range other.Usage {
 		if i := slices.IndexFunc(top.Usage, func(u *policyv1.Usage) bool { return u.Workload == row.Workload && u.Shape == row.Shape }); i >= 0 {
 			add(top.Usage[i], row)
@@ -76,6 +83,8 @@ func add(sum, row *policyv1.Usage) {
 	sum.WouldDelayPerSecond += row.GetWouldDelayPerSecond()
 	sum.WouldRefusePerSecond += row.GetWouldRefusePerSecond()
 	sum.BytesPerSecond += row.GetBytesPerSecond()
+	sum.WrittenBytesPerSecond += row.GetWrittenBytesPerSecond()
+	sum.UpstreamErrorsPerSecond += row.GetUpstreamErrorsPerSecond()
 	sum.Storm = sum.Storm || row.GetStorm()
 	addResults(sum, row.GetMirrorResults())
 }

@@ -53,8 +53,12 @@ type census struct {
 	cores, watches int
 }
 
+func scrape(ctx context.Context, client rest.Interface) (io.ReadCloser, error) {
+	return client.Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").SetHeader("Accept-Encoding", "identity").Stream(ctx)
+}
+
 func takeCensus(ctx context.Context, client rest.Interface) (*census, error) {
-	text, err := client.Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").SetHeader("Accept-Encoding", "identity").Stream(ctx)
+	text, err := scrape(ctx, client)
 	if err != nil {
 		return nil, err
 	}

@@ -30,6 +30,14 @@ func (l *Log) Follow(id string, caller *exchange.Caller, req *exchange.Request) 
 	return &Trail{l, eventOf(id, caller, req)}
 }
 
+// Stale notes whether the read is answered while no apiserver could be asked, and returns t.
+func (t *Trail) Stale(stale bool) *Trail {
+	if t != nil && stale {
+		t.event.Annotations["seawall.dev/stale"] = "true"
+	}
+	return t
+}
+
 // Record reports whether the log has taken one stage.
 func (t *Trail) Record(stage auditv1.Stage) bool {
 	if t == nil {

@@ -25,6 +25,8 @@ type Identifier struct {
 	Certificates *Certificates
 	Tokens       *Tokens
 	Levels       *Levels
+	// Offline, if not nil, returns whose a token is while no apiserver can say, or nil.
+	Offline func(req *exchange.Request, token string) *exchange.Caller
 	// Refused is told of each request that is about to be refused.
 	Refused func(*exchange.Request, exchange.Reason)
 }
@@ -70,6 +72,11 @@ func (id *Identifier) identify(req *exchange.Request) (*exchange.Caller, *status
 	}
 	for _, token := range tokensOf(req.Request) {
 		var caller *exchange.Caller
+		if id.Offline != nil {
+			if caller = id.Offline(req, token); caller != nil {
+				return caller, nil
+			}
+		}
 		caller, refusal = id.Tokens.identify(req, token)
 		if refusal != badToken {
 			return caller, refusal

@@ -46,13 +46,14 @@ type TokenReviewer interface {
 // Tokens remembers whose each token is. Only good tokens enter its table, and a
 // remembered one waits only to be confirmed, so bad tokens cannot evict it or delay its use.
 type Tokens struct {
-	reviewer TokenReviewer
-	log      *slog.Logger
-	logRate  rate.Sometimes
-	known    *cache.Cache[credential.Digest, *knownToken]
-	flights  flight.Group[credential.Digest, lookup]
-	window   *window.Window
-	lookups  *prometheus.CounterVec
+	reviewer  TokenReviewer
+	log       *slog.Logger
+	logRate   rate.Sometimes
+	known     *cache.Cache[credential.Digest, *knownToken]
+	flights   flight.Group[credential.Digest, lookup]
+	window    *window.Window
+	lookups   *prometheus.CounterVec
+	audiences atomic.Pointer[[]string]
 
 	flushing sync.Mutex
 	flushed  time.Time
@@ -163,15 +164,20 @@ func (t *Tokens) confirmToken(req *exchange.Request, maxAge time.Duration) looku
 	if known, ok := t.known.Get(digest); ok && time.Since(known.caller.Confirmed) < maxAge {
 		return lookup{caller: known.caller}
 	}
-	for _, token := range tokensOf(req.Request) {
-		if credential.OfToken(token) == digest {
-			result, _ := t.flights.Do(req.Context(), digest, func() lookup {
-				return t.lookUp(t.window.Acquire, knownClaim(req.Caller), digest, token)
-			})
-			return result
-		}
+	token := TokenOf(req)
+	if token == "" {
+		return lookup{}
 	}
-	return lookup{}
+	result, _ := t.flights.Do(req.Context(), digest, func() lookup { return t.lookUp(t.window.Acquire, knownClaim(req.Caller), digest, token) })
+	return result
+}
+
+// Audiences returns the apiserver's, as far as the last good token had them.
+func (t *Tokens) Audiences() []string {
+	if audiences := t.audiences.Load(); audiences != nil {
+		return *audiences
+	}
+	return nil
 }
 
 // unknownClaim charges only the address, since anyone can claim any name in a token. All such lookups
@@ -212,6 +218,9 @@ func (t *Tokens) lookUp(takeSeat seater, claim fairqueue.Claim, digest credentia
 	if err == nil && review.Status.Authenticated && !exchange.IsAnonymous(review.Status.User.Username, review.Status.User.Groups) {
 		seat.Release()
 		t.lookups.WithLabelValues("authenticated").Inc()
+		if audiences := review.Status.Audiences; len(audiences) > 0 {
+			t.audiences.Store(&audiences)
+		}
 		return lookup{caller: t.remember(digest, &review.Status.User, sent, credential.TokenExpiry(token))}
 	}
 	seat.ReleaseAfter(badTokenPenalty, claim.Need)

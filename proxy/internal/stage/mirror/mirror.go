@@ -3,7 +3,8 @@
 //
 // It answers only what it understands in full, for a caller whom the apiserver has just
 // confirmed and allowed that very request, and from a copy that is proved as current as the
-// request demands. In any doubt it passes the request on, and never makes up an error.
+// request demands. In any doubt it passes the request on, and never makes up an error. Only
+// while no apiserver answers, and if the operator asks for it, do a few users get older state.
 package mirror
 
 import (
@@ -41,6 +42,8 @@ type Config struct {
 	// Allowed returns the caller if the apiserver has lately accepted it and allowed the request, or nil.
 	// The refusal is for when the window had no room to ask.
 	Allowed func(*exchange.Request) (*exchange.Caller, *status.Refusal)
+	// Outage is nil unless stale answers are wanted.
+	Outage Outage
 	// Recheck returns the refusal for a request that was blocked while it waited, or nil.
 	Recheck func(*exchange.Request) *status.Refusal
 	// Delay returns about how long a load would wait for its turn at the apiserver.
@@ -73,7 +76,7 @@ func New(config Config, registry prometheus.Registerer) *Mirror {
 		config: config, egress: newEgress(config, registry), packs: pack.NewCache(config.PackedBytes), slow: cache.New[sender, struct{}](mostSlow),
 		requests: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "seawall_mirror_requests_total",
-			Help: "LISTs and watches that reached the mirror, by result: served, refused, or the reason for forwarding.",
+			Help: "LISTs and watches that reached the mirror, by result: served, stale, refused, or the reason for forwarding.",
 		}, []string{"kind", "result"}),
 	}
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_mirror_compressed_bytes", Help: "Parts of LISTs that are kept gzipped."},
@@ -194,6 +197,9 @@ func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) 
 		m.forecast(req, q)
 		return observing
 	}
+	if why := m.answerStale(w, req, q); why != "" {
+		return why
+	}
 	q.direct = !q.watch && q.freshness == latest && m.apiserverIsQuicker(req, q)
 	e := m.find(req, q)
 	switch {
@@ -209,11 +215,7 @@ func (m *Mirror) answer(w http.ResponseWriter, req *exchange.Request, q *query) 
 	if why != "" {
 		return why
 	}
-	r := &reply{Mirror: m, query: q, recipient: recipient{w: w, req: req, entry: e, copy: c, form: c.Kind.Form(q.metadataOnly), pacer: m.egress}}
-	if r.form.Replay = q.watch; q.watch {
-		return r.serveWatch()
-	}
-	return r.serveList()
+	return m.replyTo(w, req, q, e, c).serve()
 }
 
 // authorize returns the caller, or else what has become of the request. A window that has no room for

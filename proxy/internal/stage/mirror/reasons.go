@@ -18,6 +18,8 @@ const (
 	noAudit      exchange.Reason = "audit"
 	observing    exchange.Reason = "observe"
 
+	// staleAnswer is for one that was answered while no apiserver did.
+	staleAnswer exchange.Reason = "stale"
 	// refused is for one that was blocked, or got no turn, while it waited.
 	refused exchange.Reason = "refused"
 )

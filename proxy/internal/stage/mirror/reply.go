@@ -28,6 +28,19 @@ type reply struct {
 	*Mirror
 	*query
 	recipient
+	// stale says that no apiserver answers, so that the copy is not proved.
+	stale bool
+}
+
+func (m *Mirror) replyTo(w http.ResponseWriter, req *exchange.Request, q *query, e *copies.Entry, c *follow.Copy) *reply {
+	return &reply{Mirror: m, query: q, recipient: recipient{w: w, req: req, entry: e, copy: c, form: c.Kind.Form(q.metadataOnly), pacer: m.egress}}
+}
+
+func (r *reply) serve() exchange.Reason {
+	if r.form.Replay = r.watch; r.watch {
+		return r.serveWatch()
+	}
+	return r.serveList()
 }
 
 // A recipient is the part of a reply that an open watch keeps.
@@ -69,11 +82,11 @@ func (r *reply) begin(gzipped bool) exchange.Reason {
 	switch {
 	case caller == nil:
 		return why
-	case !r.copy.Current(req.Arrived.Add(-mostStale)): // as when it was dropped since its proof
+	case !r.stale && !r.copy.Current(req.Arrived.Add(-mostStale)): // as when it was dropped since its proof
 		return noProof
 	}
 	auditID := cmp.Or(exchange.Clip(req.Header.Get("Audit-Id")), string(uuid.NewUUID()))
-	if r.trail = r.config.Audit.Follow(auditID, caller, req); !r.trail.Record(auditv1.StageRequestReceived) {
+	if r.trail = r.config.Audit.Follow(auditID, caller, req).Stale(r.stale); !r.trail.Record(auditv1.StageRequestReceived) {
 		return noAudit
 	}
 	header := http.Header{}
@@ -83,14 +96,19 @@ func (r *reply) begin(gzipped bool) exchange.Reason {
 	header.Set("Content-Type", r.form.ContentType(r.watch))
 	header.Set("Cache-Control", "no-cache, private")
 	header.Set("Audit-Id", auditID)
-	header.Set(servedHeader, string(exchange.Mirrored))
+	result := exchange.Mirrored
+	if r.stale {
+		result = staleAnswer
+		status.Warn(r.w.Header(), "seawall: no apiserver answers, so this is the state of "+r.copy.Proved().UTC().Format(time.RFC3339))
+	}
+	header.Set(servedHeader, string(result))
 	header["Warning"] = slices.Concat(r.w.Header()["Warning"], r.copy.Warnings)
 	for name, values := range header {
 		if len(values) > 0 {
 			r.w.Header()[name] = values
 		}
 	}
-	r.record(req, exchange.Mirrored)
+	r.record(req, result)
 	r.entry.Served()
 	r.direct = false
 	r.countRequest(req, r.query)

@@ -34,6 +34,8 @@ type openWatch struct {
 	cursor            *store.Cursor
 	ends, bookmarkDue time.Time
 	leave             func()
+	// outage is nil unless it was begun in one, with which it ends.
+	outage Outage
 	// spared is what its events since the last bookmark would have cost the apiserver.
 	spared time.Duration
 	// These are nil until it is first resumed.
@@ -50,6 +52,9 @@ func (r *reply) serveWatch() exchange.Reason {
 	w := &openWatch{
 		recipient: r.recipient, bookmarks: r.bookmarks, cursor: cursor, leave: r.entry.Watching(r.resumable()),
 		ends: ends, bookmarkDue: time.Now().Add(bookmarkInterval),
+	}
+	if r.stale {
+		w.outage = r.config.Outage
 	}
 	defer r.req.Finally(w.close)
 	r.req.Suspend(w.resume)
@@ -168,9 +173,11 @@ func (w *openWatch) goesOn() bool {
 	switch now := time.Now(); {
 	case w.req.Context().Err() != nil, !now.Before(w.ends): // it may have been blocked
 		return false
+	case w.outage != nil && !w.outage.Holds(w.copy.Proved()):
+		return false
 	case now.Before(w.bookmarkDue):
 		return true
-	case now.Sub(w.copy.Proved()) > mostStaleWatch:
+	case w.outage == nil && now.Sub(w.copy.Proved()) > mostStaleWatch:
 		return false
 	default:
 		w.bookmarkDue = now.Add(bookmarkInterval)

@@ -35,7 +35,7 @@ func (p *Pricer) readCost(req *exchange.Request) time.Duration {
 func (p *Pricer) writePrice(req *exchange.Request) exchange.Price {
 	object := objectOf(req)
 	size := min(max(p.sizes.of(object), req.ContentLength, int64(len(req.Payload))), largestObject)
-	price := exchange.Price{Answer: writeCost + writePasses*bytesCost(size)}
+	price := exchange.Price{Answer: writeCost + writePasses*bytesCost(size), ObjectBytes: size}
 	if req.Info.Verb == "deletecollection" { // it begins as a LIST
 		k := loadKey{shape: req.Shape(), namespace: req.Info.Namespace}
 		_, likely := assume(k, p.size(object.group, object.resource))

@@ -39,6 +39,9 @@ func (c *Cache) Allows(caller *exchange.Caller, req *exchange.Request) (bool, *s
 	return allowed, refusal
 }
 
+// Deleted reports whether the service account of a UID has lately been.
+func (c *Cache) Deleted(uid string) bool { return c.memory.deleted(uid) }
+
 // Authorizes asks the apiserver, now, whether the caller of req may make it.
 func (c *Cache) Authorizes(req *exchange.Request) bool {
 	allowed, _ := c.decide(req, specOf(req.Caller, req), 0)

@@ -69,10 +69,13 @@ func (b *budgets) tableOf(key budgetKey) *budgetTable {
 
 func budgetOf(rule *policy.Rule, client exchange.Client) budgetKey {
 	limit := rule.Limit
-	key := budgetKey{Rule: rule.Name, Per: limit.Per, Every: limit.Every.Value(), ByCost: limit.Requests == nil}
-	if key.ByCost {
+	key := budgetKey{Rule: rule.Name, Per: limit.Per, Every: limit.Every.Value(), ByCost: limit.Cost != "", ByBytes: limit.Bytes != ""}
+	switch {
+	case key.ByCost:
 		key.Size = int(limit.Cost.Value().Microseconds())
-	} else {
+	case key.ByBytes:
+		key.Size = int(limit.Bytes.Value())
+	default:
 		key.Size = *limit.Requests
 	}
 	switch limit.Per {
@@ -86,9 +89,12 @@ func budgetOf(rule *policy.Rule, client exchange.Client) budgetKey {
 
 // price lets one request dearer than the whole budget take all of it, or it would
 // never pass.
-func (k *budgetKey) price(cost time.Duration) int {
-	if k.ByCost {
+func (k *budgetKey) price(req *exchange.Request, cost time.Duration) int {
+	switch {
+	case k.ByCost:
 		return min(int(cost.Microseconds()), k.Size)
+	case k.ByBytes:
+		return min(int(req.ToStore()), k.Size)
 	}
 	return 1
 }
@@ -157,6 +163,8 @@ func allowance(limit *policy.Limit) string {
 	what := string(limit.Cost) + " of apiserver time"
 	if limit.Requests != nil {
 		what = fmt.Sprint(*limit.Requests, " requests")
+	} else if limit.Bytes != "" {
+		what = string(limit.Bytes) + " of writes"
 	}
 	if limit.Per == policy.PerRule {
 		return fmt.Sprintf("%s every %s in all", what, limit.Every)

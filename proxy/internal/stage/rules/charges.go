@@ -31,7 +31,7 @@ func (c charges) refund() {
 }
 
 // settle refunds, when req ends, whatever it should not have paid: everything if it
-// was never sent, and a shared budget unless the apiserver took it on.
+// was never sent, a shared budget unless the apiserver took it on, and bytes that it refused to store.
 func (c charges) settle(req *exchange.Request, authorized bool) {
 	if len(c) == 0 {
 		return
@@ -42,10 +42,20 @@ func (c charges) settle(req *exchange.Request, authorized bool) {
 	req.OnEnd(func() {
 		switch code := req.Status; {
 		case served(code): // perhaps from memory
+			for _, paid := range c {
+				// Only the answer to a patch has the object's size.
+				if key := paid.bucket.key; key.ByBytes {
+					paid.bucket.giveBack(paid.amount-float64(key.price(req, 0)), paid.weight)
+				}
+			}
 		case !sent:
 			c.refund()
-		case !authorized, code == http.StatusBadRequest, code == http.StatusUnauthorized, code == http.StatusForbidden:
-			slices.DeleteFunc(c, func(paid charge) bool { return !paid.bucket.key.shared() }).refund()
+		default:
+			declined := !authorized || code == http.StatusBadRequest || code == http.StatusUnauthorized || code == http.StatusForbidden
+			slices.DeleteFunc(c, func(paid charge) bool {
+				refunded := declined && paid.bucket.key.shared() || paid.bucket.key.ByBytes && code != 0 && code != http.StatusGatewayTimeout
+				return !refunded
+			}).refund()
 		}
 	})
 }

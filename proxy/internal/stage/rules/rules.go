@@ -179,9 +179,10 @@ func (e *Enforcer) limit(req *exchange.Request, set *Set, matches []int, cost ti
 			continue
 		}
 		key := budgetOf(rule, req.Client)
-		due := amountDue{rule, key, key.price(cost)}
+		due := amountDue{rule, key, key.price(req, cost)}
 		var wait time.Duration
 		switch {
+		case key.ByBytes && due.amount == 0:
 		case req.Explanation != nil, key.shared() && dryRun:
 			wait = e.budgets.shortfall(due)
 		case key.shared() && req.Enforced() && !rule.Observe:

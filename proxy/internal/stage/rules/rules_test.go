@@ -267,3 +267,29 @@ func TestPlacingSpendsNothingAndCountsARefusal(t *testing.T) {
 		t.Error("the refusal is missing or uncounted")
 	}
 }
+
+func TestOnlyAcceptedWritesSpendALimitInBytes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, per := range []string{"client", "workload"} {
+			r := newRig(t).rules(`{name: bytes, match: {}, limit: {per: ` + per + `, bytes: 10k, every: 1h}}`)
+			send := func(line string, code int) int {
+				req := stagetest.Request(agent, line)
+				req.Payload = make([]byte, 4000)
+				return stagetest.Serve(r.Wrap(stagetest.Answer(code)), req).Code
+			}
+			const create = "POST /api/v1/namespaces/a/configmaps"
+			for i, step := range []struct {
+				line         string
+				answer, want int
+			}{
+				{create, 409, 409}, {create, 422, 422}, {create, 500, 500}, {create + "?dryRun=All", 201, 201},
+				{create, 201, 201}, {create, 201, 201}, {create, 201, 429},
+				{"GET /api/v1/pods", 200, 200}, {"DELETE /api/v1/namespaces/a/configmaps/c", 200, 200},
+			} {
+				if got := send(step.line, step.answer); got != step.want {
+					t.Errorf("per %s, step %d got %d, want %d", per, i, got, step.want)
+				}
+			}
+		}
+	})
+}

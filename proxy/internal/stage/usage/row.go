@@ -38,6 +38,7 @@ type row struct {
 type tally struct {
 	second          int64
 	requests, bytes int64
+	written, errors int64
 	endings         [exchange.Endings]int32
 	cost            time.Duration
 	byResult        resultCounts
@@ -103,6 +104,12 @@ func (r *row) leave(req *exchange.Request, seen *clientUse) {
 	defer r.mu.Unlock()
 	if mayBeForced(req) && seen != nil && r.clients[req.Client] == seen {
 		seen.ask(req, req.Cost(), force, r.table.now(), &r.table.room.questions)
+	}
+	if written, failed := req.Written(), req.UpstreamFailed(); written > 0 || failed {
+		t, gains := r.tallyAt(r.table.now()), r.gains()
+		if t.written, gains.Written = t.written+written, gains.Written+written; failed {
+			t.errors, gains.Errors = t.errors+1, gains.Errors+1
+		}
 	}
 	r.open--
 	r.countWatch(req, seen, -1)
@@ -172,6 +179,8 @@ func (r *row) report() Row {
 			report.WouldDelay += float64(t.endings[exchange.WouldDelay]) / span
 			report.WouldRefuse += float64(t.endings[exchange.WouldRefuse]) / span
 			report.Bytes += float64(t.bytes) / span
+			report.Written += float64(t.written) / span
+			report.Errors += float64(t.errors) / span
 			for result, requests := range t.byResult {
 				report.addMirrorUse(result, MirrorUse{Requests: float64(requests) / span})
 			}

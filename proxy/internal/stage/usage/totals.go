@@ -25,8 +25,9 @@ type Totals struct {
 	// These say how some of its clients' pods are named.
 	DaemonSetPods, DeploymentPods bool
 
-	Bytes        int64
-	Cost, Queued time.Duration
+	// Written are bytes that were stored, and Errors the apiserver's 5xx.
+	Bytes, Written, Errors int64
+	Cost, Queued           time.Duration
 	// EventCost is the part of Cost that is its watches' events.
 	EventCost time.Duration
 	Repeats   Repeats

@@ -161,6 +161,7 @@ type Row struct {
 	// Each of these is per second, and Cost is in seconds.
 	Cost, Requests, Refusals, Bytes float64
 	WouldDelay, WouldRefuse         float64
+	Written, Errors                 float64
 	Storming                        bool
 	// Mirror is nil unless the mirror has lately seen its requests.
 	Mirror map[exchange.Reason]MirrorUse
