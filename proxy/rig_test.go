@@ -165,7 +165,7 @@ func newRig(t *testing.T, adjust func(*rig, *Config)) *rig {
 	r.serve = r.parts.chain.Handler(r.gate)
 
 	// The storm guard is left to be called, so that it judges at known moments.
-	r.background = []func(context.Context){r.upstreams.Run, r.parts.memory.Run, func(ctx context.Context) {
+	r.background = []func(context.Context){r.upstreams.Run, r.parts.memory.Run, r.parts.storage.Run, func(ctx context.Context) {
 		r.parts.apis.Follow(ctx, r.upstreams.Own(), r.log)
 	}}
 	t.Cleanup(r.startBackground(t.Context()))

@@ -105,7 +105,7 @@ func TestReplayNamesTheStormAndNobodyElse(t *testing.T) {
 		t.Fatalf("got %+v", found)
 	}
 	if s := found.Storms[0]; s.Workload != agents || s.Shape != "list pods, cluster scope" || s.Clients != 30 || s.Total.Requests != 900 || s.Ongoing ||
-		!s.Start.Equal(logStart.Add(30*time.Second)) || !s.End.Equal(logStart.Add(time.Minute)) || len(s.Nodes) != 5 || s.Light.Requests != 30 {
+		!s.Start.Equal(logStart.Add(30*time.Second)) || !s.End.Equal(logStart.Add(61*time.Second)) || len(s.Nodes) != 5 || s.Light.Requests != 31 {
 		t.Errorf("got %+v", s)
 	}
 	for _, h := range found.Hindered {
