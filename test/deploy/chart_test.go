@@ -132,7 +132,7 @@ func mountVolumes(t *testing.T, container host, pod *corev1.Pod, config corev1.C
 
 func TestChartGrantsWhatRBACFileDoes(t *testing.T) {
 	t.Parallel()
-	chart, err := render(t, "seawall", "--set", "mirror.mode=off")
+	chart, err := render(t, "seawall", "--set", "mirror.mode=off,nameOwners=false")
 	check(t, err)
 	// grants are a manifest's permissions, whoever gets them under whatever name.
 	type grants struct {
@@ -158,7 +158,7 @@ func TestChartGrantsWhatRBACFileDoes(t *testing.T) {
 	}
 }
 
-func TestChartGrantsWhatTheRBACFilesDo(t *testing.T) {
+func TestChartHasTheOptionalGrantsOfTheirRBACFiles(t *testing.T) {
 	t.Parallel()
 	read := func(manifest string) (grants []string) {
 		role := only[rbacv1.ClusterRole](t, manifest, "ClusterRole")

@@ -29,15 +29,15 @@ const (
 	leastShare = 0.25
 	// overhead is the most that a byte written takes in the file.
 	overhead = 2
-	// growthMemory is long, since a database can fill over days. A spell ends after spellQuiet without growth.
-	growthMemory, spellQuiet = 24 * time.Hour, 10 * time.Minute
+	// growthMemory is long, since a database can fill over days. A period ends after quietTime without growth.
+	growthMemory, quietTime = 24 * time.Hour, 10 * time.Minute
 	// A create may take a free page, and show as growth only just before the next compaction.
 	createsMemory = 10 * time.Minute
 	forgetAfter   = time.Hour
 )
 
-// A spell is a time in which a writer keeps growing the file.
-type spell struct {
+// A growthPeriod is one in which a writer keeps growing the file.
+type growthPeriod struct {
 	began, last    time.Time
 	bytes          int64
 	readings       int
@@ -120,20 +120,20 @@ func (g *Guard) take(reading int64) (news []Growth) {
 		part := byCreates * w.unmatched / max(created, 1)
 		w.unmatched = max(w.unmatched-part, 0)
 		part += byUpdates * float64(w.updated) / max(updated, 1)
-		if w.grown *= fading; now.Sub(w.spell.last) > spellQuiet && now.After(w.heldUntil.Add(spellQuiet)) {
-			w.spell = spell{}
+		if w.grown *= fading; now.Sub(w.period.last) > quietTime && now.After(w.heldUntil.Add(quietTime)) {
+			w.period = growthPeriod{}
 		}
-		if s := &w.spell; part > 0 && part >= leastShare*float64(growth) {
-			w.grown, s.bytes, s.readings, s.last = w.grown+part, s.bytes+int64(part), s.readings+1, now
-			if s.began.IsZero() {
-				s.began = since
+		if p := &w.period; part > 0 && part >= leastShare*float64(growth) {
+			w.grown, p.bytes, p.readings, p.last = w.grown+part, p.bytes+int64(part), p.readings+1, now
+			if p.began.IsZero() {
+				p.began = since
 			}
 		}
 		g.judge(key, w, growth > 0)
-		was := w.spell
-		w.spell.refused = was.refused || now.Before(w.heldUntil)
-		w.spell.named = was.named || w.spell.refused || was.readings >= leastReadings && g.caused(w)
-		if w.spell != was {
+		was := w.period
+		w.period.refused = was.refused || now.Before(w.heldUntil)
+		w.period.named = was.named || w.period.refused || was.readings >= leastReadings && g.caused(w)
+		if w.period != was {
 			news = append(news, g.growthOf(key, w))
 		}
 		if w.created, w.updated = 0, 0; now.Sub(w.last) > forgetAfter && w.grown < usualStep && w.pause == 0 {
@@ -151,7 +151,7 @@ func (g *Guard) caused(w *writer) bool {
 func (g *Guard) growthOf(key writerKey, w *writer) Growth {
 	growth := Growth{
 		Workload: exchange.Text(key.workload), Resource: exchange.Text(key.resource.String()), Size: g.size, Quota: g.config.Quota,
-		BytesPerSecond: float64(w.spell.bytes) / max(w.spell.last.Sub(w.spell.began).Seconds(), 1), Refused: time.Now().Before(w.heldUntil) && !w.observed,
+		BytesPerSecond: float64(w.period.bytes) / max(w.period.last.Sub(w.period.began).Seconds(), 1), Refused: time.Now().Before(w.heldUntil) && !w.observed,
 	}
 	if !growth.Refused && growth.BytesPerSecond > 0 {
 		const longest = 365 * 24 * time.Hour
@@ -165,7 +165,7 @@ func (g *Guard) Growths() (all []Growth) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for key, w := range g.writers {
-		if w.spell.named {
+		if w.period.named {
 			all = append(all, g.growthOf(key, w))
 		}
 	}

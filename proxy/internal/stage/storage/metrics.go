@@ -36,7 +36,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	size := c.size
 	for key, w := range c.writers {
 		labels, growth := [2]string{exchange.Text(key.workload), exchange.Text(key.resource.String())}, 0.0
-		if w.spell.named {
+		if w.period.named {
 			growth = c.growthOf(key, w).BytesPerSecond
 		}
 		if w.written > 0 {

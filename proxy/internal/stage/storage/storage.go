@@ -66,8 +66,8 @@ type writer struct {
 	// unmatched are the bytes of its recent creates that no growth has been put down to.
 	unmatched float64
 	// grown is its part of the file's growth, which fades.
-	grown float64
-	spell spell
+	grown  float64
+	period growthPeriod
 
 	// refusable and observed are as of its last write.
 	refusable, observed bool
