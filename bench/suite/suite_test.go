@@ -69,7 +69,7 @@ func TestShortRunReportsEveryContender(t *testing.T) {
 	if strings.Contains(text, "## Failed") || errors.Is(err, report.ErrMissed) != strings.Contains(text, "**missed**") {
 		t.Errorf("the run ended with %v, after:\n%s", err, text)
 	}
-	for want, count := range map[string]int{"| haproxy: ": 7, "| ReverseProxy: ": 7, "| apiserver: ": 2, "| at most ": 8, "NaN": 0, "Inf": 0} {
+	for want, count := range map[string]int{"| haproxy: ": 7, "| ReverseProxy: ": 7, "| apiserver: ": 2, "| at most ": 9, "NaN": 0, "Inf": 0} {
 		if got := strings.Count(text, want); got != count {
 			t.Errorf("the report has %q %d times, want %d", want, got, count)
 		}
