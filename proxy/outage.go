@@ -10,7 +10,6 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/apiserver/outage"
 	"seawall.dev/seawall/proxy/internal/apiserver/upstream"
-	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/stage/identity"
 )
 
@@ -37,19 +36,10 @@ func (c *Config) validateStale() error {
 	)
 }
 
-// staleAccess tells what the apiservers, when they last answered, would have let a request do.
-type staleAccess struct{ *outage.Memory }
-
-func (s staleAccess) Allows(req *exchange.Request, proved time.Time) *exchange.Caller {
-	if !s.Holds(proved) {
-		return nil
-	}
-	return s.Memory.Allows(req, identity.TokenOf(req), proved)
-}
-
 func newOutage(b *base, upstreams *upstream.Set, access access) *outage.Memory {
 	return outage.New(outage.Config{
 		For: b.config.MirrorStaleFor, Users: b.config.MirrorStaleUsers, Resources: b.config.mirrorChoice().Listed,
-		Client: kubernetes.NewForConfigOrDie(upstreams.Own()), Gone: upstreams.Gone, Audiences: access.tokens.Audiences, Deleted: access.reviews.Deleted, Log: b.log,
+		Client: kubernetes.NewForConfigOrDie(upstreams.Own()), Gone: upstreams.Gone, Audiences: access.tokens.Audiences, Deleted: access.reviews.Deleted,
+		TokenOf: identity.TokenOf, Log: b.log,
 	})
 }

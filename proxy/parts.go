@@ -85,7 +85,7 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 	var stale mirror.Outage
 	if b.config.MirrorStaleFor > 0 && !b.gate.Observing {
 		memory := newOutage(b, upstreams, access)
-		stale, identifier.Offline, p.tasks = staleAccess{memory}, memory.Identify, append(p.tasks, memory.Run)
+		stale, identifier.Offline, p.tasks = memory, memory.Identify, append(p.tasks, memory.Run)
 	}
 	p.mirror = newMirror(b, p.deciders, p.copies, access, stale, slowReaders, auditLog)
 	own := kubernetes.NewForConfigOrDie(upstreams.Own())

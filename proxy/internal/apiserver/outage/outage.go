@@ -39,6 +39,8 @@ type Config struct {
 	Gone func() bool
 	// Audiences returns the apiservers', or nothing if they are not known.
 	Audiences func() []string
+	// TokenOf returns the one by which a request's caller is known.
+	TokenOf func(*exchange.Request) string
 	// Deleted reports whether the service account of a UID is known to be.
 	Deleted func(uid string) bool
 	Log     *slog.Logger
@@ -132,15 +134,14 @@ func (m *Memory) Holds(proved time.Time) bool {
 	return time.Since(proved) <= m.config.For && m.config.Gone()
 }
 
-// Allows returns the caller of a LIST or a watch that such a copy may answer, or nil. It takes the
-// caller's token, if that is how it is known.
-func (m *Memory) Allows(req *exchange.Request, token string, proved time.Time) *exchange.Caller {
+// Allows returns the caller of a LIST or a watch that such a copy may answer, or nil.
+func (m *Memory) Allows(req *exchange.Request, proved time.Time) *exchange.Caller {
 	caller, oldest := req.Caller, proved.Add(-shortlyBefore)
 	if !m.Holds(proved) {
 		return nil
 	}
 	if caller.By == exchange.Token {
-		if caller = m.verify(token, oldest); caller == nil || caller.User.Name != req.Caller.User.Name {
+		if caller = m.verify(m.config.TokenOf(req), oldest); caller == nil || caller.User.Name != req.Caller.User.Name {
 			return nil
 		}
 	}

@@ -44,7 +44,7 @@ func (p *Pricer) writePrice(req *exchange.Request) exchange.Price {
 		}
 		price.Answer += likely
 	}
-	if watchers := p.audience.of(object); watchers > 0 && stores(req) {
+	if watchers := p.audience.of(object); watchers > 0 && causesEvent(req) {
 		size = max(size, p.size(object.group, object.resource).ObjectBytes)
 		// The other replicas are taken to have as many.
 		price.Events = time.Duration(watchers * float64(p.config.Replicas()) * float64(exchange.EventCost(size)))
@@ -52,8 +52,8 @@ func (p *Pricer) writePrice(req *exchange.Request) exchange.Price {
 	return price
 }
 
-// stores reports whether a write can cause an event. A delete may have its options in
+// causesEvent reports whether a write can. A delete may have its options in
 // its body, and its query is then ignored.
-func stores(req *exchange.Request) bool {
+func causesEvent(req *exchange.Request) bool {
 	return req.Info.Subresource != "token" && (req.Method == http.MethodDelete || !req.URL.Query().Has("dryRun"))
 }
