@@ -21,7 +21,7 @@ func (s *Server) serveAdmin(ctx context.Context, state *store.Store, failed chan
 	api := service.New(service.Config{
 		Store: state, Proxy: s.parts.inspector, Previewer: s.parts.inspector, Events: s.parts.inspector.Events, History: s.wholeHistory,
 		RateLimits: &envoyrls.Service{Rules: s.parts.rules, Blocks: s.parts.blocks, Levels: s.parts.levels, Gate: s.gate},
-		AdminCAs:   s.files.adminCAs, AdminGroups: s.config.AdminGroups, Log: s.log,
+		AdminCAs:   s.files.adminCAs, AdminGroups: s.config.AdminGroups, ViewerGroups: s.config.ViewerGroups, AwaitPeers: s.direct.Await, Log: s.log,
 	})
 	s.background = append(s.background, api.Run)
 	socket, err := service.ListenSocket(s.config.DataDir)

@@ -29,9 +29,10 @@ type Config struct {
 	ProxyClientCertFile string // --proxy-client-cert-file
 	ProxyClientKeyFile  string // --proxy-client-key-file
 
-	GRPCListen  string   // --grpc-listen
-	AdminCAFile string   // --admin-ca-file
-	AdminGroups []string // --admin-groups
+	GRPCListen   string   // --grpc-listen
+	AdminCAFile  string   // --admin-ca-file
+	AdminGroups  []string // --admin-groups
+	ViewerGroups []string // --viewer-groups
 
 	EtcdServers          []string // --etcd-servers
 	EtcdCAFile           string   // --etcd-cafile
@@ -40,6 +41,8 @@ type Config struct {
 	EtcdPrefix           string   // --etcd-prefix
 	GRPCAdvertiseAddress string   // --grpc-advertise-address
 	PeerListen           string   // --peer-listen
+	Peers                []string // --peers
+	PeerAdvertiseAddress string   // --peer-advertise-address
 
 	UpstreamRamp          time.Duration // --upstream-ramp
 	RebalanceWatchesAfter time.Duration // --rebalance-watches-after
@@ -116,6 +119,7 @@ func DefaultConfig() Config {
 		ShutdownDrain:           15 * time.Second,
 		MaxStreamsPerConnection: 100, // the apiserver's own
 		AdminGroups:             []string{"seawall:admins"},
+		ViewerGroups:            []string{"seawall:viewers"},
 		ReviewCacheTTL:          10 * time.Second,
 		QueueTimeout:            4 * time.Second,
 		FirstLoadTimeout:        50 * time.Second, // balancers often cut a connection that is silent for a minute
@@ -141,6 +145,7 @@ func (c *Config) validate() error {
 	frontProxy := c.ProxyClientCertFile != ""
 	return errors.Join(
 		c.validateEtcd(),
+		c.validatePeers(),
 		c.validateMirror(),
 		c.validateStale(),
 		require(c.EtcdQuota == 0 || c.EtcdQuota >= 32<<20, "--etcd-quota must be at least 32Mi, as in 2Gi, or 0 if it is not known"),
@@ -153,6 +158,7 @@ func (c *Config) validate() error {
 		require(c.DataDir != "", "--data-dir may not be empty"),
 		require((c.GRPCListen == "") == (c.AdminCAFile == ""), "--grpc-listen and --admin-ca-file go together; give neither to use only the admin socket"),
 		require(!slices.Contains(c.AdminGroups, ""), "--admin-groups may not have an empty name"),
+		require(!slices.Contains(c.ViewerGroups, ""), "--viewer-groups may not have an empty name"),
 		require(frontProxy == (c.ProxyClientKeyFile != ""),
 			"--proxy-client-cert-file and --proxy-client-key-file go together; give neither to accept only tokens"),
 		require(!frontProxy || c.ClientCAFile != "",

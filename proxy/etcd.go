@@ -22,7 +22,6 @@ func (c *Config) validateEtcd() error {
 	_, _, advertiseErr := net.SplitHostPort(c.GRPCAdvertiseAddress)
 	problems := []error{
 		require(c.GRPCAdvertiseAddress == "" || advertiseErr == nil && c.GRPCListen != "", "--grpc-advertise-address must be HOST:PORT, and needs --grpc-listen"),
-		require(len(c.EtcdServers) > 0 || c.PeerListen == "", "--peer-listen needs --etcd-servers"),
 		require((c.EtcdCertFile == "") == (c.EtcdKeyFile == ""), "--etcd-certfile and --etcd-keyfile go together"),
 		require(len(c.EtcdServers) > 0 || c.EtcdCAFile+c.EtcdCertFile == "", "--etcd-cafile and --etcd-certfile need --etcd-servers"),
 		require(len(c.EtcdServers) == 0 || strings.Trim(c.EtcdPrefix, "/") != "" && !strings.HasPrefix(c.EtcdPrefix+"/", "/registry/"),

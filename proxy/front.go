@@ -75,11 +75,13 @@ func (s *Server) frontServer(handler http.Handler) *http.Server {
 
 // handler serves clients' requests.
 func (s *Server) handler() http.Handler {
-	serve := s.parts.chain.Handler(s.gate)
+	serve := s.parts.chain.Handler()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.ProtoMajor == 2 && rand.Float64() < s.config.GoawayChance {
 			listener.Dismiss(w)
 		}
-		serve(w, parse.Request(r))
+		req := parse.Request(r)
+		req.Gate = s.gate() // for all its life, so that no stage sees the mode change
+		serve(w, req)
 	})
 }

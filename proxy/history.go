@@ -63,7 +63,7 @@ func (s *Server) wholeHistory(ctx context.Context, since time.Time) (*policyv1.H
 func (s *Server) historyOf(ctx context.Context, name string, heard []replica.Report, since time.Time) (*policyv1.History, error) {
 	i := slices.IndexFunc(heard, func(r replica.Report) bool { return r.Name == name && r.Endpoint != nil })
 	if i < 0 {
-		return nil, errors.New("it is not heard through etcd, so ask it yourself")
+		return nil, errors.New("it is not reporting to this replica, so ask it yourself")
 	}
 	timeout := peerHistoryWait
 	if deadline, set := ctx.Deadline(); set {

@@ -46,7 +46,7 @@ func (s *Server) openAuditLog() (*audit.Log, error) {
 
 func newCopies(b *base, memory *pressure.Gauge, upstreams *upstream.Set, apis *catalog.Catalog) *copies.Set {
 	return copies.New(copies.Config{
-		Choice: b.config.mirrorChoice(), Memory: b.limits.copiedBytes, Discovered: apis.Discovered, Log: b.log,
+		Choice: b.config.mirrorChoice(), Memory: b.limits.copiedBytes, Discovered: apis.Discovered, Observing: b.observing.Load, Log: b.log,
 		MemoryShort: func() bool { return memory.Severity() > pressure.Calm },
 		Apiservers:  func() []follow.Apiserver { return sourceApiservers(upstreams) },
 		StoredBytes: func(resource schema.GroupResource) int64 {

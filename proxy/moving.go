@@ -31,10 +31,10 @@ func (s *Server) keepBalance(ctx context.Context) {
 		if s.noUpstream() {
 			p.watches.End("upstream-down", watches.All, func(*watches.Watch) bool { return true })
 		}
-		if p.memory.Danger() >= pressure.Severe || p.memory.Severity() >= pressure.Severe && !s.gate.Observing {
+		if p.memory.Danger() >= pressure.Severe || p.memory.Severity() >= pressure.Severe && !s.observing.Load() {
 			p.watches.End("memory", 4*p.watches.Pace(), func(w *watches.Watch) bool { return w.Level >= exchange.Workloads })
 		}
-		if s.gate.Observing {
+		if s.observing.Load() {
 			return
 		}
 		overloaded++

@@ -39,7 +39,7 @@ func (c *Config) validateStale() error {
 func newOutage(b *base, upstreams *upstream.Set, access access) *outage.Memory {
 	return outage.New(outage.Config{
 		For: b.config.MirrorStaleFor, Users: b.config.MirrorStaleUsers, Resources: b.config.mirrorChoice().Listed,
-		Client: kubernetes.NewForConfigOrDie(upstreams.Own()), Gone: upstreams.Gone, Audiences: access.tokens.Audiences, Deleted: access.reviews.Deleted,
-		TokenOf: identity.TokenOf, Log: b.log,
+		Client: kubernetes.NewForConfigOrDie(upstreams.Own()), Audiences: access.tokens.Audiences, Deleted: access.reviews.Deleted,
+		Gone: func() bool { return upstreams.Gone() && !b.observing.Load() }, TokenOf: identity.TokenOf, Log: b.log,
 	})
 }

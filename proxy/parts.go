@@ -69,6 +69,8 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 	p.deciders = newDeciders(b, cluster{catalog: p.apis, sizeOf: p.apis.Size, groups: upstreams.Groups(), serving: upstreams.Serving}, inspect.StormPublisher(events))
 	promauto.With(b.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_policy_revision", Help: "The revision in force."},
 		func() float64 { return float64(p.policy.Load().Revision) })
+	promauto.With(b.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "seawall_observe_enabled", Help: "1 while seawall only observes."},
+		func() float64 { return oneIf(b.observing.Load()) })
 	b.registry.MustRegister(window.Collector(maps.Values(p.windows)))
 
 	tokens := identity.NewTokens(authenticationv1.NewForConfigOrDie(upstreams.Own()).TokenReviews(), b.limits.tracked, p.windows[exchange.DefaultGroup], b.log, b.registry)
@@ -83,7 +85,7 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 	forwarder.SlowReaders = slowReaders
 	p.copies = newCopies(b, p.memory, upstreams, p.apis)
 	var stale mirror.Outage
-	if b.config.MirrorStaleFor > 0 && !b.gate.Observing {
+	if b.config.MirrorStaleFor > 0 {
 		memory := newOutage(b, upstreams, access)
 		stale, identifier.Offline, p.tasks = memory, memory.Identify, append(p.tasks, memory.Run)
 	}
@@ -107,7 +109,7 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 	})
 
 	p.history = history.New(history.Config{
-		Sources: history.Sources{Usage: p.usage, Storms: p.storms.Storms, Observing: b.gate.Observing, Nodes: p.nodes},
+		Sources: history.Sources{Usage: p.usage, Storms: p.storms.Storms, Observing: b.observing.Load, Nodes: p.nodes},
 		Dir:     filepath.Join(b.config.DataDir, historyDir), MaxSize: b.config.HistoryMaxSize, Log: b.log,
 	}, b.registry)
 	events.OnPublish = p.history.Note
@@ -128,10 +130,17 @@ func newParts(b *base, files *files, upstreams *upstream.Set, connections connec
 		func(ctx context.Context) {
 			p.frontProxy.Follow(ctx, corev1.NewForConfigOrDie(upstreams.Own()).ConfigMaps(frontproxy.Namespace))
 		})
-	if !b.gate.Observing && !p.copies.Choice().Off() {
+	if !p.copies.Choice().Off() {
 		p.tasks = append(p.tasks, p.copies.Run, p.mirror.Run)
 	}
 	return p
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
 }
 
 func (p *parts) nodes() int64 { return p.apis.Size(schema.GroupResource{Resource: "nodes"}).Objects }

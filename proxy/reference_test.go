@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 )
@@ -59,9 +60,12 @@ func metricsOf(t *testing.T, registry *prometheus.Registry) map[string]metric {
 
 func TestReferenceIsCurrent(t *testing.T) {
 	r := newRig(t, func(_ *rig, c *Config) { c.ShareLists, c.ShareNodeReviews = true, true })
-	check(t, r.joinReplicas(nil, r.state, ""))
+	check(t, r.joinReplicas(new(clientv3.Client), r.state, ""))
 	r.await("the upstream's window", func() bool { return r.parts.windows[exchange.DefaultGroup].Of(r.upstreams.All()[0].Host) > 0 })
 	metrics := metricsOf(t, r.registry)
+	direct := newRig(t, func(*rig, *Config) {})
+	check(t, direct.joinReplicas(nil, direct.state, ""))
+	maps.Copy(metrics, metricsOf(t, direct.registry))
 
 	page, err := os.ReadFile(metricsPage)
 	check(t, err)

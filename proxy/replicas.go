@@ -18,34 +18,39 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/rules"
 )
 
+// joinReplicas takes a nil client for --peers.
 func (s *Server) joinReplicas(client *clientv3.Client, state *store.Store, peerAddress string) error {
+	gauge := func(name, help string, value func() float64) {
+		promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
+	}
 	self := s.config.self()
-	member, err := replica.New(replica.Config{
-		Client: client, Prefix: s.config.EtcdPrefix, Self: self, Store: state, Log: s.log,
+	member := replica.New(replica.Config{
+		Self: self, Store: state, Log: s.log,
 		Turn: func(view replica.View) replica.Report { return s.takeTurn(self, peerAddress, view) },
 		Hear: func(report replica.Report, afterGap bool) { s.parts.rules.Hear(report.Spendings, afterGap) },
 	})
+	s.parts.inspector.Member, s.parts.inspector.Replica = member, self.Name
+	gauge("seawall_replicas_peers", "Other replicas that are reporting to this one.", func() float64 { return float64(len(member.View().Heard)) })
+	if client == nil {
+		s.direct = replica.NewDirect(member, s.config.Peers, s.peers.Exchange)
+		s.background = append(s.background, s.direct.Run)
+		gauge("seawall_replicas_missing_peers", "Replicas in --peers that are not reporting to this one.", func() float64 { return float64(s.direct.Missing()) })
+		return nil
+	}
+	etcd, err := replica.NewEtcd(member, client, s.config.EtcdPrefix)
 	if err != nil {
 		return blame("--data-dir", err)
 	}
-	s.parts.inspector.Member, s.parts.inspector.Replica = member, self.Name
-	s.background = append(s.background, member.Run)
-
-	gauge := func(name, help string, value func() int) {
-		promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
-	}
-	gauge("seawall_replicas_peers", "Other replicas that are heard through etcd.", func() int { return len(member.View().Heard) })
-	gauge("seawall_replicas_unsynced_records", "Changes made here that etcd has yet to get.", state.Unsynced)
-	gauge("seawall_replicas_etcd_connected", "1 while the store follows etcd.", func() int {
-		if state.Connected() {
-			return 1
-		}
-		return 0
-	})
+	s.background = append(s.background, etcd.Run)
+	gauge("seawall_replicas_unsynced_records", "Changes made here that etcd has yet to get.", func() float64 { return float64(state.Unsynced()) })
+	gauge("seawall_replicas_etcd_connected", "1 while the store follows etcd.", func() float64 { return oneIf(state.Connected()) })
 	return nil
 }
 
 func (c *Config) self() store.Peer {
+	if len(c.Peers) > 0 {
+		return store.Peer{Name: c.peerName()}
+	}
 	hostname, _ := os.Hostname() // an address can do without
 	_, port, _ := net.SplitHostPort(c.listenAddresses()[0])
 	address := cmp.Or(c.GRPCAdvertiseAddress, reachable(c.GRPCListen))

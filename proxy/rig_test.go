@@ -162,7 +162,11 @@ func newRig(t *testing.T, adjust func(*rig, *Config)) *rig {
 	r.listener = listener.New(stagetest.Pipes{}, listener.Config{MaxConnections: r.limits.connections}, r.registry)
 	r.assemble(nil)
 	r.state.Follow(r.enforce)
-	r.serve = r.parts.chain.Handler(r.gate)
+	serve := r.parts.chain.Handler()
+	r.serve = func(w http.ResponseWriter, req *exchange.Request) {
+		req.Gate = r.gate()
+		serve(w, req)
+	}
 
 	// The storm guard is left to be called, so that it judges at known moments.
 	r.background = []func(context.Context){r.upstreams.Run, r.parts.memory.Run, r.parts.storage.Run, func(ctx context.Context) {

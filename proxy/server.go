@@ -27,27 +27,32 @@ import (
 	"seawall.dev/seawall/proxy/internal/mirror/audit"
 	"seawall.dev/seawall/proxy/internal/queue/pool"
 	"seawall.dev/seawall/proxy/internal/reload"
+	"seawall.dev/seawall/proxy/internal/replica"
 	"seawall.dev/seawall/proxy/internal/stage/connection"
 )
 
 // warmUpLimit is how long the first clients are kept waiting while seawall learns
-// from the apiserver. It starts regardless, so that it works with every upstream
+// from the apiserver, and any --peers. It starts regardless, so that it works with every upstream
 // down.
 const warmUpLimit = 2 * time.Second
 
 // A base is what every part is built from.
 type base struct {
-	config   Config
-	limits   bounds
-	gate     exchange.Gate
-	now      exchange.Clock
-	log      *slog.Logger
-	registry *prometheus.Registry
+	config    Config
+	limits    bounds
+	observing atomic.Bool
+	now       exchange.Clock
+	log       *slog.Logger
+	registry  *prometheus.Registry
 }
 
 func newBase(config Config, log *slog.Logger, now exchange.Clock) *base {
-	return &base{config: config, limits: config.bounds(), gate: exchange.Gate{Observing: config.Observe}, now: now, log: log, registry: prometheus.NewRegistry()}
+	b := &base{config: config, limits: config.bounds(), now: now, log: log, registry: prometheus.NewRegistry()}
+	b.observing.Store(config.Observe)
+	return b
 }
+
+func (b *base) gate() exchange.Gate { return exchange.Gate{Observing: b.observing.Load()} }
 
 func (b *base) queue() pool.Queue {
 	return pool.Queue{MaxWait: b.config.QueueTimeout, FirstLoadWait: b.config.FirstLoadTimeout, MaxLength: b.limits.queued}
@@ -57,11 +62,12 @@ func (b *base) queue() pool.Queue {
 type Server struct {
 	*base
 	balancers []netip.Prefix
-	etcd      *clientv3.Config // nil without replicas
+	etcd      *clientv3.Config // nil without --etcd-servers
 	watcher   *reload.Watcher
 	files     *files
 	upstreams *upstream.Set
 	peers     *peer.Peers
+	direct    *replica.Direct // nil without --peers
 
 	listener *listener.Listener
 	parts    *parts
@@ -90,7 +96,7 @@ func New(config Config) (*Server, error) {
 	if s.etcd, err = s.etcdConfig(); err != nil {
 		return nil, err
 	}
-	if s.peers, err = peer.New(s.ownHistory, s.log); err != nil {
+	if s.peers, err = s.newPeers(); err != nil {
 		return nil, err
 	}
 	if s.balancers, err = config.balancers(); err != nil {
@@ -127,7 +133,7 @@ func (s *Server) Run(ctx context.Context) (err error) {
 	defer s.listener.Close()
 	s.assemble(auditLog)
 	state.Follow(s.enforce)
-	if etcd != nil {
+	if etcd != nil || len(s.config.Peers) > 0 {
 		peers, err := s.listenForPeers(ctx)
 		if err != nil {
 			return err
@@ -159,6 +165,7 @@ func (s *Server) Run(ctx context.Context) (err error) {
 	s.started.Store(true)
 	s.log.Info("serving", "listen", s.listener.Addr().String(), "metrics", monitors.Addr().String(),
 		"upstreams", len(s.upstreams.All()), "tokensOnly", s.files.clientCAs == nil, "revision", state.State().Revision.Number, "blocks", len(state.Blocks()),
+		"observing", s.observing.Load(),
 		"memoryLimit", s.config.MemoryLimit, "maxConnections", s.limits.connections)
 
 	select {
@@ -192,6 +199,6 @@ func (s *Server) startBackground(ctx context.Context) (stop func()) {
 
 func (s *Server) warmUp(ctx context.Context) {
 	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, warmUpLimit, true, func(context.Context) (bool, error) {
-		return s.parts.frontProxy.Current() && s.parts.apis.KnowsAPIs() && s.parts.apis.Discovered() != nil, nil
+		return s.parts.frontProxy.Current() && s.parts.apis.KnowsAPIs() && s.parts.apis.Discovered() != nil && (s.direct == nil || s.direct.Settled()), nil
 	})
 }

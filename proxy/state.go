@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"errors"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"seawall.dev/seawall/internal/policycheck"
@@ -11,9 +13,8 @@ import (
 	"seawall.dev/seawall/proxy/internal/stage/watches"
 )
 
-// openStore also makes the --policy file or folder a revision, now and when it changes.
 func (s *Server) openStore(etcd *clientv3.Client) (*store.Store, error) {
-	config := store.Config{Dir: s.config.DataDir, Groups: s.upstreams.Groups(), Log: s.log}
+	config := store.Config{Dir: s.config.DataDir, Groups: s.upstreams.Groups(), FileOnly: len(s.config.Peers) > 0, Log: s.log}
 	if etcd != nil {
 		config.Etcd = &store.Etcd{Client: etcd, Prefix: s.config.EtcdPrefix, Log: s.log}
 	}
@@ -22,11 +23,20 @@ func (s *Server) openStore(etcd *clientv3.Client) (*store.Store, error) {
 		return nil, blame("--data-dir", err)
 	}
 	s.background = append(s.background, state.Run)
+	if err := errors.Join(blame("--data-dir", state.ApplyObserveFlag(s.config.Observe)), s.followPolicyFile(state)); err != nil {
+		state.Close()
+		return nil, err
+	}
+	return state, nil
+}
+
+// followPolicyFile makes the --policy file or folder a revision, now and when it changes.
+func (s *Server) followPolicyFile(state *store.Store) error {
 	if s.config.PolicyFile == "" {
-		return state, nil
+		return nil
 	}
 	author := store.Author{Who: "--policy " + s.config.PolicyFile, Reason: "the file is new or changed"}
-	if _, err := reload.Add(s.watcher, "policy", func(files reload.Files) (*store.Store, error) {
+	_, err := reload.Add(s.watcher, "policy", func(files reload.Files) (*store.Store, error) {
 		p, document, err := readPolicy(files, s.config.PolicyFile)
 		if err == nil {
 			err = blame("--policy "+s.config.PolicyFile, state.ApplyFile(document, author))
@@ -35,11 +45,8 @@ func (s *Server) openStore(etcd *clientv3.Client) (*store.Store, error) {
 			s.warnOfPolicyFile(p)
 		}
 		return state, err
-	}); err != nil {
-		state.Close()
-		return nil, err
-	}
-	return state, nil
+	})
+	return err
 }
 
 // warnOfPolicyFile is all the guard that a file has: refusing it could keep seawall
@@ -58,6 +65,9 @@ func (s *Server) warnOfPolicyFile(p *policy.Policy) {
 // enforce puts a state of the store in force. The store has validated it.
 func (s *Server) enforce(state *store.State, _ []store.Change) {
 	p := s.parts
+	if state.Mode != nil {
+		s.observing.Store(state.Mode.Observing)
+	}
 	if current := p.policy.Load(); current == nil || current.Revision != state.Revision.Number || current.Policy != state.Policy {
 		s.enforcePolicy(state.Policy, state.Revision.Number)
 		if state.Lapsed != nil {

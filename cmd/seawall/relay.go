@@ -27,7 +27,7 @@ type replicatedResponse interface {
 	GetFleet() *policyv1.Fleet
 }
 
-// changeAllReplicas starts or ends a block or a lockdown at the first server, prints its
+// changeAllReplicas changes a block, the lockdown or the mode at the first server, prints its
 // response, and relays the change to the other replicas.
 func changeAllReplicas[R replicatedResponse](c call, send func(*client.Client) (R, error), layout func(R) text.Page) error {
 	resend := func(api *client.Client) error {
@@ -47,7 +47,7 @@ func changeAllReplicas[R replicatedResponse](c call, send func(*client.Client) (
 	return err
 }
 
-// relay sends a change to each replica that etcd will not bring it to, and reports on
+// relay sends a change to each replica that would not get it otherwise, and reports on
 // every one. outcome is the first server's.
 func (c call) relay(outcome string, peers *policyv1.Fleet, send func(*client.Client) error) error {
 	replicas := c.replicas(peers)
@@ -82,6 +82,8 @@ func (c call) relay(outcome string, peers *policyv1.Fleet, send func(*client.Cli
 	switch {
 	case missed == 0:
 		return nil
+	case peers.GetDirect():
+		return fmt.Errorf("%d of %d replicas did not get the change; each gets it when it reaches another again, so run the command there if it is still serving", missed, len(replicas))
 	case peers.GetShared():
 		return fmt.Errorf("%d of %d replicas did not get the change; each gets it when it reaches etcd again, so run the command there if it is still serving", missed, len(replicas))
 	default:
@@ -98,9 +100,14 @@ func (c call) replicas(peers *policyv1.Fleet) []*replica {
 	}
 	for _, peer := range peers.GetPeers() {
 		r := &replica{name: cmp.Or(peer.GetAddress(), peer.GetName()), address: peer.GetAddress()}
-		if peers.GetShared() && peer.GetHeard() {
+		switch {
+		case peers.GetDirect() && peer.GetHeard():
+			r.outcome = "done"
+		case peers.GetDirect():
+			r.outcome, r.missed = "NOT REACHED: it has not confirmed the change at its peer port", true
+		case peers.GetShared() && peer.GetHeard():
 			r.outcome = "through etcd"
-		} else if r.address == "" || (client.Config{Server: r.address}).IsSocket() {
+		case r.address == "" || (client.Config{Server: r.address}).IsSocket():
 			r.outcome, r.missed = "NOT REACHED: it has no --grpc-listen with an address of its own", true
 		}
 		add(r)

@@ -128,7 +128,7 @@ func addShieldFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.DurationVar(&c.MaxAddedDelay, "max-added-delay", c.MaxAddedDelay, "how much other work may delay light requests; sets how much runs at once")
 	flags.DurationVar(&c.MaxFirstLoadDelay, "max-first-load-delay", c.MaxFirstLoadDelay, "the same for clients' first LISTs, as when informers start; never less than --max-added-delay")
 	flags.BoolVar(&c.ShareLists, "share-lists", false, "send identical waiting LISTs upstream once; followers are in seawall's log, not the audit log")
-	flags.BoolVar(&c.Observe, "observe", false, "report what seawall would do, and enforce only blocks and lockdown")
+	flags.BoolVar(&c.Observe, "observe", false, "report what seawall would do, and enforce only blocks and lockdown; 'seawall enforce' and 'seawall observe' override it until it changes")
 }
 
 // addClientFlags adds those that a replay has too.
@@ -151,8 +151,9 @@ func (o *serveOptions) addMirrorFlags(flags *pflag.FlagSet) {
 func addPolicyFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.StringVar(&c.PolicyFile, "policy", "", "`file` or folder with a policy, read with its subfolders; it becomes a new revision whenever its content changes")
 	flags.StringVar(&c.GRPCListen, "grpc-listen", "", "`address` for the policy API over mutual TLS (default: only the admin socket)")
-	flags.StringVar(&c.AdminCAFile, "admin-ca-file", "", "`file` with the CAs of administrators' certificates, for --grpc-listen")
+	flags.StringVar(&c.AdminCAFile, "admin-ca-file", "", "`file` with the CAs of administrators' and viewers' certificates, for --grpc-listen")
 	flags.StringSliceVar(&c.AdminGroups, "admin-groups", c.AdminGroups, "`groups`, one of which an administrator's certificate must name")
+	flags.StringSliceVar(&c.ViewerGroups, "viewer-groups", c.ViewerGroups, "`groups` whose certificates may see everything, and change nothing")
 }
 
 func addReplicaFlags(flags *pflag.FlagSet, c *proxy.Config) {
@@ -162,7 +163,9 @@ func addReplicaFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.StringVar(&c.EtcdKeyFile, "etcd-keyfile", "", "`file` with the key of --etcd-certfile")
 	flags.StringVar(&c.EtcdPrefix, "etcd-prefix", c.EtcdPrefix, "`prefix` of seawall's keys in etcd; seawalls with the same one are replicas of each other")
 	flags.StringVar(&c.GRPCAdvertiseAddress, "grpc-advertise-address", "", "`HOST:PORT` at which commands reach this replica (default: --grpc-listen, with the host's name if it has none)")
-	flags.StringVar(&c.PeerListen, "peer-listen", "", "`address` at which replicas ask each other for their history (default: a free port on the host of --listen)")
+	flags.StringVar(&c.PeerListen, "peer-listen", "", "`address` at which replicas reach each other (default with etcd: a free port on the host of --listen)")
+	flags.StringSliceVar(&c.Peers, "peers", nil, "`HOST:PORT,...` of all replicas' --peer-listen, which joins them without etcd; they must have the same serving key and --policy")
+	flags.StringVar(&c.PeerAdvertiseAddress, "peer-advertise-address", "", "`HOST:PORT` by which --peers lists this replica (default: --peer-listen)")
 }
 
 func addBalanceFlags(flags *pflag.FlagSet, c *proxy.Config) {

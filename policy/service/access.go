@@ -18,6 +18,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"seawall.dev/seawall/policy/store"
@@ -27,7 +29,8 @@ import (
 // maxWorkloadCalls bounds one workload's calls in progress.
 const maxWorkloadCalls = 128
 
-// A principal is an administrator or a workload.
+// A principal is an administrator or a workload. A viewer counts as an administrator of the
+// methods that are open to it.
 type principal struct {
 	administrator string
 	workload      user.Info
@@ -56,6 +59,16 @@ const rateLimitMethod = ratelimitv3.RateLimitService_ShouldRateLimit_FullMethodN
 func openToWorkloads(method string) bool {
 	return method == policyv1.PolicyService_Explain_FullMethodName || method == rateLimitMethod ||
 		strings.HasPrefix(method, "/grpc.health.") || strings.HasPrefix(method, "/grpc.reflection.")
+}
+
+// openToViewers goes by the API's own word that a method changes nothing, so a new one is closed.
+func openToViewers(method string) bool {
+	name, ours := strings.CutPrefix(method, "/"+policyv1.PolicyService_ServiceDesc.ServiceName+"/")
+	if !ours {
+		return method != rateLimitMethod && openToWorkloads(method)
+	}
+	described := policyv1.File_seawall_policy_v1_service_proto.Services().Get(0).Methods().ByName(protoreflect.Name(name))
+	return described.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel() == descriptorpb.MethodOptions_NO_SIDE_EFFECTS
 }
 
 // authenticated checks the caller before serve reads any message.
@@ -130,8 +143,13 @@ func (a *api) admit(ctx context.Context, method string) (who principal, err erro
 	if who.administrator, err = a.administrator(ctx); err == nil {
 		return who, nil
 	}
-	if known, ok := errors.AsType[notAdministrator](err); ok && method == rateLimitMethod {
-		return principal{workload: &user.DefaultInfo{Name: known.CommonName, Groups: known.Organization}}, nil
+	if known, ok := errors.AsType[notAdministrator](err); ok {
+		switch {
+		case method == rateLimitMethod:
+			return principal{workload: &user.DefaultInfo{Name: known.CommonName, Groups: known.Organization}}, nil
+		case known.viewer && openToViewers(method):
+			return principal{administrator: known.CommonName + " (viewer)"}, nil
+		}
 	}
 	if token := bearerToken(ctx); token != "" && openToWorkloads(method) {
 		who.workload, err = a.Proxy.Authenticate(ctx, token, sourceOf(ctx))
@@ -183,17 +201,27 @@ func (a *api) verify(chain []*x509.Certificate) (string, error) {
 	switch {
 	case subject.CommonName == "":
 		return "", status.Error(codes.Unauthenticated, "the client certificate has no common name to record changes under")
-	case !slices.ContainsFunc(subject.Organization, func(group string) bool { return slices.Contains(a.AdminGroups, group) }):
-		return "", notAdministrator(subject)
+	case !inAny(subject, a.AdminGroups):
+		return "", notAdministrator{subject, inAny(subject, a.ViewerGroups)}
 	}
 	return fmt.Sprintf("%s (certificate)", subject.CommonName), nil
 }
 
+func inAny(subject pkix.Name, groups []string) bool {
+	return slices.ContainsFunc(subject.Organization, func(group string) bool { return slices.Contains(groups, group) })
+}
+
 // A notAdministrator has a valid certificate, but is in none of the admin groups.
-type notAdministrator pkix.Name
+type notAdministrator struct {
+	pkix.Name
+	viewer bool
+}
 
 func (o notAdministrator) Error() string {
-	return fmt.Sprintf("%q is in none of seawall's --admin-groups", o.CommonName)
+	if o.viewer {
+		return fmt.Sprintf("%q may only view: it is in none of seawall's --admin-groups", o.CommonName)
+	}
+	return fmt.Sprintf("%q is in none of seawall's --admin-groups or --viewer-groups", o.CommonName)
 }
 
 func (o notAdministrator) GRPCStatus() *status.Status {

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -73,10 +74,26 @@ func (a *api) LiftLockdown(ctx context.Context, r *policyv1.LiftLockdownRequest)
 	return &policyv1.LiftLockdownResponse{Lockdown: lockdownMessage(a.Store.State()), Fleet: peers}, err
 }
 
-// replicate waits briefly for a successful change to reach etcd, and describes the replicas.
+func (a *api) SetMode(ctx context.Context, r *policyv1.SetModeRequest) (*policyv1.SetModeResponse, error) {
+	observing := r.GetMode() == policyv1.Mode_MODE_OBSERVE
+	if !observing && r.GetMode() != policyv1.Mode_MODE_ENFORCE {
+		return nil, status.Error(codes.InvalidArgument, "the mode must be MODE_OBSERVE or MODE_ENFORCE")
+	}
+	peers, err := a.replicate(ctx, a.Store.SetMode(observing, authorOf(ctx, r.GetReason())))
+	return &policyv1.SetModeResponse{Fleet: peers}, err
+}
+
+// replicate waits briefly for a successful change to reach the other replicas, and describes them.
 func (a *api) replicate(ctx context.Context, outcome error) (*policyv1.Fleet, error) {
 	peers := a.Proxy.Replicas()
-	if peers != nil && outcome == nil {
+	switch {
+	case peers == nil || outcome != nil:
+	case peers.Direct:
+		confirmed := a.AwaitPeers(ctx)
+		for _, peer := range peers.Peers {
+			peer.Heard = slices.Contains(confirmed, peer.Name)
+		}
+	default:
 		peers.Shared = a.Store.AwaitEtcd(ctx)
 	}
 	return peers, statusOf(outcome)

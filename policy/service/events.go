@@ -83,7 +83,7 @@ func (a *api) WatchEvents(r *policyv1.WatchEventsRequest, stream grpc.ServerStre
 				return status.Errorf(codes.ResourceExhausted, "this client fell %d events behind; watch again", maxBacklog)
 			}
 			// A stream can outlast its certificate.
-			if _, err = a.administrator(stream.Context()); err == nil {
+			if _, err = a.admit(stream.Context(), policyv1.PolicyService_WatchEvents_FullMethodName); err == nil {
 				err = stream.Send(event)
 			}
 		}

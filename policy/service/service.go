@@ -64,13 +64,16 @@ type Config struct {
 	Previewer Previewer
 	// History returns that of all replicas, with every event but the store's changes.
 	History func(_ context.Context, since time.Time) (*policyv1.History, error)
+	// AwaitPeers waits briefly for a direct fleet to get the changes so far, and names those that did.
+	AwaitPeers func(context.Context) []string
 	// RateLimits is served beside the policy API. It learns its caller from CallerOf.
 	RateLimits ratelimitv3.RateLimitServiceServer
-	// An administrator's certificate is from AdminCAs and in one of AdminGroups.
-	// AdminCAs is needed only by NetworkServer.
-	AdminCAs    func() *x509.CertPool
-	AdminGroups []string
-	Log         *slog.Logger
+	// An administrator's certificate is from AdminCAs and in one of AdminGroups, and a
+	// viewer's in one of ViewerGroups. AdminCAs is needed only by NetworkServer.
+	AdminCAs     func() *x509.CertPool
+	AdminGroups  []string
+	ViewerGroups []string
+	Log          *slog.Logger
 }
 
 // A Service makes the API's servers.
@@ -130,7 +133,7 @@ func statusOf(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, errNeedsForce):
+	case errors.Is(err, errNeedsForce), errors.Is(err, store.ErrFileOnly):
 		code = codes.FailedPrecondition
 	case errors.Is(err, store.ErrInvalid):
 		code = codes.InvalidArgument

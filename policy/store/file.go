@@ -28,6 +28,9 @@ func (s *Store) ApplyFile(document string, by Author) error {
 		return err
 	}
 	digest := digestOf(p)
+	if s.config.FileOnly {
+		return s.applyOnlyFile(document, digest, by)
+	}
 	var last string
 	if err := s.disk.read(func(v view) error { last = string(v.get(fileKey)); return nil }); err != nil || last == digest {
 		s.pending = nil
@@ -46,6 +49,23 @@ func (s *Store) ApplyFile(document string, by Author) error {
 		return s.applyFile(file, s.commitRevision)
 	}
 	return nil
+}
+
+// applyOnlyFile also replaces a policy that was applied after the file, which the other replicas lack.
+func (s *Store) applyOnlyFile(document, digest string, by Author) error {
+	if state := s.State(); digestOf(state.Policy) != digest || state.latest().Trial != nil {
+		next, _, err := s.draft(state, document, by)
+		if err == nil {
+			err = s.setAside("with --peers the policy comes from --policy, which replaces the one that was applied")
+		}
+		if next.FileDigest = digest; err == nil {
+			err = s.commitRevision(next)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return s.putLocal(fileKey, []byte(digest))
 }
 
 func (s *Store) applyFile(file *pendingFile, commit func(Revision) error) error {

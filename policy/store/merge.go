@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -39,7 +40,7 @@ func supersedes(a, b []byte) bool {
 	return a != nil && !bytes.Equal(a, b) && (b == nil || cmp.Or(cmp.Compare(orderOf(a), orderOf(b)), bytes.Compare(a, b)) > 0)
 }
 
-// mergeable reports whether a record is a block, a lockdown or a change that this
+// mergeable reports whether a record is a block, a lockdown, a mode or a change that this
 // version understands. Any other is left alone.
 func mergeable(key string, value []byte) bool {
 	switch {
@@ -52,6 +53,8 @@ func mergeable(key string, value []byte) bool {
 		return err == nil && target == b.Target && target.key() == key
 	case strings.HasPrefix(key, changePrefix):
 		return json.Unmarshal(value, new(Change)) == nil
+	case key == modeKey:
+		return json.Unmarshal(value, new(Mode)) == nil
 	default:
 		return key == lockdownKey && json.Unmarshal(value, new(Lockdown)) == nil
 	}
@@ -124,14 +127,10 @@ func (s *Store) adoptHistory(local, remote, changed records) error {
 	if _, err := policy.Decode([]byte(head.Document)); err != nil {
 		return fmt.Errorf("revision %d may be from a later version of seawall: %w", head.Number, err)
 	}
-	own := s.State()
-	key := revisionKey(own.Revision.Number)
-	if own.Revision.Number > 0 && !bytes.Equal(local[key], remote[key]) && digestOf(own.Policy) != own.Revision.FileDigest {
-		path := filepath.Join(s.config.Dir, SetAsideName)
-		if err := renameio.WriteFile(path, []byte(own.Revision.Document), 0o600); err != nil {
+	if key := revisionKey(s.State().Revision.Number); !bytes.Equal(local[key], remote[key]) {
+		if err := s.setAside("the other replicas have another policy, which replaces this one's"); err != nil {
 			return err
 		}
-		s.shared.Log.Warn("the other replicas have another policy, which replaces this one's", "savedAs", path)
 	}
 	for _, key := range local.under(revisionPrefix) {
 		changed[key] = nil
@@ -142,12 +141,26 @@ func (s *Store) adoptHistory(local, remote, changed records) error {
 	return nil
 }
 
+// setAside saves a policy that an operator applied, before it is replaced without a command.
+func (s *Store) setAside(why string) error {
+	own := s.State()
+	if own.Revision.Number == 0 || digestOf(own.Policy) == own.Revision.FileDigest {
+		return nil
+	}
+	path := filepath.Join(s.config.Dir, SetAsideName)
+	err := renameio.WriteFile(path, []byte(own.Revision.Document), 0o600)
+	if err == nil {
+		cmp.Or(s.config.Log, slog.Default()).Warn(why, "savedAs", path)
+	}
+	return err
+}
+
 // keysToPush returns the keys that etcd should get from this store, blocks and the lockdown first, and
 // then those to delete because they are past their bounds.
 func keysToPush(local, remote records) (keys []string) {
 	history, revisions := extends(local, remote), local.under(revisionPrefix)
 	slices.Reverse(revisions) // or others would take a part of the history for all of it
-	for _, key := range slices.Concat(local.under(blockPrefix), local.under(lockdownKey), revisions, local.under(changePrefix)) {
+	for _, key := range slices.Concat(local.under(blockPrefix), local.under(lockdownKey), local.under(modeKey), revisions, local.under(changePrefix)) {
 		if isRevision := strings.HasPrefix(key, revisionPrefix); isRevision && history && remote[key] == nil ||
 			!isRevision && supersedes(local[key], remote[key]) && (remote[key] == nil || mergeable(key, remote[key])) {
 			keys = append(keys, key)

@@ -60,6 +60,10 @@ func (s *Store) Apply(ctx context.Context, document string, by Author, options A
 
 // revise publishes the revision that propose returns, if that changes the policy or ends a trial.
 func (s *Store) revise(ctx context.Context, options ApplyOptions, propose func(current *State) (Revision, *policy.Policy, error)) (_ Revision, changed bool, _ error) {
+	if s.config.FileOnly && !options.DryRun {
+		return Revision{}, false, callerError{ErrFileOnly, errors.New(
+			"replicas joined by --peers take their policy from --policy alone; change that file, or the chart's value policy")}
+	}
 	s.revising.Lock()
 	defer s.revising.Unlock()
 	current, err := s.latestState(ctx)

@@ -1,5 +1,5 @@
 // Package store keeps what operators tell seawall: the policy's revisions,
-// blocks, the lockdown, and a record of each change.
+// blocks, the lockdown, the mode, and a record of each change.
 //
 // A change is on disk and in force before its method returns. Every kind of
 // record is bounded, and the oldest go first.
@@ -42,6 +42,7 @@ var (
 	ErrNotFound    = errors.New("not found")
 	ErrConflict    = errors.New("conflict")
 	ErrUnavailable = errors.New("unavailable")
+	ErrFileOnly    = errors.New("the policy comes from a file")
 )
 
 // A callerError is of one of those kinds. Its message is that of its cause.
@@ -88,6 +89,8 @@ type State struct {
 	// Blocks may have expired since.
 	Blocks   []Block
 	Lockdown Lockdown
+	// Mode is nil until an operator has set one.
+	Mode *Mode
 }
 
 func (s *State) latest() *Revision { return cmp.Or(s.Lapsed, &s.Revision) }
@@ -97,8 +100,10 @@ type Config struct {
 	Dir string
 	// Groups are the upstream groups that a new policy may route to.
 	Groups []string
-	// Etcd is nil for a seawall with no replicas.
+	// Etcd is nil for a seawall with no replicas, or with FileOnly.
 	Etcd *Etcd
+	// FileOnly is for replicas with no etcd to agree on revisions. Only ApplyFile makes one.
+	FileOnly bool
 	// Log is told of faults that fail no call. The default is [slog.Default].
 	Log *slog.Logger
 }
@@ -254,7 +259,7 @@ func overLimit(v view) (records, error) {
 
 func loadState(v view, previous *State) (*State, error) {
 	state := new(State)
-	var revisionErr, lockdownErr error
+	var revisionErr, lockdownErr, modeErr error
 	state.Revision, revisionErr = latestRevision(v)
 	if latest := state.Revision; latest.Trial.over() {
 		state.Revision, state.Lapsed = fallbackOf(v, latest.Trial), &latest
@@ -273,11 +278,12 @@ func loadState(v view, previous *State) (*State, error) {
 	if value := v.get(lockdownKey); value != nil {
 		lockdownErr = json.Unmarshal(value, &state.Lockdown)
 	}
-	return state, errors.Join(revisionErr, blockErr, lockdownErr)
+	state.Mode, modeErr = modeOf(v)
+	return state, errors.Join(revisionErr, blockErr, lockdownErr, modeErr)
 }
 
 type record interface {
-	Change | Revision | Block | Lockdown | []Peer
+	Change | Revision | Block | Lockdown | Mode | []Peer
 }
 
 func encode[T record](value *T) []byte {

@@ -109,6 +109,37 @@ func TestEveryMethodIsOnlyForAdministrators(t *testing.T) {
 	}
 }
 
+func TestAViewerSeesEverythingAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	api := startNetworkAPI(t)
+	viewer := issue(t, api.adminCA, pki.Subject{User: "dashboard", Groups: []string{"seawall:viewers"}})
+	reads := []protoreflect.Name{"GetPolicy", "PreviewPolicy", "ListRevisions", "ListBlocks", "GetLockdown", "Top", "GetHistory", "Explain", "ListChanges", "WatchEvents"}
+	for method, got := range callEveryMethod(t, api.dial(t, viewer)) {
+		if allowed := got == codes.OK || got == codes.InvalidArgument; allowed != slices.Contains(reads, method) || !allowed && got != codes.PermissionDenied {
+			t.Errorf("%s as a viewer: %v", method, got)
+		}
+	}
+	dashboard := api.cli(t, viewer)
+	dashboard.expectFailure(t, "lockdown --reason by-mistake", "may only view")
+	for _, args := range []string{"top --once", "report", "block list", "lockdown status", "policy get", "policy history"} {
+		dashboard.run(t, args)
+	}
+	if got := dashboard.changes(t); len(got) != 0 {
+		t.Errorf("a viewer changed %v", got)
+	}
+
+	events, err := policyv1.NewPolicyServiceClient(api.dial(t, viewer)).WatchEvents(patientContext(t), new(policyv1.WatchEventsRequest))
+	check(t, err)
+	_, err = events.Header()
+	check(t, err)
+	newCLI(api.Seawall).run(t, "observe")
+	_, err = events.Recv()
+	check(t, err)
+
+	stranger := issue(t, newCA(t), pki.Subject{User: "dashboard", Groups: []string{"seawall:viewers"}})
+	api.cli(t, stranger).expectFailure(t, "top --once", "does not accept")
+}
+
 func TestWorkloadExplainsOnlyItself(t *testing.T) {
 	t.Parallel()
 	workload := newAccount(t, shared)

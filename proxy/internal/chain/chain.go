@@ -80,10 +80,9 @@ func (c Chain) decideBefore(next exchange.Handler) exchange.Handler {
 }
 
 // Handler returns the way of a request that is served.
-func (c Chain) Handler(gate exchange.Gate) exchange.Handler {
+func (c Chain) Handler() exchange.Handler {
 	handler := c.Steps()
 	return func(w http.ResponseWriter, req *exchange.Request) {
-		req.Gate = gate
 		response, suspends := w.(suspender)
 		if req.CanSuspend = true; !suspends {
 			response = waiting{}

@@ -46,7 +46,7 @@ func TestStagesEndAfterASuspendedAnswerInTheUsualOrder(t *testing.T) {
 					t.Errorf("%+v: it broke: %v", tt, broke)
 				}
 			}()
-			serve := Chain{stage("outer"), stage("inner"), answer}.Handler(exchange.Gate{})
+			serve := Chain{stage("outer"), stage("inner"), answer}.Handler()
 			if !tt.suspends {
 				serve(httptest.NewRecorder(), new(exchange.Request))
 				return

@@ -30,7 +30,7 @@ type Report struct {
 // An Endpoint is where a replica is asked for its history.
 type Endpoint struct {
 	Address string
-	// Key is the public key by which it is known, for as long as it runs.
+	// Key is the public key by which it is known, for as long as it runs. Direct replicas have none.
 	Key []byte
 }
 

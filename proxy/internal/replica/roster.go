@@ -16,7 +16,8 @@ const (
 	rememberLeaver = 5 * time.Minute
 	// For so long a replica that vanished is assumed to be spending.
 	suspectFor = 30 * time.Second
-	maxPeers   = 64
+	// MaxPeers bounds the other replicas that one knows.
+	MaxPeers = 64
 )
 
 // A roster is every other replica that commands should reach.
@@ -27,6 +28,8 @@ type roster struct {
 	absent  map[string]time.Duration
 	updated time.Time
 	saved   []store.Peer
+	// listed are never forgotten.
+	listed []string
 }
 
 func (r *roster) restore(peers []store.Peer) {
@@ -62,7 +65,7 @@ func (r *roster) update(view View, connected bool, self store.Peer) (peers []sto
 		if connected {
 			r.absent[name] += time.Since(r.updated)
 		}
-		if r.absent[name] > rememberFor {
+		if r.absent[name] > rememberFor && !slices.Contains(r.listed, name) {
 			delete(r.peers, name)
 			delete(r.absent, name)
 		}
@@ -84,7 +87,7 @@ func (r *roster) heard(peer, self store.Peer) {
 }
 
 func (r *roster) admit(peer, self store.Peer) {
-	if _, known := r.peers[peer.Name]; peer.Name != self.Name && (known || len(r.peers) < maxPeers) {
+	if _, known := r.peers[peer.Name]; peer.Name != self.Name && (known || len(r.peers) < MaxPeers) {
 		if peer.Address == self.Address { // as with loopback on each machine
 			peer.Address = ""
 		}

@@ -34,9 +34,9 @@ func TestHowLongAReplicaIsRemembered(t *testing.T) {
 }
 
 func TestAPeerIsKnownAsSoonAsItIsHeard(t *testing.T) {
-	m := &Member{config: Config{Self: store.Peer{Name: "a"}, Hear: func(Report, bool) {}}, reports: map[string]Report{}}
+	m := &Etcd{Member: New(Config{Self: store.Peer{Name: "a"}, Hear: func(Report, bool) {}})}
 	m.roster.restore(nil)
-	m.hear(&mvccpb.KeyValue{Key: []byte("b"), Value: []byte(`{"name": "b", "address": "b:1"}`)})
+	m.hearKey(&mvccpb.KeyValue{Key: []byte("b"), Value: []byte(`{"name": "b", "address": "b:1"}`)})
 	if peers := m.Peers(); len(peers) != 1 || peers[0].Address != "b:1" {
 		t.Errorf("the peers are %v", peers)
 	}

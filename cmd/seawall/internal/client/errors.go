@@ -62,7 +62,7 @@ func (c *Client) describe(err error, change bool) error {
 	}
 }
 
-const adminHint = "An administrator needs a --client-certificate from seawall's --admin-ca-file, in one of its --admin-groups. " +
+const adminHint = "An administrator needs a --client-certificate from seawall's --admin-ca-file, in one of its --admin-groups, and a viewer in one of its --viewer-groups. " +
 	"A --token-file only explains its own requests"
 
 func (c *Client) describeConnecting(cause error) error {

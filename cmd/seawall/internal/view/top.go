@@ -124,15 +124,19 @@ func (t Top) summary(height int) (page text.Page) {
 }
 
 func describeReplicas(peers *policyv1.Fleet) string {
-	shown := 1
+	var missing []string
 	for _, peer := range peers.GetPeers() {
-		if peer.GetHeard() {
-			shown++
+		if !peer.GetHeard() {
+			missing = append(missing, peer.GetName())
 		}
 	}
-	line := fmt.Sprintf("showing %d of %d", shown, 1+len(peers.GetPeers()))
+	all := 1 + len(peers.GetPeers())
+	line := fmt.Sprintf("showing %d of %d", all-len(missing), all)
 	if !peers.GetShared() {
 		line += "; ETCD CANNOT BE REACHED"
+	}
+	if len(missing) > 0 {
+		line += "; missing " + strings.Join(missing, ", ")
 	}
 	return line
 }

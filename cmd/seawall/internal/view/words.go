@@ -12,7 +12,7 @@ import (
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
 
-const observingNote = "Seawall runs with --observe, so this is counted but not enforced."
+const observingNote = "Seawall only observes, so this is counted but not enforced."
 
 // Workload returns a workload's name as block takes it: NAMESPACE/NAME for a
 // service account.

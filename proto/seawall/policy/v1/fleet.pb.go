@@ -22,13 +22,15 @@ const (
 )
 
 // A Fleet is the other replicas, as one of them knows them. A seawall without
-// --etcd-servers leaves it unset.
+// --etcd-servers or --peers leaves it unset.
 type Fleet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// After a change: it has reached etcd, and so every peer that is heard. The
 	// caller should send it to the other peers itself. In Top: etcd can be reached.
-	Shared        bool    `protobuf:"varint,1,opt,name=shared,proto3" json:"shared,omitempty"`
-	Peers         []*Peer `protobuf:"bytes,2,rep,name=peers,proto3" json:"peers,omitempty"`
+	Shared bool    `protobuf:"varint,1,opt,name=shared,proto3" json:"shared,omitempty"`
+	Peers  []*Peer `protobuf:"bytes,2,rep,name=peers,proto3" json:"peers,omitempty"`
+	// The replicas are joined by --peers, and not by etcd. Shared is then always set.
+	Direct        bool `protobuf:"varint,3,opt,name=direct,proto3" json:"direct,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -77,13 +79,20 @@ func (x *Fleet) GetPeers() []*Peer {
 	return nil
 }
 
+func (x *Fleet) GetDirect() bool {
+	if x != nil {
+		return x.Direct
+	}
+	return false
+}
+
 // A Peer is another replica.
 type Peer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Of its policy API. Empty if it has no --grpc-listen.
 	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
-	// It is reporting through etcd at present.
+	// It is reporting at present. After a change to a direct fleet: it has confirmed that.
 	Heard         bool `protobuf:"varint,3,opt,name=heard,proto3" json:"heard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -144,10 +153,11 @@ var File_seawall_policy_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x1dseawall/policy/v1/fleet.proto\x12\x11seawall.policy.v1\"N\n" +
+	"\x1dseawall/policy/v1/fleet.proto\x12\x11seawall.policy.v1\"f\n" +
 	"\x05Fleet\x12\x16\n" +
 	"\x06shared\x18\x01 \x01(\bR\x06shared\x12-\n" +
-	"\x05peers\x18\x02 \x03(\v2\x17.seawall.policy.v1.PeerR\x05peers\"J\n" +
+	"\x05peers\x18\x02 \x03(\v2\x17.seawall.policy.v1.PeerR\x05peers\x12\x16\n" +
+	"\x06direct\x18\x03 \x01(\bR\x06direct\"J\n" +
 	"\x04Peer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +

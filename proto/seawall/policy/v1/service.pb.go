@@ -105,32 +105,33 @@ var File_seawall_policy_v1_service_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fseawall/policy/v1/service.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1dseawall/policy/v1/event.proto\x1a\x1fseawall/policy/v1/explain.proto\x1a\x1fseawall/policy/v1/history.proto\x1a\x1fseawall/policy/v1/preview.proto\x1a seawall/policy/v1/revision.proto\x1a\x1bseawall/policy/v1/top.proto\"+\n" +
+	"\x1fseawall/policy/v1/service.proto\x12\x11seawall.policy.v1\x1a\x1dseawall/policy/v1/block.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1dseawall/policy/v1/event.proto\x1a\x1fseawall/policy/v1/explain.proto\x1a\x1fseawall/policy/v1/history.proto\x1a\x1cseawall/policy/v1/mode.proto\x1a\x1fseawall/policy/v1/preview.proto\x1a seawall/policy/v1/revision.proto\x1a\x1bseawall/policy/v1/top.proto\"+\n" +
 	"\x11FlushCacheRequest\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x14\n" +
-	"\x12FlushCacheResponse2\x95\r\n" +
-	"\rPolicyService\x12V\n" +
-	"\tGetPolicy\x12#.seawall.policy.v1.GetPolicyRequest\x1a$.seawall.policy.v1.GetPolicyResponse\x12b\n" +
-	"\rPreviewPolicy\x12'.seawall.policy.v1.PreviewPolicyRequest\x1a(.seawall.policy.v1.PreviewPolicyResponse\x12\\\n" +
+	"\x12FlushCacheResponse2\x99\x0e\n" +
+	"\rPolicyService\x12[\n" +
+	"\tGetPolicy\x12#.seawall.policy.v1.GetPolicyRequest\x1a$.seawall.policy.v1.GetPolicyResponse\"\x03\x90\x02\x01\x12g\n" +
+	"\rPreviewPolicy\x12'.seawall.policy.v1.PreviewPolicyRequest\x1a(.seawall.policy.v1.PreviewPolicyResponse\"\x03\x90\x02\x01\x12\\\n" +
 	"\vApplyPolicy\x12%.seawall.policy.v1.ApplyPolicyRequest\x1a&.seawall.policy.v1.ApplyPolicyResponse\x12b\n" +
-	"\rConfirmPolicy\x12'.seawall.policy.v1.ConfirmPolicyRequest\x1a(.seawall.policy.v1.ConfirmPolicyResponse\x12b\n" +
-	"\rListRevisions\x12'.seawall.policy.v1.ListRevisionsRequest\x1a(.seawall.policy.v1.ListRevisionsResponse\x12e\n" +
+	"\rConfirmPolicy\x12'.seawall.policy.v1.ConfirmPolicyRequest\x1a(.seawall.policy.v1.ConfirmPolicyResponse\x12g\n" +
+	"\rListRevisions\x12'.seawall.policy.v1.ListRevisionsRequest\x1a(.seawall.policy.v1.ListRevisionsResponse\"\x03\x90\x02\x01\x12e\n" +
 	"\x0eRollbackPolicy\x12(.seawall.policy.v1.RollbackPolicyRequest\x1a).seawall.policy.v1.RollbackPolicyResponse\x12S\n" +
-	"\bAddBlock\x12\".seawall.policy.v1.AddBlockRequest\x1a#.seawall.policy.v1.AddBlockResponse\x12Y\n" +
+	"\bAddBlock\x12\".seawall.policy.v1.AddBlockRequest\x1a#.seawall.policy.v1.AddBlockResponse\x12^\n" +
 	"\n" +
-	"ListBlocks\x12$.seawall.policy.v1.ListBlocksRequest\x1a%.seawall.policy.v1.ListBlocksResponse\x12\\\n" +
-	"\vRemoveBlock\x12%.seawall.policy.v1.RemoveBlockRequest\x1a&.seawall.policy.v1.RemoveBlockResponse\x12\\\n" +
-	"\vGetLockdown\x12%.seawall.policy.v1.GetLockdownRequest\x1a&.seawall.policy.v1.GetLockdownResponse\x12b\n" +
+	"ListBlocks\x12$.seawall.policy.v1.ListBlocksRequest\x1a%.seawall.policy.v1.ListBlocksResponse\"\x03\x90\x02\x01\x12\\\n" +
+	"\vRemoveBlock\x12%.seawall.policy.v1.RemoveBlockRequest\x1a&.seawall.policy.v1.RemoveBlockResponse\x12a\n" +
+	"\vGetLockdown\x12%.seawall.policy.v1.GetLockdownRequest\x1a&.seawall.policy.v1.GetLockdownResponse\"\x03\x90\x02\x01\x12b\n" +
 	"\rStartLockdown\x12'.seawall.policy.v1.StartLockdownRequest\x1a(.seawall.policy.v1.StartLockdownResponse\x12_\n" +
-	"\fLiftLockdown\x12&.seawall.policy.v1.LiftLockdownRequest\x1a'.seawall.policy.v1.LiftLockdownResponse\x12D\n" +
-	"\x03Top\x12\x1d.seawall.policy.v1.TopRequest\x1a\x1e.seawall.policy.v1.TopResponse\x12Y\n" +
+	"\fLiftLockdown\x12&.seawall.policy.v1.LiftLockdownRequest\x1a'.seawall.policy.v1.LiftLockdownResponse\x12P\n" +
+	"\aSetMode\x12!.seawall.policy.v1.SetModeRequest\x1a\".seawall.policy.v1.SetModeResponse\x12I\n" +
+	"\x03Top\x12\x1d.seawall.policy.v1.TopRequest\x1a\x1e.seawall.policy.v1.TopResponse\"\x03\x90\x02\x01\x12^\n" +
 	"\n" +
-	"GetHistory\x12$.seawall.policy.v1.GetHistoryRequest\x1a%.seawall.policy.v1.GetHistoryResponse\x12P\n" +
-	"\aExplain\x12!.seawall.policy.v1.ExplainRequest\x1a\".seawall.policy.v1.ExplainResponse\x12Y\n" +
+	"GetHistory\x12$.seawall.policy.v1.GetHistoryRequest\x1a%.seawall.policy.v1.GetHistoryResponse\"\x03\x90\x02\x01\x12U\n" +
+	"\aExplain\x12!.seawall.policy.v1.ExplainRequest\x1a\".seawall.policy.v1.ExplainResponse\"\x03\x90\x02\x01\x12Y\n" +
 	"\n" +
-	"FlushCache\x12$.seawall.policy.v1.FlushCacheRequest\x1a%.seawall.policy.v1.FlushCacheResponse\x12\\\n" +
-	"\vListChanges\x12%.seawall.policy.v1.ListChangesRequest\x1a&.seawall.policy.v1.ListChangesResponse\x12^\n" +
-	"\vWatchEvents\x12%.seawall.policy.v1.WatchEventsRequest\x1a&.seawall.policy.v1.WatchEventsResponse0\x01B6Z4seawall.dev/seawall/proto/seawall/policy/v1;policyv1b\x06proto3"
+	"FlushCache\x12$.seawall.policy.v1.FlushCacheRequest\x1a%.seawall.policy.v1.FlushCacheResponse\x12a\n" +
+	"\vListChanges\x12%.seawall.policy.v1.ListChangesRequest\x1a&.seawall.policy.v1.ListChangesResponse\"\x03\x90\x02\x01\x12c\n" +
+	"\vWatchEvents\x12%.seawall.policy.v1.WatchEventsRequest\x1a&.seawall.policy.v1.WatchEventsResponse\"\x03\x90\x02\x010\x01B6Z4seawall.dev/seawall/proto/seawall/policy/v1;policyv1b\x06proto3"
 
 var (
 	file_seawall_policy_v1_service_proto_rawDescOnce sync.Once
@@ -160,28 +161,30 @@ var file_seawall_policy_v1_service_proto_goTypes = []any{
 	(*GetLockdownRequest)(nil),     // 11: seawall.policy.v1.GetLockdownRequest
 	(*StartLockdownRequest)(nil),   // 12: seawall.policy.v1.StartLockdownRequest
 	(*LiftLockdownRequest)(nil),    // 13: seawall.policy.v1.LiftLockdownRequest
-	(*TopRequest)(nil),             // 14: seawall.policy.v1.TopRequest
-	(*GetHistoryRequest)(nil),      // 15: seawall.policy.v1.GetHistoryRequest
-	(*ExplainRequest)(nil),         // 16: seawall.policy.v1.ExplainRequest
-	(*ListChangesRequest)(nil),     // 17: seawall.policy.v1.ListChangesRequest
-	(*WatchEventsRequest)(nil),     // 18: seawall.policy.v1.WatchEventsRequest
-	(*GetPolicyResponse)(nil),      // 19: seawall.policy.v1.GetPolicyResponse
-	(*PreviewPolicyResponse)(nil),  // 20: seawall.policy.v1.PreviewPolicyResponse
-	(*ApplyPolicyResponse)(nil),    // 21: seawall.policy.v1.ApplyPolicyResponse
-	(*ConfirmPolicyResponse)(nil),  // 22: seawall.policy.v1.ConfirmPolicyResponse
-	(*ListRevisionsResponse)(nil),  // 23: seawall.policy.v1.ListRevisionsResponse
-	(*RollbackPolicyResponse)(nil), // 24: seawall.policy.v1.RollbackPolicyResponse
-	(*AddBlockResponse)(nil),       // 25: seawall.policy.v1.AddBlockResponse
-	(*ListBlocksResponse)(nil),     // 26: seawall.policy.v1.ListBlocksResponse
-	(*RemoveBlockResponse)(nil),    // 27: seawall.policy.v1.RemoveBlockResponse
-	(*GetLockdownResponse)(nil),    // 28: seawall.policy.v1.GetLockdownResponse
-	(*StartLockdownResponse)(nil),  // 29: seawall.policy.v1.StartLockdownResponse
-	(*LiftLockdownResponse)(nil),   // 30: seawall.policy.v1.LiftLockdownResponse
-	(*TopResponse)(nil),            // 31: seawall.policy.v1.TopResponse
-	(*GetHistoryResponse)(nil),     // 32: seawall.policy.v1.GetHistoryResponse
-	(*ExplainResponse)(nil),        // 33: seawall.policy.v1.ExplainResponse
-	(*ListChangesResponse)(nil),    // 34: seawall.policy.v1.ListChangesResponse
-	(*WatchEventsResponse)(nil),    // 35: seawall.policy.v1.WatchEventsResponse
+	(*SetModeRequest)(nil),         // 14: seawall.policy.v1.SetModeRequest
+	(*TopRequest)(nil),             // 15: seawall.policy.v1.TopRequest
+	(*GetHistoryRequest)(nil),      // 16: seawall.policy.v1.GetHistoryRequest
+	(*ExplainRequest)(nil),         // 17: seawall.policy.v1.ExplainRequest
+	(*ListChangesRequest)(nil),     // 18: seawall.policy.v1.ListChangesRequest
+	(*WatchEventsRequest)(nil),     // 19: seawall.policy.v1.WatchEventsRequest
+	(*GetPolicyResponse)(nil),      // 20: seawall.policy.v1.GetPolicyResponse
+	(*PreviewPolicyResponse)(nil),  // 21: seawall.policy.v1.PreviewPolicyResponse
+	(*ApplyPolicyResponse)(nil),    // 22: seawall.policy.v1.ApplyPolicyResponse
+	(*ConfirmPolicyResponse)(nil),  // 23: seawall.policy.v1.ConfirmPolicyResponse
+	(*ListRevisionsResponse)(nil),  // 24: seawall.policy.v1.ListRevisionsResponse
+	(*RollbackPolicyResponse)(nil), // 25: seawall.policy.v1.RollbackPolicyResponse
+	(*AddBlockResponse)(nil),       // 26: seawall.policy.v1.AddBlockResponse
+	(*ListBlocksResponse)(nil),     // 27: seawall.policy.v1.ListBlocksResponse
+	(*RemoveBlockResponse)(nil),    // 28: seawall.policy.v1.RemoveBlockResponse
+	(*GetLockdownResponse)(nil),    // 29: seawall.policy.v1.GetLockdownResponse
+	(*StartLockdownResponse)(nil),  // 30: seawall.policy.v1.StartLockdownResponse
+	(*LiftLockdownResponse)(nil),   // 31: seawall.policy.v1.LiftLockdownResponse
+	(*SetModeResponse)(nil),        // 32: seawall.policy.v1.SetModeResponse
+	(*TopResponse)(nil),            // 33: seawall.policy.v1.TopResponse
+	(*GetHistoryResponse)(nil),     // 34: seawall.policy.v1.GetHistoryResponse
+	(*ExplainResponse)(nil),        // 35: seawall.policy.v1.ExplainResponse
+	(*ListChangesResponse)(nil),    // 36: seawall.policy.v1.ListChangesResponse
+	(*WatchEventsResponse)(nil),    // 37: seawall.policy.v1.WatchEventsResponse
 }
 var file_seawall_policy_v1_service_proto_depIdxs = []int32{
 	2,  // 0: seawall.policy.v1.PolicyService.GetPolicy:input_type -> seawall.policy.v1.GetPolicyRequest
@@ -196,32 +199,34 @@ var file_seawall_policy_v1_service_proto_depIdxs = []int32{
 	11, // 9: seawall.policy.v1.PolicyService.GetLockdown:input_type -> seawall.policy.v1.GetLockdownRequest
 	12, // 10: seawall.policy.v1.PolicyService.StartLockdown:input_type -> seawall.policy.v1.StartLockdownRequest
 	13, // 11: seawall.policy.v1.PolicyService.LiftLockdown:input_type -> seawall.policy.v1.LiftLockdownRequest
-	14, // 12: seawall.policy.v1.PolicyService.Top:input_type -> seawall.policy.v1.TopRequest
-	15, // 13: seawall.policy.v1.PolicyService.GetHistory:input_type -> seawall.policy.v1.GetHistoryRequest
-	16, // 14: seawall.policy.v1.PolicyService.Explain:input_type -> seawall.policy.v1.ExplainRequest
-	0,  // 15: seawall.policy.v1.PolicyService.FlushCache:input_type -> seawall.policy.v1.FlushCacheRequest
-	17, // 16: seawall.policy.v1.PolicyService.ListChanges:input_type -> seawall.policy.v1.ListChangesRequest
-	18, // 17: seawall.policy.v1.PolicyService.WatchEvents:input_type -> seawall.policy.v1.WatchEventsRequest
-	19, // 18: seawall.policy.v1.PolicyService.GetPolicy:output_type -> seawall.policy.v1.GetPolicyResponse
-	20, // 19: seawall.policy.v1.PolicyService.PreviewPolicy:output_type -> seawall.policy.v1.PreviewPolicyResponse
-	21, // 20: seawall.policy.v1.PolicyService.ApplyPolicy:output_type -> seawall.policy.v1.ApplyPolicyResponse
-	22, // 21: seawall.policy.v1.PolicyService.ConfirmPolicy:output_type -> seawall.policy.v1.ConfirmPolicyResponse
-	23, // 22: seawall.policy.v1.PolicyService.ListRevisions:output_type -> seawall.policy.v1.ListRevisionsResponse
-	24, // 23: seawall.policy.v1.PolicyService.RollbackPolicy:output_type -> seawall.policy.v1.RollbackPolicyResponse
-	25, // 24: seawall.policy.v1.PolicyService.AddBlock:output_type -> seawall.policy.v1.AddBlockResponse
-	26, // 25: seawall.policy.v1.PolicyService.ListBlocks:output_type -> seawall.policy.v1.ListBlocksResponse
-	27, // 26: seawall.policy.v1.PolicyService.RemoveBlock:output_type -> seawall.policy.v1.RemoveBlockResponse
-	28, // 27: seawall.policy.v1.PolicyService.GetLockdown:output_type -> seawall.policy.v1.GetLockdownResponse
-	29, // 28: seawall.policy.v1.PolicyService.StartLockdown:output_type -> seawall.policy.v1.StartLockdownResponse
-	30, // 29: seawall.policy.v1.PolicyService.LiftLockdown:output_type -> seawall.policy.v1.LiftLockdownResponse
-	31, // 30: seawall.policy.v1.PolicyService.Top:output_type -> seawall.policy.v1.TopResponse
-	32, // 31: seawall.policy.v1.PolicyService.GetHistory:output_type -> seawall.policy.v1.GetHistoryResponse
-	33, // 32: seawall.policy.v1.PolicyService.Explain:output_type -> seawall.policy.v1.ExplainResponse
-	1,  // 33: seawall.policy.v1.PolicyService.FlushCache:output_type -> seawall.policy.v1.FlushCacheResponse
-	34, // 34: seawall.policy.v1.PolicyService.ListChanges:output_type -> seawall.policy.v1.ListChangesResponse
-	35, // 35: seawall.policy.v1.PolicyService.WatchEvents:output_type -> seawall.policy.v1.WatchEventsResponse
-	18, // [18:36] is the sub-list for method output_type
-	0,  // [0:18] is the sub-list for method input_type
+	14, // 12: seawall.policy.v1.PolicyService.SetMode:input_type -> seawall.policy.v1.SetModeRequest
+	15, // 13: seawall.policy.v1.PolicyService.Top:input_type -> seawall.policy.v1.TopRequest
+	16, // 14: seawall.policy.v1.PolicyService.GetHistory:input_type -> seawall.policy.v1.GetHistoryRequest
+	17, // 15: seawall.policy.v1.PolicyService.Explain:input_type -> seawall.policy.v1.ExplainRequest
+	0,  // 16: seawall.policy.v1.PolicyService.FlushCache:input_type -> seawall.policy.v1.FlushCacheRequest
+	18, // 17: seawall.policy.v1.PolicyService.ListChanges:input_type -> seawall.policy.v1.ListChangesRequest
+	19, // 18: seawall.policy.v1.PolicyService.WatchEvents:input_type -> seawall.policy.v1.WatchEventsRequest
+	20, // 19: seawall.policy.v1.PolicyService.GetPolicy:output_type -> seawall.policy.v1.GetPolicyResponse
+	21, // 20: seawall.policy.v1.PolicyService.PreviewPolicy:output_type -> seawall.policy.v1.PreviewPolicyResponse
+	22, // 21: seawall.policy.v1.PolicyService.ApplyPolicy:output_type -> seawall.policy.v1.ApplyPolicyResponse
+	23, // 22: seawall.policy.v1.PolicyService.ConfirmPolicy:output_type -> seawall.policy.v1.ConfirmPolicyResponse
+	24, // 23: seawall.policy.v1.PolicyService.ListRevisions:output_type -> seawall.policy.v1.ListRevisionsResponse
+	25, // 24: seawall.policy.v1.PolicyService.RollbackPolicy:output_type -> seawall.policy.v1.RollbackPolicyResponse
+	26, // 25: seawall.policy.v1.PolicyService.AddBlock:output_type -> seawall.policy.v1.AddBlockResponse
+	27, // 26: seawall.policy.v1.PolicyService.ListBlocks:output_type -> seawall.policy.v1.ListBlocksResponse
+	28, // 27: seawall.policy.v1.PolicyService.RemoveBlock:output_type -> seawall.policy.v1.RemoveBlockResponse
+	29, // 28: seawall.policy.v1.PolicyService.GetLockdown:output_type -> seawall.policy.v1.GetLockdownResponse
+	30, // 29: seawall.policy.v1.PolicyService.StartLockdown:output_type -> seawall.policy.v1.StartLockdownResponse
+	31, // 30: seawall.policy.v1.PolicyService.LiftLockdown:output_type -> seawall.policy.v1.LiftLockdownResponse
+	32, // 31: seawall.policy.v1.PolicyService.SetMode:output_type -> seawall.policy.v1.SetModeResponse
+	33, // 32: seawall.policy.v1.PolicyService.Top:output_type -> seawall.policy.v1.TopResponse
+	34, // 33: seawall.policy.v1.PolicyService.GetHistory:output_type -> seawall.policy.v1.GetHistoryResponse
+	35, // 34: seawall.policy.v1.PolicyService.Explain:output_type -> seawall.policy.v1.ExplainResponse
+	1,  // 35: seawall.policy.v1.PolicyService.FlushCache:output_type -> seawall.policy.v1.FlushCacheResponse
+	36, // 36: seawall.policy.v1.PolicyService.ListChanges:output_type -> seawall.policy.v1.ListChangesResponse
+	37, // 37: seawall.policy.v1.PolicyService.WatchEvents:output_type -> seawall.policy.v1.WatchEventsResponse
+	19, // [19:38] is the sub-list for method output_type
+	0,  // [0:19] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -237,6 +242,7 @@ func file_seawall_policy_v1_service_proto_init() {
 	file_seawall_policy_v1_event_proto_init()
 	file_seawall_policy_v1_explain_proto_init()
 	file_seawall_policy_v1_history_proto_init()
+	file_seawall_policy_v1_mode_proto_init()
 	file_seawall_policy_v1_preview_proto_init()
 	file_seawall_policy_v1_revision_proto_init()
 	file_seawall_policy_v1_top_proto_init()

@@ -31,6 +31,7 @@ const (
 	PolicyService_GetLockdown_FullMethodName    = "/seawall.policy.v1.PolicyService/GetLockdown"
 	PolicyService_StartLockdown_FullMethodName  = "/seawall.policy.v1.PolicyService/StartLockdown"
 	PolicyService_LiftLockdown_FullMethodName   = "/seawall.policy.v1.PolicyService/LiftLockdown"
+	PolicyService_SetMode_FullMethodName        = "/seawall.policy.v1.PolicyService/SetMode"
 	PolicyService_Top_FullMethodName            = "/seawall.policy.v1.PolicyService/Top"
 	PolicyService_GetHistory_FullMethodName     = "/seawall.policy.v1.PolicyService/GetHistory"
 	PolicyService_Explain_FullMethodName        = "/seawall.policy.v1.PolicyService/Explain"
@@ -46,8 +47,8 @@ const (
 // PolicyService inspects and steers a running seawall. Only Explain with a
 // bearer token needs an apiserver.
 //
-// Every method is for administrators, except that a workload may Explain its own
-// requests. A change is on disk and in force when its call returns.
+// Administrators may call every method, and viewers those with no side effects. A
+// workload may Explain its own requests. A change is on disk and in force when its call returns.
 type PolicyServiceClient interface {
 	GetPolicy(ctx context.Context, in *GetPolicyRequest, opts ...grpc.CallOption) (*GetPolicyResponse, error)
 	// Changes nothing, and unlike a dry run needs no etcd.
@@ -71,6 +72,8 @@ type PolicyServiceClient interface {
 	StartLockdown(ctx context.Context, in *StartLockdownRequest, opts ...grpc.CallOption) (*StartLockdownResponse, error)
 	// Fails with NOT_FOUND if there is no lockdown.
 	LiftLockdown(ctx context.Context, in *LiftLockdownRequest, opts ...grpc.CallOption) (*LiftLockdownResponse, error)
+	// Has every replica observe or enforce, whatever its --observe says.
+	SetMode(ctx context.Context, in *SetModeRequest, opts ...grpc.CallOption) (*SetModeResponse, error)
 	Top(ctx context.Context, in *TopRequest, opts ...grpc.CallOption) (*TopResponse, error)
 	// Sums up the replicas that answer, and names the rest.
 	GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*GetHistoryResponse, error)
@@ -211,6 +214,16 @@ func (c *policyServiceClient) LiftLockdown(ctx context.Context, in *LiftLockdown
 	return out, nil
 }
 
+func (c *policyServiceClient) SetMode(ctx context.Context, in *SetModeRequest, opts ...grpc.CallOption) (*SetModeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetModeResponse)
+	err := c.cc.Invoke(ctx, PolicyService_SetMode_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *policyServiceClient) Top(ctx context.Context, in *TopRequest, opts ...grpc.CallOption) (*TopResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(TopResponse)
@@ -287,8 +300,8 @@ type PolicyService_WatchEventsClient = grpc.ServerStreamingClient[WatchEventsRes
 // PolicyService inspects and steers a running seawall. Only Explain with a
 // bearer token needs an apiserver.
 //
-// Every method is for administrators, except that a workload may Explain its own
-// requests. A change is on disk and in force when its call returns.
+// Administrators may call every method, and viewers those with no side effects. A
+// workload may Explain its own requests. A change is on disk and in force when its call returns.
 type PolicyServiceServer interface {
 	GetPolicy(context.Context, *GetPolicyRequest) (*GetPolicyResponse, error)
 	// Changes nothing, and unlike a dry run needs no etcd.
@@ -312,6 +325,8 @@ type PolicyServiceServer interface {
 	StartLockdown(context.Context, *StartLockdownRequest) (*StartLockdownResponse, error)
 	// Fails with NOT_FOUND if there is no lockdown.
 	LiftLockdown(context.Context, *LiftLockdownRequest) (*LiftLockdownResponse, error)
+	// Has every replica observe or enforce, whatever its --observe says.
+	SetMode(context.Context, *SetModeRequest) (*SetModeResponse, error)
 	Top(context.Context, *TopRequest) (*TopResponse, error)
 	// Sums up the replicas that answer, and names the rest.
 	GetHistory(context.Context, *GetHistoryRequest) (*GetHistoryResponse, error)
@@ -367,6 +382,9 @@ func (UnimplementedPolicyServiceServer) StartLockdown(context.Context, *StartLoc
 }
 func (UnimplementedPolicyServiceServer) LiftLockdown(context.Context, *LiftLockdownRequest) (*LiftLockdownResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LiftLockdown not implemented")
+}
+func (UnimplementedPolicyServiceServer) SetMode(context.Context, *SetModeRequest) (*SetModeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetMode not implemented")
 }
 func (UnimplementedPolicyServiceServer) Top(context.Context, *TopRequest) (*TopResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Top not implemented")
@@ -623,6 +641,24 @@ func _PolicyService_LiftLockdown_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PolicyService_SetMode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetModeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PolicyServiceServer).SetMode(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PolicyService_SetMode_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PolicyServiceServer).SetMode(ctx, req.(*SetModeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PolicyService_Top_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(TopRequest)
 	if err := dec(in); err != nil {
@@ -778,6 +814,10 @@ var PolicyService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "LiftLockdown",
 			Handler:    _PolicyService_LiftLockdown_Handler,
+		},
+		{
+			MethodName: "SetMode",
+			Handler:    _PolicyService_SetMode_Handler,
 		},
 		{
 			MethodName: "Top",

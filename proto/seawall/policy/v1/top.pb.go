@@ -89,7 +89,7 @@ type TopResponse struct {
 	Blocks    []*Block    `protobuf:"bytes,5,rep,name=blocks,proto3" json:"blocks,omitempty"`
 	Lockdown  *Lockdown   `protobuf:"bytes,6,opt,name=lockdown,proto3" json:"lockdown,omitempty"`
 	Revision  uint64      `protobuf:"varint,7,opt,name=revision,proto3" json:"revision,omitempty"`
-	// Seawall runs with --observe.
+	// Seawall only observes.
 	Observing bool `protobuf:"varint,8,opt,name=observing,proto3" json:"observing,omitempty"`
 	// Usage and storms include those of the peers that are heard.
 	Fleet *Fleet `protobuf:"bytes,9,opt,name=fleet,proto3" json:"fleet,omitempty"`

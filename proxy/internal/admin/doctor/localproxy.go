@@ -54,7 +54,7 @@ func (e *environment) startLocalProxy(u *upstream.Upstream) *localProxy {
 		{Name: "identity", Serve: identifier.Wrap},
 		{Name: "body", Serve: body.New(bodyBytes, queue).Wrap},
 		{Name: "forward", Serve: forward.New(upstreams, headers, log).Wrap},
-	}.Handler(exchange.Gate{})
+	}.Handler()
 	local := &localProxy{listener: bufconn.Listen(bufferBytes), Server: &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			r.RemoteAddr = "127.0.0.1:0" // for the audit log

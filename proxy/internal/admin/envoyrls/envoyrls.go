@@ -43,7 +43,7 @@ type Service struct {
 	Rules  *rules.Enforcer
 	Blocks *blocks.Enforcer
 	Levels *identity.Levels
-	Gate   exchange.Gate
+	Gate   func() exchange.Gate
 }
 
 // ShouldRateLimit spends for all the descriptors, or for none.
@@ -77,7 +77,7 @@ func (s *Service) spend(r *ratelimitv3.RateLimitRequest, sender exchange.Sender,
 	if refusal := s.Blocks.Of(sender); refusal != nil && !administrator {
 		return responseOf(slices.Repeat([]rules.Receipt{{Wait: refusal.RetryAfter}}, len(orders))), nil
 	}
-	receipts, err := s.Rules.Spend(spender, orders, s.Gate)
+	receipts, err := s.Rules.Spend(spender, orders, s.Gate())
 	switch {
 	case errors.Is(err, rules.ErrNotSpender):
 		return nil, status.Error(codes.PermissionDenied, err.Error())

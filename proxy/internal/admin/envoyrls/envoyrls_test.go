@@ -39,7 +39,7 @@ func newService(t *testing.T) *Service {
 	}
 	stopped := time.Now()
 	now := func() time.Time { return stopped }
-	s := &Service{
+	s := &Service{Gate: func() exchange.Gate { return exchange.Gate{} },
 		Rules:  rules.New(rules.Config{Current: func() *rules.Set { return set }, MaxClients: 1 << 10, Now: now}, prometheus.NewRegistry()),
 		Blocks: blocks.New(nil, now, prometheus.NewRegistry()),
 	}
@@ -88,7 +88,7 @@ func TestACallPaysForAllItsDescriptorsOrForNone(t *testing.T) {
 
 func TestObservingRefusesOnlyWhoIsBlocked(t *testing.T) {
 	s := newService(t)
-	s.Gate.Observing = true
+	s.Gate = func() exchange.Gate { return exchange.Gate{Observing: true} }
 	for range 10 {
 		if response, err := s.ask("collector", asking("rule=all")); response.GetOverallCode() != ratelimitv3.RateLimitResponse_OK {
 			t.Fatalf("got %v, %v", response, err)

@@ -22,7 +22,7 @@ const maxEventsInAMinute = 100
 type Sources struct {
 	Usage     *usage.Table
 	Storms    func() []storm.Storm
-	Observing bool
+	Observing func() bool
 	// Nodes, if not nil, returns how many the cluster has.
 	Nodes func() int64
 }
@@ -38,6 +38,8 @@ type Recorder struct {
 	recent []second
 	storms map[stormKey]*activeStorm
 	ended  []*policyv1.PastStorm
+	// The mode may change within a minute.
+	observed, enforced bool
 }
 
 // NewRecorder returns one that gives each minute's record to keep.
@@ -50,6 +52,7 @@ func (r *Recorder) Tick(now time.Time) {
 	drained, light := r.config.Usage.Drain()
 	latest := second{from: r.ticked, until: timestamppb.New(now), drained: drained, light: lightMessage(light)}
 	r.ticked = latest.until
+	r.noteMode()
 	if len(drained) > 0 {
 		period := &policyv1.Period{Start: latest.from, Tally: new(policyv1.Tally), Light: latest.light}
 		for _, totals := range drained {
@@ -65,6 +68,11 @@ func (r *Recorder) Tick(now time.Time) {
 	}
 }
 
+func (r *Recorder) noteMode() {
+	observing := r.config.Observing != nil && r.config.Observing()
+	r.observed, r.enforced = r.observed || observing, r.enforced || !observing
+}
+
 // Note adds an event to the present minute.
 func (r *Recorder) Note(event *policyv1.WatchEventsResponse) {
 	if len(r.events) < maxEventsInAMinute {
@@ -77,7 +85,7 @@ func (r *Recorder) Close() {
 	if record := r.record(r.minute); record != nil {
 		r.keep(record)
 	}
-	r.minute, r.events, r.ended = NewSummary(), nil, nil
+	r.minute, r.events, r.ended, r.observed, r.enforced = NewSummary(), nil, nil, false, false
 }
 
 // soFar returns the present minute, or nil.
@@ -108,7 +116,8 @@ func (r *Recorder) record(minute *Summary) *policyv1.History {
 		row.CostliestMinute = row.Tally.Cost
 	}
 	record.From, record.Until = earlier(record.From, r.ticked), r.ticked
-	record.Observed, record.Enforced = r.config.Observing, !r.config.Observing
+	r.noteMode()
+	record.Observed, record.Enforced = r.observed, r.enforced
 	if r.config.Nodes != nil {
 		record.Nodes = uint32(r.config.Nodes())
 	}

@@ -72,7 +72,7 @@ func (i *Inspector) explanationOf(req *exchange.Request, refusal *status.Refusal
 		UpstreamGroup: req.Group, Revision: reasons.Revision, Candidate: reasons.Candidate != nil,
 	}
 	x.Verdict, x.Message = verdictOf(refusal)
-	x.Observing = i.Gate.Observing && (refusal == nil || !refusal.Reason.Ordered())
+	x.Observing = i.Gate().Observing && (refusal == nil || !refusal.Reason.Ordered())
 	if cost := req.Cost(); !reasons.HideCost {
 		x.Cost, x.Heavy = durationpb.New(cost), cost >= exchange.HeavyCost
 	}

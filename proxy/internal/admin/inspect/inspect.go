@@ -35,7 +35,7 @@ const tokenMaxAge = 10 * time.Second
 
 // An Inspector implements service.Proxy and service.Previewer.
 type Inspector struct {
-	Gate   exchange.Gate
+	Gate   func() exchange.Gate
 	Events *service.Events
 
 	Chain chain.Chain
@@ -62,7 +62,7 @@ type Inspector struct {
 }
 
 func (i *Inspector) ownTop(limit int) *policyv1.TopResponse {
-	top := &policyv1.TopResponse{Observing: i.Gate.Observing, Total: new(policyv1.Usage), Mirrors: i.ownMirror()}
+	top := &policyv1.TopResponse{Observing: i.Gate().Observing, Total: new(policyv1.Usage), Mirrors: i.ownMirror()}
 	storms, rows := slices.Clone(i.Storms.Storms()), i.Usage.Rows()
 	PriceStorms(storms, rows)
 	slices.SortFunc(rows, func(a, b usage.Row) int {

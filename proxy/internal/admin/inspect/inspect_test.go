@@ -36,7 +36,7 @@ func newInspector(t *testing.T, state store.State) *Inspector {
 		BreakGlassUsers: sets.New("on-call"), ControlPlaneUsers: sets.New("system:kube-scheduler"),
 		Assigned: func() map[string]exchange.Level { return nil },
 	}
-	i := &Inspector{Levels: levels, Usage: usage.New(1<<10, time.Now), Blocks: blocks.New(levels.OfCaller, time.Now, prometheus.NewRegistry())}
+	i := &Inspector{Gate: func() exchange.Gate { return exchange.Gate{} }, Levels: levels, Usage: usage.New(1<<10, time.Now), Blocks: blocks.New(levels.OfCaller, time.Now, prometheus.NewRegistry())}
 	state.Policy = new(policy.Policy)
 	if err := i.Blocks.Set(&state); err != nil {
 		t.Fatal(err)
@@ -86,7 +86,7 @@ func TestABlocksImpactCountsClientsOnceAndSparesBreakGlass(t *testing.T) {
 	i := newInspector(t, store.State{})
 	for _, caller := range []*exchange.Caller{stagetest.Pod("telemetry", "agent", "a"), stagetest.Pod("telemetry", "agent", "b"), stagetest.User("on-call")} {
 		for _, line := range []string{"GET /api/v1/pods", "GET /version"} {
-			stagetest.Serve(i.Chain.Handler(exchange.Gate{}), stagetest.Request(caller, line))
+			stagetest.Serve(i.Chain.Handler(), stagetest.Request(caller, line))
 		}
 	}
 	for _, tt := range []struct {

@@ -55,7 +55,7 @@ func TestAWorkloadLearnsOfACopyOnlyIfItMayReadAllOfIt(t *testing.T) {
 }
 
 func TestACopysProblemIsBoundedAndValidText(t *testing.T) {
-	i := &Inspector{Copies: fixedCopies{{Key: podsInJSON, State: copies.Failed, Problem: "\xff\xff" + strings.Repeat("形", 1<<20)}}}
+	i := &Inspector{Gate: func() exchange.Gate { return exchange.Gate{} }, Copies: fixedCopies{{Key: podsInJSON, State: copies.Failed, Problem: "\xff\xff" + strings.Repeat("形", 1<<20)}}}
 	if encoded, err := proto.Marshal(i.ownMirror()[0]); err != nil || len(encoded) > 512 {
 		t.Errorf("%d bytes, %v", len(encoded), err)
 	}

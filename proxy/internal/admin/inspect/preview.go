@@ -88,7 +88,7 @@ func (i *Inspector) RuleImpacts(current, candidate *policy.Policy) (impacts []*p
 				t.add(found.ClientUse, levels)
 			}
 		}
-		impacts = append(impacts, &policyv1.RuleImpact{Rule: rule.Name, Change: all[position].change, Impact: t.impact(i.Gate)})
+		impacts = append(impacts, &policyv1.RuleImpact{Rule: rule.Name, Change: all[position].change, Impact: t.impact(i.Gate())})
 	}
 	return impacts, uint32(len(all))
 }

@@ -17,7 +17,7 @@ func TestEachChangedRuleShowsWhomItFits(t *testing.T) {
 	i := newInspector(t, store.State{})
 	for _, caller := range []*exchange.Caller{stagetest.Pod("telemetry", "agent", "a"), stagetest.Pod("telemetry", "agent", "b"), stagetest.User("on-call")} {
 		for _, line := range []string{"GET /api/v1/namespaces/x/pods", "GET /api/v1/namespaces/y/pods", "GET /version"} {
-			stagetest.Serve(i.Chain.Handler(exchange.Gate{}), stagetest.Request(caller, line))
+			stagetest.Serve(i.Chain.Handler(), stagetest.Request(caller, line))
 		}
 	}
 	deny := func(name string, match policy.Match) policy.Rule {
@@ -52,7 +52,7 @@ func TestMoreRulesTakeAPreviewNoMoreMemory(t *testing.T) {
 	const clients = 1000
 	i := newInspector(t, store.State{})
 	for pod := range clients {
-		stagetest.Serve(i.Chain.Handler(exchange.Gate{}), stagetest.Request(stagetest.Pod("telemetry", "agent", fmt.Sprint(pod)), "GET /api/v1/pods"))
+		stagetest.Serve(i.Chain.Handler(), stagetest.Request(stagetest.Pod("telemetry", "agent", fmt.Sprint(pod)), "GET /api/v1/pods"))
 	}
 	allocatedFor := func(rules int) uint64 {
 		candidate := new(policy.Policy)

@@ -94,7 +94,7 @@ func (i *Inspector) Replicas() *policyv1.Fleet {
 	if i.Member == nil {
 		return nil
 	}
-	message, heard := &policyv1.Fleet{Shared: i.Member.Connected()}, i.Member.View().Heard
+	message, heard := &policyv1.Fleet{Shared: i.Member.Connected(), Direct: i.Member.Direct()}, i.Member.View().Heard
 	for _, peer := range i.Member.Peers() {
 		message.Peers = append(message.Peers, &policyv1.Peer{
 			Name: peer.Name, Address: peer.Address,

@@ -1,52 +1,108 @@
 package peer
 
 import (
-	"bytes"
+	"crypto"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"slices"
+	"sync"
+	"time"
 
 	"seawall.dev/seawall/proxy/internal/replica"
 )
 
-var errUnknownKey = errors.New("its key is not that of a replica heard through etcd")
+var (
+	errUnknownKey = errors.New("its key is not that of a replica heard through etcd")
+	errOtherKey   = errors.New("its serving key is not this replica's; give all replicas the same --tls-private-key-file")
+)
 
-// An identity is a key that lives only in this process. The replicas learn each other's
-// through etcd, so there is no certificate to issue or to renew.
-type identity struct {
-	key         ed25519.PublicKey
-	certificate tls.Certificate
+// An identity is how replicas know each other. Keys are pinned, and no CA is trusted: the one that
+// signs seawall's certificate may sign others' too.
+type identity interface {
+	certificate() *tls.Certificate
+	// accept returns nil for a key that a replica holds.
+	accept(crypto.PublicKey) error
 }
 
-func newIdentity() (identity, error) {
+// tlsConfig is for both ends.
+func tlsConfig(id identity) *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13, ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
+		GetCertificate:       func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return id.certificate(), nil },
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return id.certificate(), nil },
+		InsecureSkipVerify:   true, //nolint:gosec // the key is pinned below
+		VerifyConnection:     func(state tls.ConnectionState) error { return id.accept(keyOf(&state)) },
+	}
+}
+
+func keyOf(state *tls.ConnectionState) crypto.PublicKey {
+	if len(state.PeerCertificates) == 0 {
+		return nil
+	}
+	return state.PeerCertificates[0].PublicKey
+}
+
+// An ownKey lives only in this process. The replicas learn each other's through etcd, so there
+// is no certificate to issue or to renew.
+type ownKey struct {
+	pair   tls.Certificate
+	others func() []replica.Endpoint
+}
+
+func newOwnKey(others func() []replica.Endpoint) (*ownKey, ed25519.PublicKey, error) {
 	public, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
-		return identity{}, err
+		return nil, nil, err
 	}
 	template := new(x509.Certificate)
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	return identity{public, tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}}, err
+	return &ownKey{tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}, others}, public, err
 }
 
-// tlsConfig is for both ends. It accepts only the keys of peers.
-func (id identity) tlsConfig(peers func() []replica.Endpoint) *tls.Config {
-	return &tls.Config{
-		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{id.certificate},
-		ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
-		InsecureSkipVerify: true, //nolint:gosec // the key is pinned below, and no CA has signed it
-		VerifyConnection:   func(state tls.ConnectionState) error { return verify(&state, peers()) },
+func (k *ownKey) certificate() *tls.Certificate { return &k.pair }
+
+func (k *ownKey) accept(key crypto.PublicKey) error {
+	if !slices.ContainsFunc(k.others(), func(other replica.Endpoint) bool { return ed25519.PublicKey(other.Key).Equal(key) }) {
+		return errUnknownKey
 	}
+	return nil
 }
 
-func verify(state *tls.ConnectionState, peers []replica.Endpoint) error {
-	if len(state.PeerCertificates) > 0 {
-		key, ok := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
-		if ok && slices.ContainsFunc(peers, func(p replica.Endpoint) bool { return bytes.Equal(p.Key, key) }) {
-			return nil
-		}
+// formerKeyLasts covers the time that kubelets take to give every pod a renewed Secret.
+const formerKeyLasts = 10 * time.Minute
+
+// A sharedKey is the serving key, which replicas without etcd all hold.
+type sharedKey struct {
+	serving func() *tls.Certificate
+
+	mu              sync.Mutex
+	current, former publicKey
+	replaced        time.Time
+}
+
+// Every public key of the standard library is a publicKey.
+type publicKey interface{ Equal(crypto.PublicKey) bool }
+
+func (k *sharedKey) certificate() *tls.Certificate {
+	pair := k.serving()
+	key := pair.PrivateKey.(crypto.Signer).Public().(publicKey)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !key.Equal(k.current) {
+		k.current, k.former, k.replaced = key, k.current, time.Now()
 	}
-	return errUnknownKey
+	return pair
+}
+
+func (k *sharedKey) accept(key crypto.PublicKey) error {
+	k.certificate() // notices a new key
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.current.Equal(key) || k.former != nil && k.former.Equal(key) && time.Since(k.replaced) < formerKeyLasts {
+		return nil
+	}
+	return errOtherKey
 }

@@ -1,8 +1,12 @@
-// Package peer lets replicas ask each other for their history, which is too large for etcd.
+// Package peer is the port at which replicas ask each other for their history, which is too
+// large for etcd. Replicas without etcd also exchange their reports there.
 package peer
 
 import (
+	"bytes"
 	"context"
+	"crypto"
+	"crypto/ed25519"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -20,34 +24,51 @@ import (
 
 const (
 	// A GET of historyPath, with since in RFC 3339, is answered with a History message.
-	historyPath    = "/v1/history"
-	maxHistorySize = 32 << 20
+	historyPath = "/v1/history"
+	// A POST to exchangePath has one replica's message, and is answered with the other's.
+	exchangePath   = "/v1/exchange"
+	maxMessageSize = 32 << 20
 	// Anyone who reaches the port can ask for a handshake.
 	handshakesPerSecond, handshakeTimeout = 100, 3 * time.Second
 )
 
-// Peers is both the client and the server for history.
+// A History returns this replica's own.
+type History = func(_ context.Context, since time.Time) ([]byte, error)
+
+// Peers is both the client and the server.
 type Peers struct {
 	log       *slog.Logger
 	identity  identity
+	key       []byte
 	transport *http.Transport
-	history   func(_ context.Context, since time.Time) ([]byte, error)
+	history   History
+	answer    func(message []byte) ([]byte, error) // nil with etcd
 	others    atomic.Pointer[[]replica.Endpoint]
 }
 
-// New takes what returns this replica's history.
-func New(history func(_ context.Context, since time.Time) ([]byte, error), log *slog.Logger) (*Peers, error) {
-	identity, err := newIdentity()
-	if err != nil {
-		return nil, err
-	}
-	p := &Peers{log: log, identity: identity, history: history}
+// New is for replicas that learn each other's keys through etcd.
+func New(history History, log *slog.Logger) (_ *Peers, err error) {
+	p := &Peers{log: log, history: history}
 	p.Know(nil)
-	p.transport = &http.Transport{
-		TLSClientConfig: identity.tlsConfig(p.known), DialContext: (&net.Dialer{Timeout: handshakeTimeout}).DialContext,
-		TLSHandshakeTimeout: handshakeTimeout, DisableKeepAlives: true, Protocols: http2Only(),
+	p.identity, p.key, err = newOwnKey(func() []replica.Endpoint { return *p.others.Load() })
+	p.transport = newTransport(p.identity)
+	p.transport.DisableKeepAlives = true
+	return p, err
+}
+
+// NewSharingKey is for replicas that all hold one serving key. answer gets what they send with Exchange.
+func NewSharingKey(serving func() *tls.Certificate, history History, answer func(message []byte) ([]byte, error), log *slog.Logger) *Peers {
+	identity := &sharedKey{serving: serving}
+	return &Peers{log: log, identity: identity, transport: newTransport(identity), history: history, answer: answer}
+}
+
+func newTransport(id identity) *http.Transport {
+	return &http.Transport{
+		TLSClientConfig: tlsConfig(id), DialContext: (&net.Dialer{Timeout: handshakeTimeout}).DialContext,
+		TLSHandshakeTimeout: handshakeTimeout, Protocols: http2Only(),
+		// A deleted pod's address may never answer again.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: handshakeTimeout, PingTimeout: handshakeTimeout},
 	}
-	return p, nil
 }
 
 func http2Only() *http.Protocols {
@@ -57,40 +78,60 @@ func http2Only() *http.Protocols {
 }
 
 // Key returns what the other replicas must be told to know this one by.
-func (p *Peers) Key() []byte { return p.identity.key }
+func (p *Peers) Key() []byte { return p.key }
 
 // Know names every other replica that can be asked, and may ask.
 func (p *Peers) Know(others []replica.Endpoint) { p.others.Store(&others) }
 
-func (p *Peers) known() []replica.Endpoint { return *p.others.Load() }
-
 // HistoryOf asks another replica for its own.
 func (p *Peers) HistoryOf(ctx context.Context, other replica.Endpoint, since time.Time) ([]byte, error) {
 	target := url.URL{Scheme: "https", Host: other.Address, Path: historyPath, RawQuery: url.Values{"since": {since.UTC().Format(time.RFC3339Nano)}}.Encode()}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	history, key, err := p.ask(ctx, http.MethodGet, target, nil)
+	if err == nil && other.Key != nil && !ed25519.PublicKey(other.Key).Equal(key) { // as when every replica gives a loopback address
+		return nil, errUnknownKey
+	}
+	return history, err
+}
+
+// Exchange sends a message to another replica, and returns its answer.
+func (p *Peers) Exchange(ctx context.Context, address string, message []byte) ([]byte, error) {
+	answer, _, err := p.ask(ctx, http.MethodPost, url.URL{Scheme: "https", Host: address, Path: exchangePath}, message)
+	return answer, err
+}
+
+// ask returns the answer, and the key of who gave it.
+func (p *Peers) ask(ctx context.Context, method string, target url.URL, body []byte) ([]byte, crypto.PublicKey, error) {
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	response, err := p.transport.RoundTrip(request)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	key := keyOf(response.TLS)
+	if err := p.identity.accept(key); err != nil { // a connection can outlast its key
+		response.Body.Close()
+		p.transport.CloseIdleConnections()
+		return nil, nil, err
 	}
 	defer response.Body.Close()
-	if err := verify(response.TLS, []replica.Endpoint{other}); err != nil { // as when every replica gives a loopback address
-		return nil, err
-	}
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("it answered %d", response.StatusCode)
+		return nil, nil, fmt.Errorf("it answered %d", response.StatusCode)
 	}
-	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxHistorySize))
+	answer, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxMessageSize))
+	return answer, key, err
 }
 
 // Serve answers the other replicas until ctx ends.
 func (p *Peers) Serve(ctx context.Context, listener net.Listener) {
 	routes := http.NewServeMux()
 	routes.HandleFunc(http.MethodGet+" "+historyPath, p.serveHistory)
+	if p.answer != nil {
+		routes.HandleFunc(http.MethodPost+" "+exchangePath, p.serveExchange)
+	}
 	server := &http.Server{
-		Handler: routes, TLSConfig: p.identity.tlsConfig(p.known), Protocols: http2Only(), ReadHeaderTimeout: handshakeTimeout, IdleTimeout: time.Minute,
+		Handler: p.onlyReplicas(routes), TLSConfig: tlsConfig(p.identity), Protocols: http2Only(), ReadHeaderTimeout: handshakeTimeout, IdleTimeout: time.Minute,
 		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelDebug), ConnState: new(unverifiedConns).track,
 	}
 	handshakes := rate.NewLimiter(handshakesPerSecond, handshakesPerSecond)
@@ -101,8 +142,32 @@ func (p *Peers) Serve(ctx context.Context, listener net.Listener) {
 	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	if err := server.ServeTLS(listener, "", ""); ctx.Err() == nil {
-		p.log.Error("no longer telling the other replicas this one's history", "error", err)
+		p.log.Error("no longer answering the other replicas", "error", err)
 	}
+}
+
+// onlyReplicas checks the key again, since a connection can outlast it.
+func (p *Peers) onlyReplicas(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := p.identity.accept(keyOf(r.TLS)); err != nil {
+			w.Header().Set("Connection", "close")
+			http.Error(w, err.Error(), http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (p *Peers) serveExchange(w http.ResponseWriter, r *http.Request) {
+	message, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxMessageSize))
+	if err == nil {
+		message, err = p.answer(message)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	_, _ = w.Write(message) // fails only if it has gone
 }
 
 func (p *Peers) serveHistory(w http.ResponseWriter, r *http.Request) {

@@ -2,11 +2,15 @@ package peer
 
 import (
 	"context"
+	"crypto"
 	"crypto/tls"
 	"log/slog"
 	"net"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"seawall.dev/seawall/proxy/internal/replica"
 )
@@ -85,7 +89,7 @@ func TestIdleStrangersKeepNoReplicaOut(t *testing.T) {
 
 func TestHandshakesAreRationed(t *testing.T) {
 	r, began := start(t, 1)[0], time.Now()
-	config := r.identity.tlsConfig(r.known)
+	config := tlsConfig(r.identity)
 	config.NextProtos = []string{"h2"}
 	for range 3 * handshakesPerSecond / 2 {
 		conn, err := (&tls.Dialer{Config: config}).DialContext(t.Context(), "tcp", r.endpoint.Address)
@@ -96,5 +100,89 @@ func TestHandshakesAreRationed(t *testing.T) {
 	}
 	if took := time.Since(began); took < time.Second/2 {
 		t.Errorf("half as many again as a second allows took %v", took)
+	}
+}
+
+func newServingKey(t *testing.T) *tls.Certificate {
+	t.Helper()
+	own, _, err := newOwnKey(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return own.certificate()
+}
+
+// A keyHolder echoes what it is sent.
+type keyHolder struct {
+	*Peers
+	address string
+	serving atomic.Pointer[tls.Certificate]
+}
+
+func startSharing(t *testing.T, key *tls.Certificate) *keyHolder {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	h := &keyHolder{address: listener.Addr().String()}
+	h.serving.Store(key)
+	h.Peers = NewSharingKey(h.serving.Load, nil, func(message []byte) ([]byte, error) { return message, nil }, slog.New(slog.DiscardHandler))
+	go h.Serve(t.Context(), listener)
+	return h
+}
+
+func (h *keyHolder) reaches(t *testing.T, other *keyHolder) bool {
+	answer, err := h.Exchange(t.Context(), other.address, []byte("hello"))
+	return err == nil && string(answer) == "hello"
+}
+
+// credulous shows a key, and accepts any.
+type credulous struct{ identity }
+
+func (credulous) accept(crypto.PublicKey) error { return nil }
+
+func TestOnlyHoldersOfTheServingKeyExchange(t *testing.T) {
+	key := newServingKey(t)
+	a, b := startSharing(t, key), startSharing(t, key)
+	if !a.reaches(t, b) || !b.reaches(t, a) {
+		t.Fatal("replicas with one key do not reach each other")
+	}
+	// The certificate is public, so showing it must not be enough.
+	for _, shown := range []*tls.Certificate{newServingKey(t), {Certificate: key.Certificate, PrivateKey: newServingKey(t).PrivateKey}} {
+		stranger := startSharing(t, shown)
+		if a.reaches(t, stranger) {
+			t.Error("a replica believes a stranger's answer")
+		}
+		id := credulous{stranger.identity}
+		if stranger = (&keyHolder{Peers: &Peers{identity: id, transport: newTransport(id)}}); stranger.reaches(t, a) {
+			t.Error("a replica answers a stranger")
+		}
+	}
+}
+
+func TestARenewedKeyPartsNoReplicasAndTheOldOneRunsOut(t *testing.T) {
+	old, renewed := newServingKey(t), newServingKey(t)
+	a, b, thief := startSharing(t, old), startSharing(t, old), startSharing(t, old)
+	inTouch := func(x, y *keyHolder) bool { return x.reaches(t, y) && y.reaches(t, x) }
+	if !inTouch(a, b) || !inTouch(a, thief) {
+		t.Fatal("replicas with one key do not reach each other")
+	}
+	for _, h := range []*keyHolder{a, b} {
+		if h.serving.Store(renewed); !inTouch(a, b) {
+			t.Fatal("a renewal has parted the replicas")
+		}
+	}
+	for _, h := range []*keyHolder{a, b} {
+		key := h.identity.(*sharedKey)
+		key.mu.Lock()
+		key.replaced = key.replaced.Add(-formerKeyLasts)
+		key.mu.Unlock()
+	}
+	if thief.reaches(t, a) || a.reaches(t, thief) {
+		t.Error("an open connection keeps the old key good")
+	}
+	if err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return inTouch(a, b), nil }); err != nil {
+		t.Error("the replicas do not connect again with the new key")
 	}
 }

@@ -53,7 +53,7 @@ func (p *player) play(r *run) {
 	req := r.req
 	if p.recorder == nil {
 		p.nextTick = req.Arrived.Truncate(time.Second)
-		p.recorder = history.NewRecorder(history.Sources{Usage: p.Usage, Storms: p.Storms.Storms, Observing: true}, p.nextTick, p.summary.AddLater)
+		p.recorder = history.NewRecorder(history.Sources{Usage: p.Usage, Storms: p.Storms.Storms, Observing: func() bool { return true }}, p.nextTick, p.summary.AddLater)
 	}
 	p.advance(req.Arrived)
 	if r.cost > 0 {

@@ -33,12 +33,12 @@ const (
 // reloadPause spaces the LISTs of a copy that keeps losing its place.
 const reloadPause = time.Second
 
-var errIdle = errors.New("its clients have gone")
+var errIdle, errObserving = errors.New("its clients have gone"), errors.New("seawall only observes")
 
 // endingOf returns the state in which an error leaves a copy, and for how long.
 func endingOf(err error) (State, time.Duration) {
 	switch {
-	case errors.Is(err, errIdle):
+	case errors.Is(err, errIdle), errors.Is(err, errObserving):
 		return Idle, 0
 	case errors.Is(err, follow.ErrDiverged):
 		return Dropped, 0 // it is loaded anew

@@ -42,7 +42,9 @@ type Config struct {
 	Memory int64
 	// MemoryShort reports whether seawall refuses requests for lack of memory.
 	MemoryShort func() bool
-	Apiservers  func() []follow.Apiserver
+	// Observing, if not nil, reports whether no copy may be open.
+	Observing  func() bool
+	Apiservers func() []follow.Apiserver
 	// Discovered returns the cluster's resources, preferred versions first, or nil.
 	Discovered func() []*metav1.APIResourceList
 	// StoredBytes returns a resource's size in etcd, or zero if that is unknown.
@@ -160,7 +162,11 @@ func (s *Set) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for ctx.Err() == nil {
-		kept := s.listedKeys()
+		observing := s.config.Observing != nil && s.config.Observing()
+		var kept []Key
+		if !observing {
+			kept = s.listedKeys()
+		}
 		for _, key := range kept {
 			s.Open(key)
 		}
@@ -176,6 +182,8 @@ func (s *Set) Run(ctx context.Context) {
 				})
 			case e.overFor(rememberFor), s.nowFits(e):
 				delete(s.entries, key)
+			case observing:
+				e.stop(errObserving)
 			case e.idle() && !slices.Contains(kept, key):
 				e.stop(errIdle)
 			}
