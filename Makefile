@@ -1,11 +1,12 @@
 .DEFAULT_GOAL := help
-.PHONY: help build dist tools test test-unit test-tools test-servers test-long test-versions test-clients test-kubeadm test-cluster conformance fuzz lint generate demo bench bench-large up cluster clean bin/seawall-bench
+.PHONY: help build dist image vulncheck tools test test-unit test-tools test-servers test-long test-versions test-clients test-kubeadm test-node test-cluster conformance fuzz lint generate demo bench bench-large up cluster clean bin/seawall-bench always
 
 BENCH := SEAWALL_BIN="$${SEAWALL_BIN:-$(CURDIR)/bin/seawall}" exec bin/seawall-bench
 INSTALL := test/install-tool.sh
 REFERENCES := go test -count=1 -run TestReferenceIsCurrent ./cmd/seawall ./proxy
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+ARCHITECTURES ?= amd64 arm64
 EXTENDED := go -C test test -tags extended -count=1 -timeout 1h -v
 # Each is a directory of .tools. The newest release is built from test/kubernetes.
 RELEASES ?= kubernetes-1.31.4 kubernetes-1.34.3 kubernetes-source
@@ -24,8 +25,15 @@ help: ## List these targets
 build: ## Build bin/seawall
 	go build -o bin/seawall ./cmd/seawall
 
-dist: ## Build release archives into dist, as in VERSION=v1.2.3 PLATFORMS=linux/amd64
+dist: $(PLATFORMS:%=bin/%/seawall) ## Build release archives into dist, as in VERSION=v1.2.3 PLATFORMS=linux/amd64
 	deploy/dist.sh '$(VERSION)' $(PLATFORMS)
+
+image: $(ARCHITECTURES:%=bin/linux/%/seawall) ## Build the image into dist/image, and with PUSH=REGISTRY/NAME push it
+	rm -rf dist/image && mkdir -p dist/image
+	go -C image run . -version '$(VERSION)' -out ../dist/image $(if $(PUSH),-push -name '$(PUSH)') $(addprefix ../,$^)
+
+vulncheck: ## Look for known vulnerabilities in the code that seawall calls, which needs Go's database
+	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 $(ARGS) ./cmd/seawall
 
 tools: $(TOOLS) ## Install etcd, kube-apiserver and kubectl into .tools
 
@@ -34,6 +42,7 @@ test: test-unit ## Run the unit and end-to-end tests with the race detector
 
 test-unit: ## Run only the unit tests, which need no tools
 	$(RACE_TEST) ./...
+	go -C image test -count=1 ./...
 
 test-tools: tools .tools/haproxy .tools/helm .tools/promtool
 
@@ -61,6 +70,10 @@ test-clients: tools .tools/haproxy .tools/helm .tools/clients .tools/coredns ## 
 test-kubeadm: .tools/etcd .tools/kubeadm ## Install seawall on a node that kubeadm has set up
 	$(EXTENDED) ./kubeadm
 
+test-node: .tools/etcd .tools/kubeadm .tools/containerd .tools/coredns .tools/helm ## Run the static pod and the chart under a real kubelet, as root
+	@$(MAKE) --no-print-directory image VERSION=test ARCHITECTURES=$$(go env GOARCH) PUSH=
+	$(EXTENDED) ./node
+
 test-cluster: $(CLUSTER) build bin/seawall-bench ## Storm a whole cluster by a DaemonSet, remove it, and restart every server
 	@$(BENCH) outage $(ARGS)
 
@@ -81,6 +94,7 @@ lint: .tools/golangci-lint .tools/buf ## Lint every module and the protos, and c
 	.tools/golangci-lint run ./...
 	cd test && ../.tools/golangci-lint run ./...
 	cd bench && ../.tools/golangci-lint run ./...
+	cd image && ../.tools/golangci-lint run ./...
 	cd test/clients/go2022 && ../../../.tools/golangci-lint run ./...
 
 generate: .tools/buf ## Generate Go code from the protos, and the references of flags and metrics
@@ -106,6 +120,10 @@ cluster: $(CLUSTER) build bin/seawall-bench ## Leave a whole cluster with three 
 clean: ## Remove built programs and archives, installed tools, and the files of "make up" and "make bench"
 	rm -rf bin dist .tools .run .report
 
+# A release, as in bin/linux/amd64/seawall. Go knows whether it is current.
+bin/%/seawall: always
+	CGO_ENABLED=0 GOOS=$(*D) GOARCH=$(*F) go build -trimpath -ldflags '-s -w -X main.releaseVersion=$(VERSION)' -o $@ ./cmd/seawall
+
 bin/seawall-bench:
 	go -C bench build -o ../$@ ./cmd/seawall-bench
 
@@ -127,6 +145,9 @@ bin/seawall-bench:
 
 .tools/kubeadm: $(INSTALL)
 	@$(INSTALL) kubeadm
+
+.tools/containerd: $(INSTALL)
+	@$(INSTALL) containerd
 
 .tools/clients: $(INSTALL) test/clients/go2022/go.mod test/clients/go2022/main.go
 	@$(INSTALL) clients

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Builds an archive for each platform, and their checksums, into dist.
-# "make dist" calls it.
+# Packs an archive for each platform, and their checksums, into dist.
+# "make dist" calls it, once it has built the programs.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -11,14 +11,14 @@ fi
 version=$1
 shift
 
-rm -rf dist
+rm -f dist/*.tar.gz
 for platform; do
 	os=${platform%/*} arch=${platform#*/}
 	name=seawall-$version-$os-$arch
 	echo "Building dist/$name.tar.gz"
-	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath \
-		-ldflags "-s -w -X main.releaseVersion=$version" -o "dist/$name/seawall" ./cmd/seawall
-	cp -R README.md CHANGELOG.md deploy docs "dist/$name"
+	mkdir -p "dist/$name"
+	cp "bin/$platform/seawall" "dist/$name"
+	cp -RL README.md CHANGELOG.md SECURITY.md deploy docs "dist/$name"
 	rm "dist/$name/deploy/dist.sh"
 	tar -C dist -czf "dist/$name.tar.gz" "$name"
 	rm -r "dist/$name"

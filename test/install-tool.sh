@@ -51,6 +51,15 @@ from_apt() (
 	exit 1
 )
 
+# unpack_from_apt unpacks packages, and the libraries that they lack here, into $staging/root.
+unpack_from_apt() {
+	private_apt update
+	private_apt install --download-only --reinstall --no-install-recommends "$@"
+	for package in "$staging"/archives/*.deb; do
+		dpkg-deb --extract "$package" "$staging/root"
+	done
+}
+
 # publish ends with a rename, so an interrupted install leaves no broken
 # program. The copy is newer than this script, which is what make looks at.
 publish() {
@@ -108,8 +117,13 @@ kubernetes-1.*)
 kubeadm)
 	from_conda_forge_only "kubernetes-server=$kubernetes_version" "kubernetes-node=$kubernetes_version" "kubernetes-client=$kubernetes_version"
 	mkdir "$staging/bin"
-	(cd "$staging/env/bin" && cp kubeadm kubectl kube-apiserver kube-controller-manager kube-scheduler "$staging/bin")
+	(cd "$staging/env/bin" && cp kubeadm kubelet kube-proxy kubectl kube-apiserver kube-controller-manager kube-scheduler "$staging/bin")
 	publish_directory "$staging/bin" kubeadm
+	;;
+containerd)
+	echo "Fetching containerd, runc, the network plugins and nft with apt-get"
+	unpack_from_apt containerd runc containernetworking-plugins nftables
+	publish_directory "$staging/root" containerd
 	;;
 clients)
 	command -v npm >/dev/null || { echo "Install Node.js with npm, and run this again." >&2 && exit 1; }
@@ -184,11 +198,7 @@ haproxy)
 		publish "$installed"
 	elif command -v apt-get >/dev/null; then
 		echo "Fetching haproxy, and the libraries that it lacks here, with apt-get"
-		private_apt update
-		private_apt install --download-only --no-install-recommends haproxy
-		for package in "$staging"/archives/*.deb; do
-			dpkg-deb --extract "$package" "$staging/root"
-		done
+		unpack_from_apt haproxy
 		rm -rf "$tools/haproxy.d" && mkdir "$tools/haproxy.d"
 		find "$staging/root" \( -name 'lib*.so*' -o -path '*/sbin/haproxy' \) -exec cp -P {} "$tools/haproxy.d" \;
 		printf '#!/bin/sh\nLD_LIBRARY_PATH="$0.d" exec "$0.d/haproxy" "$@"\n' >"$staging/haproxy"
@@ -199,7 +209,7 @@ haproxy)
 	fi
 	;;
 *)
-	echo "usage: $0 kubernetes|kubernetes-source|kubernetes-1.N.N|kubeadm|clients|coredns|etcd|golangci-lint|buf|helm|promtool|haproxy" >&2
+	echo "usage: $0 kubernetes|kubernetes-source|kubernetes-1.N.N|kubeadm|containerd|clients|coredns|etcd|golangci-lint|buf|helm|promtool|haproxy" >&2
 	exit 2
 	;;
 esac

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// releaseVersion is set by the linker in "make dist".
+// releaseVersion is set by the linker in "make dist" and "make image".
 var releaseVersion string
 
 func version() string {

@@ -1,4 +1,4 @@
-# Required. The image built from deploy/Dockerfile, with its tag or digest.
+# Required. The image that "make image" pushed, with its tag or digest.
 image: ""
 imagePullSecrets: []
 
@@ -8,12 +8,24 @@ upstreams: []
 # Required. A kubernetes.io/tls Secret with the certificate shown to clients.
 tlsSecret: ""
 
+# With an issuerRef, such as {kind: ClusterIssuer, name: internal}, cert-manager fills and renews tlsSecret.
+certManager:
+  issuerRef: {}
+  extraDNSNames: []
+
+# With the CA of that certificate, as in --set-file routing.ca=ca.crt, new pods use seawall if they or
+# their namespace have the label seawall.dev/route=RELEASE. It needs MutatingAdmissionPolicy.
+routing:
+  ca: ""
+
 # A Secret with the front-proxy pair (tls.crt, tls.key) and the apiserver's
 # client CA (client-ca.crt). Its key can act as any user. Without it, only
 # tokens are accepted.
 frontProxySecret: ""
+# Or the source of any volume with those three files, as in {csi: {...}}. User 65532 must be able to read them.
+frontProxyVolume: {}
 
-# A Secret with the CA of administrators' certificates (ca.crt). It opens the
+# A Secret with the CA of administrators' and viewers' certificates (ca.crt). It opens the
 # policy API on port 8444.
 adminCASecret: ""
 
@@ -56,8 +68,9 @@ policy: ""
 # Further flags of "seawall serve", each as --name or --name=value.
 extraArgs: []
 
-# More than one needs etcd.servers and adminCASecret; see docs/guides/replicas.md.
+# Replicas share blocks and limits. Without etcd, their policy comes from the value above alone.
 replicas: 1
+# Optional. With it, "seawall policy apply" reaches every replica. It needs adminCASecret.
 etcd:
   servers: []
   prefix: /seawall
@@ -88,5 +101,37 @@ service:
 # system-cluster-critical only in kube-system, or with a quota.
 priorityClassName: ""
 podAnnotations: {}
+podLabels: {}
 nodeSelector: {}
 tolerations: []
+# Without a podAntiAffinity, replicas prefer different nodes.
+affinity: {}
+# The default spreads replicas over zones where it can. A constraint with no labelSelector selects the replicas.
+topologySpreadConstraints: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# Each field replaces one of the defaults, which pass the restricted Pod Security level:
+# user and group 65532, a read-only root, no capabilities, and the runtime's seccomp profile.
+podSecurityContext: {}
+securityContext: {}
+
+# Each list has NetworkPolicy peers, such as namespaceSelectors. Only replicas reach the peer port.
+networkPolicy:
+  enabled: false
+  clientsFrom: [] # none: everyone
+  adminFrom: [] # none: nobody
+  metricsFrom: [] # none: nobody
+
+# For the Prometheus operator, with the labels by which your Prometheus selects them.
+serviceMonitor:
+  enabled: false
+  interval: ""
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {} # none: grafana_dashboard=1

@@ -195,6 +195,20 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'seawall_replicas_missing_peers{job="seawall",instance="a"}', values: 1x40}
+      - {series: 'seawall_replicas_missing_peers{job="seawall",instance="b"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: SeawallReplicaMissing, eval_time: 4m}
+      - alertname: SeawallReplicaMissing
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seawall, instance: a}
+            exp_annotations:
+              summary: "Seawall a does not hear every replica in --peers."
+              runbook: docs/guides/alerts.md#seawallreplicamissing
+
+  - interval: 1m
+    input_series:
       - {series: 'seawall_replicas_etcd_connected{job="seawall",instance="a"}', values: 0x40}
       - {series: 'seawall_replicas_etcd_connected{job="seawall",instance="b"}', values: 1x40}
     alert_rule_test:

@@ -83,6 +83,9 @@ func (cp *ControlPlane) newAPIServer(name, etcdURL string, opts Options) (*APISe
 		}
 		flags = append(flags, "--audit-policy-file="+auditPolicy, "--audit-log-path="+auditLog)
 	}
+	if opts.MutatingAdmissionPolicy && (cp.Tools.Minor == 34 || cp.Tools.Minor == 35) {
+		flags = append(flags, "--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
+	}
 	flags = overrideFlags(append(flags, cp.Tools.laterDefaults()...), opts.APIServerFlags)
 	if !cp.Tools.CertificatesHaveUIDs() {
 		flags = slices.DeleteFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--requestheader-uid-headers=") })

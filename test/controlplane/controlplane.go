@@ -60,6 +60,8 @@ type Options struct {
 	AuditRule string
 	// RelayEtcd has the apiservers reach etcd through ControlPlane.EtcdRelay.
 	RelayEtcd bool
+	// MutatingAdmissionPolicy turns that API on, in the releases that have it as a beta.
+	MutatingAdmissionPolicy bool
 	// EtcdQuota is in bytes. Zero leaves the default.
 	EtcdQuota int64
 }

@@ -81,7 +81,7 @@ func installChart(t *testing.T, args ...string) controlplane.Endpoint {
 	check(t, err)
 
 	container := newHost(t)
-	mountVolumes(t, container, pod, only[corev1.ConfigMap](t, manifest, "ConfigMap"))
+	mountVolumes(t, container, pod, objects[corev1.ConfigMap](t, manifest, "ConfigMap")[0])
 	var podArgs []string
 	for _, arg := range pod.Spec.Containers[0].Args {
 		podArgs = append(podArgs, strings.ReplaceAll(arg, "$(POD_NAME)", pod.Name))
@@ -262,17 +262,19 @@ func TestChartUpgradesWhateverStorageTheReleaseHas(t *testing.T) {
 func TestChartRefusesBadValues(t *testing.T) {
 	t.Parallel()
 	for values, blamed := range map[string]string{
-		"image=":                       "'/image'",
-		"tlsSecret=":                   "'/tlsSecret'",
-		"upstreams={http://plain}":     "'/upstreams/0'",
-		"obsreve=false":                "'obsreve' not allowed",
-		"replicas=3":                   "'/etcd/servers'",
-		"etcd.servers={https://etcd}":  "'/adminCASecret'",
-		"resources.limits.memory=null": "'/resources",
-		"mirror.resources={secrets}":   "'/mirror/resources/0'",
-		"mirror.resources={*}":         "'/mirror/resources/0'",
-		"mirror.mode=true":             "'/mirror/mode'",
-		"extraArgs={observe}":          "'/extraArgs/0'",
+		"image=":                   "'/image'",
+		"tlsSecret=":               "'/tlsSecret'",
+		"upstreams={http://plain}": "'/upstreams/0'",
+		"obsreve=false":            "'obsreve' not allowed",
+		"frontProxySecret=a,frontProxyVolume.csi.driver=b": "'/frontProxySecret'",
+		"networkPolicy.enable=true":                        "'enable' not allowed",
+		"routing.ca=not-a-certificate":                     "no PEM certificate",
+		"etcd.servers={https://etcd}":                      "'/adminCASecret'",
+		"resources.limits.memory=null":                     "'/resources",
+		"mirror.resources={secrets}":                       "'/mirror/resources/0'",
+		"mirror.resources={*}":                             "'/mirror/resources/0'",
+		"mirror.mode=true":                                 "'/mirror/mode'",
+		"extraArgs={observe}":                              "'/extraArgs/0'",
 	} {
 		if _, err := render(t, "seawall", "--set", values); err == nil || !strings.Contains(err.Error(), blamed) {
 			t.Errorf("with %s: %v, want an error with %s", values, err, blamed)

@@ -19,11 +19,11 @@ import (
 	"seawall.dev/seawall/test/pki"
 )
 
-// exportedSeries returns what Prometheus would store of two seawalls. Labelled
+// exportedSeries returns what Prometheus would store of three seawalls. Labelled
 // series appear with their first event, so it causes those that queries need.
 func exportedSeries(t *testing.T) (series []string) {
 	t.Helper()
-	for instance, text := range map[string]string{"enforcing": scrapeAfterRefusals(t), "observing": scrapeDuringStorm(t)} {
+	for instance, text := range map[string]string{"enforcing": scrapeAfterRefusals(t), "observing": scrapeDuringStorm(t), "direct": scrapeWithPeers(t)} {
 		target := fmt.Sprintf(`job="seawall",instance=%q`, instance)
 		series = append(series, "up{"+target+"}")
 		for line := range strings.Lines(text) {
@@ -40,6 +40,12 @@ func exportedSeries(t *testing.T) (series []string) {
 func scrape(t *testing.T, s *controlplane.Seawall) string {
 	t.Helper()
 	return waitForCode(t, controlplane.Endpoint{URL: s.MetricsURL}, controlplane.Identity{}, "/metrics", http.StatusOK).body
+}
+
+func scrapeWithPeers(t *testing.T) string {
+	t.Helper()
+	own := freeAddress(t)
+	return scrape(t, startSeawall(t, "--peer-listen="+own, "--peers="+own, "--policy="+filepath.Join(checkout, "test/deploy/testdata/no-secrets.yaml")))
 }
 
 func scrapeAfterRefusals(t *testing.T) string {

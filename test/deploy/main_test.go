@@ -39,7 +39,7 @@ func runWithCluster(m *testing.M) (err error) {
 			return fmt.Errorf(`%w: run "make .tools/%s"`, err, name)
 		}
 	}
-	if cluster, err = controlplane.Start(context.Background(), controlplane.Options{}); err != nil {
+	if cluster, err = controlplane.Start(context.Background(), controlplane.Options{MutatingAdmissionPolicy: true}); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, cluster.Stop()) }()

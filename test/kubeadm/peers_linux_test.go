@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"seawall.dev/seawall/test/machine"
+
 	"seawall.dev/seawall/test/manual"
 )
 
@@ -21,40 +23,40 @@ const (
 )
 
 // expectPatchToStopPeerRequests asks kubeadm for the mixed-version proxy, and returns the restarted apiserver.
-func (n node) expectPatchToStopPeerRequests(apiserver, seawall staticPod) staticPod {
-	n.t.Helper()
-	n.run("sed -i 's|^apiServer: {}$|" + peerProxyConfig + "|' node.yaml")
-	n.run(manual.Command(n.t, page, rewriteManifest))
-	apiserver.kill()
-	apiserver = n.startPod("kube-apiserver")
-	n.await("kubectl get namespaces", "kube-system")
+func (n node) expectPatchToStopPeerRequests(apiserver, seawall machine.Process) machine.Process {
+	n.T.Helper()
+	n.Run("sed -i 's|^apiServer: {}$|" + peerProxyConfig + "|' node.yaml")
+	n.Run(manual.Command(n.T, page, rewriteManifest))
+	apiserver.Kill()
+	apiserver = n.StartPod("kube-apiserver")
+	n.Await("kubectl get namespaces", "kube-system")
 	const checks = "kubectl --server https://127.0.0.1:6443 --tls-server-name kubernetes get --raw '/readyz?verbose'"
-	n.await(checks, "peer-endpoint-reconciler")
-	if strings.Contains(n.run(checks), peerProxyCheck) {
-		n.t.Error("the patched apiserver sends requests to its peers")
+	n.Await(checks, "peer-endpoint-reconciler")
+	if strings.Contains(n.Run(checks), peerProxyCheck) {
+		n.T.Error("the patched apiserver sends requests to its peers")
 	}
 
 	// This is why: one without the patch is refused.
-	defer n.startPeer(apiserver).kill()
-	n.await("grep bad-certificate "+seawall.log, `"code":401`)
+	defer n.startPeer(apiserver).Kill()
+	n.Await("grep bad-certificate "+seawall.Log, `"code":401`)
 	return apiserver
 }
 
 // expectPeerRequestsToPassBeside takes an apiserver that has its own place.
-func (n node) expectPeerRequestsToPassBeside(apiserver staticPod) {
-	n.t.Helper()
-	n.run(manual.Command(n.t, "docs/guides/beside.md", `sed "s|SEAWALL_IMAGE`))
-	defer n.startPod("seawall").kill()
-	n.await("kubectl --server https://"+nodeAddress+":8443 get namespaces", "kube-system")
-	defer n.startPeer(apiserver).kill()
-	n.await(atPeer+"'/readyz?verbose'", peerProxyCheck)
-	n.await(atPeer+"/apis/batch/v1/jobs", "JobList")
+func (n node) expectPeerRequestsToPassBeside(apiserver machine.Process) {
+	n.T.Helper()
+	n.Run(manual.Command(n.T, "docs/guides/beside.md", `sed "s|SEAWALL_IMAGE`))
+	defer n.StartPod("seawall").Kill()
+	n.Await("kubectl --server https://"+machine.Address+":8443 get namespaces", "kube-system")
+	defer n.startPeer(apiserver).Kill()
+	n.Await(atPeer+"'/readyz?verbose'", peerProxyCheck)
+	n.Await(atPeer+"/apis/batch/v1/jobs", "JobList")
 }
 
 // startPeer runs an apiserver that lacks Jobs, as one of another release might. Its host's name is its identity.
-func (n node) startPeer(apiserver staticPod) staticPod {
-	return n.start("peer", "unshare", slices.Concat(
-		[]string{"--uts", "sh", "-ec", `hostname peer; exec "$@"`, "sh", filepath.Join(n.bin, "kube-apiserver")}, apiserver.Command[1:],
+func (n node) startPeer(apiserver machine.Process) machine.Process {
+	return n.Start("peer", "unshare", slices.Concat(
+		[]string{"--uts", "sh", "-ec", `hostname peer; exec "$@"`, "sh", filepath.Join(n.Bin, "kube-apiserver")}, apiserver.Command[1:],
 		[]string{"--bind-address=127.0.0.1", "--secure-port=7443", "--endpoint-reconciler-type=none"},
 		[]string{"--peer-ca-file=" + peerCAFile, "--runtime-config=batch/v1=false"}))
 }

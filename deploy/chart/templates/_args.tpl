@@ -7,7 +7,7 @@
 - --tls-cert-file=/etc/seawall/tls/tls.crt
 - --tls-private-key-file=/etc/seawall/tls/tls.key
 - --data-dir=/var/lib/seawall
-{{- if .Values.frontProxySecret }}
+{{- if or .Values.frontProxySecret .Values.frontProxyVolume }}
 - --client-ca-file=/etc/seawall/front-proxy/client-ca.crt
 - --proxy-client-cert-file=/etc/seawall/front-proxy/tls.crt
 - --proxy-client-key-file=/etc/seawall/front-proxy/tls.key
@@ -24,11 +24,18 @@
 - --etcd-keyfile=/etc/seawall/etcd/tls.key
 - --peer-listen=:8445
 - --grpc-advertise-address=$(POD_NAME).{{ .Release.Name }}-replicas.{{ .Release.Namespace }}.svc:8444
+{{- else if include "seawall.direct" . }}
+{{- $suffix := printf "%s-replicas.%s.svc:8445" .Release.Name .Release.Namespace }}
+- --peer-listen=:8445
+- --peer-advertise-address=$(POD_NAME).{{ $suffix }}
+{{- range until (int .Values.replicas) }}
+- --peers={{ $.Release.Name }}-{{ . }}.{{ $suffix }}
+{{- end }}
 {{- end }}
 {{- if eq (int .Values.replicas) 1 }}
 - --goaway-rate=0 # no other replica could take the clients
 {{- end }}
-{{- if .Values.policy }}
+{{- if include "seawall.policy" . }}
 - --policy=/etc/seawall/config/policy.yaml
 {{- end }}
 {{- with include "seawall.mirrorMode" . }}

@@ -19,6 +19,6 @@ data:
       - name: seawall
         user:
           tokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
-  {{- with .Values.policy }}
+  {{- with include "seawall.policy" . }}
   policy.yaml: {{ quote . }}
   {{- end }}

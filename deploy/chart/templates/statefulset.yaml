@@ -1,4 +1,7 @@
 {{- $secrets := dict "tls" .Values.tlsSecret "front-proxy" .Values.frontProxySecret "admin-ca" .Values.adminCASecret "etcd" .Values.etcd.secret -}}
+{{- $podContext := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch" "seccompProfile" (dict "type" "RuntimeDefault") -}}
+{{- $context := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+{{- $labels := include "seawall.labels" . | fromYaml -}}
 {{- $audited := and (include "seawall.mirrorMode" .) .Values.mirror.auditLog -}}
 {{- $persistent := include "seawall.persistent" . -}}
 apiVersion: apps/v1
@@ -13,7 +16,7 @@ spec:
     matchLabels: {{- include "seawall.labels" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "seawall.labels" . | nindent 8 }}
+      labels: {{- include "seawall.labelsWith" (list . .Values.podLabels) | nindent 8 }}
       annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
@@ -29,18 +32,24 @@ spec:
         {{- end }}
       {{- end }}
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "seawall.labels" . | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+        {{- range .Values.topologySpreadConstraints | default (list (dict "topologyKey" "topology.kubernetes.io/zone" "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway")) }}
+        - {{ include "seawall.overlay" (list (dict "labelSelector" (dict "matchLabels" $labels)) .) | indent 10 | trim }}
+        {{- end }}
+      affinity:
+        {{- with .Values.affinity }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+        {{- /* Not by a spread constraint, since the scheduler ignores them all on a node with no zone. */}}
+        {{- if not (hasKey (.Values.affinity | default dict) "podAntiAffinity") }}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- toYaml $labels | nindent 20 }}
+        {{- end }}
+      securityContext: {{- include "seawall.overlay" (list $podContext .Values.podSecurityContext) | nindent 8 }}
       containers:
         - name: seawall
           image: {{ .Values.image | quote }}
@@ -55,7 +64,7 @@ spec:
             {{- if .Values.adminCASecret }}
             - {name: grpc, containerPort: 8444}
             {{- end }}
-            {{- if .Values.etcd.servers }}
+            {{- if include "seawall.joined" . }}
             - {name: peers, containerPort: 8445}
             {{- end }}
           resources: {{- toYaml .Values.resources | nindent 12 }}
@@ -68,10 +77,7 @@ spec:
             httpGet: {port: metrics, path: /livez}
             timeoutSeconds: 15
             failureThreshold: 8
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {{- include "seawall.overlay" (list $context .Values.securityContext) | nindent 12 }}
           volumeMounts:
             - {name: data, mountPath: /var/lib/seawall}
             - {name: config, mountPath: /etc/seawall/config, readOnly: true}
@@ -82,6 +88,12 @@ spec:
             {{- if $secret }}
             - {name: {{ $volume }}, mountPath: /etc/seawall/{{ $volume }}, readOnly: true}
             {{- end }}
+            {{- end }}
+            {{- if .Values.frontProxyVolume }}
+            - {name: front-proxy, mountPath: /etc/seawall/front-proxy, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - name: config
@@ -99,6 +111,13 @@ spec:
         - name: {{ $volume }}
           secret: {secretName: {{ quote $secret }}, defaultMode: 0440}
         {{- end }}
+        {{- end }}
+        {{- with .Values.frontProxyVolume }}
+        - name: front-proxy
+          {{- toYaml . | nindent 10 }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
   {{- if $persistent }}
   volumeClaimTemplates:

@@ -23,3 +23,18 @@ priorityClassName: system-cluster-critical
 podAnnotations: {scrape: "true"}
 nodeSelector: {node-role.kubernetes.io/control-plane: ""}
 tolerations: [{key: node-role.kubernetes.io/control-plane, effect: NoSchedule}]
+podLabels: {team: platform, app.kubernetes.io/name: cannot-replace-this}
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms: [{matchExpressions: [{key: pool, operator: Exists}]}]
+topologySpreadConstraints: [{topologyKey: rack, maxSkew: 2, whenUnsatisfiable: DoNotSchedule}]
+podSecurityContext: {runAsUser: 1000}
+securityContext: {readOnlyRootFilesystem: false}
+extraVolumes: [{name: scratch, emptyDir: {}}]
+extraVolumeMounts: [{name: scratch, mountPath: /scratch}]
+networkPolicy:
+  enabled: true
+  clientsFrom: [{ipBlock: {cidr: 192.0.2.0/24}}]
+  adminFrom: [{namespaceSelector: {matchLabels: {team: platform}}}]
+dashboard: {enabled: true}

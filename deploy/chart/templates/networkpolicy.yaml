@@ -1,0 +1,29 @@
+{{- with .Values.networkPolicy }}
+{{- if .enabled -}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "seawall.metadata" $ | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "seawall.labels" $ | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: https}]
+      {{- with .clientsFrom }}
+      from: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- /* An empty "from" would admit everyone. */}}
+    {{- range $port, $from := dict "grpc" .adminFrom "metrics" .metricsFrom }}
+    {{- with $from }}
+    - ports: [{port: {{ $port }}}]
+      from: {{- toYaml . | nindent 8 }}
+    {{- end }}
+    {{- end }}
+    {{- if include "seawall.joined" $ }}
+    - ports: [{port: peers}, {port: grpc}]
+      from:
+        - podSelector:
+            matchLabels: {{- include "seawall.labels" $ | nindent 14 }}
+    {{- end }}
+{{- end }}
+{{- end }}
