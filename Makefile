@@ -102,7 +102,7 @@ generate: .tools/buf ## Generate Go code from the protos, and the references of 
 	SEAWALL_UPDATE_DOCS=1 $(REFERENCES)
 
 demo: tools build bin/seawall-bench ## Run a LIST storm directly, with tuned APF and through seawall's mirror
-	@$(BENCH) list-storm --variant=gzip --routes=direct,one-seat,mirror --baseline=3s $(ARGS)
+	@$(BENCH) list-storm --variant=gzip --routes=direct,one-seat,mirror --baseline=3s --brief $(ARGS)
 
 bench: ARGS ?= all
 bench: tools $(if $(filter-out all,$(firstword $(ARGS))),,.tools/haproxy) build bin/seawall-bench ## Measure seawall beside its peers, or run one scenario, as in ARGS=harm

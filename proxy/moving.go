@@ -35,6 +35,7 @@ func (s *Server) keepBalance(ctx context.Context) {
 			p.watches.End("memory", 4*p.watches.Pace(), func(w *watches.Watch) bool { return w.Level >= exchange.Workloads })
 		}
 		if s.observing.Load() {
+			p.watches.End("observe", p.watches.Pace(), (*watches.Watch).Mirrored) // those from before the mode changed
 			return
 		}
 		overloaded++

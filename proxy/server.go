@@ -199,6 +199,6 @@ func (s *Server) startBackground(ctx context.Context) (stop func()) {
 
 func (s *Server) warmUp(ctx context.Context) {
 	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, warmUpLimit, true, func(context.Context) (bool, error) {
-		return s.parts.frontProxy.Current() && s.parts.apis.KnowsAPIs() && s.parts.apis.Discovered() != nil && (s.direct == nil || s.direct.Settled()), nil
+		return s.parts.frontProxy.Current() && s.parts.apis.KnowsAPIs() && s.parts.apis.Discovered() != nil && (s.direct == nil || s.direct.Missing() == 0), nil
 	})
 }

@@ -1,7 +1,7 @@
 package proxy
 
 import (
-	"errors"
+	"cmp"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -23,7 +23,7 @@ func (s *Server) openStore(etcd *clientv3.Client) (*store.Store, error) {
 		return nil, blame("--data-dir", err)
 	}
 	s.background = append(s.background, state.Run)
-	if err := errors.Join(blame("--data-dir", state.ApplyObserveFlag(s.config.Observe)), s.followPolicyFile(state)); err != nil {
+	if err := s.followPolicyFile(state); err != nil {
 		state.Close()
 		return nil, err
 	}
@@ -65,8 +65,9 @@ func (s *Server) warnOfPolicyFile(p *policy.Policy) {
 // enforce puts a state of the store in force. The store has validated it.
 func (s *Server) enforce(state *store.State, _ []store.Change) {
 	p := s.parts
-	if state.Mode != nil {
-		s.observing.Store(state.Mode.Observing)
+	observing := *cmp.Or(state.Mode.Observing, &s.config.Observe)
+	if s.observing.Swap(observing) != observing && observing != s.config.Observe {
+		s.log.Warn("a command has set the mode, which overrides --observe until 'seawall mode default'", "observing", observing, "who", state.Mode.Change.Who)
 	}
 	if current := p.policy.Load(); current == nil || current.Revision != state.Revision.Number || current.Policy != state.Policy {
 		s.enforcePolicy(state.Policy, state.Revision.Number)

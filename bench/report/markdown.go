@@ -1,17 +1,11 @@
 package report
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/mitchellh/go-wordwrap"
 )
-
-// scenariosHeading starts the part of the manual's copy that a report does not measure.
-const scenariosHeading = "\n## Scenarios\n"
 
 // Markdown returns the report as a page, which opens with the introduction.
 func Markdown(introduction string, sections []Section) string {
@@ -25,25 +19,18 @@ func Markdown(introduction string, sections []Section) string {
 		if s.Image != "" {
 			text.WriteString("\n" + s.Image + "\n")
 		}
-		for i, row := range s.Table.Rows {
-			line := "| " + strings.Join(row, " | ") + " |\n"
-			if i == 0 {
-				line = fmt.Sprintf("\n%s|---|%s\n", line, strings.Repeat("--:|", len(row)-1))
-			}
-			text.WriteString(line)
-		}
+		text.WriteString("\n" + markdownTable(s.Table.Rows))
 	}
 	return text.String()
 }
 
-// Write replaces an earlier report in file, but keeps its scenarios.
-func Write(file, text string) error {
-	earlier, err := os.ReadFile(file)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+func markdownTable(rows [][]string) string {
+	var text strings.Builder
+	for i, row := range rows {
+		text.WriteString("| " + strings.Join(row, " | ") + " |\n")
+		if i == 0 {
+			fmt.Fprintf(&text, "|---|%s\n", strings.Repeat("--:|", len(row)-1))
+		}
 	}
-	if _, scenarios, found := strings.Cut(string(earlier), scenariosHeading); found {
-		text += scenariosHeading + scenarios
-	}
-	return os.WriteFile(file, []byte(text), 0o644)
+	return text.String()
 }

@@ -19,6 +19,8 @@ type ListStorm struct {
 	Replicas           int
 	Interval, Duration time.Duration
 	Variants, Routes   []string
+	// Brief keeps the table to what a newcomer needs.
+	Brief bool
 }
 
 // downloads counts what lies behind a storm's LISTs.
@@ -102,6 +104,24 @@ func (s ListStorm) table(runs []*trial) *report.Table {
 	table := new(report.Table)
 	row := func(label string, cell func(*trial) string) { report.Compare(table, runs, label, cell) }
 	row("", func(t *trial) string { return t.route })
+	for _, t := range runs {
+		if t.protected && probesFailed.of(t) > 0 {
+			table.Missed = append(table.Missed, probesFailed.name+" "+t.route)
+		}
+	}
+	served := func(t *trial) string { return report.Share(t.requests.Summary().Served(), t.requests.Summary().Sent) }
+	if s.Brief {
+		row("The storm's LISTs served", served)
+		row("Node leases failed", func(t *trial) string {
+			return report.Share(t.disturbed[0].Sent-t.disturbed[0].Served(), t.disturbed[0].Sent)
+		})
+		row("Node lease latency, p99", func(t *trial) string { return report.Duration(t.disturbed[0].P99) })
+		row("Other clients' requests failed", func(t *trial) string {
+			others := total(t.disturbed[1:])
+			return report.Share(others.Sent-others.Served(), others.Sent)
+		})
+		return table
+	}
 	for i, probe := range runs[0].disturbed {
 		row(probe.name+" failed", func(t *trial) string { return report.Failures(t.disturbed[i].Summary) })
 	}
@@ -116,7 +136,7 @@ func (s ListStorm) table(runs []*trial) *report.Table {
 	row("Node lease p99, with no load", func(t *trial) string { return report.Duration(t.quiet[0].P99) })
 	row("Node lease p99, under load", func(t *trial) string { return report.Duration(t.disturbed[0].P99) })
 	row("Node lease p99, ratio", func(t *trial) string { return fmt.Sprintf("%.1fx", leaseSlowdown.of(t)) })
-	row("Storm: LISTs served", func(t *trial) string { return report.Share(t.requests.Summary().Served(), t.requests.Summary().Sent) })
+	row("Storm: LISTs served", served)
 	if slices.Contains(s.Routes, "mirror") {
 		row("Storm: served from memory", func(t *trial) string { return report.Count(int(t.downloads.mirrored.Load())) })
 	}
@@ -129,11 +149,6 @@ func (s ListStorm) table(runs []*trial) *report.Table {
 	row("CPU time of etcd", func(t *trial) string { return t.formatCPU(t.etcdCPU) })
 	row("CPU time of seawall", func(t *trial) string { return t.formatCPU(t.seawallCPU) })
 	row("CPU time of the load generator", func(t *trial) string { return t.formatCPU(t.generatorCPU) })
-	for _, t := range runs {
-		if t.protected && probesFailed.of(t) > 0 {
-			table.Missed = append(table.Missed, probesFailed.name+" "+t.route)
-		}
-	}
 	return table
 }
 

@@ -20,9 +20,7 @@ import (
 
 const reportFile = "performance.md"
 
-const preamble = "This page shows what seawall does in a storm, what it costs beside other proxies, and how to size it. " +
-	"It is the output of `make bench`, down to any section named Scenarios. " +
-	"`make bench ARGS=\"all --out docs/reference\"` writes the manual's copy again.\n\n" +
+const preamble = "This is the output of `make bench`. " +
 	"Contenders take turns, and each figure is a median, followed by the least and the most. " +
 	"Ratios are taken turn by turn. CPU is a process's user and system time. The load generator and all servers share the machine, over loopback, " +
 	"so compare figures only within a row.\n\n" +
@@ -67,7 +65,10 @@ func (s Suite) writeReport(ctx context.Context, out io.Writer, parts []part, siz
 	}
 	problems = errors.Join(problems, show(out, sections))
 	file := filepath.Join(s.Out, reportFile)
-	if err := report.Write(file, report.Markdown(preamble+"\n\n"+machine, sections)); err != nil {
+	if err := errors.Join(
+		os.WriteFile(file, []byte(report.Markdown(preamble+"\n\n"+machine, sections)), 0o644),
+		report.Save(filepath.Join(s.Out, report.SavedFile), sections),
+	); err != nil {
 		return errors.Join(problems, err)
 	}
 	fmt.Fprintln(out, "The report is in", file)

@@ -50,7 +50,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
 		newServeCommand(), newTopCommand(), newReportCommand(), newReplayCommand(), newBlockCommand(), newUnblockCommand(), newLockdownCommand(), newExplainCommand(),
-		newEnforceCommand(), newObserveCommand(), newPolicyCommand(), newCacheCommand(), newAuditCommand(), newEventsCommand(), newDoctorCommand(), newVersionCommand(),
+		newModeCommand(), newPolicyCommand(), newCacheCommand(), newAuditCommand(), newEventsCommand(), newDoctorCommand(), newVersionCommand(),
 	)
 	// Left alone, cobra's own two commands succeed on a word that they do not know.
 	root.InitDefaultCompletionCmd()

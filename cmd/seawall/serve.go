@@ -128,7 +128,7 @@ func addShieldFlags(flags *pflag.FlagSet, c *proxy.Config) {
 	flags.DurationVar(&c.MaxAddedDelay, "max-added-delay", c.MaxAddedDelay, "how much other work may delay light requests; sets how much runs at once")
 	flags.DurationVar(&c.MaxFirstLoadDelay, "max-first-load-delay", c.MaxFirstLoadDelay, "the same for clients' first LISTs, as when informers start; never less than --max-added-delay")
 	flags.BoolVar(&c.ShareLists, "share-lists", false, "send identical waiting LISTs upstream once; followers are in seawall's log, not the audit log")
-	flags.BoolVar(&c.Observe, "observe", false, "report what seawall would do, and enforce only blocks and lockdown; 'seawall enforce' and 'seawall observe' override it until it changes")
+	flags.BoolVar(&c.Observe, "observe", false, "report what seawall would do, and enforce only blocks and lockdown; 'seawall mode' overrides it")
 }
 
 // addClientFlags adds those that a replay has too.

@@ -118,10 +118,14 @@ securityContext: {}
 
 # Each list has NetworkPolicy peers, such as namespaceSelectors. Only replicas reach the peer port.
 networkPolicy:
-  enabled: false
-  clientsFrom: [] # none: everyone
-  adminFrom: [] # none: nobody
-  metricsFrom: [] # none: nobody
+  enabled: true
+  # Empty admits everyone.
+  clientsFrom: []
+  # The policy API, which also needs a certificate or a token. Empty admits nobody.
+  adminFrom: [{namespaceSelector: {}}]
+  # Metrics have no authentication, and name storming workloads. Empty admits nobody,
+  # or with a serviceMonitor every pod.
+  metricsFrom: []
 
 # For the Prometheus operator, with the labels by which your Prometheus selects them.
 serviceMonitor:

@@ -26,13 +26,14 @@ import (
 	policyv1 "seawall.dev/seawall/proto/seawall/policy/v1"
 )
 
-// maxWorkloadCalls bounds one workload's calls in progress.
-const maxWorkloadCalls = 128
+// These bound the calls in progress of one workload, and of one viewer, whose calls cost far more.
+const maxWorkloadCalls, maxViewerCalls = 128, 8
 
 // A principal is an administrator or a workload. A viewer counts as an administrator of the
 // methods that are open to it.
 type principal struct {
 	administrator string
+	viewer        bool
 	workload      user.Info
 }
 
@@ -78,10 +79,14 @@ func (a *api) authenticated(method string, serve grpc.StreamHandler) grpc.Stream
 		if err != nil {
 			return err
 		}
+		name, most := who.administrator, maxViewerCalls
 		if who.workload != nil {
-			defer a.calls.add(who.workload.GetName(), -1)
-			if a.calls.add(who.workload.GetName(), 1) > maxWorkloadCalls {
-				return status.Errorf(codes.ResourceExhausted, "this workload already has %d calls in progress", maxWorkloadCalls)
+			name, most = who.workload.GetName(), maxWorkloadCalls
+		}
+		if who.viewer || who.workload != nil {
+			defer a.calls.add(name, -1)
+			if a.calls.add(name, 1) > most {
+				return status.Errorf(codes.ResourceExhausted, "this caller already has %d calls in progress", most)
 			}
 		}
 		return serve(server, &admittedStream{stream, context.WithValue(stream.Context(), principalKey{}, who)})
@@ -148,7 +153,7 @@ func (a *api) admit(ctx context.Context, method string) (who principal, err erro
 		case method == rateLimitMethod:
 			return principal{workload: &user.DefaultInfo{Name: known.CommonName, Groups: known.Organization}}, nil
 		case known.viewer && openToViewers(method):
-			return principal{administrator: known.CommonName + " (viewer)"}, nil
+			return principal{administrator: known.CommonName + " (viewer)", viewer: true}, nil
 		}
 	}
 	if token := bearerToken(ctx); token != "" && openToWorkloads(method) {

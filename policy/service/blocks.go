@@ -75,9 +75,13 @@ func (a *api) LiftLockdown(ctx context.Context, r *policyv1.LiftLockdownRequest)
 }
 
 func (a *api) SetMode(ctx context.Context, r *policyv1.SetModeRequest) (*policyv1.SetModeResponse, error) {
-	observing := r.GetMode() == policyv1.Mode_MODE_OBSERVE
-	if !observing && r.GetMode() != policyv1.Mode_MODE_ENFORCE {
-		return nil, status.Error(codes.InvalidArgument, "the mode must be MODE_OBSERVE or MODE_ENFORCE")
+	var observing *bool
+	switch r.GetMode() {
+	case policyv1.Mode_MODE_OBSERVE, policyv1.Mode_MODE_ENFORCE:
+		observing = new(r.GetMode() == policyv1.Mode_MODE_OBSERVE)
+	case policyv1.Mode_MODE_DEFAULT:
+	default:
+		return nil, status.Error(codes.InvalidArgument, "the mode must be MODE_OBSERVE, MODE_ENFORCE or MODE_DEFAULT")
 	}
 	peers, err := a.replicate(ctx, a.Store.SetMode(observing, authorOf(ctx, r.GetReason())))
 	return &policyv1.SetModeResponse{Fleet: peers}, err

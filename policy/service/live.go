@@ -28,6 +28,9 @@ func (a *api) Top(ctx context.Context, r *policyv1.TopRequest) (*policyv1.TopRes
 	state := a.Store.State()
 	top.Fleet, top.Unconfirmed = a.Proxy.Replicas(), unconfirmedMessage(state)
 	top.Revision, top.Lockdown, top.Blocks = state.Revision.Number, lockdownMessage(state), messages(a.Store.Blocks(), blockMessage)
+	if state.Mode.Observing != nil {
+		top.ModeChange = changeMessage(state.Mode.Change)
+	}
 	return top, nil
 }
 

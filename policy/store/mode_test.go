@@ -4,40 +4,23 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"testing"
 	"time"
 )
 
-func TestTheLaterOfTheFlagAndTheCommandSetsTheMode(t *testing.T) {
-	s := open(t, t.TempDir())
-	restart := func(observe bool) {
-		s = reopen(t, s)
-		check(t, s.ApplyObserveFlag(observe))
-	}
-	restart(false)
-	if restart(true); s.State().Mode != nil {
-		t.Fatal("a flag alone has set the mode of every replica")
-	}
-	check(t, s.SetMode(false, Author{Who: "alice"}))
-	for i, step := range []struct {
-		flag, observing bool
-		who             string
-	}{{true, false, "alice"}, {false, false, "alice"}, {true, true, "--observe=true"}, {false, false, "--observe=false"}} {
-		if restart(step.flag); s.State().Mode.Observing != step.observing || s.State().Mode.Change.Who != step.who {
-			t.Errorf("step %d: the mode is %+v", i, s.State().Mode)
-		}
-	}
-}
-
-func TestANewReplicasFlagUndoesNoCommand(t *testing.T) {
+func TestAnExportHasTheModeAndBlocksButNoPolicy(t *testing.T) {
 	first, joiner := open(t, t.TempDir()), open(t, t.TempDir())
-	check(t, first.SetMode(false, Author{Who: "alice"}))
 	apply(t, first, "its-own")
 	block(t, first, Target{User, "bob"}, time.Hour)
-	exported, err := first.Export()
-	check(t, errors.Join(err, joiner.Merge(exported), joiner.ApplyObserveFlag(true)))
-	if state := joiner.State(); state.Mode.Observing || len(state.Blocks) != 1 || state.Revision.Number != 0 {
-		t.Errorf("the joiner has %+v", state)
+	for _, observing := range []*bool{new(true), new(false), nil} {
+		check(t, first.SetMode(observing, Author{Who: "alice"}))
+		exported, err := first.Export()
+		check(t, errors.Join(err, joiner.Merge(exported)))
+		joiner = reopen(t, joiner)
+		if state := joiner.State(); !reflect.DeepEqual(state.Mode.Observing, observing) || len(state.Blocks) != 1 || state.Revision.Number != 0 {
+			t.Errorf("the joiner has %+v", state)
+		}
 	}
 }
 

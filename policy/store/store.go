@@ -89,8 +89,7 @@ type State struct {
 	// Blocks may have expired since.
 	Blocks   []Block
 	Lockdown Lockdown
-	// Mode is nil until an operator has set one.
-	Mode *Mode
+	Mode     Mode
 }
 
 func (s *State) latest() *Revision { return cmp.Or(s.Lapsed, &s.Revision) }
@@ -278,7 +277,9 @@ func loadState(v view, previous *State) (*State, error) {
 	if value := v.get(lockdownKey); value != nil {
 		lockdownErr = json.Unmarshal(value, &state.Lockdown)
 	}
-	state.Mode, modeErr = modeOf(v)
+	if value := v.get(modeKey); value != nil {
+		modeErr = json.Unmarshal(value, &state.Mode)
+	}
 	return state, errors.Join(revisionErr, blockErr, lockdownErr, modeErr)
 }
 

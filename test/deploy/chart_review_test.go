@@ -49,20 +49,24 @@ func TestNetworkPolicyOpensOnlyTheClientPortToStrangers(t *testing.T) {
 	for values, want := range map[string][]string{
 		"replicas=1": {"https: everyone"},
 		"replicas=2": {"https: everyone", "peers: replicas", "grpc: replicas"},
-		"networkPolicy.adminFrom[0].ipBlock.cidr=192.0.2.0/24,networkPolicy.metricsFrom[0].ipBlock.cidr=192.0.2.1/32": {
+		"adminCASecret=admins,serviceMonitor.enabled=true": {"https: everyone", "grpc: pods", "metrics: pods"},
+		"adminCASecret=admins,networkPolicy.adminFrom[0].ipBlock.cidr=192.0.2.0/24,networkPolicy.metricsFrom[0].ipBlock.cidr=192.0.2.1/32": {
 			"https: everyone", "grpc: 192.0.2.0/24", "metrics: 192.0.2.1/32",
 		},
 	} {
-		chart, err := render(t, "seawall", "--set", "networkPolicy.enabled=true,"+values)
+		chart, err := render(t, "seawall", "--set", values)
 		check(t, err)
 		policy := only[networkingv1.NetworkPolicy](t, chart, "NetworkPolicy").Spec
 		var got []string
 		for _, rule := range policy.Ingress {
 			from := "everyone"
 			for _, peer := range rule.From {
-				if peer.IPBlock != nil {
+				switch {
+				case peer.IPBlock != nil:
 					from = peer.IPBlock.CIDR
-				} else if peer.NamespaceSelector == nil && reflect.DeepEqual(*peer.PodSelector, policy.PodSelector) {
+				case peer.NamespaceSelector != nil:
+					from = "pods"
+				case reflect.DeepEqual(*peer.PodSelector, policy.PodSelector):
 					from = "replicas"
 				}
 			}
@@ -122,7 +126,7 @@ func TestASecondReplicaDropsNoAppliedPolicyUnasked(t *testing.T) {
 	check(t, helm("upgrade", "deploy/chart", "--reuse-values", "--set", "replicas=2", "--set-file", "policy=test/deploy/testdata/no-secrets.yaml"))
 	set, err := cluster.Client.AppsV1().StatefulSets(namespace).Get(t.Context(), "seawall", metav1.GetOptions{})
 	check(t, err)
-	if pod := set.Spec.Template.Spec; !*pod.SecurityContext.RunAsNonRoot || !slices.Contains(pod.Containers[0].Args, "--peers=seawall-1.seawall-replicas."+namespace+".svc:8445") {
+	if pod := set.Spec.Template.Spec; !*pod.SecurityContext.RunAsNonRoot || !slices.Contains(pod.Containers[0].Args, "--peers=seawall-1."+namespace+".svc:8445") {
 		t.Errorf("the upgraded pod is %v", pod)
 	}
 }

@@ -46,6 +46,7 @@ func runWithCluster(m *testing.M) (err error) {
 	adminKubeconfig = filepath.Join(cluster.Dir, "admin.conf")
 	if err := errors.Join(
 		cluster.Direct().WriteKubeconfig(adminKubeconfig, cluster.Admin),
+		cluster.CreateServiceAccount(context.Background(), "kube-system", "default"),
 		// With kubeadm, one CA signs both servers and clients.
 		pki.ReplaceFile(cluster.ClientCAFile(), slices.Concat(cluster.ClientCA.CertPEM, cluster.ServingCA.CertPEM)),
 	); err != nil {

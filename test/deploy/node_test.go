@@ -87,7 +87,6 @@ func TestStaticPodIsValid(t *testing.T) {
 		_, err := output(command(t, cluster.Tools.Kubectl, "get", "priorityclass", staticPod(t).Spec.PriorityClassName))
 		return err
 	})
-	check(t, cluster.CreateServiceAccount(t.Context(), "kube-system", "default"))
 	run(t, command(t, cluster.Tools.Kubectl, "create", "--dry-run=server", "--validate=strict", "-f", staticPodFile))
 }
 

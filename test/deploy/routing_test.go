@@ -41,7 +41,7 @@ func TestALabelRoutesPods(t *testing.T) {
 	writeFile(t, file, []byte("\ufeff"+strings.ReplaceAll(ca+string(cluster.ServingCA.KeyPEM), "\n", "\r\n")))
 	run(t, command(t, tool("helm"), "install", "routes", "deploy/chart", "--namespace", own, "--set-file", "routing.ca="+file,
 		"--set", "image=seawall:test,tlsSecret=serving,upstreams={"+cluster.Direct().URL+"}"))
-	run(t, command(t, cluster.Tools.Kubectl, "label", "namespace", labelled, "seawall.dev/route=routes"))
+	run(t, command(t, cluster.Tools.Kubectl, "label", "namespace", labelled, "kube-system", "seawall.dev/route=routes"))
 
 	const one = "containers: [{name: app, image: app}]"
 	for _, tt := range []struct{ name, namespace, labels, spec, want string }{
@@ -54,6 +54,8 @@ func TestALabelRoutesPods(t *testing.T) {
 		{"the node's DNS", labelled, "", "dnsPolicy: Default, " + one, ""},
 		{"the node's network", labelled, "", "hostNetwork: true, " + one, ""},
 		{"the node's network and the cluster's DNS", labelled, "", "hostNetwork: true, dnsPolicy: ClusterFirstWithHostNet, " + one, "app"},
+		{"a resolver that would not search", labelled, "", `dnsConfig: {options: [{name: ndots, value: "2"}]}, ` + one, ""},
+		{"kube-system's label", "kube-system", "", one, ""},
 		{"several containers", labelled, "", `volumes: [{name: data, emptyDir: {}}], initContainers: [{name: init, image: app}], containers: [
 			{name: own-server, image: app, env: [{name: KUBERNETES_SERVICE_HOST, value: api.example}]},
 			{name: own-token, image: app, volumeMounts: [{name: data, mountPath: /var/run/secrets/kubernetes.io/serviceaccount}]},

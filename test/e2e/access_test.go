@@ -132,9 +132,16 @@ func TestAViewerSeesEverythingAndChangesNothing(t *testing.T) {
 	check(t, err)
 	_, err = events.Header()
 	check(t, err)
-	newCLI(api.Seawall).run(t, "observe")
+	newCLI(api.Seawall).run(t, "mode observe")
 	_, err = events.Recv()
 	check(t, err)
+
+	conn, watch := api.dial(t, viewer), policyService.Methods().ByName("WatchEvents")
+	for open := 1; status.Code(callEmpty(t, conn, watch)) != codes.ResourceExhausted; open++ {
+		if open > 8 {
+			t.Fatal("a viewer's calls have no bound")
+		}
+	}
 
 	stranger := issue(t, newCA(t), pki.Subject{User: "dashboard", Groups: []string{"seawall:viewers"}})
 	api.cli(t, stranger).expectFailure(t, "top --once", "does not accept")

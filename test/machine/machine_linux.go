@@ -1,4 +1,4 @@
-//go:build extEnded
+//go:build extended
 
 // Package machine makes a test's own namespaces into a control-plane node for kubeadm.
 package machine

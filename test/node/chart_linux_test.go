@@ -58,11 +58,11 @@ func (n node) installChart() chart {
 	}
 	n.prepareNamespace("seawall")
 	n.Await("kubectl -n kube-public get configmap kube-root-ca.crt", "")
-	n.Run("helm install seawall deploy/chart -n seawall " + required + " --set replicas=2,networkPolicy.enabled=true --set-file routing.ca=ca.crt")
+	n.Run("helm install seawall deploy/chart -n seawall " + required + " --set replicas=2 --set-file routing.ca=ca.crt")
 	n.awaitRollout("seawall", "statefulset/seawall")
 	c := chart{n}
 	n.Await(c.seawall(0, "top --once"), "showing 2 of 2")
-	n.Await(c.seawall(0, "enforce --reason a-test"), "Seawall enforces")
+	n.Await(c.seawall(0, "mode enforce --reason a-test"), "Seawall enforces")
 	return c
 }
 
@@ -144,7 +144,7 @@ func (c chart) expectBlocksToOutliveEitherPod() {
 		account := fmt.Sprint("meanwhile-", deleted)
 		command := c.seawall(1-deleted, block(account))
 		c.Run(fmt.Sprintf("kubectl cordon %s && kubectl -n seawall delete pod seawall-%d", nodeName, deleted))
-		if output, err := c.Try(command); err == nil || !strings.Contains(output, fmt.Sprintf("seawall-%d.seawall-replicas.seawall.svc:8445: NOT REACHED", deleted)) {
+		if output, err := c.Try(command); err == nil || !strings.Contains(output, fmt.Sprintf("seawall-%d.seawall.svc:8445: NOT REACHED", deleted)) {
 			c.T.Errorf("a block that misses a replica prints\n%s", output)
 		}
 		c.Run("kubectl uncordon " + nodeName)
@@ -166,8 +166,8 @@ func (c chart) expectNoFailureWhenAPodIsDeletedInAStorm() {
 		fmt.Fprintf(&filler, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: filler-%d, namespace: telemetry}, data: {text: %s}}\n", i, strings.Repeat("x", 20_000))
 	}
 	c.apply(filler.String())
-	c.deploy("storm", 30, "-get=/api/v1/namespaces/telemetry/configmaps")
-	c.Await(c.seawall(0, "top --once"), "STORM")
+	c.deploy("storm", 30, "-get=/api/v1/namespaces/telemetry/configmaps, -every=10ms")
+	c.Await(c.seawall(0, "top --once"), "! Storm   telemetry/storm")
 	count := func() (served, failed int) {
 		log := c.Run(bystandersLog)
 		return strings.Count(log, "served by"), strings.Count(log, "failed:")
@@ -178,8 +178,8 @@ func (c chart) expectNoFailureWhenAPodIsDeletedInAStorm() {
 		c.awaitRollout("seawall", "statefulset/seawall")
 	}
 	after, failed := count()
-	c.T.Logf("While each pod was deleted in a storm, %d of the bystanders' requests were served. %d have failed since they started.\n%s",
-		after-before, failed, c.Run(c.seawall(0, "top --once")))
+	c.T.Logf("While each pod was deleted in a storm, %d of the bystanders' requests were served. %d have failed since they started, and the slowest took %s ms.",
+		after-before, failed, strings.TrimSpace(c.Run(bystandersLog+" | awk '{ print $NF }' | sort -n | tail -n 1")))
 	if failed > 0 || after == before {
 		c.T.Error(c.Run(bystandersLog + " | grep failed: | sort | uniq -c"))
 	}

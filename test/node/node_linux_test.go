@@ -19,11 +19,11 @@ const withMutatingPolicies = `apiServer:
 
 func TestUnderARealKubelet(t *testing.T) {
 	n := newNode(t)
-	t.Cleanup(func() {
+	defer func() {
 		if t.Failed() {
 			t.Log(n.describe())
 		}
-	})
+	}()
 	n.startContainerd()
 	apiserver := n.installStaticPod(n.Init(withMutatingPolicies))
 	n.expectTheKubeletToUseTheStaticPod()
@@ -66,11 +66,11 @@ func (n node) expectTheKubeletToUseTheStaticPod() {
 	const seawall = "kubectl -n kube-system exec " + pod + " -- seawall "
 	n.Await("kubectl wait --for=condition=Ready node/"+nodeName+" && kubectl -n kube-system wait --for=condition=Ready pod/"+pod, "pod/"+pod+" condition met")
 	n.Await(seawall+"version", "seawall test ")
-	for _, step := range [][2]string{{"top --once", "OBSERVING"}, {"enforce --reason a-test", "Seawall enforces"}, {"top --once -o json", "heartbeats"}} {
+	for _, step := range [][2]string{{"top --once", "OBSERVING"}, {"mode enforce --reason a-test", "Seawall enforces"}, {"top --once -o json", "heartbeats"}} {
 		n.Await(seawall+step[0], step[1])
 	}
-	n.Await("kubectl -n kube-system logs "+pod, "start enforcing")
-	n.T.Log("The kubelet's requests, as the static pod shows them:\n" + n.Run(seawall+"top --once | grep -e WORKLOAD -e nodes"))
+	n.Await("kubectl -n kube-system logs "+pod, "set the mode to enforce")
+	n.T.Log("The kubelet's requests, as the static pod shows them:\n" + n.Run(seawall+"top --once | grep -e ^WORKLOAD -e ^system:nodes"))
 	if restarts := n.Run("kubectl -n kube-system get pod " + pod + " -o jsonpath={..restartCount}"); strings.TrimSpace(restarts) != "0" {
 		n.T.Errorf("the static pod has restarted %s times", restarts)
 	}

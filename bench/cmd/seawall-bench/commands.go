@@ -20,7 +20,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(allCommand(), stormCommand(), listStormCommand(), otherStormsCommand(), harmCommand(), coldReviewsCommand(), informersCommand(),
+	root.AddCommand(allCommand(), excerptCommand(), stormCommand(), listStormCommand(), otherStormsCommand(), harmCommand(), coldReviewsCommand(), informersCommand(),
 		mirrorStormCommand(), mirrorInformersCommand(), mirrorGrowthCommand(), largeCommand(), distanceCommand(), projectionCommand(),
 		failoverCommand(), reconnectCommand(), soakCommand(), upCommand(), clusterCommand(), outageCommand())
 	return root
@@ -30,6 +30,7 @@ func listStormCommand() *cobra.Command {
 	s := listStorm
 	cmd := scenarioCommand("list-storm", "An agent on every node keeps listing all pods, beside leases and other probes", &s, &s.Setup)
 	addStormFlags(cmd, &s.Interval, &s.Duration, listFailure)
+	cmd.Flags().BoolVar(&s.Brief, "brief", false, "print only the main figures")
 	countFlag(cmd, &s.Replicas, "replicas", 1, 1, 5, "seawalls that share an etcd, with the clients spread among them")
 	listFlag(cmd, &s.Variants, "variant", []string{"plain"}, scenario.VariantNames(), "forms of the storm")
 	listFlag(cmd, &s.Routes, "routes", plainRoutes, scenario.RouteNames(),

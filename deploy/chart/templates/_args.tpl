@@ -25,7 +25,7 @@
 - --peer-listen=:8445
 - --grpc-advertise-address=$(POD_NAME).{{ .Release.Name }}-replicas.{{ .Release.Namespace }}.svc:8444
 {{- else if include "seawall.direct" . }}
-{{- $suffix := printf "%s-replicas.%s.svc:8445" .Release.Name .Release.Namespace }}
+{{- $suffix := printf "%s.svc:8445" .Release.Namespace }}
 - --peer-listen=:8445
 - --peer-advertise-address=$(POD_NAME).{{ $suffix }}
 {{- range until (int .Values.replicas) }}

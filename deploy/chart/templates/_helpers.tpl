@@ -37,12 +37,13 @@ labels: {{- include "seawall.labelsWith" . | nindent 2 }}
 {{- if or .Values.policy (not (include "seawall.direct" .)) -}}
 {{ .Values.policy }}
 {{- else -}}
-{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace .Release.Name }}
-{{- if not (contains "--peers=" (toJson .spec.template.spec.containers)) }}
+{{- $empty := "{apiVersion: seawall.dev/v1alpha1, kind: Policy, rules: []}" }}
+{{- with lookup "v1" "ConfigMap" .Release.Namespace .Release.Name }}
+{{- if ne (get .data "policy.yaml") $empty }}
 {{- fail "replicas without etcd take their policy from the value policy alone; save the present one with 'seawall policy get', and add --set-file policy=FILE" }}
 {{- end }}
 {{- end -}}
-{apiVersion: seawall.dev/v1alpha1, kind: Policy, rules: []}
+{{ $empty }}
 {{- end }}
 {{- end }}
 

@@ -13,7 +13,8 @@ spec:
       from: {{- toYaml . | nindent 8 }}
       {{- end }}
     {{- /* An empty "from" would admit everyone. */}}
-    {{- range $port, $from := dict "grpc" .adminFrom "metrics" .metricsFrom }}
+    {{- $scrapers := .metricsFrom | default (ternary (list (dict "namespaceSelector" dict)) list (($.Values.serviceMonitor).enabled | default false)) }}
+    {{- range $port, $from := dict "grpc" (and $.Values.adminCASecret .adminFrom) "metrics" $scrapers }}
     {{- with $from }}
     - ports: [{port: {{ $port }}}]
       from: {{- toYaml . | nindent 8 }}

@@ -32,6 +32,9 @@ spec:
       expression: >-
         object.spec.dnsPolicy == 'ClusterFirstWithHostNet' ||
         object.spec.dnsPolicy == 'ClusterFirst' && !object.spec.?hostNetwork.orValue(false)
+    - name: searches-for-the-name # musl does so only if ndots is above its two dots
+      expression: >-
+        !object.spec.?dnsConfig.?options.orValue([]).exists(o, o.name == 'ndots' && o.?value.orValue('') in ['0', '1', '2'])
     - name: has-a-container-to-route
       expression: >-
         object.spec.containers.exists(c, {{ $routable }}) ||
@@ -91,6 +94,8 @@ spec:
   matchResources:
     namespaceSelector:
       matchLabels: {seawall.dev/route: {{ $.Release.Name | quote }}}
+      # Seawall needs DNS, the network and its volume's driver before it can start.
+      matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]
     objectSelector: # a pod's own label comes first
       matchExpressions: [{key: seawall.dev/route, operator: DoesNotExist}]
 {{- end }}

@@ -28,3 +28,20 @@ spec:
     {{- if .Values.adminCASecret }}
     - {name: grpc, port: 8444, targetPort: grpc}
     {{- end }}
+{{- if include "seawall.direct" . }}
+{{- range until (int .Values.replicas) }}
+---
+# An address that outlasts the pod. By its own name, DNS would give the old one for half a minute.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $.Release.Name }}-{{ . }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "seawall.labels" $ | nindent 4 }}
+spec:
+  publishNotReadyAddresses: true
+  selector: {{- include "seawall.labelsWith" (list $ (dict "statefulset.kubernetes.io/pod-name" (printf "%s-%d" $.Release.Name .))) | nindent 4 }}
+  ports:
+    - {name: peers, port: 8445, targetPort: peers}
+{{- end }}
+{{- end }}

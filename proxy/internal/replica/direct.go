@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -21,9 +20,11 @@ import (
 const confirmWithin = 2 * ReportInterval
 
 // A message is sent to each listed replica at every turn and every change, and answered with
-// another. So it is enough that one of two reaches the other, as while DNS has a pod's old address.
+// another. So it is enough that one of two reaches the other.
 // Replicas of different releases read it as JSON, so its fields keep their names.
 type message struct {
+	// To is the receiver's name, so that a wrong address joins nothing.
+	To     string
 	Report Report
 	// Process and Turn identify the report, which may come both ways.
 	Process string
@@ -52,8 +53,7 @@ type Direct struct {
 	exchange Exchange
 	process  string
 	// due has a signal for each listed replica but this one.
-	due     map[string]chan struct{}
-	untried atomic.Int64
+	due map[string]chan struct{}
 
 	mu       sync.Mutex
 	report   Report
@@ -73,7 +73,6 @@ func NewDirect(m *Member, addresses []string, exchange Exchange) *Direct {
 	}
 	m.direct, m.connected, m.roster.listed = true, true, addresses
 	m.roster.restore(peers)
-	d.untried.Store(int64(len(d.due)))
 	m.config.Store.Follow(func(*store.State, []store.Change) { d.update(func() { d.version = rand.Text() }) })
 	return d
 }
@@ -122,7 +121,7 @@ func (d *Direct) publish(report Report) {
 }
 
 func (d *Direct) keepInTouch(ctx context.Context, address string, due <-chan struct{}) {
-	logRate, tried := rate.Sometimes{Interval: time.Minute}, sync.OnceFunc(func() { d.untried.Add(-1) })
+	logRate := rate.Sometimes{Interval: time.Minute}
 	for {
 		select {
 		case <-ctx.Done():
@@ -132,7 +131,6 @@ func (d *Direct) keepInTouch(ctx context.Context, address string, due <-chan str
 		if err := d.call(ctx, address); err != nil && ctx.Err() == nil {
 			logRate.Do(func() { d.config.Log.Warn("cannot reach another replica", "replica", address, "error", err) })
 		}
-		tried()
 	}
 }
 
@@ -143,12 +141,8 @@ func (d *Direct) call(ctx context.Context, address string) error {
 	if err == nil {
 		encoded, err = d.exchange(ctx, address, encoded)
 	}
-	if err != nil {
-		return err
-	}
-	name, err := d.receive(encoded)
-	if err == nil && name != address {
-		return fmt.Errorf("it calls itself %q; its --peer-advertise-address must be as --peers lists it", name)
+	if err == nil {
+		_, err = d.receive(encoded)
 	}
 	return err
 }
@@ -164,7 +158,7 @@ func (d *Direct) Answer(encoded []byte) ([]byte, error) {
 
 func (d *Direct) compose(to string) (_ []byte, err error) {
 	d.mu.Lock()
-	m, behind := message{Report: d.report, Process: d.process, Turn: d.turn, Version: d.version}, false
+	m, behind := message{To: to, Report: d.report, Process: d.process, Turn: d.turn, Version: d.version}, false
 	if c := d.contacts[to]; c != nil { // one that is down is sent no records
 		m.Merged, behind = c.merged, c.has != d.version
 	}
@@ -182,8 +176,8 @@ func (d *Direct) receive(encoded []byte) (name string, _ error) {
 	if err := json.Unmarshal(encoded, &m); err != nil {
 		return "", err
 	}
-	if name = m.Report.Name; name == d.config.Self.Name {
-		return "", fmt.Errorf("two replicas call themselves %q, or --peers lists this one by another name too", name)
+	if name = m.Report.Name; m.To != d.config.Self.Name || name == m.To {
+		return "", fmt.Errorf("the replica at %s calls itself %s; each --peer-advertise-address must be as --peers lists it", m.To, d.config.Self.Name)
 	}
 	if m.Records != nil {
 		if err := d.config.Store.Merge(m.Records); err != nil {
@@ -210,10 +204,6 @@ func (d *Direct) receive(encoded []byte) (name string, _ error) {
 	}
 	return name, nil
 }
-
-// Settled reports whether each listed replica has been tried, so that this one has the blocks of
-// all that are up.
-func (d *Direct) Settled() bool { return d.untried.Load() == 0 }
 
 // Missing counts the listed replicas that are not reporting.
 func (d *Direct) Missing() (missing int) {

@@ -112,7 +112,7 @@ func TestAReplicaThatIsDownIsNamedAndCatchesUpBeforeItServes(t *testing.T) {
 		}
 		for range 2 {
 			b := n.start("b")
-			if !b.Settled() || len(b.store.Blocks()) != 1 || a.Missing() != 0 {
+			if b.Missing() != 0 || len(b.store.Blocks()) != 1 || a.Missing() != 0 {
 				t.Errorf("a new replica has the blocks %v, and %d are missing", b.store.Blocks(), a.Missing())
 			}
 			if b.stop(); a.Missing() != 1 || a.View().Unheard != 0 {
@@ -151,5 +151,18 @@ func TestReplicasThatWereApartMergeAndFallQuiet(t *testing.T) {
 				t.Errorf("%d turns were heard as %d, in %d bytes", turns, heard, n.bytes)
 			}
 		})
+	})
+}
+
+func TestAWrongAddressJoinsNothing(t *testing.T) {
+	onNetwork(t, []string{"a", "b"}, func(t *testing.T, n *network) {
+		a := n.start("a")
+		n.names = []string{"of-another-release"}
+		other := n.start("of-another-release")
+		other.block(t, "eve")
+		n.set(func() { n.up["b"] = other.Direct })
+		if got := a.block(t, "mallory"); len(got) != 0 || len(a.store.Blocks()) != 1 || len(other.store.Blocks()) != 1 {
+			t.Errorf("%v confirmed the block; the two have %v and %v", got, a.store.Blocks(), other.store.Blocks())
+		}
 	})
 }

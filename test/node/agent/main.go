@@ -36,10 +36,11 @@ func main() {
 	config.QPS, config.Timeout = -1, time.Minute
 	client := discovery.NewDiscoveryClientForConfigOrDie(config).RESTClient()
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		began := time.Now()
 		if err := client.Get().AbsPath(*path).Do(ctx).Error(); err != nil {
 			fmt.Println("failed:", err)
 		} else {
-			fmt.Println("served by", config.Host)
+			fmt.Println("served by", config.Host, "in ms:", time.Since(began).Milliseconds())
 		}
 	}, *every)
 }

@@ -69,6 +69,9 @@ func (t Top) summary(height int) (page text.Page) {
 		state += ", OBSERVING: only blocks and lockdown are enforced"
 	}
 	add("Seawall", state)
+	if change := report.GetModeChange(); change != nil {
+		add("Mode", withReason("set by "+change.GetWho()+", whatever --observe says", change.GetReason()))
+	}
 	if unconfirmed := report.GetUnconfirmed(); unconfirmed != nil {
 		add("TRIAL", "revision "+describeTrial(unconfirmed, t.Time))
 	}

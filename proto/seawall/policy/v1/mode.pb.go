@@ -28,6 +28,8 @@ const (
 	Mode_MODE_UNSPECIFIED Mode = 0
 	Mode_MODE_OBSERVE     Mode = 1
 	Mode_MODE_ENFORCE     Mode = 2
+	// Each replica goes by its own --observe.
+	Mode_MODE_DEFAULT Mode = 3
 )
 
 // Enum value maps for Mode.
@@ -36,11 +38,13 @@ var (
 		0: "MODE_UNSPECIFIED",
 		1: "MODE_OBSERVE",
 		2: "MODE_ENFORCE",
+		3: "MODE_DEFAULT",
 	}
 	Mode_value = map[string]int32{
 		"MODE_UNSPECIFIED": 0,
 		"MODE_OBSERVE":     1,
 		"MODE_ENFORCE":     2,
+		"MODE_DEFAULT":     3,
 	}
 )
 
@@ -176,11 +180,12 @@ const file_seawall_policy_v1_mode_proto_rawDesc = "" +
 	"\x04mode\x18\x01 \x01(\x0e2\x17.seawall.policy.v1.ModeR\x04mode\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"A\n" +
 	"\x0fSetModeResponse\x12.\n" +
-	"\x05fleet\x18\x01 \x01(\v2\x18.seawall.policy.v1.FleetR\x05fleet*@\n" +
+	"\x05fleet\x18\x01 \x01(\v2\x18.seawall.policy.v1.FleetR\x05fleet*R\n" +
 	"\x04Mode\x12\x14\n" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fMODE_OBSERVE\x10\x01\x12\x10\n" +
-	"\fMODE_ENFORCE\x10\x02B6Z4seawall.dev/seawall/proto/seawall/policy/v1;policyv1b\x06proto3"
+	"\fMODE_ENFORCE\x10\x02\x12\x10\n" +
+	"\fMODE_DEFAULT\x10\x03B6Z4seawall.dev/seawall/proto/seawall/policy/v1;policyv1b\x06proto3"
 
 var (
 	file_seawall_policy_v1_mode_proto_rawDescOnce sync.Once

@@ -98,9 +98,11 @@ type TopResponse struct {
 	// One for each replica that has copies, beginning with the one that answers.
 	Mirrors []*Mirror `protobuf:"bytes,11,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
 	// With since: the time that there is history of, and what that lacks.
-	Span          *durationpb.Duration `protobuf:"bytes,12,opt,name=span,proto3" json:"span,omitempty"`
-	Gaps          []string             `protobuf:"bytes,13,rep,name=gaps,proto3" json:"gaps,omitempty"`
-	EtcdGrowths   []*EtcdGrowth        `protobuf:"bytes,14,rep,name=etcd_growths,json=etcdGrowths,proto3" json:"etcd_growths,omitempty"`
+	Span        *durationpb.Duration `protobuf:"bytes,12,opt,name=span,proto3" json:"span,omitempty"`
+	Gaps        []string             `protobuf:"bytes,13,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	EtcdGrowths []*EtcdGrowth        `protobuf:"bytes,14,rep,name=etcd_growths,json=etcdGrowths,proto3" json:"etcd_growths,omitempty"`
+	// Set while SetMode overrides --observe.
+	ModeChange    *Change `protobuf:"bytes,15,opt,name=mode_change,json=modeChange,proto3" json:"mode_change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -229,6 +231,13 @@ func (x *TopResponse) GetGaps() []string {
 func (x *TopResponse) GetEtcdGrowths() []*EtcdGrowth {
 	if x != nil {
 		return x.EtcdGrowths
+	}
+	return nil
+}
+
+func (x *TopResponse) GetModeChange() *Change {
+	if x != nil {
+		return x.ModeChange
 	}
 	return nil
 }
@@ -763,11 +772,11 @@ var File_seawall_policy_v1_top_proto protoreflect.FileDescriptor
 
 const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\n" +
-	"\x1bseawall/policy/v1/top.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dseawall/policy/v1/block.proto\x1a\x1dseawall/policy/v1/fleet.proto\x1a\x1eseawall/policy/v1/mirror.proto\x1a seawall/policy/v1/revision.proto\"S\n" +
+	"\x1bseawall/policy/v1/top.proto\x12\x11seawall.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dseawall/policy/v1/block.proto\x1a\x1eseawall/policy/v1/change.proto\x1a\x1dseawall/policy/v1/fleet.proto\x1a\x1eseawall/policy/v1/mirror.proto\x1a seawall/policy/v1/revision.proto\"S\n" +
 	"\n" +
 	"TopRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\rR\x05limit\x12/\n" +
-	"\x05since\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05since\"\xa8\x05\n" +
+	"\x05since\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05since\"\xe4\x05\n" +
 	"\vTopResponse\x12.\n" +
 	"\x05usage\x18\x01 \x03(\v2\x18.seawall.policy.v1.UsageR\x05usage\x12.\n" +
 	"\x05total\x18\x02 \x01(\v2\x18.seawall.policy.v1.UsageR\x05total\x120\n" +
@@ -783,7 +792,9 @@ const file_seawall_policy_v1_top_proto_rawDesc = "" +
 	"\amirrors\x18\v \x03(\v2\x19.seawall.policy.v1.MirrorR\amirrors\x12-\n" +
 	"\x04span\x18\f \x01(\v2\x19.google.protobuf.DurationR\x04span\x12\x12\n" +
 	"\x04gaps\x18\r \x03(\tR\x04gaps\x12@\n" +
-	"\fetcd_growths\x18\x0e \x03(\v2\x1d.seawall.policy.v1.EtcdGrowthR\vetcdGrowths\"\xe1\x01\n" +
+	"\fetcd_growths\x18\x0e \x03(\v2\x1d.seawall.policy.v1.EtcdGrowthR\vetcdGrowths\x12:\n" +
+	"\vmode_change\x18\x0f \x01(\v2\x19.seawall.policy.v1.ChangeR\n" +
+	"modeChange\"\xe1\x01\n" +
 	"\n" +
 	"EtcdGrowth\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x1a\n" +
@@ -860,8 +871,9 @@ var file_seawall_policy_v1_top_proto_goTypes = []any{
 	(*Fleet)(nil),                 // 10: seawall.policy.v1.Fleet
 	(*Revision)(nil),              // 11: seawall.policy.v1.Revision
 	(*Mirror)(nil),                // 12: seawall.policy.v1.Mirror
-	(*MirrorResult)(nil),          // 13: seawall.policy.v1.MirrorResult
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*Change)(nil),                // 13: seawall.policy.v1.Change
+	(*MirrorResult)(nil),          // 14: seawall.policy.v1.MirrorResult
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_seawall_policy_v1_top_proto_depIdxs = []int32{
 	7,  // 0: seawall.policy.v1.TopRequest.since:type_name -> google.protobuf.Duration
@@ -876,15 +888,16 @@ var file_seawall_policy_v1_top_proto_depIdxs = []int32{
 	12, // 9: seawall.policy.v1.TopResponse.mirrors:type_name -> seawall.policy.v1.Mirror
 	7,  // 10: seawall.policy.v1.TopResponse.span:type_name -> google.protobuf.Duration
 	2,  // 11: seawall.policy.v1.TopResponse.etcd_growths:type_name -> seawall.policy.v1.EtcdGrowth
-	7,  // 12: seawall.policy.v1.EtcdGrowth.left:type_name -> google.protobuf.Duration
-	13, // 13: seawall.policy.v1.Usage.mirror_results:type_name -> seawall.policy.v1.MirrorResult
-	5,  // 14: seawall.policy.v1.Storm.owner:type_name -> seawall.policy.v1.Owner
-	14, // 15: seawall.policy.v1.Owner.since:type_name -> google.protobuf.Timestamp
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	13, // 12: seawall.policy.v1.TopResponse.mode_change:type_name -> seawall.policy.v1.Change
+	7,  // 13: seawall.policy.v1.EtcdGrowth.left:type_name -> google.protobuf.Duration
+	14, // 14: seawall.policy.v1.Usage.mirror_results:type_name -> seawall.policy.v1.MirrorResult
+	5,  // 15: seawall.policy.v1.Storm.owner:type_name -> seawall.policy.v1.Owner
+	15, // 16: seawall.policy.v1.Owner.since:type_name -> google.protobuf.Timestamp
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_seawall_policy_v1_top_proto_init() }
@@ -893,6 +906,7 @@ func file_seawall_policy_v1_top_proto_init() {
 		return
 	}
 	file_seawall_policy_v1_block_proto_init()
+	file_seawall_policy_v1_change_proto_init()
 	file_seawall_policy_v1_fleet_proto_init()
 	file_seawall_policy_v1_mirror_proto_init()
 	file_seawall_policy_v1_revision_proto_init()

@@ -23,8 +23,8 @@ var (
 // signs seawall's certificate may sign others' too.
 type identity interface {
 	certificate() *tls.Certificate
-	// accept returns nil for a key that a replica holds.
-	accept(crypto.PublicKey) error
+	// accept returns nil for a key that a replica holds. open says that its connection is not new.
+	accept(key crypto.PublicKey, open bool) error
 }
 
 // tlsConfig is for both ends.
@@ -34,7 +34,7 @@ func tlsConfig(id identity) *tls.Config {
 		GetCertificate:       func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return id.certificate(), nil },
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return id.certificate(), nil },
 		InsecureSkipVerify:   true, //nolint:gosec // the key is pinned below
-		VerifyConnection:     func(state tls.ConnectionState) error { return id.accept(keyOf(&state)) },
+		VerifyConnection:     func(state tls.ConnectionState) error { return id.accept(keyOf(&state), false) },
 	}
 }
 
@@ -64,14 +64,14 @@ func newOwnKey(others func() []replica.Endpoint) (*ownKey, ed25519.PublicKey, er
 
 func (k *ownKey) certificate() *tls.Certificate { return &k.pair }
 
-func (k *ownKey) accept(key crypto.PublicKey) error {
+func (k *ownKey) accept(key crypto.PublicKey, _ bool) error {
 	if !slices.ContainsFunc(k.others(), func(other replica.Endpoint) bool { return ed25519.PublicKey(other.Key).Equal(key) }) {
 		return errUnknownKey
 	}
 	return nil
 }
 
-// formerKeyLasts covers the time that kubelets take to give every pod a renewed Secret.
+// formerKeyLasts keeps connections open while kubelets give every pod a renewed Secret.
 const formerKeyLasts = 10 * time.Minute
 
 // A sharedKey is the serving key, which replicas without etcd all hold.
@@ -97,11 +97,11 @@ func (k *sharedKey) certificate() *tls.Certificate {
 	return pair
 }
 
-func (k *sharedKey) accept(key crypto.PublicKey) error {
+func (k *sharedKey) accept(key crypto.PublicKey, open bool) error {
 	k.certificate() // notices a new key
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.current.Equal(key) || k.former != nil && k.former.Equal(key) && time.Since(k.replaced) < formerKeyLasts {
+	if k.current.Equal(key) || open && k.former != nil && k.former.Equal(key) && time.Since(k.replaced) < formerKeyLasts {
 		return nil
 	}
 	return errOtherKey

@@ -110,16 +110,16 @@ func (p *Peers) ask(ctx context.Context, method string, target url.URL, body []b
 		return nil, nil, err
 	}
 	key := keyOf(response.TLS)
-	if err := p.identity.accept(key); err != nil { // a connection can outlast its key
+	if err := p.identity.accept(key, true); err != nil { // a connection can outlast its key
 		response.Body.Close()
 		p.transport.CloseIdleConnections()
 		return nil, nil, err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, nil, fmt.Errorf("it answered %d", response.StatusCode)
-	}
 	answer, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxMessageSize))
+	if response.StatusCode != http.StatusOK {
+		return nil, nil, fmt.Errorf("it answered %d: %.300s", response.StatusCode, bytes.TrimSpace(answer))
+	}
 	return answer, key, err
 }
 
@@ -149,7 +149,7 @@ func (p *Peers) Serve(ctx context.Context, listener net.Listener) {
 // onlyReplicas checks the key again, since a connection can outlast it.
 func (p *Peers) onlyReplicas(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := p.identity.accept(keyOf(r.TLS)); err != nil {
+		if err := p.identity.accept(keyOf(r.TLS), true); err != nil {
 			w.Header().Set("Connection", "close")
 			http.Error(w, err.Error(), http.StatusForbidden)
 			return

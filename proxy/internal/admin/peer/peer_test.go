@@ -140,7 +140,7 @@ func (h *keyHolder) reaches(t *testing.T, other *keyHolder) bool {
 // credulous shows a key, and accepts any.
 type credulous struct{ identity }
 
-func (credulous) accept(crypto.PublicKey) error { return nil }
+func (credulous) accept(crypto.PublicKey, bool) error { return nil }
 
 func TestOnlyHoldersOfTheServingKeyExchange(t *testing.T) {
 	key := newServingKey(t)
@@ -172,6 +172,10 @@ func TestARenewedKeyPartsNoReplicasAndTheOldOneRunsOut(t *testing.T) {
 		if h.serving.Store(renewed); !inTouch(a, b) {
 			t.Fatal("a renewal has parted the replicas")
 		}
+	}
+	id := credulous{thief.identity}
+	if late := (&keyHolder{Peers: &Peers{identity: id, transport: newTransport(id)}}); late.reaches(t, a) {
+		t.Error("the old key opens a new connection")
 	}
 	for _, h := range []*keyHolder{a, b} {
 		key := h.identity.(*sharedKey)

@@ -42,7 +42,7 @@ type Config struct {
 	Memory int64
 	// MemoryShort reports whether seawall refuses requests for lack of memory.
 	MemoryShort func() bool
-	// Observing, if not nil, reports whether no copy may be open.
+	// Observing, if not nil, reports whether each copy is to close once its watches have ended.
 	Observing  func() bool
 	Apiservers func() []follow.Apiserver
 	// Discovered returns the cluster's resources, preferred versions first, or nil.
@@ -182,7 +182,7 @@ func (s *Set) Run(ctx context.Context) {
 				})
 			case e.overFor(rememberFor), s.nowFits(e):
 				delete(s.entries, key)
-			case observing:
+			case observing && e.watches.Load() == 0:
 				e.stop(errObserving)
 			case e.idle() && !slices.Contains(kept, key):
 				e.stop(errIdle)

@@ -52,6 +52,9 @@ func (w *Watch) Underway() bool {
 	return (w.Placement() != nil || w.mirrored.Load()) && !w.replaying.Load()
 }
 
+// Mirrored reports whether a copy serves it.
+func (w *Watch) Mirrored() bool { return w.mirrored.Load() && w.Placement() == nil }
+
 // A Registry is the stage that tracks watches.
 type Registry struct {
 	// Blocked, if set, returns the refusal for a sender who is blocked, or nil.
@@ -74,7 +77,7 @@ func New(maxPerClient int, registry prometheus.Registerer) *Registry {
 		tooMany: &status.Refusal{Code: http.StatusTooManyRequests, Reason: "watch-limit", RetryAfter: 5 * time.Second, Message: fmt.Sprintf(
 			"seawall: this client already has %d watches open. Close those that it no longer reads, or share informers.", maxPerClient)},
 		endings: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
-			Name: "seawall_watches_ended_total", Help: "Watches that seawall ended, by reason: block, rebalance, overload, memory, upstream-down or shutdown.",
+			Name: "seawall_watches_ended_total", Help: "Watches that seawall ended, by reason: block, rebalance, overload, memory, observe, upstream-down or shutdown.",
 		}, []string{"reason"}),
 	}
 }
