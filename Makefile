@@ -7,6 +7,9 @@ REFERENCES := go test -count=1 -run TestReferenceIsCurrent ./cmd/seawall ./proxy
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 ARCHITECTURES ?= amd64 arm64
+# Releases have one compiler, which the go command fetches, so that their digests and their security fixes
+# do not depend on the machine. Raise it when "make vulncheck" asks.
+RELEASE_GO ?= go1.27.3
 EXTENDED := go -C test test -tags extended -count=1 -timeout 1h -v
 # Each is a directory of .tools. The newest release is built from test/kubernetes.
 RELEASES ?= kubernetes-1.31.4 kubernetes-1.34.3 kubernetes-source
@@ -30,10 +33,10 @@ dist: $(PLATFORMS:%=bin/%/seawall) ## Build release archives into dist, as in VE
 
 image: $(ARCHITECTURES:%=bin/linux/%/seawall) ## Build the image into dist/image, and with PUSH=REGISTRY/NAME push it
 	rm -rf dist/image && mkdir -p dist/image
-	go -C image run . -version '$(VERSION)' -out ../dist/image $(if $(PUSH),-push -name '$(PUSH)') $(addprefix ../,$^)
+	GOTOOLCHAIN=$(RELEASE_GO) go -C image run . -version '$(VERSION)' -out ../dist/image $(if $(PUSH),-push -name '$(PUSH)') $(addprefix ../,$^)
 
 vulncheck: ## Look for known vulnerabilities in the code that seawall calls, which needs Go's database
-	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 $(ARGS) ./cmd/seawall
+	GOTOOLCHAIN=$(RELEASE_GO) go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 $(ARGS) ./cmd/seawall
 
 tools: $(TOOLS) ## Install etcd, kube-apiserver and kubectl into .tools
 
@@ -122,7 +125,7 @@ clean: ## Remove built programs and archives, installed tools, and the files of 
 
 # A release, as in bin/linux/amd64/seawall. Go knows whether it is current.
 bin/%/seawall: always
-	CGO_ENABLED=0 GOOS=$(*D) GOARCH=$(*F) go build -trimpath -ldflags '-s -w -X main.releaseVersion=$(VERSION)' -o $@ ./cmd/seawall
+	GOTOOLCHAIN=$(RELEASE_GO) CGO_ENABLED=0 GOOS=$(*D) GOARCH=$(*F) go build -trimpath -ldflags '-s -w -X main.releaseVersion=$(VERSION)' -o $@ ./cmd/seawall
 
 bin/seawall-bench:
 	go -C bench build -o ../$@ ./cmd/seawall-bench
