@@ -55,6 +55,9 @@ mirror:
     - cronjobs.batch
     - jobs.batch
     - endpointslices.discovery.k8s.io
+    - servicecidrs.networking.k8s.io
+    - runtimeclasses.node.k8s.io
+    - csidrivers.storage.k8s.io
   # Mirrored reads are recorded on standard output. This records them in POD.log in auditVolume
   # instead, where each replica keeps up to 1.1 GiB. For neither, add --mirror-audit-log=off to extraArgs.
   auditLog: false
