@@ -5,7 +5,8 @@
 // pointers. Writers share one mutex and make each change visible with one
 // pointer store. Eviction is CLOCK over the whole cache, apart from the table,
 // so a hash collision never evicts anything. No goroutine keeps time: each hit
-// reads the system clock.
+// reads the system clock, which is half of a read's time in a small cache, and
+// the price of exact expiry. Striping the mutex gains under 7% on two cores.
 //
 // Get returns only a value that, at some instant during the call, was the
 // latest one set for its key and was neither removed nor expired.

@@ -111,7 +111,7 @@ func TestErrorsNameTheFieldAndTheFix(t *testing.T) {
 }
 
 func TestPoliciesInTheManualAreValid(t *testing.T) {
-	for _, page := range []string{"guides/policy.md", "guides/rate-limits.md", "reference/policy.md"} {
+	for _, page := range []string{"guides/policy.md", "reference/api.md", "reference/policy.md"} {
 		manual, err := os.ReadFile(filepath.Join("..", "docs", page))
 		examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(manual, -1)
 		if err != nil || len(examples) == 0 {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,7 +20,7 @@ var (
 
 func TestManualLinksResolve(t *testing.T) {
 	root := filepath.Join("..", "..")
-	for _, pattern := range []string{"README.md", "CHANGELOG.md", "docs/*.md", "docs/*/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
 		pages, err := filepath.Glob(filepath.Join(root, pattern))
 		if len(pages) == 0 {
 			t.Fatalf("found no %s: %v", pattern, err)
@@ -37,6 +38,27 @@ func TestManualLinksResolve(t *testing.T) {
 					t.Errorf("%s links to %s, which has no such heading", page, link[1])
 				}
 			}
+		}
+	}
+}
+
+// Alerts, manifests, messages and comments name pages by their path in the checkout.
+func TestPagesThatOtherFilesNameExist(t *testing.T) {
+	root, named := filepath.Join("..", ".."), regexp.MustCompile(`(docs/[a-z/-]+\.md)(?:#([a-z-]+))?`)
+	for _, dir := range []string{"cmd", "deploy", "policy", "proxy"} {
+		if err := filepath.WalkDir(filepath.Join(root, dir), func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			content, err := os.ReadFile(path)
+			for _, link := range named.FindAllStringSubmatch(string(content), -1) {
+				if anchors := anchorsOf(t, filepath.Join(root, link[1])); link[2] != "" && !slices.Contains(anchors, link[2]) {
+					t.Errorf("%s names %s, which has no such heading", path, link[0])
+				}
+			}
+			return err
+		}); err != nil {
+			t.Fatal(err)
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 const referenceIntroduction = "# Commands and flags\n\n" +
 	"This page lists every command and flag, with its default. `make generate` writes it from the code, so change the help\n" +
-	"text and not this file. [The command line](cli.md) explains connecting, output and exit codes. Each command also prints\n" +
+	"text and not this file. A command exits with 1 on a failure, unless its help says otherwise. Each command also prints\n" +
 	"its part of this page:\n"
 
 func TestReferenceIsCurrent(t *testing.T) {

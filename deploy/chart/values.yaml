@@ -126,7 +126,7 @@ networkPolicy:
   clientsFrom: []
   # The policy API, which also needs a certificate or a token. Empty admits nobody.
   adminFrom: [{namespaceSelector: {}}]
-  # Metrics have no authentication, and name storming workloads. Empty admits nobody,
+  # Metrics have no authentication, and name workloads. Empty admits nobody,
   # or with a serviceMonitor every pod.
   metricsFrom: []
 

@@ -1,4 +1,4 @@
-# Sends kubernetes.default to seawalls on port 8443. See docs/guides/beside.md for the order of steps.
+# Sends kubernetes.default to seawalls on port 8443. See docs/start/install.md for the order of steps.
 apiVersion: discovery.k8s.io/v1
 kind: EndpointSlice
 metadata:

@@ -17,10 +17,9 @@ import (
 )
 
 const (
-	installPage  = "docs/start/install.md"
-	managedPage  = "docs/start/managed.md"
-	besidePage   = "docs/guides/beside.md"
-	replicasPage = "docs/guides/replicas.md"
+	installPage = "docs/start/install.md"
+	managedPage = "docs/start/managed.md"
+	runningPage = "docs/guides/running.md"
 )
 
 // The commands that need kubeadm are run by test/kubeadm.
@@ -33,6 +32,7 @@ func TestDocumentedCommandsInstallAndRemoveEverything(t *testing.T) {
 	check(t, err)
 	check(t, serving.Write(filepath.Join(archive, "tls.crt"), filepath.Join(archive, "tls.key")))
 	check(t, pki.ReplaceFile(filepath.Join(archive, "ca.crt"), cluster.ServingCA.CertPEM))
+	writeFile(t, filepath.Join(archive, "policy.yaml"), []byte(shipped(t, "test/deploy/testdata/no-secrets.yaml")))
 	check(t, cluster.CreateNamespace(t.Context(), "telemetry"))
 	check(t, cluster.Apply(t.Context(), []byte(agentManifest)))
 	shell := func(line string) string {
@@ -55,8 +55,14 @@ func TestDocumentedCommandsInstallAndRemoveEverything(t *testing.T) {
 		"helm upgrade":                            {observing, "0"},
 		"helm uninstall":                          {leftovers, ""},
 	}
-	grant, revoke := manual.Command(t, installPage, "kubectl apply"), manual.Command(t, installPage, "kubectl delete")
-	for _, line := range slices.Concat([]string{grant}, manual.Commands(t, besidePage), []string{revoke}, manual.Commands(t, managedPage)) {
+	var lines []string
+	for _, prefix := range []string{
+		"kubectl apply -f deploy/rbac.yaml", "kubectl apply -f deploy/kubeadm", "kubectl -n default delete", "kubectl -n default patch",
+		"kubectl delete -f deploy/kubeadm", "kubectl delete -f deploy/rbac.yaml",
+	} {
+		lines = append(lines, manual.Command(t, installPage, prefix))
+	}
+	for _, line := range append(lines, manual.Commands(t, managedPage)...) {
 		if !strings.HasPrefix(line, "kubectl ") && !strings.HasPrefix(line, "helm ") {
 			continue
 		}
@@ -124,9 +130,9 @@ func TestDocumentedFlagsExist(t *testing.T) {
 	t.Parallel()
 	const flag = `(--[a-z][a-z0-9-]*)`
 	known := captures(flag, run(t, command(t, seawallBinary(t), "serve", "--help")))
-	// The prose also names these of doctor, the apiserver, etcd, kubeadm and Helm.
-	known = append(known, "--user-kubeconfig", "--peer-ca-file", "--endpoint-reconciler-type", "--requestheader-", "--auto-compaction-retention", "--reuse-values", "--patches", "--set")
-	for _, page := range []string{installPage, managedPage, besidePage, alertsPage, replicasPage} {
+	// The prose also names these of other commands, the apiserver and kubeadm.
+	known = append(known, "--user-kubeconfig", "--peer-ca-file", "--endpoint-reconciler-type", "--requestheader-", "--max-", "--server", "--patches")
+	for _, page := range []string{installPage, managedPage, alertsPage, runningPage} {
 		names := captures(flag, strings.Join(captures("(?m)(`--[^`]+`|^    --.*)", shipped(t, page)), " "))
 		if len(names) == 0 {
 			t.Errorf("found no flags in %s", page)

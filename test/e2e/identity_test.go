@@ -66,7 +66,7 @@ func (w way) expectSameUser(t *testing.T, direct, proxied controlplane.Endpoint,
 		t.Fatalf("%s: directly the user is %q, want %q", w.name, want.Username, name)
 	}
 	got := w.identify(t, proxied, id, header)
-	// The one known difference, which docs/reference/tested.md states.
+	// The one known difference, which docs/start/install.md states.
 	if !shared.Tools.CertificatesHaveIDs() && id.Cert != nil && len(got.Extra) == 1 && got.Extra[credentialID] != nil && want.Extra == nil {
 		got.Extra = nil
 	}

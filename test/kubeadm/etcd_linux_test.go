@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// expectEtcdToHaveNoRoles checks the warning in docs/guides/replicas.md: even the certificate
+// expectEtcdToHaveNoRoles checks the warning in docs/guides/running.md: even the certificate
 // that is meant for health checks reads the cluster's objects.
 func (n node) expectEtcdToHaveNoRoles() {
 	n.T.Helper()

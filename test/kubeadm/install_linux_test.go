@@ -83,5 +83,5 @@ func TestSeawallTakesTheApiserversPlaceAndGivesItBack(t *testing.T) {
 	apiserver = n.StartPod("kube-apiserver")
 	n.Await("kubectl get namespaces", "kube-system")
 	n.expectPeerRequestsToPassBeside(apiserver)
-	n.Follow(page, "kubectl delete")
+	n.Follow(page, "kubectl delete -f deploy/rbac.yaml")
 }

@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"seawall.dev/seawall/test/machine"
-
-	"seawall.dev/seawall/test/manual"
 )
 
 const (
@@ -45,7 +43,7 @@ func (n node) expectPatchToStopPeerRequests(apiserver, seawall machine.Process) 
 // expectPeerRequestsToPassBeside takes an apiserver that has its own place.
 func (n node) expectPeerRequestsToPassBeside(apiserver machine.Process) {
 	n.T.Helper()
-	n.Run(manual.Command(n.T, "docs/guides/beside.md", `sed "s|SEAWALL_IMAGE`))
+	n.Follow(page, `sed "s|SEAWALL_IMAGE|$IMAGE|" `)
 	defer n.StartPod("seawall").Kill()
 	n.Await("kubectl --server https://"+machine.Address+":8443 get namespaces", "kube-system")
 	defer n.startPeer(apiserver).Kill()

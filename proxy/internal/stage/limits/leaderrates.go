@@ -13,9 +13,12 @@ import (
 // Rates are requests a second. A leader usually reads and writes every 2 s, and the
 // most eager ones every second.
 const (
-	maxHeld                       = 8
-	holderRate, holderBurst       = 3, 10
-	openRate, openBurst           = 5, 20
+	// A lease's holder has a reserve of its own, so that standbys cannot starve it.
+	maxHeld                 = 8
+	holderRate, holderBurst = 3, 10
+	// These are for a workload's other reads, and again for its other writes.
+	openRate, openBurst = 5, 20
+	// These keep a namespace from gaining by more service accounts.
 	namespaceRate, namespaceBurst = 100, 400
 	// heldFor outlasts the slowest usual renewal, which comes every 26 s.
 	heldFor = time.Minute

@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	// A selector makes the apiserver look at each object, also at those that it does not return.
 	costPerCachedScan = 500 * time.Nanosecond
 	costPerEtcdScan   = 25 * time.Microsecond
 	// unmeasuredCost is the price of a load of unknown size.

@@ -15,6 +15,7 @@ const (
 	// verdictTimeout is a little over the apiserver's own limit on a request.
 	verdictTimeout = 70 * time.Second
 
+	// A request that seems unauthorized goes free, so few may be in flight, in case it succeeds after all.
 	maxUnpaid       = 64
 	maxUnpaidQueued = 1024
 	maxUnpaidWait   = 4 * time.Second

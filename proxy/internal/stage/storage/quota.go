@@ -20,7 +20,8 @@ const (
 	// The quota is near from nearPart on. Bytes that passed since the reading may have gone into free
 	// pages, so they count only from nearPartUnread on.
 	nearPart, nearPartUnread = 0.9, 0.95
-	firstPause               = 5 * time.Second
+	// etcd's file does not shrink, so room is found by trying, after pauses that double from this.
+	firstPause = 5 * time.Second
 	// A pause is forgotten after calmFor without another, and readings count for trustedFor.
 	calmFor, trustedFor = time.Hour, 5 * time.Minute
 	// mostFinalizerPatch is too small for an apply, which names its finalizers each time.
