@@ -38,17 +38,28 @@ func (t *Trail) Stale(stale bool) *Trail {
 	return t
 }
 
-// Record reports whether the log has taken one stage.
-func (t *Trail) Record(stage auditv1.Stage) bool {
-	if t == nil {
-		return true
+// Begin reports whether the read is in the log, and so may be answered.
+func (t *Trail) Begin() bool {
+	return t == nil || t.log.begin(t.line(auditv1.StageRequestReceived))
+}
+
+// Record adds a later stage, and does not wait for it.
+func (t *Trail) Record(stage auditv1.Stage) {
+	if t != nil {
+		t.log.add(t.line(stage))
 	}
+}
+
+func (t *Trail) line(stage auditv1.Stage) []byte {
 	event := *t.event
 	if event.Stage, event.StageTimestamp = stage, metav1.NowMicro(); stage != auditv1.StageRequestReceived {
 		event.ResponseStatus = &metav1.Status{Code: http.StatusOK} // the mirror makes up no error
 	}
 	line, err := json.Marshal(&event)
-	return err == nil && t.log.add(append(line, '\n'), stage == auditv1.StageRequestReceived)
+	if err != nil {
+		panic(err) // it holds only text and times
+	}
+	return append(line, '\n')
 }
 
 func eventOf(id string, caller *exchange.Caller, req *exchange.Request) *auditv1.Event {

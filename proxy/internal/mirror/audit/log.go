@@ -19,26 +19,30 @@ const (
 
 const (
 	fileMegabytes, oldFiles = 100, 10
-	// backlogBytes bounds the lines that wait for the output. No read begins past half of it, so
-	// that those under way have room for their later stages.
-	backlogBytes = 8 << 20
+	// writeWait is how long a read waits for its first line, before the apiserver answers and records it.
+	writeWait = time.Second
 	// retryPause follows a write that failed, and closeWait is for the last lines.
 	retryPause, closeWait = time.Second, 2 * time.Second
 )
 
-// A Log is an output of events, one to a line. A request never waits for it: while the output is
-// slow or failing, the log takes no new reads, and the apiserver answers and records them.
-// A nil Log keeps nothing.
+// A Log is an output of events, one to a line. A read begins only once its first line is written, so
+// neither a crash nor a stalled output hides one. That bounds the backlog too, which holds only the
+// lines of reads under way and of one writeWait's arrivals. A nil Log keeps nothing.
 type Log struct {
 	output io.Writer
 	log    *slog.Logger
 	// more tells the writer of lines, and done that it has ended.
 	more, done chan struct{}
 
-	mu              sync.Mutex
-	backlog         [][]byte
-	bytes, lost     int
-	failing, closed bool
+	mu      sync.Mutex
+	backlog []pending
+	closed  bool
+}
+
+type pending struct {
+	line    []byte
+	added   time.Time
+	written chan struct{}
 }
 
 // Open takes Stdout, Off, or a file to append to, which it rotates. Call Close.
@@ -63,23 +67,32 @@ func New(output io.Writer, log *slog.Logger) *Log {
 	return l
 }
 
-// add reports whether the line was taken. One that begins a read is the first to be turned away.
-func (l *Log) add(line []byte, begins bool) bool {
+// begin reports whether the first line of a read has been written. If not, it may still be later.
+func (l *Log) begin(line []byte) bool {
+	if oldest, waits := l.oldest(); waits && time.Since(oldest.added) >= writeWait {
+		return false
+	}
+	select {
+	case <-l.add(line):
+		return true
+	case <-time.After(writeWait):
+		return false
+	}
+}
+
+// add returns a channel that is closed once the line is written.
+func (l *Log) add(line []byte) <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch size := l.bytes + len(line); {
-	case l.closed, begins && (l.failing || size > backlogBytes/2):
-		return false
-	case size > backlogBytes:
-		l.lost++
-		return false
+	written := make(chan struct{})
+	if !l.closed {
+		l.backlog = append(l.backlog, pending{line, time.Now(), written})
+		select {
+		case l.more <- struct{}{}:
+		default:
+		}
 	}
-	l.backlog, l.bytes = append(l.backlog, line), l.bytes+len(line)
-	select {
-	case l.more <- struct{}{}:
-	default:
-	}
-	return true
+	return written
 }
 
 // write sends each line by itself, so that none is torn by others who write to the same pipe.
@@ -90,13 +103,9 @@ func (l *Log) write() {
 	}
 	complaints := rate.Sometimes{Interval: time.Minute}
 	for range l.more {
-		for line := l.first(); line != nil; line = l.first() {
-			n, err := l.output.Write(line)
-			lost, closed := l.wrote(n, err)
-			if lost > 0 {
-				l.log.Error("the mirror's audit log fell behind, and lacks the later stages of some reads", "events", lost)
-			}
-			if err != nil && closed {
+		for next, waits := l.oldest(); waits; next, waits = l.oldest() {
+			n, err := l.output.Write(next.line)
+			if closed := l.wrote(n); err != nil && closed {
 				return
 			} else if err != nil {
 				complaints.Do(func() { l.log.Error("cannot write the mirror's audit log; its reads are forwarded", "error", err) })
@@ -106,27 +115,25 @@ func (l *Log) write() {
 	}
 }
 
-func (l *Log) first() []byte {
+func (l *Log) oldest() (pending, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.backlog) == 0 {
-		return nil
+		return pending{}, false
 	}
-	return l.backlog[0]
+	return l.backlog[0], true
 }
 
-// wrote takes n bytes off the first line. Once it has caught up, it returns how many lines were lost.
-func (l *Log) wrote(n int, failure error) (lost int, closed bool) {
+// wrote takes n bytes off the oldest line.
+func (l *Log) wrote(n int) (closed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.failing, l.bytes = failure != nil, l.bytes-n
-	if l.backlog[0] = l.backlog[0][n:]; len(l.backlog[0]) == 0 {
-		l.backlog[0], l.backlog = nil, l.backlog[1:]
+	oldest := &l.backlog[0]
+	if oldest.line = oldest.line[n:]; len(oldest.line) == 0 {
+		close(oldest.written)
+		l.backlog[0], l.backlog = pending{}, l.backlog[1:]
 	}
-	if len(l.backlog) == 0 {
-		lost, l.lost = l.lost, 0
-	}
-	return lost, l.closed
+	return l.closed
 }
 
 // Close waits briefly for the last lines to be written.

@@ -27,38 +27,55 @@ func (c *collector) Write(p []byte) (int, error) {
 
 var line = append(bytes.Repeat([]byte("x"), 999), '\n')
 
-func TestASlowCollectorStallsNobodyAndMissesNoRead(t *testing.T) {
+func TestAReadBeginsOnlyOnceItsLineIsWritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &collector{reads: make(chan struct{})}
-		l, taken := New(c, slog.New(slog.DiscardHandler)), 0
-		for l.add(line, true) {
-			taken++
-		}
-		if taken*len(line) > backlogBytes || !l.add(line, false) {
-			t.Errorf("it took %d reads, and has no room for the end of one", taken)
-		}
-		close(c.reads)
-		if synctest.Wait(); !l.add(line, true) {
-			t.Error("it takes no read once the collector has caught up")
-		}
-		if l.Close(); !bytes.Equal(c.received.Bytes(), bytes.Repeat(line, taken+2)) {
-			t.Errorf("%d bytes came of %d lines", c.received.Len(), taken+2)
+		l := New(c, slog.New(slog.DiscardHandler))
+		defer l.Close()
+		time.AfterFunc(writeWait/2, func() { close(c.reads) })
+		if !l.begin(line) || !bytes.Equal(c.received.Bytes(), line) {
+			t.Errorf("the read was turned away, or began with %d bytes of its line written", c.received.Len())
 		}
 	})
 }
 
-func TestAFailingOutputTakesNoReadAndLosesNone(t *testing.T) {
+func TestAStalledCollectorTurnsReadsAwayAndLosesNoLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const openWatches = 20000
+		c := &collector{reads: make(chan struct{})}
+		l, began := New(c, slog.New(slog.DiscardHandler)), time.Now()
+		for range 100 {
+			if l.begin(line) {
+				t.Fatal("a read began that is not in the log")
+			}
+		}
+		for range openWatches {
+			l.add(line)
+		}
+		if waited := time.Since(began); waited != writeWait {
+			t.Errorf("they waited %v in all, want only the first to wait", waited)
+		}
+		close(c.reads)
+		if synctest.Wait(); !l.begin(line) {
+			t.Error("it takes no read once the collector has caught up")
+		}
+		if l.Close(); !bytes.Equal(c.received.Bytes(), bytes.Repeat(line, openWatches+2)) {
+			t.Errorf("%d bytes came of %d lines", c.received.Len(), openWatches+2)
+		}
+	})
+}
+
+func TestAFailingOutputTakesNoReadAndTearsNoLine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &collector{reads: make(chan struct{})}
 		c.full.Store(true)
 		close(c.reads)
 		l := New(c, slog.New(slog.DiscardHandler))
-		l.add(line, true)
-		if synctest.Wait(); l.add(line, true) {
+		if l.begin(line) {
 			t.Error("it takes a read that it cannot write")
 		}
 		c.full.Store(false)
-		if time.Sleep(2 * retryPause); !l.add(line, true) {
+		if time.Sleep(2 * retryPause); !l.begin(line) {
 			t.Error("it has not recovered")
 		}
 		if l.Close(); !bytes.Equal(c.received.Bytes(), bytes.Repeat(line, 2)) {

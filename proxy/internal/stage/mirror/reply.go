@@ -86,7 +86,7 @@ func (r *reply) begin(gzipped bool) exchange.Reason {
 		return noProof
 	}
 	auditID := cmp.Or(exchange.Clip(req.Header.Get("Audit-Id")), string(uuid.NewUUID()))
-	if r.trail = r.config.Audit.Follow(auditID, caller, req).Stale(r.stale); !r.trail.Record(auditv1.StageRequestReceived) {
+	if r.trail = r.config.Audit.Follow(auditID, caller, req).Stale(r.stale); !r.trail.Begin() {
 		return noAudit
 	}
 	header := http.Header{}
