@@ -297,7 +297,7 @@ func (c *Cache) ask(ctx context.Context, own *recording, req *exchange.Request, 
 		return nil
 	}
 	c.memory.keepPermission(permissionKey{req.Caller.Credential, q.kind}, permissionStamp)
-	a := decodeAnswer(q.kind, own)
+	a := q.decodeAnswer(own)
 	if a != nil {
 		a.stamp = answerStamp
 		if a.token != nil && !a.token.Authenticated {

@@ -200,6 +200,19 @@ func TestSpecsThatDifferShareNothing(t *testing.T) {
 	})
 }
 
+func TestAReviewWhoseSpecTheApiserverChangesIsNotCached(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, review := newRig(t, Config{}, false), aboutNode("s", "n")
+		r.dropsSelectors = true
+		review.Spec.ResourceAttributes.FieldSelector = &authorizationv1.FieldSelectorAttributes{RawSelector: "a=b"}
+		for range 2 {
+			r.ask(relay, review)
+			r.ask(relay, aboutNode("s", "n"))
+		}
+		r.wantCalls(t, 3)
+	})
+}
+
 func TestRBACChangeEvictsFillsInFlightAndIsRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, review := newRig(t, Config{}, false), aboutNode("s", "n")

@@ -37,6 +37,8 @@ type rig struct {
 	*Cache
 	calls         atomic.Int32
 	down, webhook atomic.Bool
+	// dropsSelectors is as Kubernetes 1.31 does by default.
+	dropsSelectors bool
 }
 
 func newRig(t *testing.T, config Config, shareNodes bool) *rig {
@@ -132,6 +134,9 @@ func (r *rig) apiserver(w http.ResponseWriter, req *exchange.Request) {
 	}
 	switch review := review.(type) {
 	case *authorizationv1.SubjectAccessReview:
+		if r.dropsSelectors {
+			review.Spec.ResourceAttributes.FieldSelector = nil
+		}
 		authorize(review)
 	case *authenticationv1.TokenReview:
 		if review.Status.Error = "invalid"; !strings.HasPrefix(review.Spec.Token, "bad") {

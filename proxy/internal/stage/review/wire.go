@@ -9,6 +9,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -81,10 +82,11 @@ func (e *encoding) free() {
 	encodings.Put(e)
 }
 
-// decodeAnswer takes the status alone, since the rest echoes the token.
-func decodeAnswer(k kind, response *recording) *answer {
+// decodeAnswer takes the status alone, since the rest echoes the token. An access review whose spec
+// came back changed, as without selectors from an apiserver that ignores them, is not one to repeat.
+func (q *question) decodeAnswer(response *recording) *answer {
 	contentType, body := response.Header().Get("Content-Type"), response.body.Bytes()
-	if k == tokenReview {
+	if q.kind == tokenReview {
 		var review authenticationv1.TokenReview
 		if decodeExactly(contentType, body, &review) != understood {
 			return nil
@@ -92,7 +94,7 @@ func decodeAnswer(k kind, response *recording) *answer {
 		return &answer{token: review.Status.DeepCopy()}
 	}
 	var review authorizationv1.SubjectAccessReview
-	if decodeExactly(contentType, body, &review) != understood {
+	if decodeExactly(contentType, body, &review) != understood || !equality.Semantic.DeepEqual(review.Spec, q.access.Spec) {
 		return nil
 	}
 	return &answer{access: review.Status.DeepCopy()}
