@@ -194,13 +194,14 @@ func TestWhatShipsHasNoFinding(t *testing.T) {
 		return contents
 	}
 	texts := read("deploy/policies/*.yaml")
+	files := len(texts)
 	for _, page := range read("docs/*/*.md") {
 		for _, example := range regexp.MustCompile("(?s)```yaml\n(apiVersion: seawall.*?)```").FindAllSubmatch(page, -1) {
 			texts = append(texts, example[1])
 		}
 	}
-	if len(texts) < 8 {
-		t.Fatalf("found only %d policies", len(texts))
+	if files == 0 || len(texts) == files {
+		t.Fatalf("found %d policy files, and %d policies in the manual", files, len(texts)-files)
 	}
 	for _, text := range texts {
 		p, _, err := policy.Join(policy.Source{Text: text})

@@ -24,7 +24,7 @@ const (
 func (n node) expectPatchToStopPeerRequests(apiserver, seawall machine.Process) machine.Process {
 	n.T.Helper()
 	n.Run("sed -i 's|^apiServer: {}$|" + peerProxyConfig + "|' node.yaml")
-	n.Run(manual.Command(n.T, page, rewriteManifest))
+	n.Follow(page, rewriteManifest)
 	apiserver.Kill()
 	apiserver = n.StartPod("kube-apiserver")
 	n.Await("kubectl get namespaces", "kube-system")
