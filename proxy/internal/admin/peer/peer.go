@@ -126,12 +126,12 @@ func (p *Peers) ask(ctx context.Context, method string, target url.URL, body []b
 // Serve answers the other replicas until ctx ends.
 func (p *Peers) Serve(ctx context.Context, listener net.Listener) {
 	routes := http.NewServeMux()
-	routes.HandleFunc(http.MethodGet+" "+historyPath, p.serveHistory)
+	routes.HandleFunc(http.MethodGet+" "+historyPath, p.onlyReplicas(p.serveHistory))
 	if p.answer != nil {
-		routes.HandleFunc(http.MethodPost+" "+exchangePath, p.serveExchange)
+		routes.HandleFunc(http.MethodPost+" "+exchangePath, p.onlyReplicas(p.serveExchange))
 	}
 	server := &http.Server{
-		Handler: p.onlyReplicas(routes), TLSConfig: tlsConfig(p.identity), Protocols: http2Only(), ReadHeaderTimeout: handshakeTimeout, IdleTimeout: time.Minute,
+		Handler: routes, TLSConfig: tlsConfig(p.identity), Protocols: http2Only(), ReadHeaderTimeout: handshakeTimeout, IdleTimeout: time.Minute,
 		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelDebug), ConnState: new(unverifiedConns).track,
 	}
 	handshakes := rate.NewLimiter(handshakesPerSecond, handshakesPerSecond)
@@ -146,23 +146,25 @@ func (p *Peers) Serve(ctx context.Context, listener net.Listener) {
 	}
 }
 
-// onlyReplicas checks the key again, since a connection can outlast it.
-func (p *Peers) onlyReplicas(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+// onlyReplicas checks the key again once the request is whole, since a connection or a body can outlast it.
+func (p *Peers) onlyReplicas(serve func(_ http.ResponseWriter, _ *http.Request, body []byte)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxMessageSize))
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
 		if err := p.identity.accept(keyOf(r.TLS), true); err != nil {
 			w.Header().Set("Connection", "close")
 			http.Error(w, err.Error(), http.StatusForbidden)
 			return
 		}
-		next.ServeHTTP(w, r)
-	})
+		serve(w, r, body)
+	}
 }
 
-func (p *Peers) serveExchange(w http.ResponseWriter, r *http.Request) {
-	message, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxMessageSize))
-	if err == nil {
-		message, err = p.answer(message)
-	}
+func (p *Peers) serveExchange(w http.ResponseWriter, _ *http.Request, message []byte) {
+	message, err := p.answer(message)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
@@ -170,7 +172,7 @@ func (p *Peers) serveExchange(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(message) // fails only if it has gone
 }
 
-func (p *Peers) serveHistory(w http.ResponseWriter, r *http.Request) {
+func (p *Peers) serveHistory(w http.ResponseWriter, r *http.Request, _ []byte) {
 	since, err := time.Parse(time.RFC3339Nano, r.URL.Query().Get("since"))
 	if err != nil {
 		http.Error(w, "since cannot be read", http.StatusBadRequest)

@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto"
 	"crypto/tls"
+	"io"
 	"log/slog"
 	"net"
+	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -137,6 +139,31 @@ func (h *keyHolder) reaches(t *testing.T, other *keyHolder) bool {
 	return err == nil && string(answer) == "hello"
 }
 
+// withholdBody begins an exchange. finish ends its body, and returns the status code.
+func (h *keyHolder) withholdBody(t *testing.T, other *keyHolder) (finish func() int) {
+	body, writer := io.Pipe()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+other.address+exchangePath, body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	code := make(chan int, 1)
+	go func() {
+		defer close(code)
+		if response, err := h.transport.RoundTrip(request); err == nil {
+			response.Body.Close()
+			code <- response.StatusCode
+		}
+	}()
+	// More than a stream's window, so the handler is reading when this returns.
+	if _, err := writer.Write(make([]byte, 4<<20)); err != nil {
+		t.Fatal(err)
+	}
+	return func() int {
+		writer.Close()
+		return <-code
+	}
+}
+
 // credulous shows a key, and accepts any.
 type credulous struct{ identity }
 
@@ -168,6 +195,7 @@ func TestARenewedKeyPartsNoReplicasAndTheOldOneRunsOut(t *testing.T) {
 	if !inTouch(a, b) || !inTouch(a, thief) {
 		t.Fatal("replicas with one key do not reach each other")
 	}
+	finishRequest := thief.withholdBody(t, a)
 	for _, h := range []*keyHolder{a, b} {
 		if h.serving.Store(renewed); !inTouch(a, b) {
 			t.Fatal("a renewal has parted the replicas")
@@ -182,6 +210,9 @@ func TestARenewedKeyPartsNoReplicasAndTheOldOneRunsOut(t *testing.T) {
 		key.mu.Lock()
 		key.replaced = key.replaced.Add(-formerKeyLasts)
 		key.mu.Unlock()
+	}
+	if code := finishRequest(); code != http.StatusForbidden {
+		t.Errorf("a request that outlasts its key gets %d", code)
 	}
 	if thief.reaches(t, a) || a.reaches(t, thief) {
 		t.Error("an open connection keeps the old key good")
