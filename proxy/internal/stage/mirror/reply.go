@@ -72,13 +72,6 @@ func (r *recipient) out() *pacedWriter {
 func (r *reply) begin(gzipped bool) exchange.Reason {
 	req := r.req
 	caller, why := r.authorize(r.w, req)
-	if why == refused {
-		return why
-	}
-	if refusal := r.config.Recheck(req); refusal != nil {
-		refusal.Write(r.w, req)
-		return refused
-	}
 	switch {
 	case caller == nil:
 		return why
@@ -88,6 +81,10 @@ func (r *reply) begin(gzipped bool) exchange.Reason {
 	auditID := cmp.Or(exchange.Clip(req.Header.Get("Audit-Id")), string(uuid.NewUUID()))
 	if r.trail = r.config.Audit.Follow(auditID, caller, req).Stale(r.stale); !r.trail.Begin() {
 		return noAudit
+	}
+	if refusal := r.config.Recheck(req); refusal != nil {
+		refusal.Write(r.w, req)
+		return refused
 	}
 	header := http.Header{}
 	if gzipped {
