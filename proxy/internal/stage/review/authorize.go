@@ -105,8 +105,9 @@ func (c *Cache) decide(req *exchange.Request, spec authorizationv1.SubjectAccess
 	return a.access.Allowed, nil
 }
 
+// accessQuestion has a key that no client's review has, since askAccess keeps an answer whose spec the apiserver changed.
 func accessQuestion(spec authorizationv1.SubjectAccessReviewSpec) *question {
-	return &question{kind: accessReview, key: keyOf("access review", &spec), access: &authorizationv1.SubjectAccessReview{Spec: spec}}
+	return &question{kind: accessReview, key: keyOf("own access review", &spec), access: &authorizationv1.SubjectAccessReview{Spec: spec}}
 }
 
 // askAccess returns nil if the apiserver does not answer.

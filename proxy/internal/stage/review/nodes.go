@@ -73,7 +73,7 @@ func (c *Cache) lookupForAllNodes(q *question, maxAge time.Duration) *answer {
 }
 
 // forAllNodes returns q without what differs from node to node, or nil if q is
-// not about a part of one node.
+// not simply about a part of one node.
 func forAllNodes(q *question) *authorizationv1.SubjectAccessReviewSpec {
 	if q.access == nil {
 		return nil
@@ -81,7 +81,7 @@ func forAllNodes(q *question) *authorizationv1.SubjectAccessReviewSpec {
 	spec := q.access.Spec
 	on := spec.ResourceAttributes
 	if on == nil || on.Group != "" || on.Resource != "nodes" || on.Subresource == "" || on.Name == "" || on.Namespace != "" ||
-		slices.Contains(spec.Groups, user.NodesGroup) {
+		on.FieldSelector != nil || on.LabelSelector != nil || slices.Contains(spec.Groups, user.NodesGroup) {
 		return nil
 	}
 	spec.ResourceAttributes = on.DeepCopy()

@@ -213,6 +213,23 @@ func TestAReviewWhoseSpecTheApiserverChangesIsNotCached(t *testing.T) {
 	})
 }
 
+func TestSeawallsOwnReviewsEchoNoSelector(t *testing.T) {
+	review := aboutNode("s", "n")
+	review.Spec.ResourceAttributes.FieldSelector = &authorizationv1.FieldSelectorAttributes{RawSelector: "a=b"}
+	own := accessQuestion(review.Spec)
+	if forAllNodes(own) != nil {
+		t.Error("a review with a selector is shared among nodes")
+	}
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Config{}, false)
+		r.dropsSelectors = true
+		r.ask(relay, aboutNode("s", "n"))
+		r.askAccess(t.Context(), own.key, own.basis(), &review.Spec)
+		r.ask(relay, review)
+		r.wantCalls(t, 3)
+	})
+}
+
 func TestRBACChangeEvictsFillsInFlightAndIsRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, review := newRig(t, Config{}, false), aboutNode("s", "n")
