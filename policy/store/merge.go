@@ -155,12 +155,12 @@ func (s *Store) setAside(why string) error {
 	return err
 }
 
-// keysToPush returns the keys that etcd should get from this store, blocks and the lockdown first, and
-// then those to delete because they are past their bounds.
+// keysToPush returns the keys that etcd should get from this store, blocks and the lockdown first and the
+// mode after its audit record, and then those to delete because they are past their bounds.
 func keysToPush(local, remote records) (keys []string) {
 	history, revisions := extends(local, remote), local.under(revisionPrefix)
 	slices.Reverse(revisions) // or others would take a part of the history for all of it
-	for _, key := range slices.Concat(local.under(blockPrefix), local.under(lockdownKey), local.under(modeKey), revisions, local.under(changePrefix)) {
+	for _, key := range slices.Concat(local.under(blockPrefix), local.under(lockdownKey), revisions, local.under(changePrefix), local.under(modeKey)) {
 		if isRevision := strings.HasPrefix(key, revisionPrefix); isRevision && history && remote[key] == nil ||
 			!isRevision && supersedes(local[key], remote[key]) && (remote[key] == nil || mergeable(key, remote[key])) {
 			keys = append(keys, key)
