@@ -4,6 +4,7 @@ package peer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/ed25519"
@@ -110,17 +111,25 @@ func (p *Peers) ask(ctx context.Context, method string, target url.URL, body []b
 		return nil, nil, err
 	}
 	key := keyOf(response.TLS)
-	if err := p.identity.accept(key, true); err != nil { // a connection can outlast its key
-		response.Body.Close()
-		p.transport.CloseIdleConnections()
+	answer, err := p.readFrom(key, response.Body)
+	response.Body.Close()
+	if err != nil {
+		p.transport.CloseIdleConnections() // a new one shows the present key
 		return nil, nil, err
 	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxMessageSize))
 	if response.StatusCode != http.StatusOK {
 		return nil, nil, fmt.Errorf("it answered %d: %.300s", response.StatusCode, bytes.TrimSpace(answer))
 	}
-	return answer, key, err
+	return answer, key, nil
+}
+
+// readFrom checks the sender's key before and after its message, since a connection or a body can outlast a key.
+func (p *Peers) readFrom(key crypto.PublicKey, body io.ReadCloser) ([]byte, error) {
+	if err := p.identity.accept(key, true); err != nil {
+		return nil, err
+	}
+	message, err := io.ReadAll(http.MaxBytesReader(nil, body, maxMessageSize))
+	return message, cmp.Or(err, p.identity.accept(key, true))
 }
 
 // Serve answers the other replicas until ctx ends.
@@ -146,15 +155,10 @@ func (p *Peers) Serve(ctx context.Context, listener net.Listener) {
 	}
 }
 
-// onlyReplicas checks the key again once the request is whole, since a connection or a body can outlast it.
 func (p *Peers) onlyReplicas(serve func(_ http.ResponseWriter, _ *http.Request, body []byte)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxMessageSize))
+		body, err := p.readFrom(keyOf(r.TLS), r.Body)
 		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-			return
-		}
-		if err := p.identity.accept(keyOf(r.TLS), true); err != nil {
 			w.Header().Set("Connection", "close")
 			http.Error(w, err.Error(), http.StatusForbidden)
 			return

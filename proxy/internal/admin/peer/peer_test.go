@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -216,6 +217,10 @@ func TestARenewedKeyPartsNoReplicasAndTheOldOneRunsOut(t *testing.T) {
 	}
 	if thief.reaches(t, a) || a.reaches(t, thief) {
 		t.Error("an open connection keeps the old key good")
+	}
+	body := strings.NewReader("unread")
+	if _, err := a.readFrom(old.PrivateKey.(crypto.Signer).Public(), io.NopCloser(body)); err == nil || body.Len() == 0 {
+		t.Error("the old key's holder can still fill memory")
 	}
 	if err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return inTouch(a, b), nil }); err != nil {
 		t.Error("the replicas do not connect again with the new key")
