@@ -65,6 +65,21 @@ func TestAFollowerThatIsBlockedWhileItWaitsIsRefused(t *testing.T) {
 	})
 }
 
+func TestACallerThatIsBlockedWhileItWaitsGetsNoStaleAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, review := newRig(t, Config{Lifetimes: Lifetimes{StaleFor: time.Hour}}, false), aboutToken(expiringIn(time.Hour))
+		r.ask(relay, review)
+		time.Sleep(ttl)
+		r.config.Blocks = blockedUser(relay.User.Name)
+		time.AfterFunc(latency/2, func() { r.down.Store(true) })
+		req := request(relay, review)
+		req.Header.Set("Fail", "1")
+		if got := r.send(req).Code; got != http.StatusTooManyRequests {
+			t.Errorf("got %d", got)
+		}
+	})
+}
+
 func TestAPermissionCoversOnlyThePlainReviewThatEarnedIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Config{Lifetimes: Lifetimes{StaleFor: time.Hour}}, false)

@@ -202,17 +202,15 @@ func (c *Cache) serve(w http.ResponseWriter, req *exchange.Request, q *question,
 	defer cancel()
 	c.askForAllNodes(req.WithContext(ctx), q)
 	a, own := c.fetch(ctx, req, q, next)
-	if own == nil { // it only waited, and a block may have come meanwhile
+	if own == nil || a == nil && own.retriable() { // memory may answer it, and a block may have come while it waited
 		if refusal := cmp.Or(c.config.Blocks.Recheck(req), c.blocked(q)); refusal != nil && req.Enforce(refusal.Reason) {
 			refusal.Write(w, req)
 			return
 		}
-	}
-	if a != nil && own == nil {
-		reply(a, joined)
-		return
-	}
-	if a == nil && (own == nil || own.retriable()) {
+		if a != nil {
+			reply(a, joined)
+			return
+		}
 		if a := c.lookupStale(req.Caller, q); a != nil {
 			reply(a, stale)
 			return
