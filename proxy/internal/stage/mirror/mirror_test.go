@@ -15,6 +15,7 @@ import (
 
 	"seawall.dev/seawall/proxy/internal/exchange"
 	"seawall.dev/seawall/proxy/internal/exchange/status"
+	"seawall.dev/seawall/proxy/internal/mirror/audit"
 	"seawall.dev/seawall/proxy/internal/mirror/copies"
 	"seawall.dev/seawall/proxy/internal/stagetest"
 )
@@ -223,17 +224,33 @@ func TestAWorkloadThatTheApiserverKeepsWaitingIsMirroredForAWhile(t *testing.T) 
 	})
 }
 
-func TestWhatChangesWhileARequestWaitsForItsProofStillCounts(t *testing.T) {
+// onWrite is an output that calls itself for each line.
+type onWrite func()
+
+func (f onWrite) Write(line []byte) (int, error) {
+	f()
+	return len(line), nil
+}
+
+func TestWhatChangesWhileARequestWaitsStillCounts(t *testing.T) {
 	for want, change := range map[exchange.Reason]func(*rig){
 		unauthorized: func(r *rig) { r.forbidden.Store(true) },
 		refused:      func(r *rig) { r.blocked.Store(true) },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, "pods").open()
+			r.config.Audit = audit.New(onWrite(func() { t.Error("a read that lost its right while it waited for its proof is audited") }), stagetest.Log)
+			defer r.config.Audit.Close()
 			r.congested.Store(true)
 			r.apiserver.WriteElsewhere()
 			time.AfterFunc(100*time.Millisecond, func() { change(r) })
 			r.expect(allPods, heavy, want)
+		})
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, "pods").open()
+			r.config.Audit = audit.New(onWrite(func() { change(r) }), stagetest.Log)
+			defer r.config.Audit.Close()
+			r.expect(anyState, heavy, want)
 		})
 	}
 }

@@ -67,24 +67,36 @@ func (r *recipient) out() *pacedWriter {
 	return r.paced
 }
 
-// begin makes the last checks, since the waits may have outlasted the apiserver's word or
-// met a block. If they pass it sends the headers, and end must follow.
+// recheck follows a wait, which may have outlasted the apiserver's word or met a block.
+// It returns the caller, or else what has become of the request.
+func (r *reply) recheck() (*exchange.Caller, exchange.Reason) {
+	caller, why := r.authorize(r.w, r.req)
+	if caller == nil {
+		return nil, why
+	}
+	if refusal := r.config.Recheck(r.req); refusal != nil {
+		refusal.Write(r.w, r.req)
+		return nil, refused
+	}
+	if !r.stale && !r.copy.Current(r.req.Arrived.Add(-mostStale)) { // as when it was dropped since its proof
+		return nil, noProof
+	}
+	return caller, ""
+}
+
+// begin sends the headers, once the read is in the audit log and if it may still be answered. Then end must follow.
 func (r *reply) begin(gzipped bool) exchange.Reason {
 	req := r.req
-	caller, why := r.authorize(r.w, req)
-	switch {
-	case caller == nil:
+	caller, why := r.recheck()
+	if caller == nil {
 		return why
-	case !r.stale && !r.copy.Current(req.Arrived.Add(-mostStale)): // as when it was dropped since its proof
-		return noProof
 	}
 	auditID := cmp.Or(exchange.Clip(req.Header.Get("Audit-Id")), string(uuid.NewUUID()))
 	if r.trail = r.config.Audit.Follow(auditID, caller, req).Stale(r.stale); !r.trail.Begin() {
 		return noAudit
 	}
-	if refusal := r.config.Recheck(req); refusal != nil {
-		refusal.Write(r.w, req)
-		return refused
+	if caller, why = r.recheck(); caller == nil {
+		return why
 	}
 	header := http.Header{}
 	if gzipped {
