@@ -119,6 +119,23 @@ func TestAnUploadThatIsCutShortLosesNoRevision(t *testing.T) {
 	}
 }
 
+func TestAnUploadThatIsCutShortLeavesNoModeWithoutItsAuditRecord(t *testing.T) {
+	s, other, etcd := replica(t), replica(t), records{}
+	check(t, s.SetMode(new(true), operator))
+	local, err := s.shareable()
+	check(t, err)
+	for _, key := range keysToPush(local, records{}) {
+		etcd[key] = local[key]
+		meet(t, other, etcd)
+		if changes, _ := other.Changes(); other.State().Mode.Observing != nil && len(changes) == 0 {
+			t.Fatal("the mode came before its record")
+		}
+	}
+	if other.State().Mode.Observing == nil {
+		t.Error("the mode did not come")
+	}
+}
+
 func TestANewReplicasOldFileUndoesNothing(t *testing.T) {
 	old, fresh, etcd := replica(t), replica(t), records{}
 	check(t, old.ApplyFile(document("first"), operator))
