@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -106,7 +107,7 @@ func importFlows(t *testing.T, flows string) (printed string, levelOf func(accou
 		t.Fatal(err)
 	}
 	return printed, func(account string, request policy.Request) string {
-		request.User, request.Level, request.Namespace = "system:serviceaccount:apps:"+account, "workloads", "apps"
+		request.User, request.Level = "system:serviceaccount:apps:"+account, "workloads"
 		if matches := matcher.AppendMatches(nil, &request); len(matches) > 0 {
 			return imported.Rules[matches[0]].Level
 		}
@@ -114,7 +115,26 @@ func importFlows(t *testing.T, flows string) (printed string, levelOf func(accou
 	}
 }
 
-var listPods = policy.Request{Verb: "list", Resource: "pods"}
+var listPods = policy.Request{Verb: "list", Resource: "pods", Namespace: "apps"}
+
+func TestImportedRulesTakeTheSchemasNamespaces(t *testing.T) {
+	for where, want := range map[string][]string{
+		`clusterScope: true`:                     {""},
+		`namespaces: ["*"]`:                      {"apps", "other"},
+		`namespaces: [apps]`:                     {"apps"},
+		`namespaces: [apps], clusterScope: true`: {"", "apps"},
+		`namespaces: ["*"], clusterScope: true`:  {"", "apps", "other"},
+	} {
+		schema := flowSchema("reviews", "exempt", 100, agentSubject, `verbs: [create], apiGroups: ["*"], resources: ["*"]`)
+		printed, levelOf := importFlows(t, strings.Replace(schema, `namespaces: ["*"], clusterScope: true`, where, 1))
+		raised := slices.DeleteFunc([]string{"", "apps", "other"}, func(namespace string) bool {
+			return levelOf("agent", policy.Request{Verb: "create", Resource: "reviews", Namespace: namespace}) == ""
+		})
+		if !slices.Equal(raised, want) {
+			t.Errorf("%s raises %q, want %q:\n%s", where, raised, want, printed)
+		}
+	}
+}
 
 func TestImportedSharesMoveNobody(t *testing.T) {
 	for limited, shares := range map[string]int{

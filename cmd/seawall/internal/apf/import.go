@@ -144,12 +144,15 @@ func (o *Objects) takenBefore(precedence int32) []policy.Match {
 
 func (i *Import) addRules(schema *flowcontrolv1.FlowSchema, level string, taken []policy.Match) {
 	for _, rules := range schema.Spec.Rules {
-		for _, match := range matchesOf(rules, func(lost string) { i.lose("%s: %s", schema.Name, lost) }) {
+		for _, selected := range matchesOf(rules, func(lost string) { i.lose("%s: %s", schema.Name, lost) }) {
+			match := selected.Match
 			switch err := validate(match); {
 			case err != nil:
 				i.lose("%s: one of its rules, since %s", schema.Name, strings.ReplaceAll(err.Error(), "rules[0].", ""))
 			case level == "":
-				i.keepLevel = append(i.keepLevel, match)
+				if i.keepLevel = append(i.keepLevel, match); selected.except != nil {
+					i.lose("%s: leaving out what has a namespace. Later rules except that too.", schema.Name)
+				}
 			case onlyLeaderLeases(match):
 				i.lose("%s: its rule for leases. Seawall serves leader leases first by itself.", schema.Name)
 			default:
@@ -158,7 +161,7 @@ func (i *Import) addRules(schema *flowcontrolv1.FlowSchema, level string, taken 
 				}
 				i.Policy.Rules = append(i.Policy.Rules, policy.Rule{
 					Name: i.names.Next(schema.Name), Match: &match, Level: level,
-					Except: slices.Concat(taken, []policy.Match{leaderLeases, storms}, i.keepLevel),
+					Except: slices.Concat(selected.except, taken, []policy.Match{leaderLeases, storms}, i.keepLevel),
 				})
 			}
 		}

@@ -9,8 +9,14 @@ import (
 	"seawall.dev/seawall/policy"
 )
 
-// matchesOf returns one for each resource rule and each rule of paths.
-func matchesOf(rules flowcontrolv1.PolicyRulesWithSubjects, lose func(string)) (matches []policy.Match) {
+// A selection is the requests that fit Match and none of except.
+type selection struct {
+	policy.Match
+	except []policy.Match
+}
+
+// matchesOf returns what its resource rules and its rules of paths select.
+func matchesOf(rules flowcontrolv1.PolicyRulesWithSubjects, lose func(string)) (matches []selection) {
 	callers, found := callersOf(rules.Subjects, lose)
 	if !found {
 		return nil
@@ -22,29 +28,24 @@ func matchesOf(rules flowcontrolv1.PolicyRulesWithSubjects, lose func(string)) (
 			lose("a resource rule with a * within a name, which a rule would read as any text.")
 			continue
 		}
-		everywhere := slices.Contains(rule.Namespaces, flowcontrolv1.NamespaceEvery)
-		switch {
-		case everywhere && rule.ClusterScope:
-		case everywhere:
-			lose("leaving out what has no namespace. Its rules take that too.")
-		case len(rule.Namespaces) == 0:
-			lose("leaving out what has a namespace. Its rules take only LISTs and watches of the whole cluster.")
-			match.Scope = "cluster"
-		case rule.ClusterScope:
-			lose("what has no namespace, beside named namespaces. Its rules take only those namespaces.")
-			fallthrough
-		default:
-			match.Namespaces = rule.Namespaces
-		}
 		if match.APIGroups == nil && match.Resources == nil {
 			match.APIGroups = []string{"*"} // or it would take paths too
 		}
-		matches = append(matches, match)
+		if rule.ClusterScope && slices.Contains(rule.Namespaces, flowcontrolv1.NamespaceEvery) {
+			matches = append(matches, selection{Match: match})
+			continue
+		}
+		if rule.ClusterScope {
+			matches = append(matches, selection{match, []policy.Match{{Namespaces: []string{"*"}}}})
+		}
+		if match.Namespaces = rule.Namespaces; len(rule.Namespaces) > 0 {
+			matches = append(matches, selection{Match: match})
+		}
 	}
 	for _, rule := range rules.NonResourceRules {
 		match := callers
 		match.Verbs, match.NonResourcePaths = unlessAll(rule.Verbs), rule.NonResourceURLs
-		matches = append(matches, match)
+		matches = append(matches, selection{Match: match})
 	}
 	return matches
 }
