@@ -16,7 +16,7 @@ var errFound = errors.New("--fail-on")
 var findings = map[string]func(found, baseline *report.Report) uint64{
 	"refused": (*report.Report).Refusals,
 	"delayed": (*report.Report).Delays,
-	"storm":   func(found, _ *report.Report) uint64 { return uint64(len(found.Storms) + found.Projection.Storms()) },
+	"storm":   func(found, _ *report.Report) uint64 { return uint64(max(len(found.Storms), found.Projection.Storms())) },
 }
 
 // gateFlags are those by which report and replay can stop a rollout.

@@ -64,6 +64,21 @@ func TestTheManualsGateStopsOnlyAgentsThatListAllPods(t *testing.T) {
 	}
 }
 
+func TestRepeatsArePollingUnlessTheySoonStop(t *testing.T) {
+	for ends, storms := range map[time.Duration]int{12 * time.Second: 1, time.Minute: 0} {
+		l := new(auditLog)
+		for i := range stagingNodes {
+			for at := time.Duration(i) * 40 * time.Millisecond; at < 12*time.Second; at += 2 * time.Second {
+				l.add(agents, fmt.Sprint("agent-", i), "agent/1", "list", allPods, at, time.Millisecond)
+			}
+		}
+		l.add("admin", "", "kubectl", "get", "/api/v1/namespaces/apps", ends, time.Millisecond)
+		if got := replayed(t, l.String(), fmt.Sprint("--nodes=", stagingNodes), "--at-nodes=3000").Projection; got.Storms() != storms {
+			t.Errorf("a log that ends after %v gave %+v", ends, got)
+		}
+	}
+}
+
 func TestCostGrowsByWhatIsAsked(t *testing.T) {
 	for _, c := range []struct {
 		uri, workload, grows string

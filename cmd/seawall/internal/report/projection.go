@@ -22,7 +22,7 @@ const (
 	// A log has no sizes, and small LISTs hide in its noise. So a cluster-wide LIST is taken to
 	// return at least an object of 4 KB for each node, and one of all pods so many.
 	leastPodsPerNode, objectCost = 10, 40e-6
-	// A client polls once it has repeated a load twice and for half a minute. Informers retry, but not for so long.
+	// A client that has repeated a load twice polls, unless it stopped within half a minute, as an informer's retries do.
 	leastRepeats, leastPolling = 2, 30
 	// leastDaemons are too many pods for a lone Job's retries.
 	leastDaemons = 3
@@ -45,6 +45,9 @@ type Projection struct {
 	// Growths has the costliest first. Without AtNodes, it has only per-node clients that repeat a cluster-wide LIST.
 	Growths     []Growth `json:"workloads"`
 	Assumptions []string `json:"assumptions"`
+
+	// stormed says that there was a storm at the present size.
+	stormed bool
 }
 
 // A Growth is how one workload's use of one shape follows the size of the cluster.
@@ -132,7 +135,7 @@ func nodesOf(h *policyv1.History, clients map[string]float64) (nodes int) {
 // Project adds a projection to the report, if there is anything to say.
 func (r *Report) Project(s Sizing) error {
 	clients := clientsOf(r.history)
-	p := &Projection{Nodes: cmp.Or(s.Nodes, nodesOf(r.history, clients)), AtNodes: s.AtNodes, Growths: []Growth{}}
+	p := &Projection{Nodes: cmp.Or(s.Nodes, nodesOf(r.history, clients)), AtNodes: s.AtNodes, Growths: []Growth{}, stormed: len(r.Storms) > 0}
 	switch {
 	case s.AtNodes == 0 && p.Nodes == 0:
 		return nil
@@ -156,6 +159,16 @@ func (r *Report) Project(s Sizing) error {
 	return nil
 }
 
+func (r *Report) polls(row *policyv1.Totals) bool {
+	clients, count, gaps := float64(max(row.GetClients(), 1)), float64(row.GetRepeats().GetCount()), row.GetRepeats().GetGaps()
+	if count < leastRepeats*clients || gaps == 0 {
+		return false
+	}
+	// Its last request is known to the second, and the next may have been under way at the end.
+	stopped := (r.Until.Sub(timeOf(row.GetLast())) - time.Second).Seconds() > 2*gaps/count
+	return !stopped || gaps >= leastPolling*clients
+}
+
 func (r *Report) modelOf(row *policyv1.Totals, clients, nodes, window float64) costModel {
 	parts, repeats := row.GetParts(), row.GetRepeats()
 	m := costModel{
@@ -168,10 +181,10 @@ func (r *Report) modelOf(row *policyv1.Totals, clients, nodes, window float64) c
 	}
 	// One burst is not taken for a rate.
 	clientSeconds := m.clients * max(active, min(r.Until.Sub(r.From), time.Minute), time.Second).Seconds()
-	switch clients := float64(max(row.GetClients(), 1)); {
+	switch {
 	case parts.GetScope() == "":
 		m.fixed = row.GetTally().GetCost() / clientSeconds
-	case float64(repeats.GetCount()) >= leastRepeats*clients && repeats.GetGaps() >= leastPolling*clients:
+	case r.polls(row):
 		m.period = repeats.GetGaps() / float64(repeats.GetCount())
 		m.fixed = lightCost / m.period
 		m.variable = max(repeats.GetCost()/repeats.GetGaps()-m.fixed, 0) + row.GetEventCost()/clientSeconds
@@ -266,6 +279,8 @@ func (p *Projection) Headline() string {
 	switch {
 	case p.AtNodes == 0:
 		return "A client on every node repeats a cluster-wide LIST, whose cost grows with the square of the cluster's size. Try --at-nodes."
+	case p.Storms() == 0 && p.stormed:
+		return from + "the same clients would cause no further storm."
 	case p.Storms() == 0:
 		return from + "the same clients would cause no storm."
 	}
