@@ -20,7 +20,7 @@ func Impact(impact *policyv1.Impact) (page text.Page) {
 	if unlisted := int(impact.GetWorkloads()) - len(impact.GetHits()); unlisted > 0 {
 		page.Addf("and %d more", unlisted)
 	}
-	page.Addf("This hits %s of %s. Open watches: %d.",
+	page.Addf("At this replica, this hits %s of %s. Open watches: %d.",
 		Count(impact.GetClients(), "client"), Count(impact.GetWorkloads(), "workload"), impact.GetWatches())
 	return page
 }
