@@ -23,6 +23,9 @@ func (t Tools) CertificatesHaveUIDs() bool { return t.Minor >= 33 }
 // CertificatesHaveIDs reports whether the apiserver gives a certificate user the extra credential-id.
 func (t Tools) CertificatesHaveIDs() bool { return t.Minor >= 32 }
 
+// EndsStreamingListsAtOnce reports whether the closing bookmark follows the objects without a pause.
+func (t Tools) EndsStreamingListsAtOnce() bool { return t.Minor >= 32 }
+
 // laterDefaults turns on what the tests use, where an older release has it off.
 func (t Tools) laterDefaults() []string {
 	switch {

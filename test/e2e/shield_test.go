@@ -104,6 +104,9 @@ func TestLoadsArePricedByTheirRealSize(t *testing.T) {
 		"a small stream list": {get(small + streaming), false},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if tt.path == small+streaming && !shared.Tools.EndsStreamingListsAtOnce() {
+				t.Skip("the pause looks like a stall, so the list keeps its cautious price")
+			}
 			admin.expect(t, http.StatusOK, tt.request)
 			args := "explain --user admin " + tt.path
 			if accept := tt.header.Get("Accept"); accept != "" {
