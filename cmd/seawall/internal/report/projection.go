@@ -159,14 +159,19 @@ func (r *Report) Project(s Sizing) error {
 	return nil
 }
 
-func (r *Report) polls(row *policyv1.Totals) bool {
+// periodOf returns the seconds between a client's loads, or zero if it does not poll.
+func (r *Report) periodOf(row *policyv1.Totals) float64 {
 	clients, count, gaps := float64(max(row.GetClients(), 1)), float64(row.GetRepeats().GetCount()), row.GetRepeats().GetGaps()
-	if count < leastRepeats*clients || gaps == 0 {
-		return false
+	if count < leastRepeats*clients {
+		return 0
 	}
+	period := gaps / count
 	// Its last request is known to the second, and the next may have been under way at the end.
-	stopped := (r.Until.Sub(timeOf(row.GetLast())) - time.Second).Seconds() > 2*gaps/count
-	return !stopped || gaps >= leastPolling*clients
+	stopped := (r.Until.Sub(timeOf(row.GetLast())) - time.Second).Seconds() > 2*period
+	if stopped && gaps < leastPolling*clients {
+		return 0
+	}
+	return period
 }
 
 func (r *Report) modelOf(row *policyv1.Totals, clients, nodes, window float64) costModel {
@@ -181,11 +186,11 @@ func (r *Report) modelOf(row *policyv1.Totals, clients, nodes, window float64) c
 	}
 	// One burst is not taken for a rate.
 	clientSeconds := m.clients * max(active, min(r.Until.Sub(r.From), time.Minute), time.Second).Seconds()
-	switch {
+	switch period := r.periodOf(row); {
 	case parts.GetScope() == "":
 		m.fixed = row.GetTally().GetCost() / clientSeconds
-	case r.polls(row):
-		m.period = repeats.GetGaps() / float64(repeats.GetCount())
+	case period > 0:
+		m.period = period
 		m.fixed = lightCost / m.period
 		m.variable = max(repeats.GetCost()/repeats.GetGaps()-m.fixed, 0) + row.GetEventCost()/clientSeconds
 		if r.history.GetReplayed() {
