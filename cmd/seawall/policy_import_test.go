@@ -162,9 +162,9 @@ func TestNoImportedRuleMovesALeaderLeaseOrAStorm(t *testing.T) {
 		if got := levelOf("agent", listPods); got != want {
 			t.Errorf("%s became %q, want %q", priority, got, want)
 		}
-		unmoved := []policy.Request{{Verb: "list", Resource: "pods", Storm: true}}
+		unmoved := []policy.Request{{Verb: "list", Resource: "pods", Namespace: "apps", Storm: true}}
 		for _, verb := range []string{"get", "create", "update", "patch"} {
-			unmoved = append(unmoved, policy.Request{Verb: verb, APIGroup: "coordination.k8s.io", Resource: "leases"})
+			unmoved = append(unmoved, policy.Request{Verb: verb, APIGroup: "coordination.k8s.io", Resource: "leases", Namespace: "apps"})
 		}
 		for _, request := range unmoved {
 			if got := levelOf("agent", request); got != "" {
